@@ -1,0 +1,1 @@
+"""Landslide hazard predictions with honest intervals."""
