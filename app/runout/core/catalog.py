@@ -1,0 +1,78 @@
+"""Every task and the models that answer it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from runout.core.errors import InvalidInputError, ModelError, NotFoundError, Notice
+from runout.core.learned import LearnedModel
+from runout.core.model import Model
+from runout.core.task import Task
+
+
+class Catalog:
+    """Loads every model at once, so that a broken one stops start-up and is never skipped.
+
+    `roots` hold a folder a model, as `<task>/<name>/`. `defaults` replace the tasks' own default models.
+    """
+
+    def __init__(
+        self, tasks: Iterable[Task], roots: Iterable[Path], defaults: Mapping[str, str] | None = None
+    ) -> None:
+        self.tasks = {task.name: task for task in tasks}
+        self._models: dict[str, dict[str, Model]] = {
+            name: {equation.name: equation for equation in task.equations}
+            for name, task in self.tasks.items()
+        }
+        for root in roots:
+            for folder in _model_folders(root):
+                self._add(folder)
+        self._defaults = {name: task.default_model for name, task in self.tasks.items()} | dict(
+            defaults or {}
+        )
+        for task, default in (defaults or {}).items():
+            if default not in self._models.get(task, {}):
+                raise ModelError(
+                    f"The default model of {task} is set to {default}, but there is no such model."
+                )
+
+    def task(self, name: str) -> Task:
+        """The task of that name."""
+        if name not in self.tasks:
+            raise NotFoundError(f'There is no task "{name}". The tasks are: {", ".join(self.tasks)}.')
+        return self.tasks[name]
+
+    def models(self, task: Task) -> Mapping[str, Model]:
+        """A task's models by name."""
+        return self._models[task.name]
+
+    def default_name(self, task: Task) -> str | None:
+        """The model that answers when none is named."""
+        return self._defaults[task.name]
+
+    def model(self, task: Task, name: str | None = None) -> Model:
+        """The named model of a task, or its default."""
+        models = self._models[task.name]
+        if (model := models.get(name or self._defaults[task.name] or "")) is not None:
+            return model
+        fault = f'{task.name} has no model "{name}".' if name else f"{task.name} has no default model."
+        choices = f" Name one of: {', '.join(models)}." if models else ""
+        training = f" To train your own: runout train {task.name} DATA --name NAME" if task.targets else ""
+        raise InvalidInputError.of(Notice("unknown_model", "model", fault + choices + training))
+
+    def _add(self, folder: Path) -> None:
+        if (task := self.tasks.get(folder.parent.name)) is None:
+            raise ModelError(f'{folder} is filed under "{folder.parent.name}", which is not a task.')
+        if folder.name in self._models[task.name]:
+            raise ModelError(
+                f"{folder} has the name of another model of {task.name}. Train it under a new name."
+            )
+        self._models[task.name][folder.name] = LearnedModel.load(task, folder)
+
+
+def _model_folders(root: Path) -> Iterator[Path]:
+    """Hidden folders hold work in progress and retired versions, and are not served."""
+    for folder in sorted(root.glob("*/*")):
+        if folder.is_dir() and not any(
+            part.startswith((".", "_")) for part in folder.relative_to(root).parts
+        ):
+            yield folder

@@ -1,0 +1,46 @@
+"""The failures that Runout explains to its users. Their messages are safe to show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """A warning or an error about one row or request."""
+
+    code: str
+    field: str | None
+    message: str
+
+
+class RunoutError(Exception):
+    """A failure whose message names its cause."""
+
+
+class InvalidInputError(RunoutError):
+    """The input cannot be answered as it stands."""
+
+    def __init__(self, message: str, notices: Sequence[Notice] = ()) -> None:
+        super().__init__(message)
+        self.notices = tuple(notices)
+
+    @classmethod
+    def of(cls, *notices: Notice) -> "InvalidInputError":
+        """The error that lists these faults, each after the field that it concerns."""
+        return cls(" ".join(f"{n.field}: {n.message}" if n.field else n.message for n in notices), notices)
+
+
+class NotFoundError(RunoutError):
+    """No task, model or record has that name."""
+
+
+class TooLargeError(RunoutError):
+    """The input passes a stated limit of size."""
+
+
+class UnavailableError(RunoutError):
+    """The request cannot be answered now, but may be if it is sent again."""
+
+
+class ModelError(RunoutError):
+    """A model cannot be trained, exported or loaded."""

@@ -1,0 +1,71 @@
+"""What a learned model says about one measured column: a value, its bounds, and the odds beyond a limit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from runout.core.arrays import Array, Band, Columns, Mask
+from runout.core.calibration import Calibration, Level, widening
+from runout.core.target import Target
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    """One head's part of an estimate. The arrays span the batch, but hold only at `rows`."""
+
+    target: Target
+    calibration: Calibration | None
+    rows: Mask
+    learned: Array
+    distance: Array
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """The heads' shares joined. Every result is NaN at rows that no head suits."""
+
+    shares: list[Share]
+    columns: Columns
+    level: Level
+
+    def band(self) -> Band:
+        """The value and its interval, which widens outside the fitted range."""
+        band = np.full((3, self._size), np.nan)
+        for share in self.shares:
+            width = share.calibration.half_width(self.level) if share.calibration else np.nan
+            learned = share.learned + _SIDES * (width * widening(share.distance))
+            learned[0] = share.learned
+            np.copyto(band, share.target.from_learned(learned, self.columns), where=share.rows)
+        return Band(*band)
+
+    def exceedance(self, limit: Array) -> Array:
+        """The probability that the truth is above `limit`, from the same errors as the interval."""
+        probability = np.full(self._size, np.nan)
+        for share in self.shares:
+            if share.calibration:
+                margin = (share.target.to_learned(limit, self.columns) - share.learned) / widening(
+                    share.distance
+                )
+                np.copyto(probability, share.calibration.exceedance(margin), where=share.rows)
+        return probability
+
+    def probabilities(self, classes: int) -> Array:
+        """For a class, a row a case and a column a label."""
+        probabilities = np.full((self._size, classes), np.nan)
+        for share in self.shares:
+            np.copyto(probabilities, share.learned.reshape(-1, classes), where=share.rows[:, None])
+        return probabilities
+
+    def distance(self) -> Array:
+        """How far outside the fitted range each row lies, in widths of that range."""
+        distance = np.full(self._size, np.nan)
+        for share in self.shares:
+            np.copyto(distance, share.distance, where=share.rows)
+        return distance
+
+    @property
+    def _size(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+
+_SIDES = np.array([[0.0], [-1.0], [1.0]])

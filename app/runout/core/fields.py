@@ -1,0 +1,144 @@
+"""The inputs and outputs that a task declares. A name means the same thing in every task."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from runout.core.arrays import Columns, Mask
+
+DIMENSIONLESS = "1"
+
+
+def with_unit(number: float, unit: str) -> str:
+    """A number as a sentence prints it."""
+    return f"{number:.12g}" if unit == DIMENSIONLESS else f"{number:.12g} {unit}"
+
+
+@dataclass(frozen=True)
+class Number:
+    """A numeric input.
+
+    Its limits are physical: what lies beyond them is a mistake and is refused. What a model has seen
+    is narrower, and belongs to the model. `aliases` are other headers that mean this column.
+    """
+
+    name: str
+    unit: str
+    meaning: str
+    _: KW_ONLY
+    example: float | None
+    minimum: float = 0.0
+    maximum: float
+    minimum_allowed: bool = False
+    required: bool = True
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the greatest value allowed."""
+        least = self.minimum if self.minimum_allowed else float(np.nextafter(self.minimum, np.inf))
+        return least, self.maximum
+
+    @property
+    def limits(self) -> str:
+        """The allowed values, in words."""
+        side = "at least" if self.minimum_allowed else "above"
+        return f"{side} {self.minimum:.12g} and at most {with_unit(self.maximum, self.unit)}"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """An input that is one of a few labels."""
+
+    name: str
+    labels: tuple[str, ...]
+    meaning: str
+    _: KW_ONLY
+    example: str | None
+    required: bool = True
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The first and the last code."""
+        return 0.0, len(self.labels) - 1.0
+
+    @property
+    def limits(self) -> str:
+        """The allowed values, in words."""
+        return f"one of {', '.join(self.labels)}"
+
+    def code(self, label: str) -> float:
+        """The number that stands for a label in a column."""
+        return float(self.labels.index(label))
+
+    def rows(self, columns: Columns, label: str) -> Mask:
+        """Which rows made this choice."""
+        chosen: Mask = columns[self.name] == self.labels.index(label)
+        return chosen
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A numeric output, never negative. With `interval` it brings `<name>_low` and `<name>_high`.
+
+    An `optional` one is null where an optional input is missing or the model does not give it.
+    """
+
+    name: str
+    unit: str
+    meaning: str
+    _: KW_ONLY
+    interval: bool = True
+    optional: bool = False
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The keys that it fills in an answer."""
+        return (self.name, f"{self.name}_low", f"{self.name}_high") if self.interval else (self.name,)
+
+
+@dataclass(frozen=True)
+class Category:
+    """An output that is one of a few labels, in rising order where they have one."""
+
+    name: str
+    labels: tuple[str, ...]
+    meaning: str
+    _: KW_ONLY
+    optional: bool = False
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The keys that it fills in an answer."""
+        return (self.name,)
+
+
+Input = Number | Choice
+Output = Quantity | Category
+
+# Every task takes these three. The id is text, so it travels beside the columns, not among them.
+SITE_ID = "site_id"
+SITE_ID_MAX_LENGTH = 200
+LATITUDE = Number(
+    "latitude",
+    "deg",
+    "Latitude of the site (WGS84).",
+    example=None,
+    minimum=-90,
+    maximum=90,
+    minimum_allowed=True,
+    required=False,
+    aliases=("lat",),
+)
+LONGITUDE = Number(
+    "longitude",
+    "deg",
+    "Longitude of the site (WGS84).",
+    example=None,
+    minimum=-180,
+    maximum=180,
+    minimum_allowed=True,
+    required=False,
+    aliases=("lon", "lng"),
+)

@@ -1,0 +1,113 @@
+"""The errors and warnings that rows collect on their way through a prediction."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from runout.core.arrays import Array, Indices, Mask
+from runout.core.errors import Notice
+
+# An error quotes the user's own number in full; a warning often quotes a derived one.
+ERROR_DIGITS = 12
+WARNING_DIGITS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One remark about many rows. With `values`, each row's own goes where the message has `{}`."""
+
+    code: str
+    field: str | None
+    message: str
+    rows: Indices
+    values: Array | None
+    digits: int
+
+    def notices(self) -> Iterator[Notice]:
+        """The remark as each of its rows reads it."""
+        if self.values is None:
+            yield from [Notice(self.code, self.field, self.message)] * len(self.rows)
+            return
+        for value in self.values.tolist():
+            rounded = float(f"{value:.{self.digits}g}")
+            yield Notice(self.code, self.field, self.message.replace("{}", f"{rounded:.12g}", 1))
+
+
+def notices_by_row(findings: Iterable[Finding]) -> dict[int, list[Notice]]:
+    """Each row's notices, for the rows that have any."""
+    by_row = defaultdict(list)
+    for finding in findings:
+        for row, notice in zip(finding.rows.tolist(), finding.notices(), strict=True):
+            by_row[row].append(notice)
+    return dict(by_row)
+
+
+class Findings:
+    """What was found wrong or doubtful in a batch. A finding about one row never touches another."""
+
+    def __init__(self, size: int) -> None:
+        self.errors: list[Finding] = []
+        self.warnings: list[Finding] = []
+        self.refused: Mask = np.zeros(size, dtype=np.bool_)
+        self.in_range: Mask = ~self.refused
+        self._open: Mask = ~self.refused
+        self._warned: dict[tuple[str, str | None], Mask] = {}
+
+    def refuse(
+        self, rows: Mask, code: str, field: str | None, message: str, values: Array | None = None
+    ) -> None:
+        """Give these rows an error and no answer. The edges put the field's name before the message."""
+        if rows.any() and (rows := rows & self._open).any():
+            self.refused |= rows
+            self.errors.append(_finding(rows, code, field, message, values, ERROR_DIGITS))
+
+    def warn(
+        self, rows: Mask, code: str, field: str | None, message: str, values: Array | None = None
+    ) -> None:
+        """Give these rows a warning, once for each code and field. The message must stand on its own."""
+        if not rows.any():
+            return
+        if (warned := self._warned.get((code, field))) is not None:
+            self._warned[code, field] = rows | warned
+            rows = rows & ~warned
+        else:
+            self._warned[code, field] = rows
+        self.warnings.append(_finding(rows, code, field, message, values, WARNING_DIGITS))
+
+    def flag_out_of_range(
+        self, rows: Mask, field: str | None, message: str, values: Array | None = None
+    ) -> None:
+        """Warn that these rows lie beyond the model's evidence, and clear their `in_range`."""
+        if rows.any():
+            self.in_range &= ~rows
+            self.warn(rows, "out_of_range", field, message, values)
+
+    def settle(self) -> None:
+        """End a stage: rows refused so far take no later error, which would only follow from the first."""
+        if self.errors:
+            self._open = ~self.refused
+
+    def drop_warnings_of_refused(self) -> None:
+        """A row with no answer has nothing to be warned about."""
+        self.in_range &= ~self.refused
+        self.warnings = [
+            Finding(
+                w.code,
+                w.field,
+                w.message,
+                w.rows[kept],
+                None if w.values is None else w.values[kept],
+                w.digits,
+            )
+            for w in self.warnings
+            if (kept := ~self.refused[w.rows]).any()
+        ]
+
+
+def _finding(
+    rows: Mask, code: str, field: str | None, message: str, values: Array | None, digits: int
+) -> Finding:
+    indices = rows.nonzero()[0]
+    return Finding(code, field, message, indices, None if values is None else values[indices], digits)

@@ -1,0 +1,127 @@
+"""A trained model: an ONNX graph and its manifest. Loading one never runs code."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+from pydantic import ValidationError
+
+from runout.core.arrays import Array, Mask
+from runout.core.calibration import Calibration
+from runout.core.errors import ModelError
+from runout.core.estimate import Estimate, Share
+from runout.core.manifest import CARD_FILE, GRAPH_FILE, MANIFEST_FILE, Head, Manifest
+from runout.core.model import Domain, Outputs, Query
+from runout.core.ranges import EnvelopeCheck, RangeCheck
+from runout.core.runtime import Runtime
+from runout.core.target import feature_matrix
+from runout.core.task import Task
+
+
+class _ServedHead:
+    """A head with its checks prepared, and its place in the graph's input and output."""
+
+    def __init__(self, head: Head, manifest: Manifest, first_output: int) -> None:
+        self.target = head.target
+        self.inputs = np.array([manifest.inputs.index(feature) for feature in head.target.features])
+        self.outputs = (
+            slice(first_output, first_output + head.target.width) if head.target.classes else first_output
+        )
+        self.calibration = Calibration(head.errors) if head.errors else None
+        self.ranges = RangeCheck(head.ranges)
+        self.envelope = EnvelopeCheck(head.envelope) if head.envelope else None
+
+    def share(self, query: Query, features: Array, estimates: Array, rows: Mask) -> Share:
+        distance = self.ranges.flag(query.columns, query.findings, rows)
+        if self.envelope:
+            distance = np.maximum(distance, self.envelope.flag(features, query.findings, rows))
+        if self.calibration and np.any(beyond := query.level > self.calibration.highest_level):
+            query.findings.warn(
+                rows & beyond,
+                "level_beyond_calibration",
+                "level",
+                f"The model has too few held-out cases to calibrate a level above "
+                f"{self.calibration.highest_level:.3f}; these bounds are extrapolated.",
+            )
+        return Share(self.target, self.calibration, rows, estimates[:, self.outputs], distance)
+
+
+class LearnedModel:
+    """Answers a task from a graph, through the task's own `conclude`."""
+
+    def __init__(
+        self, task: Task, manifest: Manifest, graph: bytes, card: str, folder: Path | None = None
+    ) -> None:
+        if task.conclude is None:
+            raise ModelError(f"The task {task.name} takes no trained models.")
+        self.task, self.manifest, self.card, self.folder = task, manifest, card, folder
+        self.name, self.version = manifest.name, manifest.version
+        self.evidence, self.summary = manifest.evidence, manifest.summary
+        self.domains = tuple(Domain(head.target.when, head.ranges) for head in manifest.heads)
+        self._conclude = task.conclude
+        self._runtime = Runtime(graph)
+        starts = np.cumsum([0] + [head.target.width for head in manifest.heads]).tolist()
+        self._heads = [_ServedHead(head, manifest, starts[i]) for i, head in enumerate(manifest.heads)]
+
+    @classmethod
+    def load(cls, task: Task, folder: Path) -> "LearnedModel":
+        """Read a model's folder, and refuse it unless it is whole."""
+        try:
+            manifest = Manifest.model_validate_json((folder / MANIFEST_FILE).read_bytes())
+            graph = (folder / GRAPH_FILE).read_bytes()
+            card = (folder / CARD_FILE).read_text(encoding="utf-8")
+        except OSError as error:
+            raise ModelError(f"Cannot read {error.filename}: {error.strerror}. {_REMEDY}") from error
+        except ValidationError as error:
+            fault = error.errors()[0]
+            place = ".".join(map(str, fault["loc"])) or "the file"
+            raise ModelError(
+                f"{folder / MANIFEST_FILE} is not valid at {place}: {fault['msg']}. {_REMEDY}"
+            ) from error
+        if hashlib.sha256(graph).hexdigest() != manifest.sha256:
+            raise ModelError(
+                f"{folder / GRAPH_FILE} does not match the hash in its manifest: "
+                f"the file was changed or damaged. {_REMEDY}"
+            )
+        if (manifest.task, manifest.name) != (task.name, folder.name):
+            raise ModelError(
+                f"{folder} holds a model that belongs in {manifest.task}/{manifest.name}. Move it there."
+            )
+        return cls(task, manifest, graph, card, folder)
+
+    def answer(self, query: Query, /) -> Outputs:
+        return self._conclude(query, self)
+
+    def estimate(self, query: Query) -> dict[str, Estimate]:
+        """Run the graph once, flag the ranges, and give an estimate for each of the task's targets."""
+        matrix = feature_matrix(query.columns, self.manifest.inputs)
+        estimates = self._runtime(matrix)
+        shares: dict[str, list[Share]] = {target.name: [] for target in self.task.targets}
+        answered = np.zeros(len(matrix), dtype=np.bool_)
+        for head in self._heads:
+            features = matrix[:, head.inputs]
+            rows = self.task.suits(head.target, query.columns, features)
+            earlier = shares.setdefault(head.target.name, [])
+            for share in earlier:
+                rows &= ~share.rows
+            if rows.any():
+                earlier.append(head.share(query, features, estimates, rows))
+                answered |= rows
+        if not answered.all():
+            query.findings.refuse(~answered, "not_covered", None, self._coverage())
+        return {name: Estimate(parts, query.columns, query.level) for name, parts in shares.items()}
+
+    def _coverage(self) -> str:
+        optional = {name for name, field in self.task.fields.items() if not field.required}
+        cases = [
+            [f"{name} is {label}" for name, label in head.target.when.items()]
+            + [f"{feature.name} is given" for feature in head.target.features if feature.name in optional]
+            for head in self._heads
+        ]
+        where = ", or where ".join(dict.fromkeys(" and ".join(case) for case in cases if case))
+        return f"The model {self.name} was not trained for this case." + (
+            f" It answers where {where}." if where else ""
+        )
+
+
+_REMEDY = "Restore the model's folder, train it again, or remove it."

@@ -1,0 +1,108 @@
+"""The one prediction path: validate, derive, infer, check. A single request is a batch of one row."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from runout.core.arrays import Array, Band, Columns, Mask
+from runout.core.calibration import DEFAULT_LEVEL, Level
+from runout.core.fields import Category
+from runout.core.findings import Findings
+from runout.core.model import Model, Outputs, Query
+from runout.core.task import Task, Value
+from runout.core.validation import validate
+
+
+@dataclass(frozen=True, slots=True)
+class Scored:
+    """A batch's answers. `matrix` has a row for each of the task's output columns, NaN where null.
+
+    `columns` are the inputs and derived numbers; they mean nothing at a refused row.
+    """
+
+    task: Task
+    columns: Columns
+    matrix: Array
+    findings: Findings
+
+    @property
+    def outputs(self) -> Columns:
+        """The outputs by name."""
+        return dict(zip(self.task.output_columns, self.matrix, strict=True))
+
+    def rows(self) -> list[dict[str, Value]]:
+        """Each row's outputs, with classes as labels. A null number stays NaN."""
+        rows = [dict(zip(self.task.output_columns, row, strict=True)) for row in self.matrix.T.tolist()]
+        for name, labels in _labels(self.task).items():
+            for row in rows:
+                row[name] = labels.get(row[name])
+        return rows
+
+
+def prepare(task: Task, inputs: Columns, findings: Findings) -> Columns:
+    """Validated inputs with their derived numbers: what a model reads, in service and in training."""
+    findings.settle()
+    columns = validate(task, inputs, findings)
+    findings.settle()
+    with np.errstate(all="ignore"):
+        columns |= task.derive(columns, findings)
+    findings.settle()
+    return columns
+
+
+def score(
+    task: Task, model: Model, inputs: Columns, level: Level = DEFAULT_LEVEL, findings: Findings | None = None
+) -> Scored:
+    """Answer every row that can be answered. Pass `findings` if a reader has already refused some."""
+    findings = findings or Findings(len(next(iter(inputs.values()))))
+    columns = prepare(task, inputs, findings)
+    # NaN and overflow are expected on the way, and are caught once, on the outputs.
+    with np.errstate(all="ignore"):
+        matrix = _stack(task, model.answer(Query(columns, level, findings)), len(findings.refused))
+    findings.settle()
+    _refuse_unphysical(task, model, matrix, findings)
+    if findings.refused.any():
+        matrix[:, findings.refused] = np.nan
+        findings.drop_warnings_of_refused()
+    return Scored(task, columns, matrix, findings)
+
+
+def _stack(task: Task, outputs: Outputs, size: int) -> Array:
+    null = np.full(size, np.nan)
+    rows: list[Array] = []
+    for output in task.outputs:
+        given = outputs.get(output.name, null)
+        parts = (given.value, given.low, given.high) if isinstance(given, Band) else (given, null, null)
+        rows += parts[: len(output.columns)]
+    return np.array(rows, dtype=np.float64)
+
+
+def _refuse_unphysical(task: Task, model: Model, matrix: Array, findings: Findings) -> None:
+    """The last guard: no negative, infinite or missing number leaves as an answer."""
+    negative = matrix < 0
+    undefined = np.isinf(matrix) | (np.isnan(matrix) & _required(task))
+    if not (negative | undefined).any():
+        return
+    for index, name in enumerate(task.output_columns):
+        message = (
+            f"The model {model.name} gives a negative {name} ({{}}) for these inputs. Use another model."
+        )
+        findings.refuse(negative[index], "no_answer", None, message, matrix[index].round(2))
+        message = (
+            f"The model {model.name} gives no finite {name}: these inputs are too far outside its range."
+        )
+        findings.refuse(undefined[index], "no_answer", None, message)
+        findings.settle()
+
+
+@cache
+def _required(task: Task) -> Mask:
+    needed = {output.name for output in task.outputs if not output.optional}
+    return np.array([[name in needed] for name in task.output_columns])
+
+
+@cache
+def _labels(task: Task) -> dict[str, dict[float, str]]:
+    categories = (output for output in task.outputs if isinstance(output, Category))
+    return {c.name: {float(code): label for code, label in enumerate(c.labels)} for c in categories}

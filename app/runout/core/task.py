@@ -1,0 +1,100 @@
+"""A typed question, declared once. Schemas, templates, forms and validation all come from it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from runout.core.arrays import Array, Columns, Mask
+from runout.core.fields import LATITUDE, LONGITUDE, Choice, Input, Output
+from runout.core.findings import Findings
+from runout.core.model import Equation, Outputs, Query
+from runout.core.target import Target
+
+if TYPE_CHECKING:
+    from runout.core.learned import LearnedModel
+
+Value = float | str | None
+
+
+@dataclass(frozen=True)
+class Trend:
+    """A promise of physics: more of `input` never gives less of `output` (or, if `falls`, never more).
+
+    `slack` is the share by which a model may break it, for wiggles within its data's own scatter.
+    """
+
+    input: str
+    output: str
+    falls: bool = False
+    slack: float = 0.0
+
+
+def _derive_nothing(columns: Columns, findings: Findings) -> Columns:
+    return {}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Task:
+    """A question that models answer.
+
+    Attributes:
+        derive: Gives the numbers that models and range checks read beside the inputs, and refuses rows
+            whose inputs contradict each other.
+        targets: What a model can learn, in order of preference.
+        conclude: Turns a learned model's estimates into the outputs.
+        default_model: None if no model is safe to use unasked.
+    """
+
+    name: str
+    title: str
+    summary: str
+    inputs: tuple[Input, ...]
+    outputs: tuple[Output, ...]
+    default_model: str | None
+    derive: Callable[[Columns, Findings], Columns] = _derive_nothing
+    targets: tuple[Target, ...] = ()
+    conclude: Callable[[Query, "LearnedModel"], Outputs] | None = None
+    equations: tuple[Equation, ...] = ()
+    trends: tuple[Trend, ...] = ()
+
+    @cached_property
+    def fields(self) -> dict[str, Input]:
+        """Its inputs by name, and the position that every task takes."""
+        return {field.name: field for field in (*self.inputs, LATITUDE, LONGITUDE)}
+
+    @cached_property
+    def output_columns(self) -> tuple[str, ...]:
+        """Every key of an answer's outputs, in order."""
+        return tuple(column for output in self.outputs for column in output.columns)
+
+    @cached_property
+    def example(self) -> dict[str, Value]:
+        """A request that works."""
+        return {field.name: field.example for field in self.inputs if field.example is not None}
+
+    @cached_property
+    def _codes(self) -> dict[str, dict[Value, float]]:
+        choices = (field for field in self.inputs if isinstance(field, Choice))
+        return {choice.name: {label: choice.code(label) for label in choice.labels} for choice in choices}
+
+    def columns_of(self, *rows: Mapping[str, Value]) -> Columns:
+        """Rows of numbers and known labels, as columns."""
+        codes = self._codes
+        cells = [
+            [codes[name].get(row.get(name)) for row in rows]
+            if name in codes
+            else [row.get(name) for row in rows]
+            for name in self.fields
+        ]
+        matrix: Array = np.array(cells, dtype=np.float64)
+        return dict(zip(self.fields, matrix, strict=True))
+
+    def suits(self, target: Target, columns: Columns, features: Array) -> Mask:
+        """Which rows a target applies to, given their matrix of its features."""
+        rows: Mask = ~np.isnan(features).any(axis=1)
+        for name, label in target.when.items():
+            rows &= columns[name] == self._codes[name][label]
+        return rows

@@ -1,0 +1,44 @@
+"""Refuses rows whose inputs are missing or physically impossible."""
+
+from functools import cache
+
+import numpy as np
+
+from runout.core.arrays import Array, Columns, Mask
+from runout.core.fields import LATITUDE, LONGITUDE
+from runout.core.findings import Findings
+from runout.core.task import Task
+
+
+def validate(task: Task, columns: Columns, findings: Findings) -> Columns:
+    """A column for each of the task's fields, fit for a model to read.
+
+    A refused row keeps its place, with the task's example in it, so that no later stage meets its values.
+    """
+    absent = np.full(len(findings.refused), np.nan)
+    values = np.array([columns.get(name, absent) for name in task.fields])
+    least, greatest, required, example = _limits(task)
+    missing = np.isnan(values)
+    impossible = (values < least) | (values > greatest)
+    lacking = missing & required
+    if (impossible | lacking).any():
+        for index, field in enumerate(task.fields.values()):
+            findings.refuse(lacking[index], "missing", field.name, f"A value is required, {field.limits}.")
+            message = f"{{}} is not possible: it must be {field.limits}."
+            findings.refuse(impossible[index], "impossible", field.name, message, values[index])
+    no_latitude, no_longitude = missing[-2:]
+    if (half_placed := no_latitude ^ no_longitude).any():
+        message = "A position needs both latitude and longitude."
+        findings.refuse(half_placed & no_latitude, "missing", LATITUDE.name, message)
+        findings.refuse(half_placed & no_longitude, "missing", LONGITUDE.name, message)
+    if findings.refused.any():
+        values[:, findings.refused] = example
+    return dict(zip(task.fields, values, strict=True))
+
+
+@cache
+def _limits(task: Task) -> tuple[Array, Array, Mask, Array]:
+    """Column vectors, to compare with a matrix that has a row a field."""
+    bounds = np.array([field.bounds for field in task.fields.values()])
+    required = np.array([[field.required] for field in task.fields.values()])
+    return bounds[:, :1], bounds[:, 1:], required, np.array(list(task.columns_of(task.example).values()))
