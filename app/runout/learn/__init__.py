@@ -1,0 +1,1 @@
+"""Offline training: validation, calibration, export and cards. Never imported to serve."""

@@ -1,0 +1,78 @@
+"""Gathers fitted heads into a model, and writes its folder."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from runout.core.learned import LearnedModel
+from runout.core.manifest import CARD_FILE, GRAPH_FILE, MANIFEST_FILE, Manifest
+from runout.core.model import Evidence
+from runout.core.task import Task
+from runout.learn.card import write_card
+from runout.learn.export import Part, export
+from runout.learn.fitting import SEED, FittedHead
+
+_LIBRARIES = ("numpy", "scipy", "scikit-learn", "skl2onnx", "onnx", "onnxruntime")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trained:
+    """A model before it is written. `notes` are what a user must know; `credits` name its data."""
+
+    task: Task
+    name: str
+    evidence: Evidence
+    summary: str
+    heads: Sequence[FittedHead]
+    notes: Sequence[str]
+    credits: Sequence[str]
+    facts: dict[str, JsonValue] = field(default_factory=dict)
+    seed: int = SEED
+
+    def write(self, folder: Path) -> LearnedModel:
+        """Export the model into a folder, and load it back as the service would."""
+        inputs = tuple(
+            dict.fromkeys(feature for fitted in self.heads for feature in fitted.head.target.features)
+        )
+        parts = []
+        for fitted in self.heads:
+            target = fitted.head.target
+            columns = [inputs.index(feature) for feature in target.features]
+            parts.append(Part(fitted.estimator, columns, fitted.data.features(target), len(target.classes)))
+        graph = export(parts)
+        manifest = Manifest(
+            task=self.task.name,
+            name=self.name,
+            version="",
+            evidence=self.evidence,
+            summary=self.summary,
+            sha256=hashlib.sha256(graph).hexdigest(),
+            inputs=inputs,
+            heads=[fitted.head for fitted in self.heads],
+            facts=self.facts,
+            notes=list(self.notes),
+            credits=list(self.credits),
+            seed=self.seed,
+            libraries={library: version(library) for library in _LIBRARIES},
+        )
+        # The version changes exactly when something that shapes an answer does.
+        decisive = manifest.model_dump_json(include={"sha256", "inputs", "heads", "facts"})
+        manifest = manifest.model_copy(update={"version": hashlib.sha256(decisive.encode()).hexdigest()[:12]})
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / GRAPH_FILE).write_bytes(graph)
+        (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        (folder / CARD_FILE).write_text(write_card(manifest), encoding="utf-8")
+        return LearnedModel.load(self.task, folder)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a bundled model is made from the data folder."""
+
+    task: Task
+    name: str
+    train: Callable[[Path], Trained]

@@ -1,0 +1,77 @@
+"""A model's card: its manifest, for people."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+from runout.core.calibration import DEFAULT_LEVEL, WIDENING_PER_RANGE, Calibration
+from runout.core.manifest import Comparison, Head, Manifest
+from runout.learn.measures import LABELS
+
+
+def write_card(manifest: Manifest) -> str:
+    """The card, in Markdown."""
+    blocks = [
+        f"# {manifest.task}: {manifest.name}",
+        manifest.summary,
+        f"Evidence: `{manifest.evidence}`. {manifest.evidence.meaning} Version `{manifest.version}`.",
+        *(["## Before you rely on it", _bullets(manifest.notes)] if manifest.notes else []),
+        *(block for head in manifest.heads for block in _head(head)),
+        "## Data",
+        _bullets(manifest.credits),
+        f"Trained with seed {manifest.seed} and "
+        f"{', '.join(f'{name} {version}' for name, version in manifest.libraries.items())}.",
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _head(head: Head) -> Iterator[str]:
+    target, validation = head.target, head.validation
+    case = ", ".join(f"{name} `{label}`" for name, label in target.when.items())
+    yield f"## `{target.name}`" + (f" for {case}" if case else "")
+    yield (
+        f"Method: {head.method}, on {len(target.features)} inputs. Validation: {validation.scheme} "
+        f"({validation.groups} groups). The scores of this model include the choice of method, "
+        "which each fold made from its own training rows."
+    )
+    for comparison in validation.comparisons:
+        yield f"{comparison.title} ({comparison.rows}):"
+        yield _scores(comparison)
+    if not target.classes:
+        yield _interval(head)
+    yield _table(
+        ("Fitted range", "From", "To"),
+        [(f"`{r.name}`", _figure(r.low), _figure(r.high)) for r in head.ranges],
+    )
+
+
+def _interval(head: Head) -> str:
+    if head.errors is None or head.validation.coverage is None:
+        return "There are too few held-out rows to calibrate an interval, so the bounds are null."
+    width = float(Calibration(head.errors).half_width(DEFAULT_LEVEL))
+    size = f"a factor of {math.exp(width):.2f}" if head.target.log else _figure(width)
+    return (
+        f"The 90% interval is {size} either way, and covered {head.validation.coverage:.1%} of held-out "
+        f"measurements. Outside the fitted range it grows by {WIDENING_PER_RANGE:g} times that width for each "
+        "range's width of distance: a rule, which no data can check."
+    )
+
+
+def _scores(comparison: Comparison) -> str:
+    measures = list(dict.fromkeys(name for scores in comparison.scores.values() for name in scores))
+    rows = [
+        (name, *(_figure(scores[measure]) if measure in scores else "-" for measure in measures))
+        for name, scores in comparison.scores.items()
+    ]
+    return _table(("", *(LABELS.get(measure, measure) for measure in measures)), rows)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def _bullets(items: Iterable[str]) -> str:
+    return "\n".join(f"- {item}" for item in items)
+
+
+def _figure(number: float) -> str:
+    return f"{float(f'{number:.3g}'):,.12g}"

@@ -1,0 +1,72 @@
+"""Writes heads as one ONNX graph, and refuses it unless it answers as the estimators do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from runout.core.arrays import Array
+from runout.core.errors import ModelError
+from runout.core.manifest import GRAPH_INPUT
+from runout.core.runtime import Runtime
+from runout.learn.graph import Graph
+from runout.learn.validation import Estimator, predict
+
+# On the learned scale, which is mostly a logarithm: 0.01% of the answer.
+PARITY_TOLERANCE = 1e-4
+_PROBES = 500
+
+
+@dataclass(frozen=True)
+class Part:
+    """A fitted estimator, the graph's input columns that it reads, and the rows that it was fitted on."""
+
+    estimator: Estimator
+    inputs: list[int]
+    features: Array
+    classes: int = 0
+
+
+def export(parts: Sequence[Part]) -> bytes:
+    """One graph whose output holds each part's columns in turn."""
+    graph = Graph()
+    outputs = []
+    for part in parts:
+        output = graph.estimator(part.estimator, graph.columns(GRAPH_INPUT, part.inputs))
+        if part.classes and len(part.estimator.classes_) < part.classes:
+            output = graph.op("MatMul", output, np.eye(part.classes)[part.estimator.classes_])
+        outputs.append(output)
+    inputs = max(max(part.inputs) for part in parts) + 1
+    joined = graph.op("Concat", *outputs, axis=1)
+    serialised = graph.serialise(inputs, joined, sum(part.classes or 1 for part in parts))
+    _check_parity(Runtime(serialised), parts, inputs)
+    return serialised
+
+
+def _check_parity(runtime: Runtime, parts: Sequence[Part], inputs: int) -> None:
+    first = 0
+    for part in parts:
+        probes = _probes(part.features)
+        matrix = np.zeros((len(probes), inputs))
+        matrix[:, part.inputs] = probes
+        expected = predict(part.estimator, probes, part.classes).reshape(len(probes), -1)
+        exported = runtime(matrix)[:, first : first + expected.shape[1]]
+        first += expected.shape[1]
+        agree = np.isclose(
+            exported, expected, rtol=PARITY_TOLERANCE / 10, atol=PARITY_TOLERANCE, equal_nan=True
+        )
+        if not agree.all():
+            raise ModelError(
+                f"The ONNX export of {type(part.estimator).__name__} was refused: it differs from the estimator "
+                f"by up to {np.nanmax(np.abs(exported - expected)):.3g}, on {(~agree).any(axis=1).sum()} "
+                f"of {len(probes)} test rows."
+            )
+
+
+def _probes(features: Array) -> Array:
+    """The training rows, then random rows inside their range, then up to one range beyond each side."""
+    low, high = features.min(axis=0), features.max(axis=0)
+    random, shape = np.random.default_rng(0), (_PROBES, features.shape[1])
+    return np.vstack(
+        [features, random.uniform(low, high, shape), random.uniform(2 * low - high, 2 * high - low, shape)]
+    )

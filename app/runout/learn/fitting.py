@@ -1,0 +1,117 @@
+"""From a dataset and some candidate estimators to one validated, calibrated head."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.covariance import LedoitWolf
+
+from runout.core.arrays import Array, Columns, Mask
+from runout.core.manifest import Comparison, Head, Validation
+from runout.core.ranges import Envelope, Range
+from runout.core.target import Feature, Target
+from runout.learn.dataset import Dataset
+from runout.learn.measures import measure
+from runout.learn.validation import Estimator, HeldOut, Problem, best_of, validate_nested
+
+SEED = 0
+THIS_MODEL = "this model"
+# The ninth of nine errors is the first that bounds a new one 90% of the time.
+FEWEST_ROWS_TO_CALIBRATE = 9
+
+# Predicts a dataset's rows from their columns, in the measurement's own unit.
+Baseline = Callable[[Columns], Array]
+
+
+@dataclass(frozen=True)
+class FittedHead:
+    """A head with its estimator, and the held-out predictions behind its scores.
+
+    `predictions` are in the measurement's unit, for this model, each candidate and each baseline.
+    """
+
+    head: Head
+    estimator: Estimator
+    data: Dataset
+    held_out: HeldOut
+    predictions: dict[str, Array]
+
+    @property
+    def observed(self) -> Array:
+        """The measurements of `data`."""
+        return self.data.measured[self.head.target.name]
+
+    def compare(self, title: str, rows: Mask) -> Comparison:
+        """The same scores on part of the rows."""
+        return compare(title, self.observed[rows], {name: p[rows] for name, p in self.predictions.items()})
+
+
+def compare(title: str, observed: Array, predictions: Mapping[str, Array]) -> Comparison:
+    """Several predictions of the same rows, scored side by side."""
+    scores = {
+        name: {key: float(f"{score:.5g}") for key, score in measure(observed, predicted).items()}
+        for name, predicted in predictions.items()
+    }
+    return Comparison(title=title, rows=len(observed), scores=scores)
+
+
+def fit_head(
+    target: Target,
+    dataset: Dataset,
+    candidates: Mapping[str, Estimator],
+    baselines: Mapping[str, Baseline],
+    *,
+    folds: int = 10,
+    inner_folds: int = 5,
+    seed: int = SEED,
+    on_fold: Callable[[], None] = lambda: None,
+) -> FittedHead:
+    """Validate the candidates on the rows that suit a target, and fit the best on all of them."""
+    data = dataset.for_target(target)
+    problem = Problem(data.features(target), data.learned(target), data.groups, len(target.classes))
+    held_out = validate_nested(candidates, problem, folds, inner_folds, seed, on_fold)
+    method = best_of(held_out.by_candidate, problem)
+
+    learned = {THIS_MODEL: held_out.predicted} | (held_out.by_candidate if len(candidates) > 1 else {})
+    predictions = {name: target.from_learned(values, data.columns) for name, values in learned.items()}
+    predictions |= {name: baseline(data.columns) for name, baseline in baselines.items()}
+
+    errors = coverage = None
+    if held_out.half_width is not None and len(data) >= FEWEST_ROWS_TO_CALIBRATE:
+        absolute = np.abs(held_out.predicted - problem.values)
+        errors = [float(f"{error:.5g}") for error in np.sort(absolute)]
+        coverage = round(float(np.mean(absolute <= held_out.half_width)), 4)
+
+    groups = len(set(data.groups))
+    head = Head(
+        target=target,
+        method=method,
+        ranges=tuple(_span(feature, data.columns) for feature in (*target.features, *target.also_checked)),
+        envelope=_envelope(problem.features) if target.joint_range else None,
+        errors=errors,
+        validation=Validation(
+            scheme=f"one {data.grouping} held out at a time"
+            if groups <= folds
+            else f"{folds} folds, each {data.grouping} held out whole",
+            groups=groups,
+            coverage=coverage,
+            comparisons=[compare("All rows", data.measured[target.name], predictions)],
+        ),
+    )
+    return FittedHead(head, problem.fit(candidates[method]), data, held_out, predictions)
+
+
+def _span(feature: Feature, columns: Columns) -> Range:
+    values = columns[feature.name]
+    return Range(feature.name, float(np.nanmin(values)), float(np.nanmax(values)), feature.log)
+
+
+def _envelope(features: Array) -> Envelope:
+    """The smallest ellipsoid of the features' own shape that holds every row."""
+    centre, spread = features.mean(axis=0), features.std(axis=0)
+    spread[spread == 0] = 1.0
+    # Shrinkage keeps the covariance invertible when features outnumber rows.
+    precision = LedoitWolf().fit((features - centre) / spread).precision_
+    whitening = np.linalg.cholesky(precision) / spread[:, None]
+    whitening /= np.linalg.norm((features - centre) @ whitening, axis=1).max()
+    return Envelope(tuple(centre.tolist()), tuple(map(tuple, whitening.tolist())))

@@ -1,0 +1,100 @@
+"""Builds an ONNX graph from estimators and single operators."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import TensorProto, compose, helper, numpy_helper
+from skl2onnx import to_onnx
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.svm import SVR
+
+from runout.core.arrays import Array
+from runout.core.manifest import GRAPH_INPUT, GRAPH_OUTPUT
+from runout.learn.validation import Estimator
+
+OPSETS = {"": 18, "ai.onnx.ml": 3}
+IR_VERSION = 9
+
+# The name of a tensor in the graph. Between estimators it is always a float64 matrix with a row a case.
+Tensor = str
+
+
+class Graph:
+    """A graph under construction.
+
+    An estimator joins it through its own `to_graph(graph, features) -> Tensor`, or else through skl2onnx.
+    """
+
+    def __init__(self) -> None:
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[TensorProto] = []
+
+    def op(self, kind: str, *operands: Tensor | NDArray[Any] | float, **attributes: Any) -> Tensor:
+        """Add one operator. An operand that is not a tensor becomes a constant of its own dtype."""
+        inputs = [operand if isinstance(operand, str) else self._constant(operand) for operand in operands]
+        output = f"{kind}_{len(self._nodes)}"
+        self._nodes.append(helper.make_node(kind, inputs, [output], **attributes))
+        return output
+
+    def columns(self, matrix: Tensor, indices: list[int]) -> Tensor:
+        """Some columns of a matrix."""
+        return self.op("Gather", matrix, np.array(indices, dtype=np.int64), axis=1)
+
+    def estimator(self, fitted: Estimator, features: Tensor) -> Tensor:
+        """A fitted estimator's predictions, a classifier's probabilities, or a transformer's output."""
+        if hasattr(fitted, "to_graph"):
+            return str(fitted.to_graph(self, features))
+        if isinstance(fitted, Pipeline):
+            for _, step in fitted.steps:
+                features = self.estimator(step, features)
+            return features
+        if isinstance(fitted, SVR) and fitted.kernel == "rbf":
+            # ONNX's own SVMRegressor is float32 only, and 3 to 5 times slower.
+            kernel_sum = self.gaussian_sum(
+                features, fitted.support_vectors_, fitted._gamma, fitted.dual_coef_.T
+            )
+            return self.op("Add", kernel_sum, fitted.intercept_)
+        return self._converted(fitted, features)
+
+    def gaussian_sum(self, features: Tensor, centres: Array, gamma: float | Array, weights: Array) -> Tensor:
+        """exp(-sum(gamma (x - centre)^2)) for each centre, times `weights`; `gamma` may differ by feature."""
+        gamma = np.broadcast_to(gamma, centres.shape[1])
+        terms = self.op("Concat", features, self.op("Mul", features, features), axis=1)
+        factors = np.vstack([(2 * gamma * centres).T, np.repeat(-gamma[:, None], len(centres), axis=1)])
+        exponent = self.op("Gemm", terms, factors, -(gamma * centres**2).sum(axis=1))
+        return self.op("MatMul", self.op("Exp", exponent), weights)
+
+    def serialise(self, inputs: int, output: Tensor, outputs: int) -> bytes:
+        """The finished file, from a matrix of `inputs` columns to one of `outputs`."""
+        graph = helper.make_graph(
+            [*self._nodes, helper.make_node("Identity", [output], [GRAPH_OUTPUT])],
+            "runout",
+            [helper.make_tensor_value_info(GRAPH_INPUT, TensorProto.DOUBLE, ["rows", inputs])],
+            [helper.make_tensor_value_info(GRAPH_OUTPUT, TensorProto.DOUBLE, ["rows", outputs])],
+            self._constants,
+        )
+        opsets = [helper.make_opsetid(domain, version) for domain, version in OPSETS.items()]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="runout")
+        onnx.checker.check_model(model)
+        return bytes(model.SerializeToString())
+
+    def _constant(self, value: NDArray[Any] | float) -> Tensor:
+        name = f"constant_{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(np.asarray(value), name))
+        return name
+
+    def _converted(self, fitted: Estimator, features: Tensor) -> Tensor:
+        # Trees compare float32 values, in scikit-learn as in ONNX.
+        single = hasattr(fitted, "apply")
+        sample = np.zeros((1, fitted.n_features_in_), dtype=np.float32 if single else np.float64)
+        options = {"zipmap": False} if is_classifier(fitted) else None
+        converted = to_onnx(fitted, sample, options=options, target_opset=OPSETS)
+        part = compose.add_prefix(converted, f"part_{len(self._nodes)}_").graph
+        source = self.op("Cast", features, to=TensorProto.FLOAT) if single else features
+        self._nodes += [helper.make_node("Identity", [source], [part.input[0].name]), *part.node]
+        self._constants += part.initializer
+        # A classifier gives its labels first and its probabilities last.
+        return self.op("Cast", part.output[-1].name, to=TensorProto.DOUBLE)

@@ -1,0 +1,57 @@
+"""The measures by which predictions are compared with measurements."""
+
+import numpy as np
+from sklearn.metrics import r2_score, roc_auc_score
+
+from runout.core.arrays import Array
+
+LABELS = {
+    "rmse_ln": "RMSE of ln",
+    "bias_ln": "Bias of ln",
+    "median_factor": "Median error (factor)",
+    "mape_percent": "MAPE (%)",
+    "rmse": "RMSE",
+    "r2": "R2",
+    "brier": "Brier",
+    "auc": "AUC",
+    "accuracy": "Accuracy",
+}
+
+
+def measure(observed: Array, predicted: Array) -> dict[str, float]:
+    """Scores of amounts in their own unit, or of class codes against a matrix of probabilities.
+
+    A measure that these values leave undefined, such as the logarithm of a zero, is left out.
+    """
+    return (
+        _of_classes(observed.astype(int), predicted)
+        if predicted.ndim == 2
+        else _of_amounts(observed, predicted)
+    )
+
+
+def _of_amounts(observed: Array, predicted: Array) -> dict[str, float]:
+    scores = {}
+    if (observed > 0).all():
+        if (predicted > 0).all():
+            error = np.log(predicted / observed)
+            scores["rmse_ln"] = np.sqrt(np.mean(error**2))
+            scores["bias_ln"] = np.mean(error)
+            scores["median_factor"] = np.exp(np.median(np.abs(error)))
+        scores["mape_percent"] = 100 * np.mean(np.abs(predicted / observed - 1))
+    scores["rmse"] = np.sqrt(np.mean((predicted - observed) ** 2))
+    if np.ptp(observed) > 0:
+        scores["r2"] = r2_score(observed, predicted)
+    return {name: float(score) for name, score in scores.items()}
+
+
+def _of_classes(observed: Array, probabilities: Array) -> dict[str, float]:
+    classes = probabilities.shape[1]
+    # Halved, so that with two classes it is the usual Brier score of the event.
+    scores = {
+        "brier": np.mean(np.sum((probabilities - np.eye(classes)[observed.astype(int)]) ** 2, axis=1)) / 2
+    }
+    if classes == 2 and np.ptp(observed) > 0:
+        scores["auc"] = roc_auc_score(observed, probabilities[:, 1])
+    scores["accuracy"] = np.mean(probabilities.argmax(axis=1) == observed)
+    return {name: float(score) for name, score in scores.items()}

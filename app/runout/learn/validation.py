@@ -1,0 +1,115 @@
+"""Nested validation with whole groups held out: no score has seen its rows, even through a choice of method."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.model_selection import GroupKFold
+from sklearn.utils.validation import has_fit_parameter
+
+from runout.core.arrays import Array, Indices
+from runout.core.calibration import DEFAULT_LEVEL, Calibration
+
+# scikit-learn ships no types.
+Estimator = Any
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Features, the values to learn (or the codes of `classes` labels), and each row's group."""
+
+    features: Array
+    values: Array
+    groups: NDArray[Any]
+    classes: int = 0
+
+    def take(self, rows: Indices) -> "Problem":
+        """Only these rows."""
+        return Problem(self.features[rows], self.values[rows], self.groups[rows], self.classes)
+
+    def splits(self, folds: int, seed: int) -> list[tuple[Indices, Indices]]:
+        """Training and test rows of each fold. With no more groups than folds, each group is a fold."""
+        splitter = GroupKFold(min(folds, len(set(self.groups))), shuffle=True, random_state=seed)
+        return list(splitter.split(self.features, groups=self.groups))
+
+    def fit(self, estimator: Estimator) -> Estimator:
+        """A fitted copy. An estimator that tunes itself is told the groups, to hold them out too."""
+        extra = {"groups": self.groups} if has_fit_parameter(estimator, "groups") else {}
+        return clone(estimator).fit(
+            self.features, self.values.astype(int) if self.classes else self.values, **extra
+        )
+
+    def blank(self) -> Array:
+        """Room for a prediction of every row."""
+        return np.zeros((len(self.values), self.classes) if self.classes else len(self.values))
+
+    def loss(self, predicted: Array) -> float:
+        """The mean squared error, which for classes is the Brier score."""
+        truth = np.eye(self.classes)[self.values.astype(int)] if self.classes else self.values
+        return float(np.mean((predicted - truth) ** 2))
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Every row as predicted without its group, on the learned scale.
+
+    Attributes:
+        predicted: By the candidate that each fold chose from its own training rows.
+        half_width: Of the 90% interval, calibrated on each fold's training rows. None for classes.
+        by_candidate: By each candidate, with no choosing.
+    """
+
+    predicted: Array
+    half_width: Array | None
+    by_candidate: dict[str, Array]
+
+
+def predict(fitted: Estimator, features: Array, classes: int = 0) -> Array:
+    """Values, or a probability for each of `classes` labels, which is 0 for one that was never seen."""
+    if not classes:
+        return np.asarray(fitted.predict(features), dtype=np.float64)
+    probabilities = np.zeros((len(features), classes))
+    probabilities[:, fitted.classes_] = fitted.predict_proba(features)
+    return probabilities
+
+
+def cross_predict(estimator: Estimator, problem: Problem, folds: int, seed: int) -> Array:
+    """Every row as predicted by a copy that was fitted without its group."""
+    predicted = problem.blank()
+    for train, test in problem.splits(folds, seed):
+        predicted[test] = predict(problem.take(train).fit(estimator), problem.features[test], problem.classes)
+    return predicted
+
+
+def validate_nested(
+    candidates: Mapping[str, Estimator],
+    problem: Problem,
+    folds: int,
+    inner_folds: int,
+    seed: int,
+    on_fold: Callable[[], None] = lambda: None,
+) -> HeldOut:
+    """Validate the whole procedure of choosing a candidate and calibrating it. Needs three groups."""
+    predicted, half_width = problem.blank(), np.zeros(len(problem.values))
+    by_candidate = {name: problem.blank() for name in candidates}
+    for train, test in problem.splits(folds, seed):
+        known = problem.take(train)
+        for name, candidate in candidates.items():
+            by_candidate[name][test] = predict(known.fit(candidate), problem.features[test], problem.classes)
+        inner = {
+            name: cross_predict(candidate, known, inner_folds, seed) for name, candidate in candidates.items()
+        }
+        chosen = best_of(inner, known)
+        predicted[test] = by_candidate[chosen][test]
+        if not problem.classes:
+            half_width[test] = Calibration(inner[chosen] - known.values).half_width(DEFAULT_LEVEL)
+        on_fold()
+    return HeldOut(predicted, None if problem.classes else half_width, by_candidate)
+
+
+def best_of(predictions: Mapping[str, Array], problem: Problem) -> str:
+    """The name whose held-out predictions have the least loss."""
+    return min(predictions, key=lambda name: problem.loss(predictions[name]))
