@@ -11,6 +11,7 @@ from runout.core.target import Feature, Target
 MANIFEST_FILE = "manifest.json"
 GRAPH_FILE = "model.onnx"
 CARD_FILE = "card.md"
+PLOT_FILE = "plot.svg"
 GRAPH_INPUT = "features"
 GRAPH_OUTPUT = "estimates"
 MODEL_NAME_PATTERN = r"^[a-z0-9][a-z0-9_-]{0,63}$"

@@ -9,12 +9,13 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from runout.core.learned import LearnedModel
-from runout.core.manifest import CARD_FILE, GRAPH_FILE, MANIFEST_FILE, Manifest
+from runout.core.manifest import CARD_FILE, GRAPH_FILE, MANIFEST_FILE, PLOT_FILE, Manifest
 from runout.core.model import Evidence
 from runout.core.task import Task
 from runout.learn.card import write_card
 from runout.learn.export import Part, export
 from runout.learn.fitting import SEED, FittedHead
+from runout.learn.plots import main_plot
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "skl2onnx", "onnx", "onnxruntime")
 
@@ -66,6 +67,7 @@ class Trained:
         (folder / GRAPH_FILE).write_bytes(graph)
         (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
         (folder / CARD_FILE).write_text(write_card(manifest), encoding="utf-8")
+        (folder / PLOT_FILE).write_text(main_plot(self.heads), encoding="utf-8")
         return LearnedModel.load(self.task, folder)
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from runout.core.calibration import DEFAULT_LEVEL, WIDENING_PER_RANGE, Calibration
-from runout.core.manifest import Comparison, Head, Manifest
+from runout.core.manifest import PLOT_FILE, Comparison, Head, Manifest
 from runout.learn.measures import LABELS
 
 
@@ -15,6 +15,7 @@ def write_card(manifest: Manifest) -> str:
         manifest.summary,
         f"Evidence: `{manifest.evidence}`. {manifest.evidence.meaning} Version `{manifest.version}`.",
         *(["## Before you rely on it", _bullets(manifest.notes)] if manifest.notes else []),
+        f"![Observed against predicted, on held-out groups]({PLOT_FILE})",
         *(block for head in manifest.heads for block in _head(head)),
         "## Data",
         _bullets(manifest.credits),
