@@ -38,7 +38,7 @@ class Calibration:
     def exceedance(self, margin: Array) -> Array:
         """The probability that the truth lies more than `margin` above the prediction."""
         one_tail = 0.5 * np.exp(-np.interp(np.abs(margin), self._widths, self._rarity))
-        return np.where(margin < 0, 1 - one_tail, one_tail)
+        return np.asarray(np.where(margin < 0, 1 - one_tail, one_tail))
 
 
 def widening(distance: Array) -> Array:

@@ -1,4 +1,4 @@
-"""`manifest.json`: all that is known about a trained model. Users keep these files, so the format is stable."""
+"""`manifest.json`: all that is known about a trained model. Users keep these, so the format is stable."""
 
 from typing import Annotated, Literal
 

@@ -49,7 +49,7 @@ class RangeCheck:
             return squared
         values = np.array([columns[r.name] for r in self.ranges])
         outside = ((values < self._low) | (values > self._high)) & rows
-        for index in outside.any(axis=1).nonzero()[0].tolist():
+        for index in np.flatnonzero(outside.any(axis=1)).tolist():
             span, beyond = self.ranges[index], outside[index]
             findings.flag_out_of_range(beyond, span.name, self._messages[index], values[index])
             squared[beyond] += span.excess(values[index][beyond]) ** 2

@@ -94,7 +94,7 @@ class Task:
 
     def suits(self, target: Target, columns: Columns, features: Array) -> Mask:
         """Which rows a target applies to, given their matrix of its features."""
-        rows: Mask = ~np.isnan(features).any(axis=1)
+        rows: Mask = np.logical_not(np.isnan(features).any(axis=1))
         for name, label in target.when.items():
             rows &= columns[name] == self._codes[name][label]
         return rows

@@ -52,8 +52,8 @@ def _interval(head: Head) -> str:
     size = f"a factor of {math.exp(width):.2f}" if head.target.log else _figure(width)
     return (
         f"The 90% interval is {size} either way, and covered {head.validation.coverage:.1%} of held-out "
-        f"measurements. Outside the fitted range it grows by {WIDENING_PER_RANGE:g} times that width for each "
-        "range's width of distance: a rule, which no data can check."
+        f"measurements. Outside the fitted range it grows by {WIDENING_PER_RANGE:g} times that width "
+        "for each range's width of distance: a rule, which no data can check."
     )
 
 

@@ -57,7 +57,7 @@ def _check_parity(runtime: Runtime, parts: Sequence[Part], inputs: int) -> None:
         )
         if not agree.all():
             raise ModelError(
-                f"The ONNX export of {type(part.estimator).__name__} was refused: it differs from the estimator "
+                f"The ONNX export of {type(part.estimator).__name__} was refused: it differs "
                 f"by up to {np.nanmax(np.abs(exported - expected)):.3g}, on {(~agree).any(axis=1).sum()} "
                 f"of {len(probes)} test rows."
             )

@@ -1,4 +1,4 @@
-"""Nested validation with whole groups held out: no score has seen its rows, even through a choice of method."""
+"""Nested validation with whole groups held out: even the choice of method never sees a test row."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
