@@ -1,0 +1,57 @@
+"""What follows from a debris flow's volume: its size class, peak discharge and the area that it covers."""
+
+import numpy as np
+
+from runout.core.arrays import Array, Band
+from runout.core.fields import Category, Quantity
+from runout.core.model import Outputs
+
+SIZE_BREAKS_M3 = (1e4, 1e5, 1e6)
+
+VOLUME = Quantity(
+    "volume_m3", "m3", "Volume of solid material that one debris flow carries out of the basin."
+)
+FLOW_OUTPUTS = (
+    VOLUME,
+    Category(
+        "size_class",
+        ("small", "medium", "large", "giant"),
+        "Class of the volume: small below 10^4 m3, medium below 10^5, large below 10^6, then giant.",
+    ),
+    Quantity(
+        "peak_discharge_m3_s",
+        "m3/s",
+        "Peak discharge (Rickenmann 1999). Its bounds carry the volume's, not the relation's own scatter.",
+    ),
+    Quantity(
+        "inundated_area_m2",
+        "m2",
+        "Area covered (Griswold and Iverson 2008). "
+        "Its bounds carry the volume's, not the relation's own scatter.",
+    ),
+)
+
+
+def peak_discharge(volume_m3: Array) -> Array:
+    """Rickenmann 1999, in m3/s."""
+    return 0.1 * volume_m3 ** (5 / 6)
+
+
+def inundated_area(volume_m3: Array) -> Array:
+    """Griswold and Iverson 2008, in m2."""
+    return 20 * volume_m3 ** (2 / 3)
+
+
+def size_class(volume_m3: Array) -> Array:
+    """A volume on a break takes the higher class."""
+    return np.searchsorted(SIZE_BREAKS_M3, volume_m3, side="right").astype(np.float64)
+
+
+def flow_outputs(volume: Band) -> Outputs:
+    """Every output of a volume task."""
+    return {
+        "volume_m3": volume,
+        "size_class": size_class(volume.value),
+        "peak_discharge_m3_s": volume.through(peak_discharge),
+        "inundated_area_m2": volume.through(inundated_area),
+    }

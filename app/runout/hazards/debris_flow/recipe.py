@@ -1,0 +1,7 @@
+"""The bundled debris-flow models."""
+
+from runout.hazards.debris_flow.volume import VOLUME_TASK
+from runout.hazards.debris_flow.volume_recipe import train_surveys
+from runout.learn.bundle import Recipe
+
+RECIPES = (Recipe(VOLUME_TASK, "surveys", train_surveys),)

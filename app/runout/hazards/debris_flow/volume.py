@@ -1,0 +1,112 @@
+"""The task `debris-flow-volume`: gullies after an earthquake, or under heavy rain alone."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from runout.core.arrays import Array, Band, Mask
+from runout.core.fields import Choice, Number
+from runout.core.learned import LearnedModel
+from runout.core.model import Domain, Equation, Outputs, Query
+from runout.core.ranges import RangeCheck
+from runout.core.target import Feature, Target
+from runout.core.task import Task, Trend
+from runout.hazards.debris_flow import beichuan
+from runout.hazards.debris_flow.basin import BASIN_AREA, BASIN_RELIEF, CHANNEL_LENGTH
+from runout.hazards.debris_flow.flow import FLOW_OUTPUTS, VOLUME, flow_outputs
+
+SETTING = Choice(
+    "setting",
+    ("post_earthquake", "rainfall"),
+    "post_earthquake: gullies loaded by a strong earthquake's landslides. rainfall: small basins under "
+    "extreme rain. For burned basins use debris-flow-volume-postfire.",
+    example="post_earthquake",
+)
+DEPOSIT = Number(
+    "landslide_deposit_m3",
+    "m3",
+    "Volume of all landslide deposits in the basin; it narrows the interval. "
+    "A survey's 'loose source material reserves' are a different, smaller measure.",
+    example=None,
+    maximum=1e11,
+    required=False,
+    aliases=("landslide deposit volume",),
+)
+BASIN = (BASIN_AREA, BASIN_RELIEF, CHANNEL_LENGTH)
+
+
+def volume_target(setting: str, *, with_deposit: bool = False) -> Target:
+    """The volume in one setting. The first feature is the one that says most."""
+    inputs = (DEPOSIT, *BASIN) if with_deposit else BASIN
+    return Target(VOLUME.name, tuple(Feature(field.name) for field in inputs), when={SETTING.name: setting})
+
+
+def _conclude(query: Query, model: LearnedModel) -> Outputs:
+    volume = model.estimate(query)[VOLUME.name]
+    for share in volume.shares:
+        if Feature(DEPOSIT.name) not in share.target.features:
+            _warn_of_unused_deposit(query, share.rows)
+    return flow_outputs(volume.band())
+
+
+def _warn_of_unused_deposit(query: Query, rows: Mask | bool = True) -> None:
+    query.findings.warn(
+        ~np.isnan(query.columns[DEPOSIT.name]) & rows,
+        "input_not_used",
+        DEPOSIT.name,
+        f"This model does not use {DEPOSIT.name} in this setting.",
+    )
+
+
+def _beichuan(name: str, summary: str, volume_of: Callable[[Array, Array, Array], Array]) -> Equation:
+    surveyed = RangeCheck(beichuan.SURVEYED)
+
+    def formula(query: Query) -> Outputs:
+        columns, findings = query.columns, query.findings
+        surveyed.flag(columns, findings)
+        findings.flag_out_of_range(
+            SETTING.rows(columns, "rainfall"), SETTING.name, "This equation was fitted after an earthquake."
+        )
+        _warn_of_unused_deposit(query)
+        volume = volume_of(*(columns[field.name] for field in BASIN))
+        unknown = np.full_like(volume, np.nan)
+        return flow_outputs(Band(volume, unknown, unknown))
+
+    domain = Domain({SETTING.name: "post_earthquake"}, beichuan.SURVEYED)
+    return Equation(name, summary, _BEICHUAN_NOTES, formula, (domain,))
+
+
+_BEICHUAN_NOTES = """
+A is the basin area in km2, H its relief and L the channel length in km, and V is in 10^3 m3. From "Debris
+Flow Scale Prediction Based on Correlation Analysis and Improved Support Vector Machine".
+
+- It describes 72 gullies of Beichuan County in one storm after the 2008 earthquake. Against the largest
+  flows of a decade in the same mountains it is about ten times too low, so do not size a structure with it.
+  The card of the default model scores it on those flows.
+- The paper prints no volumes, so nothing can calibrate an interval: the bounds are null.
+- A row for which the equation is negative gets an error.
+"""
+
+VOLUME_TASK = Task(
+    name="debris-flow-volume",
+    title="Debris-flow volume",
+    summary="How much a gully's debris flow carries, from the shape of its basin.",
+    inputs=(SETTING, *BASIN, DEPOSIT),
+    outputs=FLOW_OUTPUTS,
+    default_model="surveys",
+    targets=tuple(
+        volume_target(setting, with_deposit=with_deposit)
+        for setting in SETTING.labels
+        for with_deposit in (True, False)
+    ),
+    conclude=_conclude,
+    equations=(
+        _beichuan("beichuan-power", "Equation 14: V = 29.275 A^0.416 H^0.383.", beichuan.power_volume),
+        _beichuan(
+            "beichuan-linear",
+            "Equation 13: V = 14.818 + 10.334 A + 39.329 H - 21.377 L.",
+            beichuan.linear_volume,
+        ),
+    ),
+    trends=(Trend(BASIN_AREA.name, VOLUME.name, slack=0.1), Trend(DEPOSIT.name, VOLUME.name)),
+)
