@@ -1,0 +1,42 @@
+"""One request and what it was told."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from uuid_utils import uuid7
+
+
+@dataclass(slots=True, kw_only=True)
+class Record:
+    """A row of `requests`. A route fills it in as it works; nothing is answered until it is committed.
+
+    Attributes:
+        id: A UUID of version 7, so ids sort by time.
+        kind: The route that was asked: predict, batch and so on.
+        query: The URL's query string.
+        inputs: JSON: the request's body, or a description of its upload.
+        answer: JSON: the answer, the problem document, or a description of the table in `parts`.
+        fingerprint: A hash of the request, kept with an idempotency key to notice the key's reuse.
+        parts: The answer's rows as Parquet files, in order. They are read once, as they are committed.
+    """
+
+    id: str = field(default_factory=lambda: str(uuid7()))
+    received_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    kind: str
+    task: str
+    model: str | None = None
+    model_version: str | None = None
+    key_name: str | None = None
+    scenario: str | None = None
+    site_id: str | None = None
+    status: int = 200
+    duration_ms: float = 0.0
+    rows: int = 1
+    failed_rows: int = 0
+    query: str = ""
+    inputs: str = "null"
+    answer: str = "null"
+    idempotency_key: str | None = None
+    fingerprint: str | None = None
+    parts: Iterable[bytes] | None = None

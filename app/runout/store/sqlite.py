@@ -1,0 +1,103 @@
+"""The record in a SQLite file."""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from datetime import datetime
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from filelock import AsyncFileLock
+from sqlalchemy import URL, Table, event
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+
+from runout.store.database import DuplicateError, Insert
+
+# Workers take turns to write, and one may be committing a large batch.
+_BUSY_SECONDS = 60
+_PRAGMAS = ("PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON")
+_MOST_PARAMETERS = 32_766
+
+# The text that SQLAlchemy writes and reads for a time. Every time is in UTC.
+sqlite3.register_adapter(datetime, lambda time: time.isoformat(" ", "microseconds")[:26])
+
+
+class Sqlite:
+    """Writes from one thread, so that the event loop never waits for the disk."""
+
+    def __init__(self, path: Path) -> None:
+        self.location = str(path)
+        self._path = path
+        self.engine = create_async_engine(
+            URL.create("sqlite+aiosqlite", database=str(path)),
+            connect_args={"timeout": _BUSY_SECONDS},
+            hide_parameters=True,
+        )
+        event.listen(self.engine.sync_engine, "connect", lambda connection, _: _configure(connection))
+        self._thread = ThreadPoolExecutor(1, "sqlite-writer")
+        self._connection: sqlite3.Connection | None = None
+
+    async def insert(self, insert: Insert) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._execute, insert)
+
+    async def insert_all(self, inserts: Iterable[Insert]) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._execute_all, inserts)
+
+    @asynccontextmanager
+    async def exclusive(self) -> AsyncIterator[AsyncConnection]:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        async with AsyncFileLock(f"{self._path}.lock"), self.engine.begin() as connection:
+            # The record is private to its owner; SQLite gives its side files the same mode.
+            if self._path.stat().st_size == 0:
+                self._path.chmod(0o600)
+            await connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            # The driver would run schema changes outside a transaction.
+            await connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    async def close(self) -> None:
+        await self.engine.dispose()
+        if self._connection:
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._connection.close)
+        self._thread.shutdown()
+
+    def _writer(self) -> sqlite3.Connection:
+        if self._connection is None:
+            self._connection = _configure(sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None))
+        return self._connection
+
+    def _execute(self, insert: Insert) -> None:
+        # One statement for all rows: `executemany` would win the GIL back from the event loop for each.
+        try:
+            self._writer().execute(
+                _statement(insert.table, len(insert.rows)), [*chain.from_iterable(insert.rows)]
+            )
+        except sqlite3.IntegrityError as error:
+            if error.sqlite_errorname in ("SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY"):
+                raise DuplicateError from error
+            raise
+
+    def _execute_all(self, inserts: Iterable[Insert]) -> None:
+        with self._writer() as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            for table, rows in inserts:
+                step = _MOST_PARAMETERS // len(table.columns)
+                for start in range(0, len(rows), step):
+                    self._execute(Insert(table, rows[start : start + step]))
+
+
+def _configure(connection: Any) -> Any:
+    for pragma in _PRAGMAS:
+        connection.execute(pragma)
+    return connection
+
+
+@lru_cache(maxsize=256)
+def _statement(table: Table, rows: int) -> str:
+    names = ", ".join(f'"{column.name}"' for column in table.columns)
+    row = f"({', '.join('?' * len(table.columns))})"
+    return f"INSERT INTO {table.name} ({names}) VALUES {', '.join([row] * rows)}"

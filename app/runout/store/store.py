@@ -1,0 +1,163 @@
+"""Opens the database, commits records to it and reads them back."""
+
+import logging
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from datetime import UTC
+from operator import attrgetter
+from pathlib import Path
+
+from sqlalchemy import ColumnElement, Row, make_url, select
+from sqlalchemy.exc import ArgumentError
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from runout.core.coalescing import Coalescer
+from runout.core.errors import NotFoundError, RunoutError, UnavailableError
+from runout.store.database import Database, DuplicateError, Insert
+from runout.store.migrate import upgrade
+from runout.store.record import Record
+from runout.store.schema import requests, result_parts
+
+_log = logging.getLogger(__name__)
+_row_of = attrgetter(*requests.columns.keys())
+_RECORDS_PER_COMMIT = 500
+_URL_FORMS = (
+    "RUNOUT_DATABASE_URL must look like postgresql://user:password@host/name or sqlite:///path/to/file.db."
+)
+
+
+class Store:
+    """Any failure of the database becomes an `UnavailableError`; its cause goes to the log."""
+
+    def __init__(self, url: str, max_queued_records: int = 10_000) -> None:
+        self.database = _database_at(url)
+        self._max_queued = max_queued_records
+        self._small_records = Coalescer(self._commit_together, _RECORDS_PER_COMMIT)
+
+    async def migrate(self) -> None:
+        """Create or upgrade the tables. Several processes may do so at once."""
+        try:
+            async with self.database.exclusive() as connection:
+                await connection.run_sync(upgrade)
+        except RunoutError:
+            raise
+        except Exception as error:
+            raise UnavailableError(
+                f"Cannot open the database at {self.database.location}: {_cause(error)}"
+            ) from None
+
+    async def close(self) -> None:
+        """Commit what is queued, and disconnect."""
+        await self._small_records.drain()
+        await self.database.close()
+
+    async def add(self, record: Record) -> None:
+        """Return once the record is durable. Raises `DuplicateError` if its idempotency key is taken."""
+        if record.parts is not None:
+            with _available():
+                await self.database.insert_all(_inserts(record))
+        elif len(self._small_records) >= self._max_queued:
+            raise UnavailableError(f"{self._max_queued} requests are already waiting for the database.")
+        else:
+            await self._small_records.submit(record)
+
+    async def get(self, request_id: str) -> Record:
+        """A record, without its parts."""
+        # Postgres refuses to compare text that holds a NUL.
+        record = await self.find(requests.c.id == request_id) if request_id.isprintable() else None
+        if record is None:
+            raise NotFoundError("No request has that id.")
+        return record
+
+    async def find(self, condition: ColumnElement[bool]) -> Record | None:
+        """The one record that meets a condition on `requests`, if any does."""
+        async with self.connect() as connection:
+            row = (await connection.execute(select(requests).where(condition))).one_or_none()
+        return None if row is None else record_of(row)
+
+    async def parts(self, request_id: str) -> AsyncIterator[bytes]:
+        """A record's Parquet parts, one in memory at a time."""
+        own = result_parts.c.request_id == request_id
+        async with self.connect() as connection:
+            positions = (await connection.scalars(select(result_parts.c.position).where(own))).all()
+        for position in sorted(positions):
+            async with self.connect() as connection:
+                query = select(result_parts.c.parquet).where(own, result_parts.c.position == position)
+                part = (await connection.execute(query)).scalar_one()
+            yield part
+
+    async def check(self) -> None:
+        """Raise unless the record can be read now."""
+        async with self.connect() as connection:
+            await connection.execute(select(requests.c.id).limit(1))
+
+    @asynccontextmanager
+    async def connect(self) -> AsyncIterator[AsyncConnection]:
+        """A transaction for queries, committed when it ends."""
+        with _available():
+            async with self.database.engine.begin() as connection:
+                yield connection
+
+    async def _commit_together(self, records: list[Record]) -> list[Exception | None]:
+        try:
+            with _available():
+                await self.database.insert(Insert(requests, [_row_of(record) for record in records]))
+        except DuplicateError as duplicate:
+            if len(records) == 1:
+                return [duplicate]
+            return [(await self._commit_together([record]))[0] for record in records]
+        except UnavailableError as failure:
+            return [UnavailableError(str(failure)) for _ in records]
+        return [None] * len(records)
+
+
+def record_of(row: Row[*tuple[object, ...]]) -> Record:
+    """A row of `requests` as a record."""
+    record = Record(**row._mapping)
+    # SQLite keeps no time zone, and asyncpg always gives UTC.
+    record.received_at = record.received_at.replace(tzinfo=UTC)
+    return record
+
+
+def _inserts(record: Record) -> Iterator[Insert]:
+    yield Insert(requests, [_row_of(record)])
+    for position, parquet in enumerate(record.parts or ()):
+        yield Insert(result_parts, [(record.id, position, parquet)])
+
+
+def _database_at(url: str) -> Database:
+    """Only the driver in use is imported, which shortens start-up."""
+    try:
+        parsed = make_url(url)
+    except (ArgumentError, ValueError):
+        raise RunoutError(_URL_FORMS) from None
+    if parsed.drivername == "sqlite" and parsed.database and parsed.database != ":memory:":
+        from runout.store.sqlite import Sqlite
+
+        return Sqlite(Path(parsed.database).expanduser().absolute())
+    if parsed.drivername in ("postgresql", "postgres"):
+        from runout.store.postgres import Postgres
+
+        if url.partition("?")[0].count("@") > 1:
+            raise RunoutError(
+                "RUNOUT_DATABASE_URL has more than one @. In a user name or password, write it as %40."
+            )
+        return Postgres(url, parsed.set(query={}).render_as_string(hide_password=True))
+    raise RunoutError(_URL_FORMS)
+
+
+@contextmanager
+def _available() -> Iterator[None]:
+    try:
+        yield
+    except (RunoutError, DuplicateError):
+        raise
+    except Exception as error:
+        _log.error("The database failed: %s", _cause(error))
+        raise UnavailableError("The database is not available, and nothing is answered without it.") from None
+
+
+def _cause(error: Exception) -> str:
+    """The driver's own words, without the statement that SQLAlchemy adds."""
+    cause = getattr(error, "orig", None) or error
+    return str(cause) or type(cause).__name__
