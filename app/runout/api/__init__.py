@@ -1,0 +1,1 @@
+"""The HTTP interface. Each module of routes has a `router(service)`, which `app` lists."""

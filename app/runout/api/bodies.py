@@ -1,0 +1,60 @@
+"""Reads a small JSON body, and notes it in the record whether or not it is sound."""
+
+import json
+from collections import Counter
+from typing import Any, TypeVar
+
+import orjson
+from fastapi import Request
+from pydantic import BaseModel, ValidationError
+
+from runout.api.faults import invalid
+from runout.core.errors import InvalidInputError, Notice, TooLargeError
+from runout.store.record import Record
+
+Body = TypeVar("Body", bound=BaseModel)
+
+# Ten times the largest real request, which is a rockfall's 114 features.
+MAX_JSON_BYTES = 64 * 1024
+
+
+async def read_json(
+    request: Request, record: Record, schema: type[Body], limit: int = MAX_JSON_BYTES
+) -> Body:
+    """The body, as `schema` validates it."""
+    body = b""
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise TooLargeError(f"This route takes at most {limit:,} bytes. Send many rows to /v1/batch.")
+    try:
+        text = body.decode("utf-8-sig")
+        parsed = schema.model_validate(_DECODER.decode(text))
+    except (ValueError, RecursionError, InvalidInputError) as error:
+        # What was refused may not be JSON at all, so the record keeps it as a string.
+        record.inputs = orjson.dumps(body.decode(errors="backslashreplace")).decode()
+        raise _explain(error, schema) from None
+    record.inputs = text
+    return parsed
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise InvalidInputError.of(Notice("repeated", name, "It is given twice."))
+    return members
+
+
+# Unlike faster parsers, this one reads NaN and lone surrogates, so their errors can name the field.
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+
+
+def _explain(error: Exception, schema: type[BaseModel]) -> InvalidInputError:
+    if isinstance(error, InvalidInputError):
+        return error
+    if isinstance(error, ValidationError):
+        return invalid(error.errors(), schema.model_fields)
+    if isinstance(error, RecursionError):
+        return InvalidInputError("The body is nested too deeply.")
+    return InvalidInputError(f"The body is not valid JSON in UTF-8: {error}.")

@@ -1,0 +1,39 @@
+"""Finishes the OpenAPI document that FastAPI derives from the routes."""
+
+from functools import cache
+from typing import Any
+
+from fastapi import FastAPI
+
+from runout.api.problems import Problem
+
+DESCRIPTION = """
+Landslide hazard predictions: impulse waves, front velocity, debris-flow volume and risk, and rockfall.
+
+Open a route under **Predict** and press **Execute**; each is filled with an example that works.
+Every answer has bounds (`_low`, `_high`), says whether the model has seen such inputs (`in_range`) and
+what stands behind it (`evidence`), and is recorded before it is sent.
+"""
+
+PAGE_OPTIONS = {
+    "tryItOutEnabled": True,
+    "defaultModelExpandDepth": 2,
+    "defaultModelsExpandDepth": 0,
+    "displayRequestDuration": True,
+    # The default sends the document's address to a validator on the internet.
+    "validatorUrl": None,
+}
+
+
+def finish_document(app: FastAPI) -> None:
+    """Add what the routes refer to but FastAPI cannot see."""
+    derive = app.openapi
+
+    @cache
+    def document() -> dict[str, Any]:
+        whole = derive()
+        problem = Problem.model_json_schema(ref_template="#/components/schemas/{model}")
+        whole["components"]["schemas"] |= {**problem.pop("$defs"), "Problem": problem}
+        return whole
+
+    app.openapi = document  # type: ignore[method-assign]

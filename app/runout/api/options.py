@@ -1,0 +1,85 @@
+"""Query parameters. An unknown one is refused: ignoring `?modle=vaw` would answer another question."""
+
+from collections import Counter
+from functools import lru_cache
+from typing import Annotated, Any, TypeVar
+from urllib.parse import parse_qsl
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from runout.api.faults import invalid
+from runout.core.calibration import DEFAULT_LEVEL
+from runout.core.catalog import Catalog
+from runout.core.errors import InvalidInputError, Notice
+from runout.core.fields import SITE_ID_MAX_LENGTH
+from runout.core.model import Model
+from runout.core.task import Task
+from runout.store.record import Record
+
+# Postgres cannot store a NUL.
+Label = Annotated[str, Field(max_length=SITE_ID_MAX_LENGTH, pattern=r"^[^\x00]*$")]
+
+
+class QueryOptions(BaseModel):
+    """The base of every route's query parameters."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class AskOptions(QueryOptions):
+    """What every route that predicts can be told."""
+
+    model: str | None = Field(
+        None, description="The model that answers. Leave it out for the task's default."
+    )
+    level: float = Field(
+        DEFAULT_LEVEL, gt=0, le=0.999, description="The probability that the truth lies between the bounds."
+    )
+    scenario: Label | None = Field(
+        None, description="Names a what-if. It is recorded, and maps under that name only."
+    )
+
+    def choose_model(self, catalog: Catalog, task: Task, record: Record) -> Model:
+        """The model that was asked for, noted in the record."""
+        record.scenario = self.scenario
+        model = catalog.model(task, self.model)
+        record.model, record.model_version = model.name, model.version
+        return model
+
+
+Options = TypeVar("Options", bound=QueryOptions)
+
+
+def read_options(schema: type[Options], query: str) -> Options:
+    """A query string, as `schema` validates it. An empty value counts as left out."""
+    return _read_options(schema, query)  # type: ignore[return-value]
+
+
+@lru_cache(maxsize=256)
+def _read_options(schema: type[QueryOptions], query: str) -> QueryOptions:
+    pairs = parse_qsl(query)
+    for name, count in Counter(name for name, _ in pairs).most_common(1):
+        if count > 1:
+            raise InvalidInputError.of(Notice("repeated", name, "It is given twice."))
+    try:
+        return schema.model_validate(dict(pairs))
+    except ValidationError as error:
+        raise invalid(error.errors(), schema.model_fields) from None
+
+
+def parameters(schema: type[QueryOptions], models: list[str] | None = None) -> list[dict[str, Any]]:
+    """The OpenAPI description of a route's options, with `models` as the choices of `model`."""
+    described = []
+    whole = schema.model_json_schema()
+    for name, field in whole["properties"].items():
+        # An optional parameter is left out, never null.
+        field |= field.pop("anyOf", [{}])[0]
+        field = {key: value for key, value in field.items() if value is not None}
+        if name == "model" and models:
+            field["enum"] = models
+        required = name in whole.get("required", ())
+        description = field.pop("description", "")
+        described.append(
+            {"name": name, "in": "query", "required": required, "description": description, "schema": field}
+        )
+    return described

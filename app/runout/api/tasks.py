@@ -1,0 +1,45 @@
+"""`GET /v1/tasks`: what can be asked, and of which models."""
+
+import csv
+import io
+
+from fastapi import APIRouter, Response
+
+from runout.api.problems import problem_responses
+from runout.core.fields import SITE_ID
+from runout.service.descriptions import TaskDescription, describe
+from runout.service.service import Service
+
+
+def router(service: Service) -> APIRouter:
+    routes = APIRouter(
+        prefix="/v1/tasks", tags=["Tasks"], responses=problem_responses(401, 403, 404, 422, 429, 503)
+    )
+    catalog = service.catalog
+
+    @routes.get("")
+    async def list_tasks() -> list[TaskDescription]:
+        """Every task with its inputs, outputs and models. The models' cards are left out."""
+        return [describe(catalog, task, with_cards=False) for task in catalog.tasks.values()]
+
+    @routes.get("/{task}")
+    async def get_task(task: str) -> TaskDescription:
+        """One task, with the card of each of its models."""
+        return describe(catalog, catalog.task(task), with_cards=True)
+
+    @routes.get(
+        "/{task}/template.csv",
+        response_class=Response,
+        responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
+    )
+    async def get_template(task: str) -> Response:
+        """A table for /v1/batch, with every column and one row filled in."""
+        declared = catalog.task(task)
+        text = io.StringIO()
+        writer = csv.DictWriter(text, [SITE_ID, *declared.fields])
+        writer.writeheader()
+        writer.writerow({SITE_ID: "example", **declared.example})
+        disposition = {"Content-Disposition": f'attachment; filename="{declared.name}.csv"'}
+        return Response(text.getvalue(), headers=disposition, media_type="text/csv")
+
+    return routes

@@ -1,0 +1,20 @@
+"""The `runout` command. Each command imports what it needs as it runs, so that `--help` is instant."""
+
+import typer
+
+from runout.cli import rebuild, serve
+from runout.cli.failures import explained
+
+app = typer.Typer(
+    help="Landslide hazard predictions with honest intervals.",
+    no_args_is_help=True,
+    add_completion=False,
+    # A traceback with its local variables could show the database's password.
+    pretty_exceptions_enable=False,
+)
+
+for command in (
+    serve.serve,
+    rebuild.rebuild,
+):
+    app.command()(explained(command))

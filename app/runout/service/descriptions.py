@@ -1,0 +1,97 @@
+"""A task and its models as plain data, for clients that build forms from it."""
+
+from pydantic import BaseModel, Field
+
+from runout.core.catalog import Catalog
+from runout.core.learned import LearnedModel
+from runout.core.manifest import Validation
+from runout.core.model import Domain, Evidence, Model
+from runout.core.task import Task
+
+
+class InputDescription(BaseModel):
+    """A number has a unit and limits; a choice has labels."""
+
+    name: str
+    meaning: str
+    required: bool
+    example: float | str | None
+    limits: str
+    unit: str | None = None
+    minimum: float | None = None
+    minimum_allowed: bool | None = None
+    maximum: float | None = None
+    labels: tuple[str, ...] | None = None
+
+
+class OutputDescription(BaseModel):
+    """A number has a unit; a class has labels."""
+
+    name: str
+    meaning: str
+    optional: bool
+    interval: bool = Field(False, description="Whether `<name>_low` and `<name>_high` come with it.")
+    unit: str | None = None
+    labels: tuple[str, ...] | None = None
+
+
+class TargetValidation(Validation):
+    """A learned output's scores on held-out groups."""
+
+    output: str
+    when: dict[str, str]
+
+
+class ModelDescription(BaseModel):
+    name: str
+    version: str
+    evidence: Evidence
+    evidence_meaning: str
+    summary: str
+    domains: tuple[Domain, ...]
+    validation: list[TargetValidation]
+    card: str | None = Field(description="In Markdown.")
+
+
+class TaskDescription(BaseModel):
+    name: str
+    title: str
+    summary: str
+    inputs: list[InputDescription]
+    outputs: list[OutputDescription]
+    example: dict[str, float | str | None]
+    default_model: str | None = Field(description="Null if a model must be named.")
+    models: list[ModelDescription]
+
+
+def describe(catalog: Catalog, task: Task, *, with_cards: bool) -> TaskDescription:
+    """The default model comes first."""
+    default = catalog.default_name(task)
+    models = sorted(catalog.models(task).values(), key=lambda model: model.name != default)
+    return TaskDescription(
+        name=task.name,
+        title=task.title,
+        summary=task.summary,
+        inputs=[InputDescription.model_validate(field, from_attributes=True) for field in task.inputs],
+        outputs=[OutputDescription.model_validate(output, from_attributes=True) for output in task.outputs],
+        example=task.example,
+        default_model=default,
+        models=[_model(model, with_cards) for model in models],
+    )
+
+
+def _model(model: Model, with_card: bool) -> ModelDescription:
+    heads = model.manifest.heads if isinstance(model, LearnedModel) else []
+    return ModelDescription(
+        name=model.name,
+        version=model.version,
+        evidence=model.evidence,
+        evidence_meaning=model.evidence.meaning,
+        summary=model.summary,
+        domains=model.domains,
+        validation=[
+            TargetValidation(output=head.target.name, when=head.target.when, **vars(head.validation))
+            for head in heads
+        ],
+        card=model.card if with_card else None,
+    )

@@ -1,0 +1,31 @@
+"""The parts of a running server."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from runout.service.catalog import open_catalog
+from runout.service.jobs import HeavyJobs
+from runout.service.singles import shared_inference
+from runout.settings import Settings
+from runout.store.store import Store
+
+
+class Service:
+    """Making one loads every model. The database is first touched in `running`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.catalog = open_catalog(settings)
+        self.store = Store(settings.database_url.get_secret_value(), settings.max_queued_records)
+        self.singles = shared_inference()
+        self.jobs = HeavyJobs(settings.max_heavy_jobs, settings.max_waiting_jobs)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Migrate the database on the way in, and commit what is queued on the way out."""
+        try:
+            await self.store.migrate()
+            yield
+        finally:
+            self.jobs.close()
+            await self.store.close()

@@ -1,0 +1,48 @@
+"""Runout's settings, each read from a `RUNOUT_*` environment variable."""
+
+from pathlib import Path
+
+from platformdirs import user_data_path
+from pydantic import Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+
+from runout.core.errors import RunoutError
+
+MEBIBYTE = 2**20
+
+
+def data_folder() -> Path:
+    """Where this user's database and models go by default."""
+    return user_data_path("runout", appauthor=False)
+
+
+class Settings(BaseSettings):
+    """docs/configuration.md describes each."""
+
+    # An error must not echo its input: the database's URL may hold a password.
+    model_config = SettingsConfigDict(
+        env_prefix="RUNOUT_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
+
+    database_url: SecretStr = Field(
+        default_factory=lambda: SecretStr(f"sqlite:///{data_folder() / 'runout.db'}")
+    )
+    models_dir: Path = Field(default_factory=lambda: data_folder() / "models")
+    default_models: dict[str, str] = {}
+
+    max_upload_bytes: int = Field(256 * MEBIBYTE, gt=0)
+    max_rows: int = Field(2_000_000, gt=0)
+    max_heavy_jobs: int = Field(2, gt=0)
+    max_waiting_jobs: int = Field(32, ge=0)
+    max_queued_records: int = Field(10_000, gt=0)
+
+
+def load_settings() -> Settings:
+    """The settings in the environment, or an error that names the variable at fault."""
+    try:
+        return Settings()
+    except ValidationError as error:
+        faults = (f"RUNOUT_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors())
+        raise RunoutError(" ".join(faults)) from None
+    except SettingsError as error:
+        raise RunoutError(f"A setting that holds a list or a mapping must be JSON: {error}.") from None
