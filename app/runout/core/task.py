@@ -11,6 +11,7 @@ from runout.core.arrays import Array, Columns, Mask
 from runout.core.fields import LATITUDE, LONGITUDE, Choice, Input, Output
 from runout.core.findings import Findings
 from runout.core.model import Equation, Outputs, Query
+from runout.core.signals import Listener
 from runout.core.target import Target
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class Task:
         targets: What a model can learn, in order of preference.
         conclude: Turns a learned model's estimates into the outputs.
         default_model: None if no model is safe to use unasked.
+        listener: Lets it be asked with a seismic record.
     """
 
     name: str
@@ -59,6 +61,7 @@ class Task:
     conclude: Callable[[Query, "LearnedModel"], Outputs] | None = None
     equations: tuple[Equation, ...] = ()
     trends: tuple[Trend, ...] = ()
+    listener: Listener | None = None
 
     @cached_property
     def fields(self) -> dict[str, Input]:

@@ -18,6 +18,10 @@ SEED = 0
 THIS_MODEL = "this model"
 # The ninth of nine errors is the first that bounds a new one 90% of the time.
 FEWEST_ROWS_TO_CALIBRATE = 9
+# A new row leaves each range with probability 2/(n + 1), so with many features most rows would leave one.
+MOST_SEPARATE_RANGES = 20
+# The share of new rows, from the same source as the data, that an envelope should hold.
+ENVELOPE_COVERAGE = 0.98
 
 # Predicts a dataset's rows from their columns, in the measurement's own unit.
 Baseline = Callable[[Columns], Array]
@@ -83,11 +87,13 @@ def fit_head(
         coverage = round(float(np.mean(absolute <= held_out.half_width)), 4)
 
     groups = len(set(data.groups))
+    only_jointly = target.joint_range and len(target.features) > MOST_SEPARATE_RANGES
+    ranged = target.also_checked if only_jointly else (*target.features, *target.also_checked)
     head = Head(
         target=target,
         method=method,
-        ranges=tuple(_span(feature, data.columns) for feature in (*target.features, *target.also_checked)),
-        envelope=_envelope(problem.features) if target.joint_range else None,
+        ranges=tuple(_span(feature, data.columns) for feature in ranged if _given(feature, data)),
+        envelope=_envelope(problem, inner_folds, seed) if target.joint_range else None,
         errors=errors,
         validation=Validation(
             scheme=f"one {data.grouping} held out at a time"
@@ -101,17 +107,34 @@ def fit_head(
     return FittedHead(head, problem.fit(candidates[method]), data, held_out, predictions)
 
 
+def _given(feature: Feature, data: Dataset) -> bool:
+    return not np.isnan(data.columns[feature.name]).all()
+
+
 def _span(feature: Feature, columns: Columns) -> Range:
     values = columns[feature.name]
     return Range(feature.name, float(np.nanmin(values)), float(np.nanmax(values)), feature.log)
 
 
-def _envelope(features: Array) -> Envelope:
-    """The smallest ellipsoid of the features' own shape that holds every row."""
-    centre, spread = features.mean(axis=0), features.std(axis=0)
-    spread[spread == 0] = 1.0
-    # Shrinkage keeps the covariance invertible when features outnumber rows.
-    precision = LedoitWolf().fit((features - centre) / spread).precision_
-    whitening = np.linalg.cholesky(precision) / spread[:, None]
-    whitening /= np.linalg.norm((features - centre) @ whitening, axis=1).max()
+def _envelope(problem: Problem, folds: int, seed: int) -> Envelope:
+    """The smallest ellipsoid of the features' own shape that holds every row, and nearly every new one.
+
+    Rows lie closer to an ellipsoid that was fitted to them, so groups are held out to size it.
+    """
+    features, held_out = problem.features, np.zeros(len(problem.values))
+    for train, test in problem.splits(folds, seed):
+        centre, whitening = _whitened(features[train])
+        held_out[test] = np.linalg.norm((features[test] - centre) @ whitening, axis=1)
+    centre, whitening = _whitened(features)
+    farthest = np.linalg.norm((features - centre) @ whitening, axis=1).max()
+    whitening /= max(farthest, np.quantile(held_out, ENVELOPE_COVERAGE, method="lower"))
     return Envelope(tuple(centre.tolist()), tuple(map(tuple, whitening.tolist())))
+
+
+def _whitened(features: Array) -> tuple[Array, Array]:
+    centre, spread = features.mean(axis=0), features.std(axis=0)
+    spread[np.ptp(features, axis=0) == 0] = 1.0
+    # Shrinkage keeps the covariance invertible when features outnumber rows; the floor, when rows are two.
+    covariance = LedoitWolf(store_precision=False).fit((features - centre) / spread).covariance_
+    precision = np.linalg.inv(covariance + 1e-6 * np.eye(len(centre)))
+    return centre, np.linalg.cholesky(precision) / spread[:, None]

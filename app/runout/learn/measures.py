@@ -9,6 +9,7 @@ LABELS = {
     "rmse_ln": "RMSE of ln",
     "bias_ln": "Bias of ln",
     "median_factor": "Median error (factor)",
+    "median_percent": "Median error (%)",
     "mape_percent": "MAPE (%)",
     "rmse": "RMSE",
     "r2": "R2",
@@ -38,6 +39,7 @@ def _of_amounts(observed: Array, predicted: Array) -> dict[str, float]:
             scores["rmse_ln"] = np.sqrt(np.mean(error**2))
             scores["bias_ln"] = np.mean(error)
             scores["median_factor"] = np.exp(np.median(np.abs(error)))
+        scores["median_percent"] = 100 * np.median(np.abs(predicted / observed - 1))
         scores["mape_percent"] = 100 * np.mean(np.abs(predicted / observed - 1))
     scores["rmse"] = np.sqrt(np.mean((predicted - observed) ** 2))
     if np.ptp(observed) > 0:

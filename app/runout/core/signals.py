@@ -1,0 +1,191 @@
+"""Seismic records as tasks see them, and the hook by which a task can be asked with one."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import JsonValue
+
+from runout.core.arrays import Columns
+from runout.core.errors import InvalidInputError, Notice
+from runout.core.fields import Number, Quantity
+
+# Single precision halves an hour's memory, and still holds every count of a 24-bit digitiser.
+Samples = NDArray[np.float32]
+Facts = Mapping[str, JsonValue]
+
+_EARTH_RADIUS_M = 6_371_000.0
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A point on a local grid, on the globe, or both. NaN is not known; `z_m` is the elevation in either."""
+
+    x_m: float = math.nan
+    y_m: float = math.nan
+    z_m: float = math.nan
+    latitude: float = math.nan
+    longitude: float = math.nan
+
+    @property
+    def known(self) -> bool:
+        """Whether it has a position of either kind."""
+        return not (math.isnan(self.x_m + self.y_m) and math.isnan(self.latitude + self.longitude))
+
+    def distance_m(self, other: "Place") -> float:
+        """The straight distance, which is level unless both have an elevation. NaN with no kind in common."""
+        level = math.hypot(self.x_m - other.x_m, self.y_m - other.y_m)
+        if math.isnan(level):
+            here, there = math.radians(self.latitude), math.radians(other.latitude)
+            across = math.sin(math.radians(self.longitude - other.longitude) / 2) ** 2
+            haversine = math.sin((here - there) / 2) ** 2 + math.cos(here) * math.cos(there) * across
+            level = 2 * _EARTH_RADIUS_M * math.asin(math.sqrt(min(haversine, 1.0)))
+        rise = self.z_m - other.z_m
+        return level if math.isnan(rise) else math.hypot(level, rise)
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    """One vertical channel without a gap: ground velocity in m/s, about zero.
+
+    `start_s` counts from the record's start. `distance_m` is the distance to the source, if it was stated.
+    `short_period` marks a sensor that is known not to be broadband.
+    """
+
+    name: str
+    rate_hz: float
+    start_s: float
+    velocity: Samples
+    place: Place = Place()
+    distance_m: float = math.nan
+    short_period: bool = False
+
+    @property
+    def end_s(self) -> float:
+        """When the last sample's interval ends."""
+        return self.start_s + len(self.velocity) / self.rate_hz
+
+    def distance_to(self, source: Place) -> float:
+        """Metres to the source, from the positions or else as stated. NaN if neither is known."""
+        measured = self.place.distance_m(source)
+        return self.distance_m if math.isnan(measured) else measured
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """The span of one event, in seconds from the record's start, and where it happened."""
+
+    start_s: float
+    end_s: float
+    place: Place = Place()
+
+
+@dataclass(frozen=True)
+class Record:
+    """An upload's usable channels. Each take holds traces that overlap in time; takes follow each other.
+
+    `start` is in seconds since 1970 (UTC), or None if the files have no clock.
+    """
+
+    takes: Sequence[Sequence[Trace]]
+    start: float | None = None
+    warnings: Sequence[Notice] = ()
+
+    @cached_property
+    def starts_s(self) -> list[float]:
+        """When each take starts."""
+        return [min(trace.start_s for trace in take) for take in self.takes]
+
+    def take_at(self, window: Window) -> int:
+        """The position of the last take to start before the middle of a window."""
+        return max(0, bisect_right(self.starts_s, (window.start_s + window.end_s) / 2) - 1)
+
+
+class Dropped:
+    """The channels that could not be used, each with its reason."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, dict[str, None]] = {}
+
+    def add(self, name: str, reason: str) -> None:
+        """Note a channel. The reason follows its name and a colon."""
+        self._names.setdefault(reason, {})[name] = None
+
+    def notices(self) -> list[Notice]:
+        """A warning for each reason."""
+        return [Notice("channel_dropped", None, f"Left out {line}") for line in self._lines()]
+
+    def nothing_left(self) -> InvalidInputError:
+        """The error for a record that lost every channel."""
+        message = " ".join(["No channel can be used.", *self._lines()[:_NAMED]])
+        return InvalidInputError(message, [Notice("no_usable_channel", None, message)])
+
+    def _lines(self) -> list[str]:
+        return [f"{_some(list(names))}: {reason}." for reason, names in self._names.items()]
+
+
+_NAMED = 6
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
+
+
+@dataclass(frozen=True)
+class Hearing:
+    """What is asked of a record.
+
+    Attributes:
+        windows: The user's own, or None to have the events picked.
+        source: Where the events happened, for those whose window does not say.
+        given: Values for the listener's options and the task's inputs.
+        facts: Those of the model that will answer, if one will.
+    """
+
+    record: Record
+    windows: Sequence[Window] | None = None
+    source: Place = Place()
+    given: Mapping[str, float] = field(default_factory=dict)
+    facts: Facts = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Event:
+    """One row: the task's inputs and the listener's extras, or the reason why the window gave none."""
+
+    window: Window
+    channels: int = 0
+    values: Mapping[str, float] = field(default_factory=dict)
+    warnings: Sequence[Notice] = ()
+    error: Notice | None = None
+
+
+@dataclass(frozen=True)
+class Heard:
+    """The events in a record, and the warnings that concern them all."""
+
+    events: Sequence[Event]
+    warnings: Sequence[Notice] = ()
+
+    def columns(self, names: Sequence[str]) -> Columns:
+        """The events' values as columns, NaN where an event has none."""
+        cells = [[event.values.get(name, math.nan) for event in self.events] for name in names]
+        return dict(zip(names, np.array(cells, dtype=np.float64), strict=True))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listener:
+    """Turns a record into a task's input columns.
+
+    Attributes:
+        options: Numbers that a request may set, beside the task's own inputs.
+        extras: What it measures for the user, beside those inputs. No model reads them.
+    """
+
+    hear: Callable[[Hearing], Heard]
+    options: tuple[Number, ...] = ()
+    extras: tuple[Quantity, ...] = ()
