@@ -43,6 +43,10 @@ class Graph:
         """Some columns of a matrix."""
         return self.op("Gather", matrix, np.array(indices, dtype=np.int64), axis=1)
 
+    def clip(self, matrix: Tensor, low: Array, high: Array) -> Tensor:
+        """Each column held between its own bounds."""
+        return self.op("Min", self.op("Max", matrix, low), high)
+
     def estimator(self, fitted: Estimator, features: Tensor) -> Tensor:
         """A fitted estimator's predictions, a classifier's probabilities, or a transformer's output."""
         if hasattr(fitted, "to_graph"):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import GroupKFold
 from sklearn.utils.validation import has_fit_parameter
 
@@ -15,6 +16,12 @@ from runout.core.calibration import DEFAULT_LEVEL, Calibration
 
 # scikit-learn ships no types.
 Estimator = Any
+
+
+def fitted_copy(estimator: Estimator, X: Array, y: NDArray[Any], groups: NDArray[Any] | None) -> Estimator:
+    """A fitted copy. An estimator that tunes itself is told the groups, to hold them out too."""
+    extra = {"groups": groups} if has_fit_parameter(estimator, "groups") else {}
+    return clone(estimator).fit(X, y, **extra)
 
 
 @dataclass(frozen=True)
@@ -36,11 +43,12 @@ class Problem:
         return list(splitter.split(self.features, groups=self.groups))
 
     def fit(self, estimator: Estimator) -> Estimator:
-        """A fitted copy. An estimator that tunes itself is told the groups, to hold them out too."""
-        extra = {"groups": self.groups} if has_fit_parameter(estimator, "groups") else {}
-        return clone(estimator).fit(
-            self.features, self.values.astype(int) if self.classes else self.values, **extra
-        )
+        """A copy fitted to these rows."""
+        if not self.classes:
+            return fitted_copy(estimator, self.features, self.values, self.groups)
+        # A fold of a small table may keep only one class, which most classifiers refuse.
+        learner = estimator if np.ptp(self.values) else DummyClassifier()
+        return fitted_copy(learner, self.features, self.values.astype(int), self.groups)
 
     def blank(self) -> Array:
         """Room for a prediction of every row."""

@@ -1,19 +1,15 @@
 """A physical trend with a learned correction: the shape of every model that must extrapolate."""
 
-from typing import Any, Self
-
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.linear_model import LinearRegression
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from runout.core.arrays import Array
 from runout.learn.graph import Graph, Tensor
-from runout.learn.validation import Estimator
+from runout.learn.methods.common import Groups, Regressor
+from runout.learn.validation import Estimator, fitted_copy
 
 
-class TrendCorrected(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class TrendCorrected(Regressor):
     """Fits `trend` (a line, so on logarithms a power law), then `correction` to what it leaves.
 
     Beyond the fitted range the correction keeps the value that it has at the edge. A bare kernel or
@@ -24,23 +20,16 @@ class TrendCorrected(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.correction = correction
         self.trend = trend
 
-    def fit(self, X: Array, y: Array, groups: NDArray[Any] | None = None) -> Self:
-        X, y = validate_data(self, X, y, y_numeric=True)
+    def _fit(self, X: Array, y: Array, groups: Groups) -> None:
         self.low_, self.high_ = X.min(axis=0), X.max(axis=0)
-        self.trend_ = (LinearRegression() if self.trend is None else clone(self.trend)).fit(X, y)
-        extra = {"groups": groups} if has_fit_parameter(self.correction, "groups") else {}
-        self.correction_ = clone(self.correction).fit(X, y - self.trend_.predict(X), **extra)
-        return self
+        self.trend_ = fitted_copy(LinearRegression() if self.trend is None else self.trend, X, y, groups)
+        self.correction_ = fitted_copy(self.correction, X, y - self.trend_.predict(X), groups)
 
-    def predict(self, X: Array) -> Array:
-        check_is_fitted(self)
-        X = validate_data(self, X, reset=False)
-        return np.asarray(
-            self.trend_.predict(X) + self.correction_.predict(np.clip(X, self.low_, self.high_))
-        )
+    def _predict(self, X: Array) -> Array:
+        return np.asarray(self.trend_.predict(X) + self.correction_.predict(X.clip(self.low_, self.high_)))
 
     def to_graph(self, graph: Graph, features: Tensor) -> Tensor:
-        clipped = graph.op("Min", graph.op("Max", features, self.low_), self.high_)
+        clipped = graph.clip(features, self.low_, self.high_)
         return graph.op(
             "Add", graph.estimator(self.trend_, features), graph.estimator(self.correction_, clipped)
         )

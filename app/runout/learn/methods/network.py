@@ -1,0 +1,152 @@
+"""The wave paper's network: one hidden layer of sigmoids, min-max scaling and early stopping."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from runout.core.arrays import Array, Mask
+from runout.learn.graph import Graph, Tensor
+from runout.learn.methods.common import Groups, Regressor, Scaling, tuning_folds
+
+RUNS = 5
+# Keeps a neuron from bending sharply round one row. Relative to the squared error of a target from 0 to 1.
+_WEIGHT_DECAY = 1e-4
+
+
+class SigmoidNetwork(Regressor):
+    """Tries each of `hidden_sizes` five times, and keeps the best once its best and worst run are dropped.
+
+    Each run stops early on a different fifth of the groups, and the answer is their mean, so every row
+    is learned from. The output neuron is linear: the paper's sigmoid there could never pass the largest
+    wave seen. Levenberg-Marquardt steps stand in for its gradient descent, to save epochs.
+
+    Attributes:
+        search_: For each hidden size, the mean held-out R2 of its middle runs.
+        convergence_: The kept runs' held-out RMSE after each epoch, in the target's unit.
+    """
+
+    def __init__(
+        self,
+        hidden_sizes: tuple[int, ...] = (2, 4, 6, 8, 10),
+        epochs: int = 100,
+        patience: int = 6,
+        random_state: int = 0,
+    ) -> None:
+        self.hidden_sizes = hidden_sizes
+        self.epochs = epochs
+        self.patience = patience
+        self.random_state = random_state
+
+    def _fit(self, X: Array, y: Array, groups: Groups) -> None:
+        random = np.random.default_rng(self.random_state)
+        self.scaling_ = Scaling.min_max(X)
+        varying = self.scaling_.factor > 0
+        least, span = y.min(), np.ptp(y) or 1.0
+        inputs, target = _with_bias(self.scaling_(X)[:, varying]), (y - least) / span
+        held_out = np.resize(tuning_folds(len(y), groups, RUNS, random), (RUNS, len(y)))
+        tried = {
+            size: _train(inputs, target, held_out, size, self.epochs, self.patience, random)
+            for size in self.hidden_sizes
+        }
+        self.search_ = {
+            size: float(1 - np.sort(runs.errors)[1:-1].mean() / (target.var() or 1.0))
+            for size, runs in tried.items()
+        }
+        self.hidden_size_ = max(self.search_, key=self.search_.__getitem__)
+        kept = tried[self.hidden_size_]
+        self.convergence_ = np.sqrt(kept.curve) * span
+
+        # The mean of the runs is itself one hidden layer, with their neurons side by side.
+        hidden, output = _layers(kept.weights, self.hidden_size_)
+        self.hidden_weights_ = np.zeros((X.shape[1], RUNS * self.hidden_size_))
+        self.hidden_weights_[varying] = np.hstack(list(hidden[:, :-1]))
+        self.hidden_bias_ = hidden[:, -1].ravel()
+        self.output_weights_ = output[:, :-1].reshape(-1, 1) * span / RUNS
+        self.output_bias_ = output[:, -1].mean(axis=0) * span + least
+
+    def _predict(self, X: Array) -> Array:
+        neurons = expit(self.scaling_(X) @ self.hidden_weights_ + self.hidden_bias_)
+        return np.asarray(neurons @ self.output_weights_ + self.output_bias_).ravel()
+
+    def to_graph(self, graph: Graph, features: Tensor) -> Tensor:
+        scaled = self.scaling_.to_graph(graph, features)
+        neurons = graph.op("Sigmoid", graph.op("Gemm", scaled, self.hidden_weights_, self.hidden_bias_))
+        return graph.op("Gemm", neurons, self.output_weights_, self.output_bias_)
+
+
+@dataclass(frozen=True)
+class _Runs:
+    """Each run's weights and held-out error at its best epoch, and their mean error by epoch."""
+
+    weights: Array
+    errors: Array
+    curve: Array
+
+
+def _with_bias(values: Array) -> Array:
+    return np.concatenate([values, np.ones((*values.shape[:-1], 1))], axis=-1)
+
+
+def _layers(weights: Array, size: int) -> tuple[Array, Array]:
+    """Each run's row of weights, as its hidden and its output matrix. Their last rows are the biases."""
+    return weights[:, : -size - 1].reshape(len(weights), -1, size), weights[:, -size - 1 :, None]
+
+
+def _forward(inputs: Array, weights: Array, size: int) -> tuple[Array, Array]:
+    hidden, output = _layers(weights, size)
+    neurons = _with_bias(expit(inputs @ hidden))
+    return neurons, (neurons @ output)[..., 0]
+
+
+def _jacobian(inputs: Array, weights: Array, neurons: Array, size: int) -> Array:
+    """The output's slope along each weight, by run and row."""
+    slopes = neurons[..., :-1] * (1 - neurons[..., :-1]) * weights[:, None, -size - 1 : -1]
+    hidden = inputs[:, :, None] * slopes[:, :, None, :]
+    return np.concatenate([hidden.reshape(*neurons.shape[:2], -1), neurons], axis=-1)
+
+
+def _train(
+    inputs: Array,
+    target: Array,
+    held_out: Mask,
+    size: int,
+    epochs: int,
+    patience: int,
+    random: np.random.Generator,
+) -> _Runs:
+    """Train all the runs of one size at once. A run stops after `patience` steps that fail to improve it."""
+
+    def assess(weights: Array) -> tuple[Array, Array, Array, Array]:
+        neurons, predicted = _forward(inputs, weights, size)
+        residuals = target - predicted
+        loss = np.sum(residuals**2, axis=1, where=~held_out) + _WEIGHT_DECAY * np.sum(weights**2, axis=1)
+        return neurons, residuals, loss, np.mean(residuals**2, axis=1, where=held_out)
+
+    weights = random.normal(0, 0.1, (RUNS, (inputs.shape[1] + 1) * size + 1))
+    # Each neuron starts with its bend inside the cube of inputs.
+    slopes = random.normal(0, 4 / np.sqrt(inputs.shape[1]), (RUNS, inputs.shape[1], size))
+    slopes[:, -1] = -(slopes * random.random(slopes.shape))[:, :-1].sum(axis=1)
+    weights[:, : -size - 1] = slopes.reshape(RUNS, -1)
+
+    neurons, residuals, loss, errors = assess(weights)
+    best, damping, failures, curve = weights.copy(), np.ones(RUNS), np.zeros(RUNS), []
+    identity = np.eye(weights.shape[1])
+    for _ in range(epochs):
+        slope = (_jacobian(inputs, weights, neurons, size) * ~held_out[..., None]).mT
+        curvature = slope @ slope.mT + (damping + _WEIGHT_DECAY)[:, None, None] * identity
+        descent = slope @ residuals[..., None] - _WEIGHT_DECAY * weights[..., None]
+        trial = weights + np.linalg.solve(curvature, descent)[..., 0]
+        new_neurons, new_residuals, new_loss, new_errors = assess(trial)
+        taken = (new_loss < loss) & (failures < patience)
+        for state, new in ((weights, trial), (neurons, new_neurons), (residuals, new_residuals)):
+            state[taken] = new[taken]
+        loss[taken] = new_loss[taken]
+        damping = np.where(taken, damping / 4, damping * 4).clip(1e-9, 1e9)
+        improved = taken & (new_errors < 0.999 * errors)
+        best[improved], errors[improved] = trial[improved], new_errors[improved]
+        failures = np.where(improved, 0, failures + np.where(taken, 1, 0.5))
+        curve.append(errors.mean())
+        if (failures >= patience).all():
+            break
+    return _Runs(best, errors, np.array(curve))

@@ -1,0 +1,101 @@
+"""Support vector regression with a Gaussian kernel, as it comes or tuned by grey wolves."""
+
+import math
+
+import numpy as np
+import sklearn
+from scipy.spatial.distance import cdist
+from sklearn.svm import SVR
+
+from runout.core.arrays import Array, Mask
+from runout.learn.graph import Graph, Tensor
+from runout.learn.methods.common import Groups, Regressor, Scaling, tuning_folds
+from runout.learn.methods.grey_wolf import hunt
+
+# Base-10 logarithms of the penalty C, and of the kernel's gamma times the number of features.
+SEARCH_LOW = np.array([-2.0, -2.0])
+SEARCH_HIGH = np.array([2.0, 1.0])
+# Settings a tenth of a decade apart differ by far less than the noise of a cross-validated error.
+_SEARCH_STEP = 0.1
+# The search costs the square of the rows or more, and a sample finds much the same settings.
+_MOST_ROWS_TO_TUNE = 400
+
+
+class ScaledSVR(Regressor):
+    """scikit-learn's SVR with its usual settings, on standardised features and target."""
+
+    def _fit(self, X: Array, y: Array, groups: Groups) -> None:
+        self.scaling_ = Scaling.standard(X)
+        self.mean_, self.spread_ = float(y.mean()), float(y.std()) or 1.0
+        X, y = self.scaling_(X), (y - self.mean_) / self.spread_
+        varying = int(np.count_nonzero(self.scaling_.factor)) or 1
+        penalty, sharpness = 10 ** self._settings(X / math.sqrt(varying), y, groups)
+        self.svr_ = SVR(C=penalty, gamma=sharpness / varying).fit(X, y)
+
+    def _settings(self, X: Array, y: Array, groups: Groups) -> Array:
+        return np.zeros(2)
+
+    def _predict(self, X: Array) -> Array:
+        return np.asarray(self.svr_.predict(self.scaling_(X)) * self.spread_ + self.mean_)
+
+    def to_graph(self, graph: Graph, features: Tensor) -> Tensor:
+        standard = graph.estimator(self.svr_, self.scaling_.to_graph(graph, features))
+        return graph.op("Add", graph.op("Mul", standard, self.spread_), self.mean_)
+
+
+class GreyWolfSVR(ScaledSVR):
+    """The volume paper's GWO-SVR, or with `levy` its IGWO-SVR.
+
+    The paper's wolves chase the training error, which rewards overfitting; these chase the error on
+    held-out groups. `convergence_` is its root after each round, in the target's unit.
+    """
+
+    def __init__(
+        self, levy: bool = True, wolves: int = 10, rounds: int = 20, folds: int = 5, random_state: int = 0
+    ) -> None:
+        self.levy = levy
+        self.wolves = wolves
+        self.rounds = rounds
+        self.folds = folds
+        self.random_state = random_state
+
+    def _settings(self, X: Array, y: Array, groups: Groups) -> Array:
+        random = np.random.default_rng(self.random_state)
+        rows = np.sort(random.permutation(len(y))[:_MOST_ROWS_TO_TUNE])
+        folds = tuning_folds(len(rows), None if groups is None else groups[rows], self.folds, random)
+        error = HeldOutError(X[rows], y[rows], folds)
+        centre, radius = (SEARCH_HIGH + SEARCH_LOW) / 2, (SEARCH_HIGH - SEARCH_LOW) / 2
+        with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+            found = hunt(
+                lambda position, to_beat: error(centre + radius * position, to_beat),
+                _SEARCH_STEP / radius,
+                self.wolves,
+                self.rounds,
+                self.levy,
+                random,
+            )
+        self.convergence_ = np.sqrt(found.costs) * self.spread_
+        return np.asarray(centre + radius * found.best)
+
+
+class HeldOutError:
+    """An SVR's cross-validated mean squared error by its settings. Distances are worked out only once."""
+
+    def __init__(self, X: Array, y: Array, folds: Mask) -> None:
+        distances = cdist(X, X, "sqeuclidean")
+        self._rows = len(y)
+        self._folds = [
+            (distances[np.ix_(~test, ~test)], y[~test], distances[np.ix_(test, ~test)], y[test])
+            for test in folds
+        ]
+
+    def __call__(self, settings: Array, to_beat: float = math.inf) -> float:
+        penalty, gamma = 10**settings
+        svr, error = SVR(kernel="precomputed", C=penalty), 0.0
+        for among, known, across, unseen in self._folds:
+            svr.fit(np.exp(-gamma * among), known)
+            predicted = np.exp(-gamma * across[:, svr.support_]) @ svr.dual_coef_[0] + svr.intercept_
+            error += float(np.sum((predicted - unseen) ** 2)) / self._rows
+            if error > to_beat:
+                return math.inf
+        return error

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+
+from runout.core.manifest import GRAPH_INPUT
+from runout.core.runtime import Runtime
+from runout.learn.graph import Graph
+from runout.learn.methods.expressions import FIRST_TERMINAL, FUNCTIONS, evaluate
+from runout.learn.methods.mep import MultiExpressionRegressor
+
+SYMBOLS = {function.compute: symbol for symbol, function in enumerate(FUNCTIONS)}
+
+
+@pytest.mark.parametrize(
+    ("function", "rows", "regular"),
+    [
+        (np.divide, [-1, 2], False),
+        (np.divide, [-2, -1], True),
+        (np.log10, [0, 2], False),
+        (np.sqrt, [-1, 2], False),
+        (np.sqrt, [0, 2], True),
+        (np.tan, [1, 2], False),
+        (np.tan, [2, 4], True),
+        (np.power, [-2, 2], False),
+        (np.exp, [1, 800], False),
+    ],
+)
+def test_an_expression_that_is_singular_between_the_rows_is_rejected(function, rows, regular):
+    chromosome = np.array([[[FIRST_TERMINAL, 0, 0], [SYMBOLS[function], 0, 0], [SYMBOLS[np.arctan], 1, 0]]])
+
+    found = evaluate(chromosome, np.array([rows], dtype=float))
+
+    assert np.isfinite(found.spans[found.of_gene[0, -1]]).all() == regular
+
+
+def test_a_whole_population_has_the_values_of_its_chromosomes_read_one_gene_at_a_time():
+    random = np.random.default_rng(0)
+    terminals = random.uniform(-0.5, 2, (4, 30)) + np.arange(4)[:, None] / 2
+    population = MultiExpressionRegressor(1, 200, 12)._random_genes(np.full(4, 0.25), random)[0]
+
+    found = evaluate(population, terminals)
+
+    compared = 0
+    for chromosome, expressions in zip(population, found.of_gene, strict=True):
+        values = []
+        for (symbol, *arguments), expression in zip(chromosome, expressions, strict=True):
+            if symbol >= FIRST_TERMINAL:
+                values.append(terminals[symbol - FIRST_TERMINAL])
+                continue
+            compute = FUNCTIONS[symbol].compute
+            with np.errstate(all="ignore"):
+                values.append(compute(*(values[earlier] for earlier in arguments[: compute.nin])))
+            low, high = found.spans[expression]
+            if not np.isnan(low):
+                compared += 1
+                np.testing.assert_allclose(found.values[expression], values[-1])
+                assert low - 1e-9 <= values[-1].min() <= values[-1].max() <= high + 1e-9
+    assert compared > 500
+
+
+def test_a_pole_that_would_fit_the_rows_exactly_is_not_chosen():
+    X = np.r_[np.linspace(-2, -0.2, 20), np.linspace(0.2, 2, 20)][:, None]
+
+    fitted = MultiExpressionRegressor(generations=20).fit(X, 1 / X[:, 0])
+
+    assert np.abs(fitted.predict(np.linspace(-2, 2, 100_001)[:, None])).max() < 50
+
+
+def test_the_printed_formula_gives_the_predictions():
+    X = np.random.default_rng(0).uniform(1, 3, (60, 2))
+    fitted = MultiExpressionRegressor(generations=20).fit(X, X[:, 0] ** X[:, 1] + np.log10(X[:, 1]))
+    names = {"a": X[:, 0], "b": X[:, 1]} | {
+        f: getattr(np, f) for f in ("sqrt", "exp", "log10", "tan", "atan")
+    }
+
+    printed = eval(fitted.formula(["a", "b"]).replace("^", "**"), names)
+
+    np.testing.assert_allclose(printed, fitted.predict(X), rtol=1e-4)
+    assert fitted.convergence_[-1] == pytest.approx(
+        np.abs(printed - X[:, 0] ** X[:, 1] - np.log10(X[:, 1])).mean(), abs=1e-3
+    )
+
+
+@pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.text)
+def test_every_function_is_exported_in_double_precision(function):
+    X = np.random.default_rng(0).uniform(0.01, 20, (200, 2))
+    graph = Graph()
+    output = function.write(graph, *(graph.columns(GRAPH_INPUT, [i]) for i in range(function.compute.nin)))
+
+    exported = Runtime(graph.serialise(2, output, 1))(X)
+
+    np.testing.assert_allclose(exported[:, 0], function.compute(*X.T[: function.compute.nin]), rtol=1e-10)
