@@ -1,0 +1,1 @@
+"""How dangerous a gully is: its risk grade, and the chance of a debris flow after a wildfire."""

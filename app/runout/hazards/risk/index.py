@@ -1,0 +1,138 @@
+"""A weighted index of the ten indicators, after Liu Xilin's single-gully hazard index."""
+
+from functools import cached_property
+from itertools import pairwise
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from runout.core.arrays import Array, Columns
+from runout.hazards.risk.indicators import NAMES
+
+TOP_CLASS = 5
+# A value on a limit takes the higher class, even if a change of unit left it a rounding error short.
+_ON_LIMIT = 1 - 1e-9
+# The standard logistic distribution holds 90% of its mass within this of zero.
+_LOGISTIC_90 = float(np.log(19))
+# (k^2 - (k - 1)^2): the mean square of a class is these times its chances of passing each limit.
+_SQUARE_STEPS = np.arange(1.0, 2 * TOP_CLASS, 2)
+
+
+def _rising(limits: tuple[float, ...]) -> tuple[float, ...]:
+    if any(later <= earlier for earlier, later in pairwise((0.0, *limits))):
+        raise ValueError("each limit must be above the one before it, and the first above 0")
+    return limits
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Scale(_Table):
+    """How one indicator counts. Nine surveys in ten are taken to lie within a factor `survey_error`."""
+
+    weight: float = Field(ge=0, le=1e6)
+    limits: Annotated[tuple[float, ...], Field(min_length=5, max_length=5), AfterValidator(_rising)]
+    survey_error: float = Field(ge=1.001, le=100)
+
+
+class Index(_Table):
+    """A table of weights and limits. Its matrices have a row an indicator and a column a gully."""
+
+    indicators: dict[str, Scale]
+    grade_limits: Annotated[
+        tuple[Annotated[float, Field(lt=1)], ...], Field(min_length=4, max_length=4), AfterValidator(_rising)
+    ]
+    largest_basin_km2: float = Field(gt=0)
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if strangers := self.indicators.keys() ^ set(NAMES):
+            raise ValueError(f"the indicators are {', '.join(NAMES)}; check {', '.join(sorted(strangers))}")
+        if not any(scale.weight for scale in self.indicators.values()):
+            raise ValueError("at least one weight must be above 0")
+        return self
+
+    @cached_property
+    def class_values(self) -> Array:
+        """What one class of each indicator adds to the score."""
+        weights = np.array([self.indicators[name].weight for name in NAMES])
+        return np.asarray(weights / (TOP_CLASS * weights.sum()))
+
+    @cached_property
+    def limits(self) -> Array:
+        """The least value of each class above the first, a row an indicator."""
+        return np.asarray(np.multiply([self.indicators[name].limits for name in NAMES], _ON_LIMIT))
+
+    @cached_property
+    def _breaks(self) -> Array:
+        return np.asarray(np.multiply(self.grade_limits, _ON_LIMIT))
+
+    @cached_property
+    def _sharpness(self) -> Array:
+        return np.array([[_LOGISTIC_90 / np.log(self.indicators[name].survey_error)] for name in NAMES])
+
+    def classes(self, values: Array) -> Array:
+        """How many of its limits each value has reached, from 0 to 5."""
+        return np.asarray((values[:, None] >= self.limits[:, :, None]).sum(axis=1, dtype=np.int8), np.float64)
+
+    def score(self, classes: Array) -> Array:
+        """The weighted mean of the class scores, from 0 to 1."""
+        return tidy(self.class_values @ classes)
+
+    def grade(self, score: Array) -> Array:
+        """The code of a score's grade."""
+        return self._breaks.searchsorted(score, side="right").astype(np.float64)
+
+    def leading_factor(self, classes: Array) -> Array:
+        """The code of the indicator that adds most to the score: the first if they tie, NaN if none adds."""
+        added = tidy(classes * self.class_values[:, None])
+        return np.where(added.any(axis=0), added.argmax(axis=0), np.nan)
+
+    def probabilities(self, values: Array) -> Array:
+        """The chance of each grade, a row a grade, if every indicator may be off by its survey error.
+
+        The errors are independent and log-logistic. That gives the score's mean and variance exactly, and
+        its distribution is taken as normal, so nothing is sampled.
+        """
+        from scipy.special import ndtr
+
+        sharpness = self._sharpness[:, :, None]
+        passed = 1 / (1 + np.exp(sharpness * (np.log(self.limits)[:, :, None] - np.log(values)[:, None])))
+        mean = passed.sum(axis=1)
+        variance = self.class_values**2 @ np.maximum(_SQUARE_STEPS @ passed - mean**2, 0.0)
+        reached = ndtr((self.class_values @ mean - self._breaks[:, None]) / np.sqrt(variance + 1e-24))
+        probabilities = np.zeros((len(reached) + 1, values.shape[1]))
+        probabilities[0] = 1.0
+        probabilities[1:] = reached
+        probabilities[:-1] -= reached
+        return probabilities
+
+
+def tidy(score: Array) -> Array:
+    """A score without the rounding error of its sum, so that 0.6 is not 0.5999999999999999."""
+    return score.round(12)
+
+
+def indicator_matrix(columns: Columns) -> Array:
+    """The indicators, a row each."""
+    return np.array([columns[name] for name in NAMES])
+
+
+BUNDLED_INDEX = Index(
+    indicators={
+        "max_outflow_m3": Scale(weight=16, limits=(1e4, 5e4, 1e5, 5e5, 1e6), survey_error=2),
+        "events_per_century": Scale(weight=16, limits=(5, 10, 20, 50, 100), survey_error=2),
+        "basin_area_km2": Scale(weight=8, limits=(0.5, 2, 5, 10, 30), survey_error=1.1),
+        "channel_length_km": Scale(weight=6, limits=(0.5, 1, 2, 5, 10), survey_error=1.15),
+        "basin_relief_km": Scale(weight=5, limits=(0.2, 0.5, 0.7, 1, 1.5), survey_error=1.1),
+        "drainage_density_km_km2": Scale(weight=7, limits=(2, 5, 10, 15, 20), survey_error=1.4),
+        "channel_sinuosity": Scale(weight=1, limits=(1.1, 1.2, 1.3, 1.4, 1.5), survey_error=1.05),
+        "sediment_supply_ratio": Scale(weight=4, limits=(0.1, 0.2, 0.3, 0.4, 0.6), survey_error=1.4),
+        "max_daily_rain_mm": Scale(weight=3, limits=(50, 75, 100, 125, 150), survey_error=1.25),
+        "population_per_km2": Scale(weight=2, limits=(20, 50, 100, 150, 200), survey_error=1.4),
+    },
+    grade_limits=(0.2, 0.4, 0.6, 0.8),
+    largest_basin_km2=50,
+)
