@@ -1,0 +1,1 @@
+"""How fast and how far a landslide travels."""

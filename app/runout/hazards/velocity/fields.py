@@ -1,0 +1,44 @@
+"""The inputs and outputs that the velocity tasks share."""
+
+from runout.core.fields import Category, Number, Quantity
+from runout.hazards.velocity.physics import VELOCITY_CLASSES
+
+VOLUME = Number(
+    "slide_volume_m3", "m3", "Volume of the slide.", example=5e6, maximum=1e13, aliases=("volume",)
+)
+SLOPE_ANGLE = Number(
+    "slope_angle_deg",
+    "deg",
+    "Mean inclination of the slope, from the release to its foot.",
+    example=35,
+    maximum=90,
+    aliases=("slope",),
+)
+FRICTION = Number(
+    "friction_coefficient",
+    "1",
+    "Basal friction of the Voellmy block. Left out, it is the drop over the runout.",
+    example=None,
+    maximum=5,
+    minimum_allowed=True,
+    required=False,
+)
+TURBULENCE = Number(
+    "turbulence_m_s2",
+    "m/s2",
+    "Turbulence coefficient of the Voellmy block. Left out, it is 1000, spread over 100 to 2000.",
+    example=None,
+    maximum=1e12,
+    required=False,
+)
+FLOW_DEPTH = Number(
+    "flow_depth_m",
+    "m",
+    "Depth of the moving mass. Left out, it is a twentieth of the volume's cube root, within a factor of 2.",
+    example=None,
+    maximum=2000,
+    required=False,
+)
+
+PEAK_SPEED = Quantity("front_velocity_m_s", "m/s", "Peak speed of the slide's front.")
+VELOCITY_CLASS = Category("velocity_class", VELOCITY_CLASSES, "Class of the peak speed (Cruden and Varnes).")

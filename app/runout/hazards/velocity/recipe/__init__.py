@@ -1,0 +1,12 @@
+"""How the bundled velocity models are made."""
+
+from runout.hazards.velocity.chute import FRONT_VELOCITY_CHUTE
+from runout.hazards.velocity.recipe.chute import train_chute
+from runout.hazards.velocity.recipe.mobility import train_mobility
+from runout.hazards.velocity.tasks import FRONT_VELOCITY
+from runout.learn.bundle import Recipe
+
+RECIPES = (
+    Recipe(FRONT_VELOCITY, "mobility", train_mobility),
+    Recipe(FRONT_VELOCITY_CHUTE, "soft-block", lambda data: train_chute()),
+)
