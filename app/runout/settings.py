@@ -1,10 +1,12 @@
 """Runout's settings, each read from a `RUNOUT_*` environment variable."""
 
+import re
 from pathlib import Path
+from typing import Annotated
 
 from platformdirs import user_data_path
-from pydantic import Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+from pydantic import Field, HttpUrl, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
 from runout.core.errors import RunoutError
 
@@ -30,11 +32,31 @@ class Settings(BaseSettings):
     models_dir: Path = Field(default_factory=lambda: data_folder() / "models")
     default_models: dict[str, str] = {}
 
+    require_key: bool = False
+    public_url: HttpUrl | None = None
+    cors_origins: Annotated[tuple[str, ...], NoDecode] = ()
+    access_log: bool = True
+
+    max_requests_per_second: float = Field(1000, gt=0)
     max_upload_bytes: int = Field(256 * MEBIBYTE, gt=0)
     max_rows: int = Field(2_000_000, gt=0)
     max_heavy_jobs: int = Field(2, gt=0)
     max_waiting_jobs: int = Field(32, ge=0)
     max_queued_records: int = Field(10_000, gt=0)
+
+    @property
+    def needs_key(self) -> bool:
+        """A server with a public address is not for its own machine alone."""
+        return self.require_key or self.public_url is not None
+
+    @field_validator("cors_origins", mode="before")
+    @classmethod
+    def _split_origins(cls, given: str | tuple[str, ...]) -> list[str]:
+        listed = given.split(",") if isinstance(given, str) else given
+        origins = [origin.strip().rstrip("/").lower() for origin in listed]
+        if not all(re.fullmatch(r"https?://[\w.:\[\]-]+", origin) for origin in origins):
+            raise ValueError("list whole origins, separated by commas, as in https://maps.example.org")
+        return origins
 
 
 def load_settings() -> Settings:

@@ -7,11 +7,16 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from runout.api import health, predict, requests, results, tasks
+from runout.api import health, metrics, predict, requests, results, tasks
+from runout.api.gate import Gate
+from runout.api.logs import AccessLog
+from runout.api.observer import Observer
 from runout.api.openapi import DESCRIPTION, PAGE_OPTIONS, finish_document
 from runout.api.problems import explain_errors
+from runout.api.proxies import PublicAddress
 from runout.api.shortcut import Shortcut
 from runout.service.service import Service
 from runout.settings import Settings, load_settings
@@ -22,12 +27,14 @@ ROUTERS = (
     requests.router,
     results.router,
     health.router,
+    metrics.router,
 )
 
 
 def create_app(settings: Settings | None = None) -> ASGIApp:
     """The application, with every model loaded."""
-    service = Service(settings or load_settings())
+    settings = settings or load_settings()
+    service, access_log = Service(settings), AccessLog()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -35,6 +42,7 @@ def create_app(settings: Settings | None = None) -> ASGIApp:
             # What start-up made lives for ever, so the collector need not walk it again and again.
             gc.freeze()
             yield
+        access_log.flush()
 
     app = FastAPIOffline(
         title="Runout",
@@ -50,4 +58,15 @@ def create_app(settings: Settings | None = None) -> ASGIApp:
         app.include_router(router)
     explain_errors(app)
     finish_document(app)
-    return Shortcut(app, predictions.routes)
+
+    # From the inside out. CORS is outside the gate, so that a dashboard can read why it was refused.
+    layers: ASGIApp = Gate(Shortcut(PublicAddress(app, settings.public_url), predictions.routes), service)
+    if settings.cors_origins:
+        layers = CORSMiddleware(
+            layers,
+            allow_origins=settings.cors_origins,
+            allow_methods=("GET", "POST"),
+            allow_headers=("Authorization", "Content-Type", "Idempotency-Key", "X-API-Key"),
+            expose_headers=("*",),
+        )
+    return Observer(layers, access_log if settings.access_log else None)

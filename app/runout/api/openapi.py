@@ -5,6 +5,8 @@ from typing import Any
 
 from fastapi import FastAPI
 
+from runout.api import idempotency
+from runout.api.credentials import SECURITY_SCHEMES
 from runout.api.problems import Problem
 
 DESCRIPTION = """
@@ -34,6 +36,12 @@ def finish_document(app: FastAPI) -> None:
         whole = derive()
         problem = Problem.model_json_schema(ref_template="#/components/schemas/{model}")
         whole["components"]["schemas"] |= {**problem.pop("$defs"), "Problem": problem}
+        whole["components"]["securitySchemes"] = SECURITY_SCHEMES
+        # The empty alternative is a server on loopback with no keys.
+        whole["security"] = [{name: []} for name in SECURITY_SCHEMES] + [{}]
+        for path in whole["paths"].values():
+            if "post" in path:
+                path["post"].setdefault("parameters", []).append(idempotency.PARAMETER)
         return whole
 
     app.openapi = document  # type: ignore[method-assign]

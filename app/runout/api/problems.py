@@ -78,12 +78,16 @@ def problem_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def explain_errors(app: FastAPI) -> None:
-    """Make every expected failure a problem document. FastAPI's own 422 cannot even quote a NaN."""
+    """Make every failure a problem document. FastAPI's own 422 cannot even quote a NaN."""
 
     async def expected(request: Request, error: Any) -> Response:
         return problem_of(
             invalid(error.errors(), skip=1) if isinstance(error, RequestValidationError) else error
         )
 
+    async def unexpected(request: Request, error: Exception) -> Response:
+        return problem(500, "Runout failed. Its log has the cause.")
+
     for kind in (RunoutError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, expected)
+    app.add_exception_handler(Exception, unexpected)

@@ -16,11 +16,12 @@ class Shortcut:
 
     def __init__(self, app: ASGIApp, routes: Iterable[BaseRoute]) -> None:
         self._app = app
-        self._endpoints = {route.path: route.endpoint for route in routes if isinstance(route, APIRoute)}
+        self._routes = {route.path: route for route in routes if isinstance(route, APIRoute)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") == "POST" and (endpoint := self._endpoints.get(scope["path"])):
-            response = await endpoint(Request(scope, receive))
+        if scope.get("method") == "POST" and (route := self._routes.get(scope["path"])):
+            scope["route"] = route
+            response = await route.endpoint(Request(scope, receive))
             await response(scope, receive, send)
         else:
             await self._app(scope, receive, send)

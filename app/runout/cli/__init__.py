@@ -2,7 +2,7 @@
 
 import typer
 
-from runout.cli import rebuild, serve
+from runout.cli import keys, rebuild, serve
 from runout.cli.failures import explained
 
 app = typer.Typer(
@@ -18,3 +18,4 @@ for command in (
     rebuild.rebuild,
 ):
     app.command()(explained(command))
+app.add_typer(keys.app, name="keys")

@@ -1,29 +1,68 @@
 """`runout serve`."""
 
+import os
 from typing import Annotated
 
 import typer
 
+# Time for the largest batch to be answered and committed after SIGTERM.
+DRAIN_SECONDS = 60
+
 
 def serve(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Any but loopback needs API keys.")
+    ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
     workers: Annotated[int, typer.Option(min=1, help="Processes; one for each core is a good start.")] = 1,
 ) -> None:
     """Migrate the database and serve the API."""
     import asyncio
+    import logging.config
+    from contextlib import ExitStack
+    from tempfile import TemporaryDirectory
 
     import uvicorn
 
-    from runout.service.service import Service
+    from runout.api.app import create_app
+    from runout.api.logs import LOGGING
+    from runout.api.loopback import is_loopback
+    from runout.api.metrics import SHARED_FOLDER_VARIABLE
+    from runout.service.service import open_store
     from runout.settings import load_settings
 
-    async def rehearse() -> None:
-        async with Service(load_settings()).running():
-            pass
+    async def prepare_database() -> str:
+        async with open_store(settings, make_first_key=True) as store:
+            return store.database.location
 
+    # Workers are new processes, and take what they are told from the environment.
+    if not is_loopback(host):
+        os.environ["RUNOUT_REQUIRE_KEY"] = "true"
+    logging.config.dictConfig(LOGGING)
+    settings = load_settings()
     # A broken model or an absent database stops here with one message, not in each worker with a traceback.
-    asyncio.run(rehearse())
-    uvicorn.run(
-        "runout.api.app:create_app", factory=True, host=host, port=port, workers=workers, access_log=False
+    app = create_app(settings)
+    location = asyncio.run(prepare_database())
+    address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    logging.getLogger(__name__).info(
+        "Console at %s/ and API at %s/docs, recording to %s", address, address, location
     )
+    with ExitStack() as cleanup:
+        if workers > 1:
+            os.environ[SHARED_FOLDER_VARIABLE] = cleanup.enter_context(
+                TemporaryDirectory(prefix="runout-metrics-")
+            )
+        uvicorn.run(
+            app if workers == 1 else "runout.api.app:create_app",
+            factory=workers > 1,
+            host=host,
+            port=port,
+            workers=workers,
+            log_config=LOGGING,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            ws="none",
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+            timeout_worker_healthcheck=DRAIN_SECONDS,
+        )

@@ -5,9 +5,23 @@ from contextlib import asynccontextmanager
 
 from runout.service.catalog import open_catalog
 from runout.service.jobs import HeavyJobs
+from runout.service.keyring import Keyring, ensure_a_key
 from runout.service.singles import shared_inference
 from runout.settings import Settings
 from runout.store.store import Store
+
+
+@asynccontextmanager
+async def open_store(settings: Settings, *, make_first_key: bool = False) -> AsyncIterator[Store]:
+    """The migrated database, for a command that needs no models."""
+    store = Store(settings.database_url.get_secret_value())
+    try:
+        await store.migrate()
+        if make_first_key and settings.needs_key:
+            await ensure_a_key(store)
+        yield store
+    finally:
+        await store.close()
 
 
 class Service:
@@ -17,6 +31,7 @@ class Service:
         self.settings = settings
         self.catalog = open_catalog(settings)
         self.store = Store(settings.database_url.get_secret_value(), settings.max_queued_records)
+        self.keyring = Keyring(self.store)
         self.singles = shared_inference()
         self.jobs = HeavyJobs(settings.max_heavy_jobs, settings.max_waiting_jobs)
 

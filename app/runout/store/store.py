@@ -1,11 +1,13 @@
 """Opens the database, commits records to it and reads them back."""
 
+import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from datetime import UTC
 from operator import attrgetter
 from pathlib import Path
+from typing import TypeVar
 
 from sqlalchemy import ColumnElement, Row, make_url, select
 from sqlalchemy.exc import ArgumentError
@@ -18,9 +20,12 @@ from runout.store.migrate import upgrade
 from runout.store.record import Record
 from runout.store.schema import requests, result_parts
 
+Result = TypeVar("Result")
+
 _log = logging.getLogger(__name__)
 _row_of = attrgetter(*requests.columns.keys())
 _RECORDS_PER_COMMIT = 500
+_QUICK_SECONDS = 5
 _URL_FORMS = (
     "RUNOUT_DATABASE_URL must look like postgresql://user:password@host/name or sqlite:///path/to/file.db."
 )
@@ -64,13 +69,16 @@ class Store:
     async def get(self, request_id: str) -> Record:
         """A record, without its parts."""
         # Postgres refuses to compare text that holds a NUL.
-        record = await self.find(requests.c.id == request_id) if request_id.isprintable() else None
+        record = await self._find(requests.c.id == request_id) if request_id.isprintable() else None
         if record is None:
             raise NotFoundError("No request has that id.")
         return record
 
-    async def find(self, condition: ColumnElement[bool]) -> Record | None:
-        """The one record that meets a condition on `requests`, if any does."""
+    async def with_idempotency_key(self, key: str | None) -> Record | None:
+        """The record that holds a key."""
+        return await self._find(requests.c.idempotency_key == key)
+
+    async def _find(self, condition: ColumnElement[bool]) -> Record | None:
         async with self.connect() as connection:
             row = (await connection.execute(select(requests).where(condition))).one_or_none()
         return None if row is None else record_of(row)
@@ -88,8 +96,13 @@ class Store:
 
     async def check(self) -> None:
         """Raise unless the record can be read now."""
-        async with self.connect() as connection:
-            await connection.execute(select(requests.c.id).limit(1))
+        await self.quickly(lambda connection: connection.execute(select(requests.c.id).limit(1)))
+
+    async def quickly(self, query: Callable[[AsyncConnection], Awaitable[Result]]) -> Result:
+        """The result of a small query that others wait for, or else a prompt failure."""
+        with _available():
+            async with asyncio.timeout(_QUICK_SECONDS), self.database.engine.begin() as connection:
+                return await query(connection)
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[AsyncConnection]:

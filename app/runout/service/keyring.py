@@ -1,0 +1,65 @@
+"""The keys in force, as a server knows them, and the first key of a server that needs one."""
+
+import logging
+import os
+import tempfile
+from time import monotonic
+
+from runout.core.coalescing import Coalescer
+from runout.settings import data_folder
+from runout.store.keys import Access, Key, create_key, hash_of, list_keys
+from runout.store.store import Store
+
+_log = logging.getLogger(__name__)
+
+# No request is judged by keys older than this. `runout keys` waits as long, so its change is in force
+# on every worker and replica by the time it returns.
+FRESH_SECONDS = 1.0
+FIRST_KEY = "first"
+
+
+class Keyring:
+    """A copy of the keys, so that a request costs no query."""
+
+    def __init__(self, store: Store) -> None:
+        self.any_exist = True
+        self._store = store
+        self._in_force: dict[str, Key] = {}
+        self._fresh_until = 0.0
+        self._reading: Coalescer[None, None] = Coalescer(self._read, most=1_000_000)
+
+    async def refresh(self) -> None:
+        """Read the keys again if the copy is stale. Raises `UnavailableError` if they cannot be read."""
+        if monotonic() > self._fresh_until:
+            await self._reading.submit(None)
+
+    def find(self, secret: bytes) -> Key | None:
+        """The key in force with this secret."""
+        return self._in_force.get(hash_of(secret))
+
+    async def _read(self, waiting: list[None]) -> list[None]:
+        if (started := monotonic()) > self._fresh_until:
+            keys = await self._store.quickly(list_keys)
+            self.any_exist = bool(keys)
+            self._in_force = {key.sha256: key for key in keys if key.revoked_at is None}
+            self._fresh_until = started + FRESH_SECONDS
+        return waiting
+
+
+async def ensure_a_key(store: Store) -> None:
+    """If no key was ever made, make one, and write it to a new file that only its owner can read."""
+    async with store.database.exclusive() as connection:
+        if await list_keys(connection):
+            return
+        secret = await create_key(connection, FIRST_KEY, Access.READ_WRITE)
+        # Written before the commit: a key that nobody can read would lock everyone out.
+        path = _write_private(secret)
+    _log.warning("This server needs an API key. One was made, and written to %s", path)
+
+
+def _write_private(secret: str) -> str:
+    data_folder().mkdir(parents=True, exist_ok=True)
+    descriptor, path = tempfile.mkstemp(prefix="api-key-", suffix=".txt", dir=data_folder())
+    with os.fdopen(descriptor, "w") as file:
+        file.write(f"{secret}\n")
+    return path
