@@ -1,6 +1,7 @@
 """Every task and the models that answer it."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from runout.core.errors import InvalidInputError, ModelError, NotFoundError, Notice
@@ -20,7 +21,7 @@ class Catalog:
     ) -> None:
         self.tasks = {task.name: task for task in tasks}
         self._models: dict[str, dict[str, Model]] = {
-            name: {equation.name: equation for equation in task.equations}
+            name: {equation.name: replace(equation, catalog=self) for equation in task.equations}
             for name, task in self.tasks.items()
         }
         for root in roots:
@@ -66,7 +67,8 @@ class Catalog:
             raise ModelError(
                 f"{folder} has the name of another model of {task.name}. Train it under a new name."
             )
-        self._models[task.name][folder.name] = LearnedModel.load(task, folder)
+        model = self._models[task.name][folder.name] = LearnedModel.load(task, folder)
+        model.catalog = self
 
 
 def _model_folders(root: Path) -> Iterator[Path]:

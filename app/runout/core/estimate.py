@@ -11,13 +11,17 @@ from runout.core.target import Target
 
 @dataclass(frozen=True, slots=True)
 class Share:
-    """One head's part of an estimate. The arrays span the batch, but hold only at `rows`."""
+    """One head's part of an estimate. The arrays span the batch, but hold only at `rows`.
+
+    `threshold` is a triggered event's: the value of its trigger at which to warn.
+    """
 
     target: Target
     calibration: Calibration | None
     rows: Mask
     learned: Array
     distance: Array
+    threshold: Array | float = np.nan
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +59,13 @@ class Estimate:
         for share in self.shares:
             np.copyto(probabilities, share.learned.reshape(-1, classes), where=share.rows[:, None])
         return probabilities
+
+    def threshold(self) -> Array:
+        """For a triggered event, the trigger's value at which to warn. NaN if there is no cut to reach."""
+        threshold = np.full(self._size, np.nan)
+        for share in self.shares:
+            np.copyto(threshold, share.threshold, where=share.rows)
+        return threshold
 
     def distance(self) -> Array:
         """How far outside the fitted range each row lies, in widths of that range."""

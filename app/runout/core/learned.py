@@ -1,7 +1,9 @@
 """A trained model: an ONNX graph and its manifest. Loading one never runs code."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import ValidationError
@@ -10,19 +12,25 @@ from runout.core.arrays import Array, Mask
 from runout.core.calibration import Calibration
 from runout.core.errors import ModelError
 from runout.core.estimate import Estimate, Share
+from runout.core.fields import Choice
 from runout.core.manifest import CARD_FILE, GRAPH_FILE, MANIFEST_FILE, Head, Manifest
 from runout.core.model import Domain, Outputs, Query
 from runout.core.ranges import EnvelopeCheck, RangeCheck
 from runout.core.runtime import Runtime
 from runout.core.target import feature_matrix
 from runout.core.task import Task
+from runout.core.trigger import Response, Trigger
+
+if TYPE_CHECKING:
+    from runout.core.catalog import Catalog
 
 
 class _ServedHead:
     """A head with its checks prepared, and its place in the graph's input and output."""
 
     def __init__(self, head: Head, manifest: Manifest, first_output: int) -> None:
-        self.target = head.target
+        self.target, self.cuts = head.target, head.cuts
+        self.last_output = first_output + head.target.width - 1
         self.inputs = np.array([manifest.inputs.index(feature) for feature in head.target.features])
         self.outputs = (
             slice(first_output, first_output + head.target.width) if head.target.classes else first_output
@@ -58,6 +66,7 @@ class LearnedModel:
         self.name, self.version = manifest.name, manifest.version
         self.evidence, self.summary = manifest.evidence, manifest.summary
         self.domains = tuple(Domain(head.target.when, head.ranges) for head in manifest.heads)
+        self.catalog: Catalog | None = None
         self._conclude = task.conclude
         self._runtime = Runtime(graph)
         starts = np.cumsum([0] + [head.target.width for head in manifest.heads]).tolist()
@@ -105,11 +114,29 @@ class LearnedModel:
             for share in earlier:
                 rows &= ~share.rows
             if rows.any():
-                earlier.append(head.share(query, features, estimates, rows))
+                share = head.share(query, features, estimates, rows)
+                trigger = head.target.trigger
+                earlier.append(self._triggered(share, head, trigger, query, matrix) if trigger else share)
                 answered |= rows
         if not answered.all():
             query.findings.refuse(~answered, "not_covered", None, self._coverage())
         return {name: Estimate(parts, query.columns, query.level) for name, parts in shares.items()}
+
+    def _triggered(
+        self, share: Share, head: _ServedHead, trigger: Trigger, query: Query, matrix: Array
+    ) -> Share:
+        """An event's share, read from its response to the trigger."""
+        column = head.inputs[head.target.column_of(trigger.feature)]
+        response = Response(trigger, matrix, column, lambda rows: self._runtime(rows)[:, head.last_output])
+        choice = self.task.fields[trigger.by]
+        assert isinstance(choice, Choice)
+        cuts = np.array([head.cuts.get(label, np.nan) for label in choice.labels])
+        probability = response.probability()
+        return replace(
+            share,
+            learned=np.array([1 - probability, probability]).T,
+            threshold=response.threshold(cuts[query.columns[choice.name].astype(np.intp)]),
+        )
 
     def _coverage(self) -> str:
         optional = {name for name, field in self.task.fields.items() if not field.required}

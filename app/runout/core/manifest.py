@@ -39,13 +39,17 @@ class Validation(_Part):
 
 
 class Head(_Part):
-    """One learned target. `errors` are its absolute held-out errors, or None if too few to calibrate."""
+    """One learned target. `errors` are its absolute held-out errors, or None if too few to calibrate.
+
+    For a triggered event, `cuts` holds the probability at which to warn, by label of the trigger's choice.
+    """
 
     target: Target
     method: str
     ranges: tuple[Range, ...]
     envelope: Envelope | None = None
     errors: list[float] | None
+    cuts: dict[str, float] = {}
     validation: Validation
 
 

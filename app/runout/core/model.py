@@ -1,14 +1,17 @@
 """What every model is asked and gives, and the models that are published equations."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from runout.core.arrays import Array, Band, Columns
 from runout.core.calibration import Level
 from runout.core.findings import Findings
 from runout.core.ranges import Range
+
+if TYPE_CHECKING:
+    from runout.core.catalog import Catalog
 
 
 class Evidence(StrEnum):
@@ -37,12 +40,14 @@ _EVIDENCE_MEANINGS = {
 class Query:
     """Rows on their way through a model: inputs and derived numbers, and where to note doubts.
 
-    `level` may differ from row to row, which is how a model's own error is sampled.
+    `level` may differ from row to row, which is how a model's own error is sampled. `catalog` is
+    where `asking.ask` finds other tasks.
     """
 
     columns: Columns
     level: Level
     findings: Findings
+    catalog: "Catalog | None" = None
 
 
 # Outputs by name. One that is left out is null, and a bare array has null bounds.
@@ -72,6 +77,8 @@ class Model(Protocol):
     def card(self) -> str: ...
     @property
     def domains(self) -> tuple[Domain, ...]: ...
+    @property
+    def catalog(self) -> "Catalog | None": ...
 
     def answer(self, query: Query, /) -> Outputs: ...
 
@@ -90,6 +97,7 @@ class Equation:
     domains: tuple[Domain, ...] = ()
     evidence: Evidence = Evidence.PUBLISHED
     version: str = "1"
+    catalog: "Catalog | None" = field(default=None, compare=False, repr=False)
 
     @property
     def card(self) -> str:

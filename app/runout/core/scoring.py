@@ -59,7 +59,8 @@ def score(
     columns = prepare(task, inputs, findings)
     # NaN and overflow are expected on the way, and are caught once, on the outputs.
     with np.errstate(all="ignore"):
-        matrix = _stack(task, model.answer(Query(columns, level, findings)), len(findings.refused))
+        outputs = model.answer(Query(columns, level, findings, model.catalog))
+        matrix = _stack(task, outputs, len(findings.refused))
     findings.settle()
     _refuse_unphysical(task, model, matrix, findings)
     if findings.refused.any():

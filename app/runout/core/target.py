@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 import numpy as np
 
 from runout.core.arrays import Array, Columns
+from runout.core.trigger import Trigger
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Target:
         classes: The labels, if the column is a class and not an amount.
         also_checked: Numbers that the model does not read, but whose span in the data limits it.
         joint_range: Whether a row must also resemble the data in all its features at once.
+        trigger: Set if the second of two classes is an event to warn of.
     """
 
     name: str
@@ -45,11 +47,16 @@ class Target:
     classes: tuple[str, ...] = ()
     also_checked: tuple[Feature, ...] = ()
     joint_range: bool = False
+    trigger: Trigger | None = None
 
     @property
     def width(self) -> int:
         """How many numbers a model gives for it: one, or a probability a class."""
         return len(self.classes) or 1
+
+    def column_of(self, name: str) -> int:
+        """A feature's place in the matrix that a model reads."""
+        return [feature.name for feature in self.features].index(name)
 
     def to_learned(self, measured: Array, columns: Columns) -> Array:
         """Measurements on the scale where they are learned."""

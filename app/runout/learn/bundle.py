@@ -14,7 +14,7 @@ from runout.core.model import Evidence
 from runout.core.task import Task
 from runout.learn.card import write_card
 from runout.learn.export import Part, export
-from runout.learn.fitting import SEED, FittedHead
+from runout.learn.fitting import SEED, ExportableHead, FittedHead
 from runout.learn.plots import main_plot
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "skl2onnx", "onnx", "onnxruntime")
@@ -22,13 +22,17 @@ _LIBRARIES = ("numpy", "scipy", "scikit-learn", "skl2onnx", "onnx", "onnxruntime
 
 @dataclass(frozen=True, kw_only=True)
 class Trained:
-    """A model before it is written. `notes` are what a user must know; `credits` name its data."""
+    """A model before it is written. `notes` are what a user must know; `credits` name its data.
+
+    `stated` heads were given, not learned, so they have no held-out scores to show.
+    """
 
     task: Task
     name: str
     evidence: Evidence
     summary: str
     heads: Sequence[FittedHead]
+    stated: Sequence[ExportableHead] = ()
     notes: Sequence[str]
     credits: Sequence[str]
     facts: dict[str, JsonValue] = field(default_factory=dict)
@@ -36,11 +40,10 @@ class Trained:
 
     def write(self, folder: Path) -> LearnedModel:
         """Export the model into a folder, and load it back as the service would."""
-        inputs = tuple(
-            dict.fromkeys(feature for fitted in self.heads for feature in fitted.head.target.features)
-        )
+        heads = [*self.heads, *self.stated]
+        inputs = tuple(dict.fromkeys(feature for fitted in heads for feature in fitted.head.target.features))
         parts = []
-        for fitted in self.heads:
+        for fitted in heads:
             target = fitted.head.target
             columns = [inputs.index(feature) for feature in target.features]
             parts.append(Part(fitted.estimator, columns, fitted.data.features(target), len(target.classes)))
@@ -53,7 +56,7 @@ class Trained:
             summary=self.summary,
             sha256=hashlib.sha256(graph).hexdigest(),
             inputs=inputs,
-            heads=[fitted.head for fitted in self.heads],
+            heads=[fitted.head for fitted in heads],
             facts=self.facts,
             notes=list(self.notes),
             credits=list(self.credits),
@@ -67,7 +70,8 @@ class Trained:
         (folder / GRAPH_FILE).write_bytes(graph)
         (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
         (folder / CARD_FILE).write_text(write_card(manifest), encoding="utf-8")
-        (folder / PLOT_FILE).write_text(main_plot(self.heads), encoding="utf-8")
+        if self.heads:
+            (folder / PLOT_FILE).write_text(main_plot(self.heads), encoding="utf-8")
         return LearnedModel.load(self.task, folder)
 
 

@@ -6,17 +6,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from runout.core.calibration import DEFAULT_LEVEL, WIDENING_PER_RANGE, Calibration
 from runout.core.manifest import PLOT_FILE, Comparison, Head, Manifest
 from runout.learn.measures import LABELS
+from runout.learn.warning import CONFIDENCE
 
 
 def write_card(manifest: Manifest) -> str:
     """The card, in Markdown."""
+    validated = [head for head in manifest.heads if head.validation.groups]
     blocks = [
         f"# {manifest.task}: {manifest.name}",
         manifest.summary,
         f"Evidence: `{manifest.evidence}`. {manifest.evidence.meaning} Version `{manifest.version}`.",
         *(["## Before you rely on it", _bullets(manifest.notes)] if manifest.notes else []),
-        f"![Observed against predicted, on held-out groups]({PLOT_FILE})",
-        *(block for head in manifest.heads for block in _head(head)),
+        *([f"![Observed against predicted, on held-out groups]({PLOT_FILE})"] if validated else []),
+        *(block for head in validated for block in _head(head)),
         "## Data",
         _bullets(manifest.credits),
         f"Trained with seed {manifest.seed} and "
@@ -37,6 +39,14 @@ def _head(head: Head) -> Iterator[str]:
     for comparison in validation.comparisons:
         yield f"{comparison.title} ({comparison.rows}):"
         yield _scores(comparison)
+    if target.trigger:
+        yield (
+            f"The warning's cut is set to catch {target.trigger.catch:.0%} of events, with {CONFIDENCE:.0%} "
+            "confidence over the groups. In the tables above, each fold set it from its own training rows, "
+            "while the baselines' cuts had hindsight. The cuts that are served:"
+        )
+        cuts = [(f"`{label}`", _figure(cut)) for label, cut in head.cuts.items()]
+        yield _table((f"`{target.trigger.by}`", "Warn from a probability of"), cuts)
     if not target.classes:
         yield _interval(head)
     yield _table(

@@ -50,7 +50,10 @@ class Dataset:
 
     def for_target(self, target: Target) -> "Dataset":
         """Only the rows that suit a target and measured it."""
-        suited = self.task.suits(target, self.columns, self.features(target))
+        # A zero, such as a dry day's rain, has no logarithm to learn from.
+        with np.errstate(divide="ignore"):
+            features = self.features(target)
+        suited = self.task.suits(target, self.columns, features) & np.isfinite(features).all(axis=1)
         return self.where(suited & ~np.isnan(self.measured[target.name]))
 
     def features(self, target: Target) -> Array:

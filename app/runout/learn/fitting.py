@@ -13,6 +13,7 @@ from runout.core.target import Feature, Target
 from runout.learn.dataset import Dataset
 from runout.learn.measures import measure
 from runout.learn.validation import Estimator, HeldOut, Problem, best_of, validate_nested
+from runout.learn.warning import AsServed, WarningRule
 
 SEED = 0
 THIS_MODEL = "this model"
@@ -28,15 +29,21 @@ Baseline = Callable[[Columns], Array]
 
 
 @dataclass(frozen=True)
-class FittedHead:
+class ExportableHead:
+    """A head, the estimator behind it, and rows on which to check its export."""
+
+    head: Head
+    estimator: Estimator
+    data: Dataset
+
+
+@dataclass(frozen=True)
+class FittedHead(ExportableHead):
     """A head with its estimator, and the held-out predictions behind its scores.
 
     `predictions` are in the measurement's unit, for this model, each candidate and each baseline.
     """
 
-    head: Head
-    estimator: Estimator
-    data: Dataset
     held_out: HeldOut
     predictions: dict[str, Array]
 
@@ -73,7 +80,8 @@ def fit_head(
     """Validate the candidates on the rows that suit a target, and fit the best on all of them."""
     data = dataset.for_target(target)
     problem = Problem(data.features(target), data.learned(target), data.groups, len(target.classes))
-    held_out = validate_nested(candidates, problem, folds, inner_folds, seed, on_fold)
+    served = {name: AsServed(c, target) for name, c in candidates.items()} if target.trigger else candidates
+    held_out = validate_nested(served, problem, folds, inner_folds, seed, on_fold)
     method = best_of(held_out.by_candidate, problem)
 
     learned = {THIS_MODEL: held_out.predicted} | (held_out.by_candidate if len(candidates) > 1 else {})
@@ -86,6 +94,15 @@ def fit_head(
         errors = [float(f"{error:.5g}") for error in np.sort(absolute)]
         coverage = round(float(np.mean(absolute <= held_out.half_width)), 4)
 
+    cuts: dict[str, float] = {}
+    comparisons = [compare("All rows", data.measured[target.name], predictions)]
+    if target.trigger:
+        rule = WarningRule.of(target.trigger, data, problem, seed)
+        rivals = {name: predictions[name] for name in baselines}
+        cuts = rule.cuts(held_out.by_candidate[method][:, 1])
+        comparisons += rule.calibration({THIS_MODEL: held_out.predicted} | rivals)
+        comparisons += rule.warnings(THIS_MODEL, rule.warned(held_out), rivals)
+
     groups = len(set(data.groups))
     only_jointly = target.joint_range and len(target.features) > MOST_SEPARATE_RANGES
     ranged = target.also_checked if only_jointly else (*target.features, *target.also_checked)
@@ -95,13 +112,14 @@ def fit_head(
         ranges=tuple(_span(feature, data.columns) for feature in ranged if _given(feature, data)),
         envelope=_envelope(problem, inner_folds, seed) if target.joint_range else None,
         errors=errors,
+        cuts=cuts,
         validation=Validation(
             scheme=f"one {data.grouping} held out at a time"
             if groups <= folds
             else f"{folds} folds, each {data.grouping} held out whole",
             groups=groups,
             coverage=coverage,
-            comparisons=[compare("All rows", data.measured[target.name], predictions)],
+            comparisons=comparisons,
         ),
     )
     return FittedHead(head, problem.fit(candidates[method]), data, held_out, predictions)

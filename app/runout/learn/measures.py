@@ -16,6 +16,11 @@ LABELS = {
     "brier": "Brier",
     "auc": "AUC",
     "accuracy": "Accuracy",
+    "mean_probability": "Mean probability",
+    "event_share": "Observed share",
+    "catch": "Share caught",
+    "missed": "Missed",
+    "false_alarms": "False alarms",
 }
 
 

@@ -61,6 +61,15 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class Fold:
+    """A fold's rows, and its training rows as its chosen candidate predicted them when they were held out."""
+
+    train: Indices
+    test: Indices
+    inner: Array
+
+
+@dataclass(frozen=True)
 class HeldOut:
     """Every row as predicted without its group, on the learned scale.
 
@@ -68,11 +77,13 @@ class HeldOut:
         predicted: By the candidate that each fold chose from its own training rows.
         half_width: Of the 90% interval, calibrated on each fold's training rows. None for classes.
         by_candidate: By each candidate, with no choosing.
+        folds: For whatever else must be chosen without the test rows.
     """
 
     predicted: Array
     half_width: Array | None
     by_candidate: dict[str, Array]
+    folds: tuple[Fold, ...] = ()
 
 
 def predict(fitted: Estimator, features: Array, classes: int = 0) -> Array:
@@ -103,6 +114,7 @@ def validate_nested(
     """Validate the whole procedure of choosing a candidate and calibrating it. Needs three groups."""
     predicted, half_width = problem.blank(), np.zeros(len(problem.values))
     by_candidate = {name: problem.blank() for name in candidates}
+    done = []
     for train, test in problem.splits(folds, seed):
         known = problem.take(train)
         for name, candidate in candidates.items():
@@ -114,8 +126,9 @@ def validate_nested(
         predicted[test] = by_candidate[chosen][test]
         if not problem.classes:
             half_width[test] = Calibration(inner[chosen] - known.values).half_width(DEFAULT_LEVEL)
+        done.append(Fold(train, test, inner[chosen]))
         on_fold()
-    return HeldOut(predicted, None if problem.classes else half_width, by_candidate)
+    return HeldOut(predicted, None if problem.classes else half_width, by_candidate, tuple(done))
 
 
 def best_of(predictions: Mapping[str, Array], problem: Problem) -> str:

@@ -1,0 +1,142 @@
+"""The warning rule of a triggered event: the probability at which to warn, and how that did when held out."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from runout.core.arrays import Array, Mask
+from runout.core.fields import Choice
+from runout.core.manifest import Comparison
+from runout.core.target import Target
+from runout.core.trigger import Response, Trigger
+from runout.learn.dataset import Dataset
+from runout.learn.measures import measure
+from runout.learn.validation import Estimator, HeldOut, Problem, predict
+
+# Events of one group share their errors, so a cut that catches just enough of the known ones falls short
+# on new groups more often than not. It must catch enough in this share of reweightings of the groups.
+CONFIDENCE = 0.95
+_REWEIGHTINGS = 2000
+
+
+class AsServed(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A classifier read through its target's trigger, so that validation scores what the service gives."""
+
+    def __init__(self, estimator: Estimator, target: Target) -> None:
+        self.estimator = estimator
+        self.target = target
+
+    def fit(self, X: Array, y: Array, groups: NDArray[Any]) -> Self:
+        self.estimator_, self.classes_ = Problem(X, y, groups, 2).fit(self.estimator), np.arange(2)
+        return self
+
+    def predict_proba(self, X: Array) -> Array:
+        assert self.target.trigger is not None
+        column = self.target.column_of(self.target.trigger.feature)
+        response = Response(
+            self.target.trigger, X, column, lambda rows: predict(self.estimator_, rows, 2)[:, 1]
+        )
+        probability = response.probability()
+        return np.column_stack([1 - probability, probability])
+
+
+def cut_for(probabilities: Array, groups: NDArray[Any], catch: float, seed: int) -> float:
+    """The highest cut that catches `catch` of these events with confidence, by a Bayesian bootstrap."""
+    order = probabilities.argsort()
+    names, group = np.unique(groups[order], return_inverse=True)
+    weights = np.random.default_rng(seed).exponential(size=(_REWEIGHTINGS, len(names)))
+    missable = [np.searchsorted(s := w[group].cumsum(), (1 - catch) * s[-1], side="right") for w in weights]
+    return float(probabilities[order][np.quantile(missable, 1 - CONFIDENCE, method="lower")])
+
+
+@dataclass(frozen=True)
+class WarningRule:
+    """Fits and scores a cut for each of `parts`: the rows that made each choice, by its label."""
+
+    problem: Problem
+    parts: Mapping[str, Mask]
+    catch: float
+    seed: int
+    part: str
+
+    @classmethod
+    def of(cls, trigger: Trigger, data: Dataset, problem: Problem, seed: int) -> "WarningRule":
+        """The rule that a trigger asks for, on the choices that the data holds."""
+        choice = data.task.fields[trigger.by]
+        assert isinstance(choice, Choice)
+        parts = {label: rows for label in choice.labels if (rows := choice.rows(data.columns, label)).any()}
+        return cls(problem, parts, trigger.catch, seed, choice.name)
+
+    def cuts(self, probability: Array) -> dict[str, float]:
+        """From held-out probabilities, NaN at rows that must stay unseen. A part with no event has no cut."""
+        known = (self.problem.values == 1) & ~np.isnan(probability)
+        return {
+            label: cut_for(probability[events], self.problem.groups[events], self.catch, self.seed)
+            for label, rows in self.parts.items()
+            if (events := rows & known).any()
+        }
+
+    def warned(self, held_out: HeldOut) -> Mask:
+        """The rows warned of by a cut that their fold chose from its own training rows."""
+        warned = np.zeros(len(self.problem.values), dtype=np.bool_)
+        for fold in held_out.folds:
+            inner = np.full(len(warned), np.nan)
+            inner[fold.train] = fold.inner[:, 1]
+            for label, cut in self.cuts(inner).items():
+                warned[fold.test] |= self.parts[label][fold.test] & (held_out.predicted[fold.test, 1] >= cut)
+        return warned
+
+    def calibration(self, predictions: Mapping[str, Array]) -> Iterator[Comparison]:
+        """Each part's scores, with the mean probability beside the share of rows that had an event."""
+        for label, rows in self.parts.items():
+            happened = self.problem.values[rows]
+            scores = {
+                name: measure(happened, predicted[rows])
+                | {"mean_probability": predicted[rows, 1].mean(), "event_share": happened.mean()}
+                for name, predicted in predictions.items()
+            }
+            yield _comparison(f"Calibration in `{label}`", rows, scores)
+
+    def warnings(self, name: str, warned: Mask, baselines: Mapping[str, Array]) -> Iterator[Comparison]:
+        """Catch and false alarms, beside baselines whose cuts are set with hindsight to catch as many."""
+        events = self.problem.values == 1
+        rules = {name: warned}
+        for baseline, predicted in baselines.items():
+            matched = [
+                _catching(predicted[:, 1], events & rows, warned) & rows for rows in self.parts.values()
+            ]
+            rules[f"{baseline}, cut for the same catch in each {self.part}"] = np.any(matched, axis=0)
+            rules[f"{baseline}, one cut for the same total catch"] = _catching(
+                predicted[:, 1], events, warned
+            )
+            rules[f"{baseline}, cut at 0.5"] = predicted[:, 1] >= 0.5
+        titled = {f"Warnings in `{label}`": rows for label, rows in self.parts.items()}
+        for title, rows in ({"Warnings in all rows": np.ones_like(events)} | titled).items():
+            if (events & rows).any():
+                scores = {rule: _outcome(raised[rows], events[rows]) for rule, raised in rules.items()}
+                yield _comparison(title, rows, scores)
+
+
+def _catching(probability: Array, events: Mask, warned: Mask) -> Mask:
+    """The fewest warnings by `probability` that catch as many of `events` as `warned` does."""
+    caught = int(np.sum(warned & events))
+    return probability >= (np.sort(probability[events])[-caught] if caught else np.inf)
+
+
+def _outcome(warned: Mask, events: Mask) -> dict[str, float]:
+    return {
+        "catch": float(warned[events].mean()),
+        "missed": float(np.sum(events & ~warned)),
+        "false_alarms": float(np.sum(warned & ~events)),
+    }
+
+
+def _comparison(title: str, rows: Mask, scores: Mapping[str, Mapping[str, float]]) -> Comparison:
+    rounded = {
+        name: {key: float(f"{value:.5g}") for key, value in row.items()} for name, row in scores.items()
+    }
+    return Comparison(title=title, rows=int(rows.sum()), scores=rounded)
