@@ -2,13 +2,7 @@ import json
 
 import pytest
 
-URL = "/v1/predict/debris-flow-volume"
-GULLY = {
-    "setting": "post_earthquake",
-    "basin_area_km2": 2.5,
-    "basin_relief_km": 1.6,
-    "channel_length_km": 2.06,
-}
+from tests.support.gully import GULLY, PREDICT
 
 
 def with_member(member):
@@ -42,7 +36,7 @@ BAD_MEMBERS = [
 def test_bad_input_is_refused_by_field_and_value_and_the_refusal_is_recorded(make_client, database_url):
     client = make_client(database_url=database_url)
     for member, field, words in BAD_MEMBERS:
-        reply = client.post(URL, content=with_member(member))
+        reply = client.post(PREDICT, content=with_member(member))
         assert (reply.status_code, reply.headers["content-type"]) == (422, "application/problem+json"), member
         [error] = reply.json()["errors"]
         assert error["field"] == field
@@ -64,7 +58,7 @@ def test_bad_input_is_refused_by_field_and_value_and_the_refusal_is_recorded(mak
     ids=range(6),
 )
 def test_a_body_that_is_no_json_object_is_refused_with_the_cause(client, body, words):
-    reply = client.post(URL, content=body)
+    reply = client.post(PREDICT, content=body)
     assert reply.status_code == 422
     assert words in reply.json()["detail"]
 
@@ -81,7 +75,7 @@ def test_a_body_that_is_no_json_object_is_refused_with_the_cause(client, body, w
     ],
 )
 def test_a_bad_query_is_refused_and_never_ignored(client, query, words):
-    reply = client.post(f"{URL}?{query}", json=GULLY)
+    reply = client.post(f"{PREDICT}?{query}", json=GULLY)
     assert reply.status_code == 422
     assert words in reply.json()["detail"]
 
@@ -89,7 +83,7 @@ def test_a_bad_query_is_refused_and_never_ignored(client, query, words):
 def test_an_answer_is_in_the_record_with_what_was_asked(make_client, database_url):
     client = make_client(database_url=database_url)
     asked = GULLY | {"site_id": "007", "latitude": 31.8, "longitude": 104.4}
-    reply = client.post(f"{URL}?level=0.8&scenario=wet", json=asked)
+    reply = client.post(f"{PREDICT}?level=0.8&scenario=wet", json=asked)
     answer = reply.json()
     assert (answer["id"], answer["site_id"], answer["level"]) == (reply.headers["x-request-id"], "007", 0.8)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from datetime import UTC
@@ -151,9 +152,10 @@ def _database_at(url: str) -> Database:
     if parsed.drivername in ("postgresql", "postgres"):
         from runout.store.postgres import Postgres
 
-        if url.partition("?")[0].count("@") > 1:
+        # The driver would split such a URL elsewhere, and quote part of the password in its complaint.
+        if re.search(r"[/?#@]", url.partition("://")[2].rpartition("@")[0]):
             raise RunoutError(
-                "RUNOUT_DATABASE_URL has more than one @. In a user name or password, write it as %40."
+                "In RUNOUT_DATABASE_URL, write @ / ? and # in a name or password as %40 %2F %3F and %23."
             )
         return Postgres(url, parsed.set(query={}).render_as_string(hide_password=True))
     raise RunoutError(_URL_FORMS)

@@ -1,0 +1,83 @@
+
+import numpy as np
+import pytest
+
+from runout.hazards.debris_flow.flow import inundated_area, peak_discharge, size_class
+from runout.hazards.debris_flow.volume_recipe import train_surveys
+from tests.support.gully import GULLY, PREDICT
+
+
+@pytest.fixture
+def ask(client):
+    return lambda model="surveys", **inputs: client.post(
+        PREDICT, params={"model": model}, json=GULLY | inputs
+    ).json()
+
+
+def spread(answer):
+    return answer["outputs"]["volume_m3_high"] / answer["outputs"]["volume_m3_low"]
+
+
+@pytest.mark.parametrize(("model", "volume"), [("beichuan-linear", 59_543), ("beichuan-power", 51_314)])
+def test_the_papers_equations_give_its_values_and_no_bounds(ask, model, volume):
+    outputs = ask(model)["outputs"]
+    assert outputs["volume_m3"] == pytest.approx(volume, abs=0.5)
+    assert (outputs["size_class"], outputs["volume_m3_low"], outputs["volume_m3_high"]) == (
+        "medium",
+        None,
+        None,
+    )
+
+
+def test_discharge_and_area_follow_their_published_laws(ask):
+    assert peak_discharge(1e4) == pytest.approx(215.4, abs=0.05)
+    assert inundated_area(1e4) == pytest.approx(9283.2, abs=0.05)
+    # The channel length at which the linear equation gives 10^4 m3.
+    outputs = ask("beichuan-linear", channel_length_km=4.37757)["outputs"]
+    assert outputs["peak_discharge_m3_s"] == pytest.approx(215.4, abs=0.05)
+    assert outputs["inundated_area_m2"] == pytest.approx(9283.2, abs=0.1)
+
+
+def test_a_volume_on_a_break_takes_the_higher_class():
+    assert size_class(np.array([9_999, 1e4, 99_999, 1e5, 1e6])).tolist() == [0, 1, 1, 2, 3]
+
+
+def test_a_negative_volume_is_an_error(ask):
+    refusal = ask("beichuan-linear", basin_area_km2=0.7, basin_relief_km=0.55, channel_length_km=2.09)
+    assert refusal["status"] == 422
+    assert "negative volume_m3" in refusal["detail"]
+
+
+def test_a_known_deposit_sharpens_the_answer(ask):
+    assert spread(ask(landslide_deposit_m3=2e6)) < spread(ask()) / 3
+
+
+def test_a_deposit_that_is_not_used_says_so(ask):
+    small = {"basin_area_km2": 0.05, "basin_relief_km": 0.12, "channel_length_km": 0.4, "setting": "rainfall"}
+    answer = ask(**small, landslide_deposit_m3=1e4)
+    assert answer["outputs"] == ask(**small)["outputs"]
+    assert [warning["code"] for warning in answer["warnings"]] == ["input_not_used"]
+
+
+def test_beyond_the_data_the_volume_keeps_rising_and_the_interval_widens(ask):
+    edge, near, far = (ask(basin_area_km2=area) for area in (54, 200, 2000))
+    assert (edge["in_range"], near["in_range"]) == (True, False)
+    assert (
+        near["warnings"][0]["message"] == "basin_area_km2 is 200, outside the model's range of 0.06 to 54.2."
+    )
+    assert 1.5 * edge["outputs"]["volume_m3"] < near["outputs"]["volume_m3"] < far["outputs"]["volume_m3"] / 2
+    assert spread(edge) < spread(near) < spread(far)
+
+
+def test_a_setting_is_never_assumed(client):
+    reply = client.post(PREDICT, json={name: value for name, value in GULLY.items() if name != "setting"})
+    assert [error["field"] for error in reply.json()["errors"]] == ["setting"]
+
+
+def test_training_again_meets_the_targets_and_gives_the_bundled_model(shared, catalog, tmp_path):
+    rebuilt = train_surveys(shared / "data").write(tmp_path / "surveys").manifest
+    bundled = catalog.model(catalog.task("debris-flow-volume")).manifest
+    for head, shipped, target in zip(rebuilt.heads, bundled.heads, (0.45, 1.0, 0.6), strict=True):
+        scores = head.validation.comparisons[0].scores
+        assert scores["this model"]["rmse_ln"] <= min(target, scores["beichuan-power"]["rmse_ln"])
+        assert head.errors == pytest.approx(shipped.errors, abs=1e-3)

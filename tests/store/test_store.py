@@ -1,0 +1,136 @@
+import asyncio
+import socket
+from dataclasses import replace
+
+import pytest
+from sqlalchemy import func, select, text
+
+from runout.core.errors import NotFoundError, RunoutError, UnavailableError
+from runout.store.database import DuplicateError
+from runout.store.record import Record
+from runout.store.schema import requests
+from runout.store.store import Store
+
+
+def record(**fields):
+    return Record(kind="predict", task="debris-flow-volume", **fields)
+
+
+@pytest.fixture
+def run(database_url):
+    """Runs a coroutine function on a migrated store."""
+
+    async def with_store(scenario, **options):
+        store = Store(database_url, **options)
+        try:
+            await store.migrate()
+            return await scenario(store)
+        finally:
+            await store.close()
+
+    return lambda scenario, **options: asyncio.run(with_store(scenario, **options))
+
+
+async def count(store):
+    async with store.connect() as connection:
+        return await connection.scalar(select(func.count()).select_from(requests))
+
+
+def test_a_record_reads_back_whole_after_a_restart(run):
+    written = record(
+        site_id="北川 '); --", inputs='{"site_id": "\\u0000"}', duration_ms=1.25, key_name="office"
+    )
+    run(lambda store: store.add(written))
+    assert run(lambda store: store.get(written.id)) == written
+
+
+def test_parts_come_back_in_order(run):
+    written = record(parts=[bytes([n]) * 1000 for n in range(12)])
+
+    async def scenario(store):
+        await store.add(written)
+        return [part async for part in store.parts(written.id)]
+
+    assert run(scenario) == written.parts
+
+
+def test_concurrent_records_share_a_commit(run):
+    async def scenario(store):
+        commits, insert = [], store.database.insert
+        store.database.insert = lambda rows: commits.append(rows) or insert(rows)
+        await asyncio.gather(*(store.add(record()) for _ in range(200)))
+        return len(commits), await count(store)
+
+    assert run(scenario) == (1, 200)
+
+
+def test_a_duplicate_does_not_fail_the_records_that_share_its_commit(run):
+    async def scenario(store):
+        records = [record(idempotency_key="once"), record(), record(idempotency_key="once"), record()]
+        return await asyncio.gather(*map(store.add, records), return_exceptions=True), await count(store)
+
+    outcomes, stored = run(scenario)
+    assert [type(outcome) for outcome in outcomes] == [type(None), type(None), DuplicateError, type(None)]
+    assert stored == 3
+
+
+def test_a_batch_that_fails_half_way_leaves_nothing(run):
+    def parts():
+        yield b"first"
+        raise OSError("No space left on device")
+
+    async def scenario(store):
+        failing = record(parts=parts())
+        with pytest.raises(UnavailableError):
+            await store.add(failing)
+        with pytest.raises(NotFoundError):
+            await store.get(failing.id)
+        await store.add(replace(failing, parts=[b"whole"]))
+        return [part async for part in store.parts(failing.id)]
+
+    assert run(scenario) == [b"whole"]
+
+
+def test_a_full_queue_refuses_at_once(run):
+    async def scenario(store):
+        outcomes = await asyncio.gather(*(store.add(record()) for _ in range(8)), return_exceptions=True)
+        return sum(isinstance(outcome, UnavailableError) for outcome in outcomes), await count(store)
+
+    assert run(scenario, max_queued_records=5) == (3, 5)
+
+
+def test_a_database_from_a_newer_release_is_left_alone(run):
+    async def make_newer(store):
+        async with store.connect() as connection:
+            await connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+
+    run(make_newer)
+    with pytest.raises(RunoutError, match="newer Runout"):
+        run(count)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://runout:hunter2@127.0.0.1:{port}/runout",
+        "postgresql://runout@127.0.0.1:{port}/runout?password=hunter2",
+        "postgresql://runout:x@hunter2@127.0.0.1:{port}/runout",
+        "postgresql://runout:hunter2/x@127.0.0.1:{port}/runout",
+        "postgresql://runout:hunter2#x@127.0.0.1:{port}/runout",
+        "postgresql://runout:hunter2?x@127.0.0.1:{port}/runout",
+        "mysql://runout:hunter2@127.0.0.1:{port}/runout",
+        "runout:hunter2",
+    ],
+)
+def test_a_password_never_reaches_an_error(url, closed_port):
+    with pytest.raises(RunoutError) as caught:
+        asyncio.run(Store(url.format(port=closed_port)).migrate())
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.fixture
+def closed_port():
+    """A port that this test holds and does not listen on."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
