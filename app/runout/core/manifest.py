@@ -56,6 +56,7 @@ class Head(_Part):
 class Manifest(_Part):
     """The graph reads `inputs` as the columns of one matrix, and gives the heads' columns in their order.
 
+    `overall` scores several heads together.
     `facts` holds what only the model's own task understands, such as a sampling rate.
     """
 
@@ -68,6 +69,7 @@ class Manifest(_Part):
     sha256: str
     inputs: tuple[Feature, ...]
     heads: list[Head]
+    overall: list[Comparison] = []
     facts: dict[str, JsonValue] = {}
     notes: list[str]
     credits: list[str]

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from runout.core.learned import LearnedModel
-from runout.core.manifest import CARD_FILE, GRAPH_FILE, MANIFEST_FILE, PLOT_FILE, Manifest
+from runout.core.manifest import CARD_FILE, GRAPH_FILE, MANIFEST_FILE, PLOT_FILE, Comparison, Manifest
 from runout.core.model import Evidence
 from runout.core.task import Task
 from runout.learn.card import write_card
@@ -35,6 +35,7 @@ class Trained:
     stated: Sequence[ExportableHead] = ()
     notes: Sequence[str]
     credits: Sequence[str]
+    overall: Sequence[Comparison] = ()
     facts: dict[str, JsonValue] = field(default_factory=dict)
     seed: int = SEED
 
@@ -57,6 +58,7 @@ class Trained:
             sha256=hashlib.sha256(graph).hexdigest(),
             inputs=inputs,
             heads=[fitted.head for fitted in heads],
+            overall=list(self.overall),
             facts=self.facts,
             notes=list(self.notes),
             credits=list(self.credits),

@@ -17,6 +17,8 @@ def write_card(manifest: Manifest) -> str:
         manifest.summary,
         f"Evidence: `{manifest.evidence}`. {manifest.evidence.meaning} Version `{manifest.version}`.",
         *(["## Before you rely on it", _bullets(manifest.notes)] if manifest.notes else []),
+        *(["## Scores on held-out groups"] if manifest.overall else []),
+        *_comparisons(manifest.overall),
         *([f"![Observed against predicted, on held-out groups]({PLOT_FILE})"] if validated else []),
         *(block for head in validated for block in _head(head)),
         "## Data",
@@ -36,9 +38,7 @@ def _head(head: Head) -> Iterator[str]:
         f"({validation.groups} groups). The scores of this model include the choice of method, "
         "which each fold made from its own training rows."
     )
-    for comparison in validation.comparisons:
-        yield f"{comparison.title} ({comparison.rows}):"
-        yield _scores(comparison)
+    yield from _comparisons(validation.comparisons)
     if target.trigger:
         yield (
             f"The warning's cut is set to catch {target.trigger.catch:.0%} of events, with {CONFIDENCE:.0%} "
@@ -65,6 +65,12 @@ def _interval(head: Head) -> str:
         f"measurements. Outside the fitted range it grows by {WIDENING_PER_RANGE:g} times that width "
         "for each range's width of distance: a rule, which no data can check."
     )
+
+
+def _comparisons(comparisons: Iterable[Comparison]) -> Iterator[str]:
+    for comparison in comparisons:
+        yield f"{comparison.title} ({comparison.rows}):"
+        yield _scores(comparison)
 
 
 def _scores(comparison: Comparison) -> str:

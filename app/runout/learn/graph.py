@@ -26,22 +26,33 @@ class Graph:
     """A graph under construction.
 
     An estimator joins it through its own `to_graph(graph, features) -> Tensor`, or else through skl2onnx.
+    What is added twice is computed once, so heads that share a part do not pay for it again.
     """
 
     def __init__(self) -> None:
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
+        self._added: dict[bytes, Tensor] = {}
+        self._selections: dict[Tensor, tuple[Tensor, list[int]]] = {}
 
     def op(self, kind: str, *operands: Tensor | NDArray[Any] | float, **attributes: Any) -> Tensor:
         """Add one operator. An operand that is not a tensor becomes a constant of its own dtype."""
         inputs = [operand if isinstance(operand, str) else self._constant(operand) for operand in operands]
-        output = f"{kind}_{len(self._nodes)}"
-        self._nodes.append(helper.make_node(kind, inputs, [output], **attributes))
-        return output
+        node = helper.make_node(kind, inputs, [], **attributes)
+        if (key := node.SerializeToString()) not in self._added:
+            self._added[key] = f"{kind}_{len(self._nodes)}"
+            node.output.append(self._added[key])
+            self._nodes.append(node)
+        return self._added[key]
 
     def columns(self, matrix: Tensor, indices: list[int]) -> Tensor:
         """Some columns of a matrix."""
-        return self.op("Gather", matrix, np.array(indices, dtype=np.int64), axis=1)
+        if matrix in self._selections:
+            matrix, selected = self._selections[matrix]
+            indices = [selected[index] for index in indices]
+        selection = self.op("Gather", matrix, np.array(indices, dtype=np.int64), axis=1)
+        self._selections[selection] = matrix, indices
+        return selection
 
     def clip(self, matrix: Tensor, low: Array, high: Array) -> Tensor:
         """Each column held between its own bounds."""
@@ -86,9 +97,11 @@ class Graph:
         return bytes(model.SerializeToString())
 
     def _constant(self, value: NDArray[Any] | float) -> Tensor:
-        name = f"constant_{len(self._constants)}"
-        self._constants.append(numpy_helper.from_array(np.asarray(value), name))
-        return name
+        constant = numpy_helper.from_array(np.asarray(value))
+        if (key := constant.SerializeToString()) not in self._added:
+            constant.name = self._added[key] = f"constant_{len(self._constants)}"
+            self._constants.append(constant)
+        return self._added[key]
 
     def _converted(self, fitted: Estimator, features: Tensor) -> Tensor:
         # Trees compare float32 values, in scikit-learn as in ONNX.

@@ -13,6 +13,7 @@ LABELS = {
     "mape_percent": "MAPE (%)",
     "rmse": "RMSE",
     "r2": "R2",
+    "coverage_percent": "Inside the 90% interval (%)",
     "brier": "Brier",
     "auc": "AUC",
     "accuracy": "Accuracy",
