@@ -22,11 +22,21 @@ async def read_json(
     request: Request, record: Record, schema: type[Body], limit: int = MAX_JSON_BYTES
 ) -> Body:
     """The body, as `schema` validates it."""
-    body = b""
+    return parse_json(await read_body(request, limit, "Send many rows to /v1/batch."), record, schema)
+
+
+async def read_body(request: Request, limit: int, advice: str) -> bytes:
+    """The body, refused with `advice` as soon as it passes `limit` bytes."""
+    body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > limit:
-            raise TooLargeError(f"This route takes at most {limit:,} bytes. Send many rows to /v1/batch.")
+            raise TooLargeError(f"This route takes at most {limit:,} bytes. {advice}")
+    return bytes(body)
+
+
+def parse_json(body: bytes, record: Record, schema: type[Body]) -> Body:
+    """A body that has been read. A long one belongs in a heavy job."""
     try:
         text = body.decode("utf-8-sig")
         parsed = schema.model_validate(_DECODER.decode(text))

@@ -60,7 +60,12 @@ def score(
     # NaN and overflow are expected on the way, and are caught once, on the outputs.
     with np.errstate(all="ignore"):
         outputs = model.answer(Query(columns, level, findings, model.catalog))
-        matrix = _stack(task, outputs, len(findings.refused))
+    return finish(task, model, columns, outputs, findings)
+
+
+def finish(task: Task, model: Model, columns: Columns, outputs: Outputs, findings: Findings) -> Scored:
+    """A model's outputs in the task's order, with any row that is not physical refused."""
+    matrix = _stack(task, outputs, len(findings.refused))
     findings.settle()
     _refuse_unphysical(task, model, matrix, findings)
     if findings.refused.any():

@@ -11,6 +11,7 @@ from runout.core.arrays import Array, Columns, Mask
 from runout.core.fields import LATITUDE, LONGITUDE, Choice, Input, Output
 from runout.core.findings import Findings
 from runout.core.model import Equation, Outputs, Query
+from runout.core.profile import Profile
 from runout.core.signals import Listener
 from runout.core.target import Target
 
@@ -48,6 +49,7 @@ class Task:
         conclude: Turns a learned model's estimates into the outputs.
         default_model: None if no model is safe to use unasked.
         listener: Lets it be asked with a seismic record.
+        profile: Lets it be asked along a surveyed line of ground.
     """
 
     name: str
@@ -62,6 +64,7 @@ class Task:
     equations: tuple[Equation, ...] = ()
     trends: tuple[Trend, ...] = ()
     listener: Listener | None = None
+    profile: Profile | None = None
 
     @cached_property
     def fields(self) -> dict[str, Input]:

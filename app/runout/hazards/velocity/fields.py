@@ -1,6 +1,9 @@
 """The inputs and outputs that the velocity tasks share."""
 
-from runout.core.fields import Category, Number, Quantity
+from dataclasses import replace
+
+from runout.core.fields import Category, Choice, Number, Quantity
+from runout.core.profile import DISTANCE
 from runout.hazards.velocity.physics import VELOCITY_CLASSES
 
 VOLUME = Number(
@@ -37,6 +40,21 @@ FLOW_DEPTH = Number(
     "Depth of the moving mass. Left out, it is a twentieth of the volume's cube root, within a factor of 2.",
     example=None,
     maximum=2000,
+    required=False,
+)
+RELEASE = replace(
+    DISTANCE,
+    name="release_distance_m",
+    meaning="Where on the survey the top of the release lies. Left out, it is the first point.",
+    example=None,
+    required=False,
+    aliases=(),
+)
+RHEOLOGY = Choice(
+    "rheology",
+    ("voellmy", "coulomb"),
+    "Friction and turbulent drag (voellmy, if left out), or friction alone (coulomb).",
+    example=None,
     required=False,
 )
 

@@ -43,7 +43,7 @@ def descend(query: Query, runout: Band) -> Outputs:
     friction = columns["friction_coefficient"]
     if (friction_given := ~np.isnan(friction)).any():
         drive = np.where(friction_given, sine - friction * cosine, drive)
-        warn_of_no_spread(findings, friction_given & ~np.isnan(drag_given(columns)))
+        warn_of_no_spread(findings, friction_given & drag_given(columns))
 
     reach = foot * np.exp(margin)
     peak = bounds(np.sqrt(squared_speed_from_rest(drive, drag, length)))
@@ -60,7 +60,8 @@ def descend(query: Query, runout: Band) -> Outputs:
     past_foot = np.maximum(distance - foot, 0.0)
     slope_speed = np.sqrt(squared_speed_from_rest(drive, drag, on_slope))
     speed = slope_speed * np.sqrt(np.maximum(1 - past_foot / (foot * np.expm1(margin)), 0.0))
-    time = time_from_rest(drive, drag, on_slope) + 2 * past_foot / (slope_speed + speed)
+    time = time_from_rest(drive, drag, on_slope)
+    time += np.where(past_foot > 0, 2 * past_foot / (slope_speed + speed), 0.0)
     out_of_reach = distance > reach
     time[out_of_reach] = np.inf
     findings.warn(
@@ -74,12 +75,12 @@ def descend(query: Query, runout: Band) -> Outputs:
     return outputs | {"velocity_at_distance_m_s": bounds(speed), "arrival_time_s": bounds(time)}
 
 
-def drag_given(columns: Columns) -> Array:
-    """The user's own turbulence times depth, NaN unless both were given."""
-    return columns["turbulence_m_s2"] * columns["flow_depth_m"]
+def drag_given(columns: Columns) -> Mask:
+    """Which rows give both the turbulence and the depth."""
+    return ~np.isnan(columns["turbulence_m_s2"] * columns["flow_depth_m"])
 
 
-def flag_gentle_slope(findings: Findings, field: str, margin: Array, margin_by_law: Array) -> None:
+def flag_gentle_slope(findings: Findings, field: str | None, margin: Array, margin_by_law: Array) -> None:
     """Say where assuming motion has changed the median, and where the law alone would give none."""
     if not (conditioned := margin > margin_by_law).any():
         return

@@ -13,6 +13,7 @@ from runout.hazards.velocity.fields import (
     VOLUME,
 )
 from runout.hazards.velocity.laws import RUNOUT, SCHEIDEGGER, learned_runout
+from runout.hazards.velocity.profile import ALONG_PROFILE
 from runout.hazards.velocity.slope import descend, refuse_holding_friction
 
 FRONT_VELOCITY = Task(
@@ -61,6 +62,7 @@ FRONT_VELOCITY = Task(
     targets=(RUNOUT,),
     conclude=lambda query, model: descend(query, learned_runout(query, model)),
     equations=(SCHEIDEGGER,),
+    profile=ALONG_PROFILE,
     trends=(
         Trend("slide_volume_m3", "runout_m"),
         Trend("slide_volume_m3", "front_velocity_m_s"),

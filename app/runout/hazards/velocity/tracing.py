@@ -1,0 +1,121 @@
+"""Answers `front-velocity` along a survey: by the model's law of runout, or by the user's own friction."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from runout.core.arrays import Array, Band, Columns
+from runout.core.errors import InvalidInputError, Notice
+from runout.core.model import Model, Query
+from runout.core.profile import Ground, Traced
+from runout.hazards.velocity.fields import (
+    FRICTION,
+    PEAK_SPEED,
+    RELEASE,
+    RHEOLOGY,
+    VELOCITY_CLASS,
+    VOLUME,
+)
+from runout.hazards.velocity.physics import velocity_class
+from runout.hazards.velocity.slope import drag_given, flag_gentle_slope, warn_of_no_spread
+from runout.hazards.velocity.spread import bounds, drag_scenarios, margin_scenarios, normal_deviate
+from runout.hazards.velocity.track import Motion, Track, slide_as_block, slide_to_travel_line
+
+# Large enough to leave no trace in float64, so that one formula serves both rheologies.
+_NO_DRAG = 1e30
+
+
+def trace(query: Query, model: Model, ground: Ground) -> Traced:
+    """The speed and time at each surveyed point, the peak, and the stop."""
+    columns = query.columns
+    release = _release(columns, ground)
+    track = Track.below(release, ground)
+    deviate = normal_deviate(query.level)
+    coulomb = RHEOLOGY.rows(columns, "coulomb")
+    drag = np.where(coulomb, _NO_DRAG, drag_scenarios(columns, deviate))
+    if np.isnan(columns[FRICTION.name]).all():
+        motion = _by_law(query, model, track, drag, deviate)
+    else:
+        motion = _by_friction(query, track, drag)
+        warn_of_no_spread(query.findings, coulomb | drag_given(columns))
+
+    runout = bounds(motion.stop[:, None])
+    query.findings.warn(
+        np.isnan(runout.high) & np.isinf(motion.stop).any(),
+        "leaves_profile",
+        None,
+        "The slide may still be moving at the last point, and could be faster beyond it. A null stopping "
+        "distance or bound lies past the end of the survey: extend it.",
+    )
+    peak = bounds(motion.speed.max(axis=1, keepdims=True))
+    whole: dict[str, Array | Band] = {
+        PEAK_SPEED.name: peak,
+        "stop_distance_m": runout.through(lambda distance: distance + release),
+        "runout_m": runout,
+        "drop_height_m": np.maximum(np.interp(runout.value, track.distance, track.fall), 0.0),
+        VELOCITY_CLASS.name: velocity_class(peak.value),
+    }
+    nodes = np.searchsorted(track.distance, ground.distance - release)
+    above_release = ground.distance < release
+    along = {"velocity_at_distance_m_s": motion.speed, "arrival_time_s": motion.times(track)}
+    return Traced(
+        whole, {name: bounds(np.where(above_release, np.nan, at[:, nodes])) for name, at in along.items()}
+    )
+
+
+def _release(columns: Columns, ground: Ground) -> float:
+    first, last = ground.distance[[0, -1]]
+    release = float(np.nan_to_num(columns[RELEASE.name][0], nan=first))
+    if not first <= release < last:
+        message = f"{release:.12g} is not on the survey: it must be from {first:.12g} to below {last:.12g} m."
+        raise InvalidInputError.of(Notice("contradictory", RELEASE.name, message))
+    return release
+
+
+def _by_law(query: Query, model: Model, track: Track, drag: Array, deviate: Array) -> Motion:
+    # A bump or a scarp shorter than the slide itself can neither hold it nor set it off.
+    own_length = float(np.cbrt(query.columns[VOLUME.name][0]))
+    foot = track.steepest_descent(own_length)
+    gradient = track.fall[foot] / track.distance[foot]
+    if gradient <= 0:
+        raise InvalidInputError(
+            f"The ground does not fall below the release, beyond the slide's own length "
+            f"({own_length:.0f} m). Survey from the top down, or set {RELEASE.name}."
+        )
+    # Off a vertical slope every slide moves, so the model gives its law of runout unconditioned.
+    drop = track.fall.max(keepdims=True)
+    cliff = {"drop_height_m": drop, "slope_angle_deg": np.array([90.0]), "distance_m": np.array([np.nan])}
+    by_law = model.answer(replace(query, columns=query.columns | cliff))["runout_m"]
+    assert isinstance(by_law, Band)
+    margin, margin_by_law = margin_scenarios(by_law, drop / gradient, deviate)
+    flag_gentle_slope(query.findings, None, margin[0], margin_by_law)
+    friction = gradient * np.exp(-margin)
+
+    in_the_way = (track.fall < friction[0] * track.distance) & (track.distance >= own_length)
+    query.findings.warn(
+        in_the_way[:foot].any(keepdims=True),
+        "gentle_start",
+        RELEASE.name,
+        "The ground just below the release is too gentle to move on. The slide is assumed to cross it, "
+        "to the steeper ground beyond. Check that the release is where you mean it to be.",
+    )
+    return slide_to_travel_line(track, friction, drag, foot)
+
+
+def _by_friction(query: Query, track: Track, drag: Array) -> Motion:
+    friction = query.columns[FRICTION.name]
+    if track.drive(friction)[0] <= 0:
+        message = (
+            f"This friction holds the block at the release, where the ground's gradient is "
+            f"{track.fall[1] / track.distance[1]:.3g}. Give a lower one, leave it out, "
+            f"or move {RELEASE.name}."
+        )
+        raise InvalidInputError.of(Notice("contradictory", FRICTION.name, message))
+    query.findings.warn(
+        np.array([True]),
+        "block_runout",
+        FRICTION.name,
+        "With a friction given, this is a plain sliding block, and no model of runout takes part. Real "
+        "slides often run much farther than a block: leave the friction out for the runout of real events.",
+    )
+    return slide_as_block(track, friction, drag)

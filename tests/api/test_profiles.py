@@ -1,0 +1,74 @@
+import pytest
+
+from runout.service.profiles import MAX_POINTS
+
+ROUTE = "/v1/profile/front-velocity"
+SLIDE = {"slide_volume_m3": 5e6}
+
+
+def points(*pairs):
+    return [{"distance_m": x, "elevation_m": z} for x, z in pairs]
+
+
+VALLEY = points((0, 900), (1100, 100), (6000, 60))
+
+
+def test_every_profile_route_answers_its_own_example_as_its_schema_says(client, catalog):
+    document = client.get("/openapi.json").json()
+    routes = {
+        path: item["post"] for path, item in document["paths"].items() if path.startswith("/v1/profile/")
+    }
+    assert set(routes) == {f"/v1/profile/{task.name}" for task in catalog.tasks.values() if task.profile}
+
+    def properties(reference):
+        return document["components"]["schemas"][reference["$ref"].rpartition("/")[2]]["properties"]
+
+    for path, route in routes.items():
+        example = route["requestBody"]["content"]["application/json"]["example"]
+        answer = client.post(path, json=example).json()
+        promised = properties(route["responses"]["200"]["content"]["application/json"]["schema"])
+        assert set(answer) == set(promised)
+        assert set(answer["outputs"]) == set(properties(promised["outputs"]))
+        assert set(answer["points"][0]) == set(properties(promised["points"]["items"]))
+        assert len(answer["points"]) == len(example["points"])
+        assert answer["in_range"]
+        assert not answer["warnings"]
+
+
+def test_a_profile_is_recorded_with_its_points_and_can_be_had_again(client):
+    body = SLIDE | {"points": VALLEY, "site_id": "007"}
+    reply = client.post(ROUTE, params={"model": "scheidegger", "scenario": "wet"}, json=body)
+    record = client.get(f"/v1/requests/{reply.headers['x-request-id']}").json()
+    assert (record["kind"], record["task"], record["model"]) == ("profile", "front-velocity", "scheidegger")
+    assert (record["site_id"], record["scenario"], record["inputs"]) == ("007", "wet", body)
+    assert client.get(f"/v1/requests/{record['id']}/result").content == reply.content
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"points": []}, "at least two points"),
+        ({"points": VALLEY[:1]}, "at least two points"),
+        ({"points": points((0, 900), (500, 500), (500, 400))}, "Point 3, distance_m: 500 is not beyond"),
+        ({"points": points((0, 900), (500, 90_000))}, "Point 2, elevation_m: 90000 is not possible"),
+        ({"points": points((0, 900), (500, "low"))}, 'points.1.elevation_m: "low" is not a number'),
+        ({"points": [{"distance_m": 0}, {"distance_m": 5}]}, "points.0.elevation_m: A value is required"),
+        ({"slide_volume_m3": -1}, "slide_volume_m3: -1 is not possible"),
+        ({"slide_volume": 5}, "Did you mean slide_volume_m3?"),
+    ],
+)
+def test_a_bad_profile_is_refused_with_its_cause_and_recorded(client, change, words):
+    reply = client.post(ROUTE, json=SLIDE | {"points": VALLEY} | change)
+    assert reply.status_code == 422
+    assert words in reply.json()["detail"]
+    assert client.get(f"/v1/requests/{reply.headers['x-request-id']}").json()["status"] == 422
+
+
+@pytest.mark.parametrize(
+    ("count", "status"), [(MAX_POINTS, 200), (MAX_POINTS + 1, 413), (10 * MAX_POINTS, 413)]
+)
+def test_the_limit_on_points_is_the_stated_one(client, count, status):
+    survey = points(*((x, max(2000 - x * 0.7, 0)) for x in range(count)))
+    reply = client.post(ROUTE, json=SLIDE | {"points": survey})
+    assert reply.status_code == status
+    assert status == 200 or f"at most {MAX_POINTS:,} points" in reply.json()["detail"]
