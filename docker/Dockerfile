@@ -1,0 +1,23 @@
+FROM python:3.12-slim AS build
+RUN pip install --no-cache-dir uv
+WORKDIR /src
+COPY pyproject.toml uv.lock README.md LICENSE ./
+COPY app app
+COPY models models
+COPY migrations migrations
+# The image serves. Models are trained elsewhere, so the training libraries stay out.
+RUN UV_PROJECT_ENVIRONMENT=/opt/runout uv sync --locked --no-dev --no-editable --no-cache --compile-bytecode \
+    --no-install-package scikit-learn --no-install-package skl2onnx --no-install-package onnx
+
+FROM python:3.12-slim
+RUN useradd --uid 10001 --home-dir /data --create-home runout
+COPY --from=build /opt/runout /opt/runout
+ENV PATH=/opt/runout/bin:$PATH XDG_DATA_HOME=/data
+USER 10001
+WORKDIR /data
+VOLUME /data
+EXPOSE 8000
+HEALTHCHECK --interval=10s --timeout=8s --start-period=30s \
+    CMD ["python", "-c", "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/health/ready')"]
+ENTRYPOINT ["runout"]
+CMD ["serve", "--host", "0.0.0.0"]
