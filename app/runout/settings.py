@@ -37,6 +37,9 @@ class Settings(BaseSettings):
     cors_origins: Annotated[tuple[str, ...], NoDecode] = ()
     access_log: bool = True
 
+    basemap_url: str | None = None
+    basemap_credit: str | None = None
+
     max_requests_per_second: float = Field(1000, gt=0)
     max_upload_bytes: int = Field(256 * MEBIBYTE, gt=0)
     max_rows: int = Field(2_000_000, gt=0)
@@ -48,6 +51,14 @@ class Settings(BaseSettings):
     def needs_key(self) -> bool:
         """A server with a public address is not for its own machine alone."""
         return self.require_key or self.public_url is not None
+
+    @field_validator("basemap_url")
+    @classmethod
+    def _check_tiles(cls, url: str | None) -> str | None:
+        # Its host goes into the console's Content-Security-Policy.
+        if url and not re.fullmatch(r"https?://(\{s\}\.)?[\w.:-]+/\S*\{z\}\S*", url, re.ASCII):
+            raise ValueError("give the address of its tiles, as in https://tiles.example.org/{z}/{x}/{y}.png")
+        return url
 
     @field_validator("cors_origins", mode="before")
     @classmethod

@@ -2,7 +2,7 @@
 
 import orjson
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from runout.api.bodies import read_json
 from runout.api.options import AskOptions, parameters, read_options
@@ -11,9 +11,16 @@ from runout.api.recording import REFUSALS, Handler, recorded
 from runout.api.schemas import answer_schema, inputs_schema
 from runout.core.fields import SITE_ID
 from runout.core.task import Task
+from runout.service.explanations import explain
 from runout.service.service import Service
 from runout.service.singles import Question
 from runout.store.record import Record
+
+
+class PredictOptions(AskOptions):
+    explain: bool = Field(
+        False, description="Adds where each input and derived number lies in the model's ranges."
+    )
 
 
 def router(service: Service) -> APIRouter:
@@ -31,7 +38,7 @@ def router(service: Service) -> APIRouter:
             response_model=answer_schema(task),
             responses=problem_responses(*REFUSALS),
             openapi_extra={
-                "parameters": parameters(AskOptions, list(service.catalog.models(task))),
+                "parameters": parameters(PredictOptions, list(service.catalog.models(task))),
                 "requestBody": {"required": True, "content": {"application/json": body}},
             },
         )
@@ -42,26 +49,27 @@ def _handler(service: Service, task: Task, schema: type[BaseModel]) -> Handler:
     async def predict(request: Request, record: Record) -> Response:
         inputs = vars(await read_json(request, record, schema))
         record.site_id = inputs[SITE_ID] or None
-        options = read_options(AskOptions, record.query)
+        options = read_options(PredictOptions, record.query)
         model = options.choose_model(service.catalog, task, record)
         outputs, in_range, warnings = await service.singles.submit(
             Question(task, model, inputs, options.level)
         )
+        document = {
+            "id": record.id,
+            "task": task.name,
+            "model": model.name,
+            "model_version": model.version,
+            "evidence": model.evidence,
+            "site_id": inputs[SITE_ID],
+            "level": options.level,
+            "in_range": in_range,
+            "outputs": outputs,
+            "warnings": warnings,
+        }
+        if options.explain:
+            document["explanation"] = explain(task, model, inputs).model_dump()
         # orjson writes NaN as null.
-        answer = orjson.dumps(
-            {
-                "id": record.id,
-                "task": task.name,
-                "model": model.name,
-                "model_version": model.version,
-                "evidence": model.evidence,
-                "site_id": inputs[SITE_ID],
-                "level": options.level,
-                "in_range": in_range,
-                "outputs": outputs,
-                "warnings": warnings,
-            }
-        )
+        answer = orjson.dumps(document)
         record.answer = answer.decode()
         return Response(answer, media_type="application/json")
 

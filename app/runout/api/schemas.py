@@ -10,6 +10,7 @@ from runout.core.errors import Notice
 from runout.core.fields import DIMENSIONLESS, SITE_ID, Category, Choice, Input, Output
 from runout.core.model import Evidence
 from runout.core.task import Task
+from runout.service.explanations import Explanation
 
 # The annotation and the field that `create_model` takes.
 Definition = tuple[Any, Any]
@@ -71,7 +72,10 @@ class Provenance(BaseModel):
 def answer_schema(task: Task) -> type[BaseModel]:
     """The answer to a single request."""
     outputs = create_model(type_name(task, "Outputs"), **output_definitions(task))
-    return create_model(type_name(task, "Answer"), __base__=Provenance, outputs=(outputs, ...))
+    explanation: Definition = (Explanation | None, Field(None, description="Only with `?explain=true`."))
+    return create_model(
+        type_name(task, "Answer"), __base__=Provenance, outputs=(outputs, ...), explanation=explanation
+    )
 
 
 def _output_definitions(output: Output) -> Iterator[tuple[str, Definition]]:

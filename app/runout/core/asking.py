@@ -6,7 +6,7 @@ import numpy as np
 
 from runout.core.arrays import Band, Columns, Indices, Mask
 from runout.core.errors import ModelError
-from runout.core.findings import Finding
+from runout.core.findings import Finding, Findings
 from runout.core.model import Outputs, Query
 from runout.core.scoring import score
 
@@ -26,7 +26,7 @@ def ask(
         return {}
     given = {name: inputs[name][asked] for name in task.fields if name in inputs}
     level = query.level[asked] if isinstance(query.level, np.ndarray) else query.level
-    answer = score(task, query.catalog.model(task, model), given, level)
+    answer = score(task, query.catalog.model(task, model), given, level, Findings(len(asked), findings.trail))
 
     size = len(findings.refused)
     for error in answer.findings.errors:

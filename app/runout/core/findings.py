@@ -3,11 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from runout.core.arrays import Array, Indices, Mask
 from runout.core.errors import Notice
+
+if TYPE_CHECKING:
+    from runout.core.trail import Trail
 
 # An error quotes the user's own number in full; a warning often quotes a derived one.
 ERROR_DIGITS = 12
@@ -45,9 +49,13 @@ def notices_by_row(findings: Iterable[Finding]) -> dict[int, list[Notice]]:
 
 
 class Findings:
-    """What was found wrong or doubtful in a batch. A finding about one row never touches another."""
+    """What was found wrong or doubtful in a batch. A finding about one row never touches another.
 
-    def __init__(self, size: int) -> None:
+    A batch of one row may bring a `trail`, to have its range checks and heads noted there.
+    """
+
+    def __init__(self, size: int, trail: "Trail | None" = None) -> None:
+        self.trail = trail
         self.errors: list[Finding] = []
         self.warnings: list[Finding] = []
         self.refused: Mask = np.zeros(size, dtype=np.bool_)

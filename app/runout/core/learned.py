@@ -29,7 +29,7 @@ class _ServedHead:
     """A head with its checks prepared, and its place in the graph's input and output."""
 
     def __init__(self, head: Head, manifest: Manifest, first_output: int) -> None:
-        self.target, self.cuts = head.target, head.cuts
+        self.head, self.target, self.cuts = head, head.target, head.cuts
         self.last_output = first_output + head.target.width - 1
         self.inputs = np.array([manifest.inputs.index(feature) for feature in head.target.features])
         self.outputs = (
@@ -40,6 +40,8 @@ class _ServedHead:
         self.envelope = EnvelopeCheck(head.envelope) if head.envelope else None
 
     def share(self, query: Query, features: Array, estimates: Array, rows: Mask) -> Share:
+        if query.findings.trail:
+            query.findings.trail.heads.append(self.head)
         distance = self.ranges.flag(query.columns, query.findings, rows)
         if self.envelope:
             distance = np.maximum(distance, self.envelope.flag(features, query.findings, rows))

@@ -49,6 +49,9 @@ class RangeCheck:
             return squared
         values = np.array([columns[r.name] for r in self.ranges])
         outside = ((values < self._low) | (values > self._high)) & rows
+        if findings.trail and np.all(rows):
+            inside = (~outside[:, 0]).tolist()
+            findings.trail.ranges.extend(zip(self.ranges, values[:, 0].tolist(), inside, strict=True))
         for index in np.flatnonzero(outside.any(axis=1)).tolist():
             span, beyond = self.ranges[index], outside[index]
             findings.flag_out_of_range(beyond, span.name, self._messages[index], values[index])

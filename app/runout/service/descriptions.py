@@ -1,10 +1,13 @@
 """A task and its models as plain data, for clients that build forms from it."""
 
+from collections.abc import Iterable
+
 from pydantic import BaseModel, Field
 
 from runout.core.catalog import Catalog
+from runout.core.fields import LATITUDE, LONGITUDE, Input, Output
 from runout.core.learned import LearnedModel
-from runout.core.manifest import Validation
+from runout.core.manifest import Head, Validation
 from runout.core.model import Domain, Evidence, Model
 from runout.core.task import Task
 
@@ -41,6 +44,10 @@ class TargetValidation(Validation):
     output: str
     when: dict[str, str]
 
+    @classmethod
+    def of(cls, head: Head) -> "TargetValidation":
+        return cls(output=head.target.name, when=head.target.when, **vars(head.validation))
+
 
 class ModelDescription(BaseModel):
     name: str
@@ -53,6 +60,13 @@ class ModelDescription(BaseModel):
     card: str | None = Field(description="In Markdown.")
 
 
+class WaveformsDescription(BaseModel):
+    """What a request with a seismic record may set, and what it gets beside the task's outputs."""
+
+    options: list[InputDescription]
+    extras: list[OutputDescription]
+
+
 class TaskDescription(BaseModel):
     name: str
     title: str
@@ -62,6 +76,9 @@ class TaskDescription(BaseModel):
     example: dict[str, float | str | None]
     default_model: str | None = Field(description="Null if a model must be named.")
     models: list[ModelDescription]
+    position: list[InputDescription] = Field(description="The optional inputs that place a site on the map.")
+    trainable: bool = Field(description="Whether `runout train` can make a model for it.")
+    waveforms: WaveformsDescription | None = Field(description="Null unless /v1/waveforms can ask it.")
 
 
 def describe(catalog: Catalog, task: Task, *, with_cards: bool) -> TaskDescription:
@@ -72,12 +89,25 @@ def describe(catalog: Catalog, task: Task, *, with_cards: bool) -> TaskDescripti
         name=task.name,
         title=task.title,
         summary=task.summary,
-        inputs=[InputDescription.model_validate(field, from_attributes=True) for field in task.inputs],
-        outputs=[OutputDescription.model_validate(output, from_attributes=True) for output in task.outputs],
+        inputs=_inputs(task.inputs),
+        outputs=_outputs(task.outputs),
         example=task.example,
         default_model=default,
         models=[_model(model, with_cards) for model in models],
+        position=_inputs((LATITUDE, LONGITUDE)),
+        trainable=bool(task.targets),
+        waveforms=WaveformsDescription.model_validate(task.listener, from_attributes=True)
+        if task.listener
+        else None,
     )
+
+
+def _inputs(fields: Iterable[Input]) -> list[InputDescription]:
+    return [InputDescription.model_validate(field, from_attributes=True) for field in fields]
+
+
+def _outputs(outputs: Iterable[Output]) -> list[OutputDescription]:
+    return [OutputDescription.model_validate(output, from_attributes=True) for output in outputs]
 
 
 def _model(model: Model, with_card: bool) -> ModelDescription:
@@ -89,9 +119,6 @@ def _model(model: Model, with_card: bool) -> ModelDescription:
         evidence_meaning=model.evidence.meaning,
         summary=model.summary,
         domains=model.domains,
-        validation=[
-            TargetValidation(output=head.target.name, when=head.target.when, **vars(head.validation))
-            for head in heads
-        ],
+        validation=[TargetValidation.of(head) for head in heads],
         card=model.card if with_card else None,
     )
