@@ -10,6 +10,7 @@ from runout.core.calibration import Calibration
 from runout.hazards.velocity.recipe import mobility
 from runout.hazards.velocity.recipe.events import AVALANCHES, read_events
 from runout.hazards.velocity.recipe.mobility import BASELINE, BIAS, CLOSE, COVERED, INSIDE, RATIO, RMSE
+from runout.hazards.velocity.spread import MEAN_MOBILITY_ERROR
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +45,10 @@ def test_held_out_runouts_beat_scheidegger_without_his_bias(bundled, rows):
     assert ours[RMSE] <= 0.20 < his[RMSE]
     assert abs(ours[BIAS]) < 0.03 < -his[BIAS]
     assert 85 <= ours[COVERED] <= 95
+
+
+def test_gentle_slopes_assume_the_scatter_that_the_law_shows(bundled):
+    assert np.mean(bundled.errors) <= MEAN_MOBILITY_ERROR <= np.mean(bundled.errors) + 0.05
 
 
 def test_scheidegger_runs_23_percent_short_on_the_catalogue(bundled):

@@ -20,7 +20,7 @@ SLOPE_ANGLE = Number(
 FRICTION = Number(
     "friction_coefficient",
     "1",
-    "Basal friction of the Voellmy block. Left out, it is the drop over the runout.",
+    "Basal friction on the slope: it sets the speed, but not the runout. Left out, it is drop over runout.",
     example=None,
     maximum=5,
     minimum_allowed=True,

@@ -139,8 +139,9 @@ _NOTES = (
     "from 0.200 to 0.215. This is the best, so that score is slightly optimistic. Drop height did not help.",
     "The plot shows only the catalogue's events: the compilations give H/L, but no runout in metres.",
     "The reported speeds mix means, peaks and lower bounds. For their check the law was refitted and "
-    "recalibrated without any of their sites. The block's constants are round, usual values and were not "
-    "tuned here, but their agreement with these events was known beforehand.",
+    "recalibrated without any of their sites. Its form was chosen on runouts alone, and ties for best "
+    "without those sites too. The block's constants are round, usual values and were not tuned here, but "
+    "their agreement with these events was known beforehand.",
 )
 _CREDITS = (
     "USGS Exotic Seismic Events Catalog, doi:10.5066/F7251H3W and doi:10.5066/P90VGCSK.",
