@@ -39,8 +39,23 @@ class Trained:
     facts: dict[str, JsonValue] = field(default_factory=dict)
     seed: int = SEED
 
+    def model(self) -> LearnedModel:
+        """The model as it would answer, with nothing written."""
+        manifest, graph = self._exported()
+        return LearnedModel(self.task, manifest, graph, write_card(manifest))
+
     def write(self, folder: Path) -> LearnedModel:
         """Export the model into a folder, and load it back as the service would."""
+        manifest, graph = self._exported()
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / GRAPH_FILE).write_bytes(graph)
+        (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        (folder / CARD_FILE).write_text(write_card(manifest), encoding="utf-8")
+        if self.heads:
+            (folder / PLOT_FILE).write_text(main_plot(self.heads), encoding="utf-8")
+        return LearnedModel.load(self.task, folder)
+
+    def _exported(self) -> tuple[Manifest, bytes]:
         heads = [*self.heads, *self.stated]
         inputs = tuple(dict.fromkeys(feature for fitted in heads for feature in fitted.head.target.features))
         parts = []
@@ -68,13 +83,7 @@ class Trained:
         # The version changes exactly when something that shapes an answer does.
         decisive = manifest.model_dump_json(include={"sha256", "inputs", "heads", "facts"})
         manifest = manifest.model_copy(update={"version": hashlib.sha256(decisive.encode()).hexdigest()[:12]})
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / GRAPH_FILE).write_bytes(graph)
-        (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
-        (folder / CARD_FILE).write_text(write_card(manifest), encoding="utf-8")
-        if self.heads:
-            (folder / PLOT_FILE).write_text(main_plot(self.heads), encoding="utf-8")
-        return LearnedModel.load(self.task, folder)
+        return manifest, graph
 
 
 @dataclass(frozen=True)

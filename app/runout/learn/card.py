@@ -45,21 +45,27 @@ def _head(head: Head) -> Iterator[str]:
             "confidence over the groups. In the tables above, each fold set it from its own training rows, "
             "while the baselines' cuts had hindsight. The cuts that are served:"
         )
-        cuts = [(f"`{label}`", _figure(cut)) for label, cut in head.cuts.items()]
+        cuts = [(f"`{label}`", figure(cut)) for label, cut in head.cuts.items()]
         yield _table((f"`{target.trigger.by}`", "Warn from a probability of"), cuts)
     if not target.classes:
         yield _interval(head)
     yield _table(
         ("Fitted range", "From", "To"),
-        [(f"`{r.name}`", _figure(r.low), _figure(r.high)) for r in head.ranges],
+        [(f"`{r.name}`", figure(r.low), figure(r.high)) for r in head.ranges],
     )
 
 
-def _interval(head: Head) -> str:
-    if head.errors is None or head.validation.coverage is None:
-        return "There are too few held-out rows to calibrate an interval, so the bounds are null."
+def interval_size(head: Head) -> str | None:
+    """How far the 90% interval reaches to each side, or None if there is none."""
+    if head.errors is None:
+        return None
     width = float(Calibration(head.errors).half_width(DEFAULT_LEVEL))
-    size = f"a factor of {math.exp(width):.2f}" if head.target.log else _figure(width)
+    return f"a factor of {math.exp(width):.2f}" if head.target.log else figure(width)
+
+
+def _interval(head: Head) -> str:
+    if (size := interval_size(head)) is None or head.validation.coverage is None:
+        return "There are too few held-out rows to calibrate an interval, so the bounds are null."
     return (
         f"The 90% interval is {size} either way, and covered {head.validation.coverage:.1%} of held-out "
         f"measurements. Outside the fitted range it grows by {WIDENING_PER_RANGE:g} times that width "
@@ -70,16 +76,17 @@ def _interval(head: Head) -> str:
 def _comparisons(comparisons: Iterable[Comparison]) -> Iterator[str]:
     for comparison in comparisons:
         yield f"{comparison.title} ({comparison.rows}):"
-        yield _scores(comparison)
+        yield _table(*score_table(comparison))
 
 
-def _scores(comparison: Comparison) -> str:
+def score_table(comparison: Comparison) -> tuple[Sequence[str], Sequence[Sequence[str]]]:
+    """A comparison's header and rows, as text."""
     measures = list(dict.fromkeys(name for scores in comparison.scores.values() for name in scores))
     rows = [
-        (name, *(_figure(scores[measure]) if measure in scores else "-" for measure in measures))
+        (name, *(figure(scores[measure]) if measure in scores else "-" for measure in measures))
         for name, scores in comparison.scores.items()
     ]
-    return _table(("", *(LABELS.get(measure, measure) for measure in measures)), rows)
+    return ("", *(LABELS.get(measure, measure) for measure in measures)), rows
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -90,5 +97,6 @@ def _bullets(items: Iterable[str]) -> str:
     return "\n".join(f"- {item}" for item in items)
 
 
-def _figure(number: float) -> str:
+def figure(number: float) -> str:
+    """A score to three significant digits."""
     return f"{float(f'{number:.3g}'):,.12g}"

@@ -12,6 +12,7 @@ from runout.core.findings import Findings, notices_by_row
 from runout.core.scoring import prepare
 from runout.core.target import Target, feature_matrix
 from runout.core.task import Task
+from runout.learn.validation import Problem
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,10 @@ class Dataset:
     def features(self, target: Target) -> Array:
         """The matrix that an estimator reads."""
         return feature_matrix(self.columns, target.features)
+
+    def problem(self, target: Target) -> Problem:
+        """These rows as an estimator meets them."""
+        return Problem(self.features(target), self.learned(target), self.groups, len(target.classes))
 
     def learned(self, target: Target) -> Array:
         """What an estimator is fitted to."""

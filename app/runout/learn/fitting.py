@@ -1,7 +1,7 @@
 """From a dataset and some candidate estimators to one validated, calibrated head."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.covariance import LedoitWolf
@@ -12,7 +12,7 @@ from runout.core.ranges import Envelope, Range
 from runout.core.target import Feature, Target
 from runout.learn.dataset import Dataset
 from runout.learn.measures import measure
-from runout.learn.validation import Estimator, HeldOut, Problem, best_of, validate_nested
+from runout.learn.validation import Chooser, Estimator, HeldOut, Problem, best_of, validate_nested
 from runout.learn.warning import AsServed, WarningRule
 
 SEED = 0
@@ -56,6 +56,12 @@ class FittedHead(ExportableHead):
         """The same scores on part of the rows."""
         return compare(title, self.observed[rows], {name: p[rows] for name, p in self.predictions.items()})
 
+    def with_comparisons(self, *comparisons: Comparison) -> "FittedHead":
+        """The same head, with these scores after its own."""
+        validation = self.head.validation
+        validation = validation.model_copy(update={"comparisons": [*validation.comparisons, *comparisons]})
+        return replace(self, head=self.head.model_copy(update={"validation": validation}))
+
 
 def compare(title: str, observed: Array, predictions: Mapping[str, Array]) -> Comparison:
     """Several predictions of the same rows, scored side by side."""
@@ -76,13 +82,14 @@ def fit_head(
     inner_folds: int = 5,
     seed: int = SEED,
     on_fold: Callable[[], None] = lambda: None,
+    choose: Chooser = best_of,
 ) -> FittedHead:
     """Validate the candidates on the rows that suit a target, and fit the best on all of them."""
     data = dataset.for_target(target)
-    problem = Problem(data.features(target), data.learned(target), data.groups, len(target.classes))
+    problem = data.problem(target)
     served = {name: AsServed(c, target) for name, c in candidates.items()} if target.trigger else candidates
-    held_out = validate_nested(served, problem, folds, inner_folds, seed, on_fold)
-    method = best_of(held_out.by_candidate, problem)
+    held_out = validate_nested(served, problem, folds, inner_folds, seed, on_fold, choose)
+    method = choose(held_out.by_candidate, problem)
 
     learned = {THIS_MODEL: held_out.predicted} | (held_out.by_candidate if len(candidates) > 1 else {})
     predictions = {name: target.from_learned(values, data.columns) for name, values in learned.items()}

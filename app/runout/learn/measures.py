@@ -12,7 +12,12 @@ LABELS = {
     "median_percent": "Median error (%)",
     "mape_percent": "MAPE (%)",
     "rmse": "RMSE",
+    "mae": "MAE",
     "r2": "R2",
+    "nse": "NSE",
+    "correlation": "R",
+    "rrmse": "RRMSE",
+    "performance_index": "Performance index",
     "coverage_percent": "Inside the 90% interval (%)",
     "brier": "Brier",
     "auc": "AUC",
@@ -35,6 +40,18 @@ def measure(observed: Array, predicted: Array) -> dict[str, float]:
         if predicted.ndim == 2
         else _of_amounts(observed, predicted)
     )
+
+
+def papers_measures(observed: Array, predicted: Array) -> dict[str, float]:
+    """The further measures of amounts that the papers print. R2, as usually defined, equals the NSE."""
+    scores = {"mae": np.mean(np.abs(predicted - observed))}
+    scores["r2"] = scores["nse"] = r2_score(observed, predicted)
+    scores["rrmse"] = np.sqrt(np.mean((predicted - observed) ** 2)) / np.mean(observed)
+    if np.ptp(predicted) > 0:
+        scores["correlation"] = correlation = np.corrcoef(observed, predicted)[0, 1]
+        if correlation > -1:
+            scores["performance_index"] = scores["rrmse"] / (1 + correlation)
+    return {name: float(score) for name, score in scores.items()}
 
 
 def _of_amounts(observed: Array, predicted: Array) -> dict[str, float]:

@@ -46,7 +46,7 @@ def confusion(fitted: FittedHead, axes: Axes) -> None:
         axes.text(column, row, str(count), ha="center", va="center", color=colour)
     axes.set_xticks(codes, labels)
     axes.set_yticks(codes, labels)
-    axes.set(xlabel="Predicted", ylabel="Observed")
+    axes.set(title="Confusion matrix\nof the likeliest class", xlabel="Predicted", ylabel="Observed")
 
 
 def shown_rows(predicted: Array) -> Indices:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
-from sklearn.dummy import DummyClassifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.model_selection import GroupKFold
 from sklearn.utils.validation import has_fit_parameter
 
@@ -43,10 +43,10 @@ class Problem:
         return list(splitter.split(self.features, groups=self.groups))
 
     def fit(self, estimator: Estimator) -> Estimator:
-        """A copy fitted to these rows."""
+        """A copy fitted to these rows. A fold with only one row or one class can only guess that."""
         if not self.classes:
-            return fitted_copy(estimator, self.features, self.values, self.groups)
-        # A fold of a small table may keep only one class, which most classifiers refuse.
+            learner = estimator if len(self.values) > 1 else DummyRegressor()
+            return fitted_copy(learner, self.features, self.values, self.groups)
         learner = estimator if np.ptp(self.values) else DummyClassifier()
         return fitted_copy(learner, self.features, self.values.astype(int), self.groups)
 
@@ -56,8 +56,16 @@ class Problem:
 
     def loss(self, predicted: Array) -> float:
         """The mean squared error, which for classes is the Brier score."""
+        return float(self.losses(predicted).mean())
+
+    def losses(self, predicted: Array) -> Array:
+        """The same for each row."""
         truth = np.eye(self.classes)[self.values.astype(int)] if self.classes else self.values
-        return float(np.mean((predicted - truth) ** 2))
+        return np.asarray(((predicted - truth) ** 2).reshape(len(truth), -1).mean(axis=1))
+
+
+# Names a candidate, given each one's held-out predictions.
+Chooser = Callable[[Mapping[str, Array], Problem], str]
 
 
 @dataclass(frozen=True)
@@ -103,6 +111,22 @@ def cross_predict(estimator: Estimator, problem: Problem, folds: int, seed: int)
     return predicted
 
 
+def best_of(predictions: Mapping[str, Array], problem: Problem) -> str:
+    """The name whose held-out predictions have the least loss."""
+    return min(predictions, key=lambda name: problem.loss(predictions[name]))
+
+
+def first_unless_beaten(predictions: Mapping[str, Array], problem: Problem) -> str:
+    """The first name, unless the best beats it by more than a standard error, taken over the groups.
+
+    Among many candidates on few rows, the least loss is often luck.
+    """
+    first, best = next(iter(predictions)), best_of(predictions, problem)
+    gains = problem.losses(predictions[first]) - problem.losses(predictions[best])
+    by_group = np.bincount(np.unique(problem.groups, return_inverse=True)[1], gains)
+    return best if by_group.mean() * np.sqrt(len(by_group) - 1) > by_group.std() else first
+
+
 def validate_nested(
     candidates: Mapping[str, Estimator],
     problem: Problem,
@@ -110,6 +134,7 @@ def validate_nested(
     inner_folds: int,
     seed: int,
     on_fold: Callable[[], None] = lambda: None,
+    choose: Chooser = best_of,
 ) -> HeldOut:
     """Validate the whole procedure of choosing a candidate and calibrating it. Needs three groups."""
     predicted, half_width = problem.blank(), np.zeros(len(problem.values))
@@ -122,15 +147,10 @@ def validate_nested(
         inner = {
             name: cross_predict(candidate, known, inner_folds, seed) for name, candidate in candidates.items()
         }
-        chosen = best_of(inner, known)
+        chosen = choose(inner, known)
         predicted[test] = by_candidate[chosen][test]
         if not problem.classes:
             half_width[test] = Calibration(inner[chosen] - known.values).half_width(DEFAULT_LEVEL)
         done.append(Fold(train, test, inner[chosen]))
         on_fold()
     return HeldOut(predicted, None if problem.classes else half_width, by_candidate, tuple(done))
-
-
-def best_of(predictions: Mapping[str, Array], problem: Problem) -> str:
-    """The name whose held-out predictions have the least loss."""
-    return min(predictions, key=lambda name: problem.loss(predictions[name]))

@@ -42,7 +42,7 @@ REGRESSORS = {
     "gwo-svr": (GreyWolfSVR(levy=False, wolves=6, rounds=8, folds=3), curved, 0.2),
     "igwo-svr": (GreyWolfSVR(wolves=6, rounds=8, folds=3), curved, 0.2),
     "ann": (SigmoidNetwork(), curved, NOISE),
-    "mep": (MultiExpressionRegressor(generations=50), curved, 0.15),
+    "mep": (TrendCorrected(MultiExpressionRegressor(generations=50), Line()), curved, 0.15),
     "forest": (TrendCorrected(RandomForestRegressor(30, random_state=0), Line()), curved, 0.2),
 }
 

@@ -66,6 +66,8 @@ FUNCTIONS = (
 FIRST_TERMINAL = len(FUNCTIONS)
 _ARITY = np.array([function.compute.nin for function in FUNCTIONS] + [0])
 _LARGEST = 1e12
+# Rounding elsewhere must not tip a row on the range's edge into the root of a negative number.
+_MARGIN = 1e-9
 _HASH_FACTORS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], dtype=np.uint64)
 
 
@@ -102,6 +104,7 @@ def evaluate(population: Indices, terminals: Array) -> Expressions:
     leaves, *batches = np.split(order, np.flatnonzero(np.diff(stages[order])) + 1)
     values[leaves] = terminals[symbols[leaves] - FIRST_TERMINAL]
     spans[leaves] = np.column_stack([values[leaves].min(axis=1), values[leaves].max(axis=1)])
+    spans[leaves] += np.abs(spans[leaves]) * [-_MARGIN, _MARGIN]
     with np.errstate(all="ignore"):
         for batch in batches:
             function = FUNCTIONS[symbols[batch[0]]]

@@ -28,6 +28,7 @@ class MultiExpressionRegressor(Regressor):
     A chromosome is as fit as its best expression, by mean absolute error. Beyond the paper, an expression
     is scored after the best offset and scale, may use a few constants, pays `parsimony` of its error for
     each symbol, and is rejected unless interval arithmetic proves it regular over the whole input range.
+    Nothing is proven beyond that range, so a model uses it as the correction of a `TrendCorrected`.
 
     Args:
         until: Asked after each generation; evolution ends when it is true.
@@ -42,10 +43,10 @@ class MultiExpressionRegressor(Regressor):
         subpopulation_size: int = 100,
         code_length: int = 24,
         generations: int = 100,
-        tournament_size: int = 2,
+        tournament_size: int = 10,
         crossover: float = 0.9,
         mutation: float = 0.03,
-        parsimony: float = 0.01,
+        parsimony: float = 0.005,
         until: Callable[[], bool] | None = None,
         random_state: int = 0,
     ) -> None:
@@ -62,7 +63,6 @@ class MultiExpressionRegressor(Regressor):
 
     def _fit(self, X: Array, y: Array, groups: Groups) -> None:
         random = np.random.default_rng(self.random_state)
-        self.low_, self.high_ = X.min(axis=0), X.max(axis=0)
         terminals = np.vstack([X.T, np.outer(CONSTANTS, np.ones(len(y)))])
         features = varies(X) * (1 - _CONSTANT_SHARE) / max(varies(X).sum(), 1)
         odds = np.append(features, np.full(len(CONSTANTS), (1 - features.sum()) / len(CONSTANTS)))
@@ -168,13 +168,12 @@ class MultiExpressionRegressor(Regressor):
         )
 
     def _predict(self, X: Array) -> Array:
-        # The formula is proven regular only inside the range, so it is read at the nearest point there.
-        return self.offset_ + self.scale_ * self._expression(X.clip(self.low_, self.high_))
+        with np.errstate(all="ignore"):
+            return self.offset_ + self.scale_ * self._expression(X)
 
     def to_graph(self, graph: Graph, features: Tensor) -> Tensor:
-        clipped = graph.clip(features, self.low_, self.high_)
         expression = self._fold(
-            lambda column: graph.columns(clipped, [column]),
+            lambda column: graph.columns(features, [column]),
             lambda value: graph.op("Identity", value),
             lambda function, operands: function.write(graph, *operands),
         )

@@ -1,0 +1,155 @@
+"""The methods that `runout train` offers, each set up for one target."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.linear_model import LogisticRegression
+
+from runout.core.arrays import Array
+from runout.core.errors import InvalidInputError
+from runout.core.target import Target
+from runout.learn.fitting import SEED
+from runout.learn.methods.dbn import DeepBeliefNetwork, Network
+from runout.learn.methods.extension import OddsExtended, TrendExtended
+from runout.learn.methods.line import Line
+from runout.learn.methods.mep import MultiExpressionRegressor
+from runout.learn.methods.network import SigmoidNetwork
+from runout.learn.methods.radial_basis import RadialBasisClassifier
+from runout.learn.methods.screening import Screened
+from runout.learn.methods.svr import GreyWolfSVR, ScaledSVR
+from runout.learn.methods.trend import TrendCorrected
+from runout.learn.methods.units import InNaturalUnits
+from runout.learn.validation import Estimator
+
+# A network or a formula over more inputs than this would need thousands of rows.
+_MOST_INPUTS = 12
+_FOREST = {"max_features": "sqrt", "min_samples_leaf": 2, "max_leaf_nodes": 256}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What a method is told. A `thorough` search takes several times longer than a brief one."""
+
+    target: Target
+    line: Line = field(default_factory=Line)
+    thorough: bool = True
+    seed: int = SEED
+    start: Network | None = None
+    ungraded: Array | None = None
+
+    @property
+    def logged(self) -> tuple[int, ...]:
+        """The positions of the features that are logarithms."""
+        return tuple(place for place, feature in enumerate(self.target.features) if feature.log)
+
+    @property
+    def trees(self) -> int:
+        """The size of a forest."""
+        return 300 if self.thorough else 60
+
+    def corrected(self, correction: Estimator) -> Estimator:
+        """The line, and a correction to it."""
+        return TrendCorrected(correction, self.line)
+
+    def narrowed(self, estimator: Estimator) -> Estimator:
+        """The estimator, behind screening if the target has too many features for it."""
+        return Screened(estimator, _MOST_INPUTS) if len(self.target.features) > _MOST_INPUTS else estimator
+
+
+@dataclass(frozen=True)
+class Method:
+    """`unasked` holds the sizes of table on which it is tried when no method is named."""
+
+    build: Callable[[Setup], Estimator]
+    unasked: range = range(10**9)
+    screened: bool = False
+
+
+def _linear(setup: Setup) -> Estimator:
+    if not (setup.logged or setup.target.log):
+        return setup.line
+    return TrendExtended(InNaturalUnits(Line(), setup.logged, setup.target.log), setup.line)
+
+
+def _grey_wolf(setup: Setup, *, levy: bool) -> Estimator:
+    effort = {} if setup.thorough else {"wolves": 6, "rounds": 6, "folds": 3}
+    return setup.corrected(GreyWolfSVR(levy, random_state=setup.seed, **effort))
+
+
+def _network(setup: Setup) -> Estimator:
+    sizes = (2, 4, 6, 8, 10, 12) if setup.thorough else (3, 6, 10)
+    return setup.corrected(setup.narrowed(SigmoidNetwork(sizes, random_state=setup.seed)))
+
+
+def _expression(setup: Setup) -> Estimator:
+    evolved = MultiExpressionRegressor(random_state=setup.seed)
+    if not setup.thorough:
+        evolved.set_params(subpopulations=2, subpopulation_size=60, code_length=16, generations=20)
+    return setup.corrected(InNaturalUnits(setup.narrowed(evolved), setup.logged))
+
+
+def _belief_network(setup: Setup) -> Estimator:
+    if len(setup.target.classes) == 2:
+        return OddsExtended(DeepBeliefNetwork(random_state=setup.seed))
+    # Grades are ordered, and a monotonic network keeps that order however far a row lies from the data.
+    return DeepBeliefNetwork(
+        monotonic=True, start=setup.start, ungraded=setup.ungraded, random_state=setup.seed
+    )
+
+
+# The first of each is chosen unless another clearly beats it.
+FOR_AMOUNTS = {
+    "power-law": Method(lambda s: s.line, screened=True),
+    "linear": Method(_linear, screened=True),
+    "svr": Method(lambda s: s.corrected(ScaledSVR()), range(20, 3000), screened=True),
+    "gwo-svr": Method(partial(_grey_wolf, levy=False), range(0), screened=True),
+    "igwo-svr": Method(partial(_grey_wolf, levy=True), range(20, 1000), screened=True),
+    "mep": Method(_expression, range(20, 1000)),
+    "ann": Method(_network, range(20, 3000)),
+    "forest": Method(
+        lambda s: s.corrected(RandomForestRegressor(s.trees, random_state=s.seed, **_FOREST)),
+        range(20, 10**9),
+    ),
+}
+FOR_CLASSES = {
+    "linear": Method(lambda s: OddsExtended(LogisticRegression(max_iter=1000))),
+    "dbn": Method(_belief_network, range(1000)),
+    "ann": Method(
+        lambda s: OddsExtended(DeepBeliefNetwork((8,), pretrain_epochs=0, alpha=1.0, random_state=s.seed))
+    ),
+    "rbf": Method(lambda s: OddsExtended(RadialBasisClassifier(random_state=s.seed))),
+    "forest": Method(lambda s: OddsExtended(RandomForestClassifier(s.trees, random_state=s.seed, **_FOREST))),
+}
+
+
+def methods_for(target: Target) -> dict[str, Method]:
+    """Every method that can learn a target. Without logarithms there is no power law, only the line."""
+    if target.classes:
+        return {"dbn": FOR_CLASSES["dbn"]} | FOR_CLASSES if len(target.classes) > 2 else FOR_CLASSES
+    if target.log or any(feature.log for feature in target.features):
+        return FOR_AMOUNTS
+    return {name: method for name, method in FOR_AMOUNTS.items() if name != "power-law"}
+
+
+def check_methods(target: Target, named: Sequence[str]) -> None:
+    """Refuse a name that is not a method for this target."""
+    for name in named:
+        if name not in (methods := methods_for(target)):
+            fault = f"cannot learn {target.name}" if name in FOR_AMOUNTS | FOR_CLASSES else "is not a method"
+            raise InvalidInputError(f'"{name}" {fault}. Choose from: {", ".join(methods)}.')
+
+
+def candidates(setup: Setup, named: Sequence[str], rows: int) -> dict[str, Estimator]:
+    """The named methods, or those that suit so many rows.
+
+    Screening can drop an input that matters only beside others, so it competes as a candidate of its own.
+    """
+    chosen: dict[str, Estimator] = {}
+    for name, method in methods_for(setup.target).items():
+        if name in named if named else rows in method.unasked:
+            chosen[name] = method.build(setup)
+            if method.screened and len(setup.target.features) > 1 and (named or len(chosen) == 1):
+                chosen[f"{name}, screened"] = TrendExtended(Screened(chosen[name]), setup.line)
+    return chosen

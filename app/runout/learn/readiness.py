@@ -1,0 +1,96 @@
+"""Decides what a table can teach, and says why not before any long work."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from runout.core.errors import InvalidInputError
+from runout.core.target import Target
+from runout.core.task import Task
+from runout.learn.dataset import Dataset
+from runout.learn.methods.common import varies
+
+FEWEST_ROWS = 6
+# One to test on, one to choose the method with, and one to learn from.
+FEWEST_GROUPS = 3
+MOST_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class Readiness:
+    """The targets that can be learned, and a sentence for each that the table measures but cannot teach."""
+
+    targets: list[Target]
+    skipped: list[str]
+
+
+def measured_names(task: Task) -> list[str]:
+    """The columns that a training table may have beside the inputs."""
+    if not task.targets:
+        raise InvalidInputError(f"{task.name} has no model of its own to train.")
+    return list(dict.fromkeys(target.name for target in task.targets))
+
+
+def title(task: Task, target: Target) -> str:
+    """What tells a target from the task's others."""
+    rivals = [other for other in task.targets if (other.name, other.when) == (target.name, target.when)]
+    extra = [f.name for f in target.features if not all(f in rival.features for rival in rivals)]
+    case = [f"{name} {label}" for name, label in target.when.items()]
+    return (
+        target.name
+        + (f" for {' and '.join(case)}" if case else "")
+        + (f", with {', '.join(extra)}" if extra else "")
+    )
+
+
+def assess(dataset: Dataset) -> Readiness:
+    """Raises unless at least one target can be learned."""
+    task = dataset.task
+    if len(dataset) > MOST_ROWS:
+        raise InvalidInputError(f"The table has {len(dataset):,} rows; training takes at most {MOST_ROWS:,}.")
+    given = {name for name, values in dataset.measured.items() if not np.isnan(values).all()}
+    if not given:
+        raise InvalidInputError(
+            "There is nothing to learn: no row has a measurement. "
+            f"Give it in a column named {' or '.join(measured_names(task))}."
+        )
+    targets, skipped = [], []
+    for target in task.targets:
+        if target.name in given and len(data := dataset.for_target(target)):
+            if fault := _fault(target, data):
+                skipped.append(f"Cannot learn {title(task, target)}: {fault}")
+            else:
+                targets.append(target)
+    if not targets:
+        raise InvalidInputError(" ".join(skipped) or _needs(task, given))
+    return Readiness(targets, skipped)
+
+
+def _needs(task: Task, given: set[str]) -> str:
+    optional = [field.name for field in task.inputs if not field.required]
+    return (
+        f"No row has all the inputs from which {' or '.join(sorted(given))} is learned. "
+        f"Fill in those that it depends on, among: {', '.join(optional)}."
+    )
+
+
+def _fault(target: Target, data: Dataset) -> str | None:
+    measured, groups = data.measured[target.name], len(set(data.groups))
+    if len(data) < FEWEST_ROWS:
+        return f"too few rows measure it ({len(data)}); at least {FEWEST_ROWS} are needed."
+    if not varies(measured):
+        value = target.classes[int(measured[0])] if target.classes else f"{measured[0]:.12g}"
+        return f"it is constant, {value} in every row."
+    if not varies(data.features(target)).any():
+        return "every row has the same inputs."
+    if groups < FEWEST_GROUPS:
+        found = "a single group" if groups == 1 else f"only {groups} groups"
+        return (
+            f"its rows form {found} (by {data.grouping}). Validation holds out whole groups, "
+            f"so at least {FEWEST_GROUPS} are needed."
+        )
+    with np.errstate(all="ignore"):
+        finite = np.isfinite(data.learned(target))
+    if not finite.all():
+        return f"it is learned on logarithms, and {(~finite).sum()} of its rows hold a zero."
+    return None

@@ -1,0 +1,178 @@
+"""Lays out the report."""
+
+from collections.abc import Iterator
+from functools import partial
+from importlib.resources import files
+
+import numpy as np
+
+from runout.core.manifest import Comparison, Manifest
+from runout.learn.card import figure, interval_size, score_table
+from runout.learn.caveats import deciding_measure
+from runout.learn.figures import Panel
+from runout.learn.fitting import THIS_MODEL, FittedHead
+from runout.learn.inspection import formula, found
+from runout.learn.measures import LABELS, papers_measures
+from runout.learn.methods.common import varies
+from runout.learn.methods.screening import (
+    MOST_INFLATION,
+    SIGNIFICANCE,
+    inflation_factors,
+    screen,
+    spearman,
+)
+from runout.learn.plots import confusion, main_panel
+from runout.learn.report import charts as draw
+from runout.learn.report.markup import bullets, charts, element, table, tiles
+from runout.learn.study import Study
+from runout.learn.training import Training
+
+REPORT_FILE = "report.html"
+
+_LARGE, _WIDE, _SMALL = (4.6, 3.9), (4.6, 3.0), (3.2, 2.4)
+_MOST_INPUTS_LISTED = 15
+# For each method that searches: what it counts, and the error that it follows.
+_SEARCHES = {
+    "gwo-svr": ("Round", "Cross-validated RMSE"),
+    "igwo-svr": ("Round", "Cross-validated RMSE"),
+    "mep": ("Generation", "Training MAE"),
+    "ann": ("Epoch", "Early-stopping RMSE"),
+}
+
+
+def write_report(training: Training, manifest: Manifest) -> str:
+    """The page. It holds no script, and loads nothing."""
+    libraries = ", ".join(f"{name} {version}" for name, version in manifest.libraries.items())
+    warnings = f"<aside><h3>Before you rely on it</h3>{bullets(manifest.notes)}</aside>"
+    blocks = [
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        element("title", f"{manifest.name}: training report"),
+        f"<style>{files(__package__).joinpath('style.css').read_text(encoding='utf-8')}</style>",
+        element("p", f"Runout training report for `{manifest.task}`, version `{manifest.version}`", "aside"),
+        element("h1", f"{training.trained.task.title}: {manifest.name}"),
+        element("p", f"{' '.join(manifest.credits)} {manifest.evidence.meaning}"),
+        warnings if manifest.notes else "",
+        *(block for study in training.studies for block in _section(study)),
+        element("footer", f"Trained with seed {manifest.seed} and {libraries}."),
+    ]
+    return "\n".join(blocks) + "\n"
+
+
+def _section(study: Study) -> Iterator[str]:
+    fitted, head = study.fitted, study.fitted.head
+    yield element("h2", study.title)
+    yield tiles(_headlines(fitted))
+    panels: dict[str, Panel] = {"Observed against predicted": partial(main_panel, fitted)}
+    if not head.target.classes:
+        panels["Residuals"] = partial(draw.residuals, study)
+    elif len(head.target.classes) == 2:
+        panels["Confusion matrix, cut at 0.5"] = partial(confusion, fitted)
+    else:
+        panels["Accuracy of each method"] = partial(draw.accuracies, study)
+    yield charts(panels, _LARGE)
+
+    yield element("h3", "Methods and baselines")
+    yield element(
+        "p",
+        f"Validation: {head.validation.scheme}. The first line includes the choice of method, which each "
+        "fold made from its own training rows, so it is the score to quote. A method marked as against "
+        "physics broke one of the task's trends, and could not be chosen. A bundled model or a published "
+        "equation is flattered if it was fitted to these same rows.",
+        "aside",
+    )
+    first, *others = head.validation.comparisons
+    yield table(*score_table(_with_papers_measures(first, fitted)), marked=[THIS_MODEL])
+    for comparison in others:
+        yield element("p", f"{comparison.title} ({comparison.rows}):", "aside")
+        yield table(*score_table(comparison), marked=[THIS_MODEL])
+
+    yield element("h3", "Inputs")
+    panels = {"Importance": partial(draw.importance, study), "Learning curve": partial(draw.learning, study)}
+    yield charts(panels, _WIDE)
+    yield from _indicators(fitted) if head.target.classes else _screening(fitted)
+    yield from _convergence(study)
+    texts = {name: formula(method, head.target) for name, method in study.methods.items()}
+    if formulas := [f"{name}: `{text}`" for name, text in texts.items() if text]:
+        yield element("h3", "Formulas")
+        yield element("p", "Each holds inside the fitted range. Angles in tan and atan are radians.", "aside")
+        yield bullets(formulas)
+
+
+def _headlines(fitted: FittedHead) -> dict[str, str]:
+    head = fitted.head
+    scores, measure = head.validation.comparisons[0].scores[THIS_MODEL], deciding_measure(head)
+    figures = {"Method": head.method, "Rows, groups": f"{len(fitted.data):,}, {head.validation.groups:,}"}
+    figures[f"Held-out {LABELS[measure]}"] = figure(scores[measure])
+    if head.target.classes:
+        return figures | {"Held-out accuracy": f"{scores['accuracy']:.0%}"}
+    if (size := interval_size(head)) is None:
+        return figures | {"90% interval": "too few rows"}
+    return figures | {
+        "90% interval, either way": size,
+        "Its held-out coverage": f"{head.validation.coverage:.0%}",
+    }
+
+
+def _with_papers_measures(comparison: Comparison, fitted: FittedHead) -> Comparison:
+    if fitted.head.target.classes:
+        return comparison
+    scores = {
+        name: {key: own[key] for key in ("rmse_ln", "rmse", "mape_percent") if key in own}
+        | papers_measures(fitted.observed, fitted.predictions[name])
+        for name, own in comparison.scores.items()
+    }
+    return comparison.model_copy(update={"scores": scores})
+
+
+def _screening(fitted: FittedHead) -> Iterator[str]:
+    target = fitted.head.target
+    features, values = fitted.data.features(target), fitted.data.learned(target)
+    (rho, p_values), inflation = spearman(features, values), inflation_factors(features)
+    verdicts = np.where(varies(features), np.where(screen(features, values), "keeps", "drops"), "constant")
+    rows = [
+        (
+            target.features[place].name,
+            f"{rho[place]:.2f}",
+            f"{p_values[place]:.3f}" if p_values[place] >= 0.001 else "below 0.001",
+            figure(inflation[place]) if inflation[place] < 1000 else "above 1,000",
+            verdicts[place],
+        )
+        for place in np.argsort(-np.abs(rho), kind="stable")[:_MOST_INPUTS_LISTED]
+    ]
+    yield table(("Input", "Spearman's rho", "p", "Variance inflation", "Screening"), rows)
+    yield element(
+        "p",
+        f"A screened method takes inputs with p below {SIGNIFICANCE:g}, strongest first, while no variance "
+        f"inflation factor among them passes {MOST_INFLATION:g}. The other methods read every input.",
+        "aside",
+    )
+
+
+def _indicators(fitted: FittedHead) -> Iterator[str]:
+    target = fitted.head.target
+    names, features = [feature.name for feature in target.features], fitted.data.features(target)
+    panels: dict[str, Panel] = {
+        "Correlations of the indicators": partial(draw.correlations, names, features),
+        "Cumulative contribution": partial(draw.contribution, features),
+    }
+    yield charts(panels, _LARGE)
+
+
+def _convergence(study: Study) -> Iterator[str]:
+    panels: dict[str, Panel] = {}
+    for name, method in study.methods.items():
+        if (curve := found(method, "loss_curve_")) is not None:
+            panels[name] = partial(draw.convergence, name, curve, "Iteration", "Training loss")
+        elif name in _SEARCHES:
+            panels[name] = partial(draw.convergence, name, found(method, "convergence_"), *_SEARCHES[name])
+        if search := found(method, "search_"):
+            panels["Search for the hidden size"] = partial(draw.hidden_sizes, search)
+    yield element("h3", "Convergence")
+    if panels:
+        yield element("p", "Each search as it ran on all rows, on the scale where it learns.", "aside")
+        yield charts(panels, _SMALL, "trio")
+    else:
+        yield element(
+            "p", "These methods run no search. The curve above shows how they settle with more rows.", "aside"
+        )

@@ -1,0 +1,97 @@
+"""Trains a model for any task from a user's rows."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from sklearn.exceptions import ConvergenceWarning
+
+from runout.core.errors import InvalidInputError
+from runout.core.findings import notices_by_row
+from runout.core.scoring import score
+from runout.core.target import Target
+from runout.learn.bundle import Trained
+from runout.learn.candidates import Setup, check_methods, methods_for
+from runout.learn.caveats import caveats
+from runout.learn.dataset import Dataset
+from runout.learn.fitting import FittedHead, fit_head
+from runout.learn.nudging import broken_trends
+from runout.learn.readiness import assess, measured_names, title
+from runout.learn.study import Plan, Study, study_target
+
+# Told what is being learned, and the share of the whole training that is done.
+Progress = Callable[[str, float], None]
+
+
+@dataclass(frozen=True)
+class Training:
+    """A model, and what its report shows."""
+
+    trained: Trained
+    studies: Sequence[Study]
+
+
+def train(dataset: Dataset, plan: Plan, progress: Progress = lambda title, done: None) -> Training:
+    """Learn every target that the rows can teach. All that can be refused is refused first."""
+    ready = assess(dataset)
+    for target in ready.targets:
+        check_methods(target, plan.methods)
+    with warnings.catch_warnings():
+        # Held-out scores judge a fit that stopped at its limit of iterations like any other.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        _rehearse(dataset, ready.targets, plan, ready.skipped)
+        studies: list[Study] = []
+        for target in ready.targets:
+
+            def step(share: float, doing: str = title(dataset.task, target)) -> None:
+                progress(doing, (len(studies) + share) / len(ready.targets))
+
+            studies.append(study_target(target, dataset, plan, step))
+    trained = _gather([study.fitted for study in studies], plan)
+    notes = [
+        *plan.notes,
+        *ready.skipped,
+        *(note for study in studies for note in caveats(study.title, study.fitted, plan.rivals)),
+        *broken_trends(trained.model(), dataset),
+    ]
+    return Training(replace(trained, notes=list(dict.fromkeys(notes))), studies)
+
+
+def _gather(heads: Sequence[FittedHead], plan: Plan) -> Trained:
+    methods = "; ".join(dict.fromkeys(fitted.head.method for fitted in heads))
+    return Trained(
+        task=heads[0].data.task,
+        name=plan.name,
+        evidence=plan.evidence,
+        summary=f"Trained on your own {plan.evidence} data ({methods}).",
+        heads=heads,
+        notes=[],
+        credits=[plan.source],
+        facts=plan.facts,
+        seed=plan.seed,
+    )
+
+
+def _rehearse(dataset: Dataset, targets: Sequence[Target], plan: Plan, skipped: Sequence[str]) -> None:
+    """Only the task knows which measurements its answer needs, so try it with the quickest method."""
+    learned = {target.name for target in targets}
+    if not (absent := [name for name in measured_names(dataset.task) if name not in learned]):
+        return
+    heads = [
+        fit_head(
+            target,
+            dataset,
+            {"": methods_for(target)["linear"].build(Setup(target=target))},
+            {},
+            folds=3,
+        )
+        for target in targets
+    ]
+    findings = score(dataset.task, _gather(heads, plan).model(), dataset.columns).findings
+    if findings.refused.all():
+        refusal = notices_by_row(findings.errors)[0][0].message
+        advice = skipped or [f"Add a column for {' or '.join(absent)}."]
+        raise InvalidInputError(
+            f"A model of only {', '.join(sorted(learned))} could not answer {dataset.task.name}. "
+            f"{' '.join(advice)} ({refusal})"
+        )
