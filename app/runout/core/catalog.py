@@ -27,10 +27,15 @@ class Catalog:
         for root in roots:
             for folder in _model_folders(root):
                 self._add(folder)
-        self._defaults = {name: task.default_model for name, task in self.tasks.items()} | dict(
-            defaults or {}
-        )
-        for task, default in (defaults or {}).items():
+        defaults = defaults or {}
+        self._defaults = {name: defaults.get(name, task.default_model) for name, task in self.tasks.items()}
+        for name, borrower in self.tasks.items():
+            if loan := borrower.loan:
+                self._models[name] |= {
+                    key: loan.borrow(lent) for key, lent in self._models[loan.lender].items()
+                }
+                self._defaults[name] = defaults.get(name, self._defaults[loan.lender])
+        for task, default in defaults.items():
             if default not in self._models.get(task, {}):
                 raise ModelError(
                     f"The default model of {task} is set to {default}, but there is no such model."

@@ -10,7 +10,7 @@ import numpy as np
 from runout.core.arrays import Array, Columns, Mask
 from runout.core.fields import LATITUDE, LONGITUDE, Choice, Input, Output
 from runout.core.findings import Findings
-from runout.core.model import Equation, Outputs, Query
+from runout.core.model import Equation, Model, Outputs, Query
 from runout.core.profile import Profile
 from runout.core.signals import Listener
 from runout.core.target import Target
@@ -34,6 +34,31 @@ class Trend:
     slack: float = 0.0
 
 
+@dataclass(frozen=True)
+class Loan:
+    """A task's use of every model of the task `lender`, users' own too, under the same names.
+
+    `formula` answers a query through the lender's model of a given name. `notes` are for each one's card.
+    """
+
+    lender: str
+    formula: Callable[[Query, str], Outputs]
+    notes: str
+
+    def borrow(self, model: Model) -> Equation:
+        """One of the lender's models, as the borrower serves it."""
+        return Equation(
+            model.name,
+            model.summary,
+            f"Answers through the model `{model.name}` of `{self.lender}`, whose card applies.\n{self.notes}",
+            lambda query: self.formula(query, model.name),
+            model.domains,
+            model.evidence,
+            model.version,
+            model.catalog,
+        )
+
+
 def _derive_nothing(columns: Columns, findings: Findings) -> Columns:
     return {}
 
@@ -48,6 +73,7 @@ class Task:
         targets: What a model can learn, in order of preference.
         conclude: Turns a learned model's estimates into the outputs.
         default_model: None if no model is safe to use unasked.
+        loan: Lets it answer through another task's models. Its default then follows that task's.
         listener: Lets it be asked with a seismic record.
         profile: Lets it be asked along a surveyed line of ground.
     """
@@ -63,6 +89,7 @@ class Task:
     conclude: Callable[[Query, "LearnedModel"], Outputs] | None = None
     equations: tuple[Equation, ...] = ()
     trends: tuple[Trend, ...] = ()
+    loan: Loan | None = None
     listener: Listener | None = None
     profile: Profile | None = None
 
