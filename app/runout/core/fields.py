@@ -1,10 +1,11 @@
 """The inputs and outputs that a task declares. A name means the same thing in every task."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from runout.core.arrays import Columns, Mask
+from runout.core.arrays import Array, Columns, Mask
 
 DIMENSIONLESS = "1"
 
@@ -100,13 +101,18 @@ class Quantity:
 
 @dataclass(frozen=True)
 class Category:
-    """An output that is one of a few labels, in rising order where they have one."""
+    """An output that is one of a few labels, in rising order where they have one.
+
+    `classify` gives its codes from the inputs and the other outputs, so that it follows them when a model's
+    error is sampled.
+    """
 
     name: str
     labels: tuple[str, ...]
     meaning: str
     _: KW_ONLY
     optional: bool = False
+    classify: Callable[[Columns], Array] | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:

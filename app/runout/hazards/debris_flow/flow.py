@@ -17,6 +17,7 @@ FLOW_OUTPUTS = (
         "size_class",
         ("small", "medium", "large", "giant"),
         "Class of the volume: small below 10^4 m3, medium below 10^5, large below 10^6, then giant.",
+        classify=lambda outputs: size_class(outputs[VOLUME.name]),
     ),
     Quantity(
         "peak_discharge_m3_s",

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from runout.core.fields import Category, Choice, Number, Quantity
 from runout.core.profile import DISTANCE
-from runout.hazards.velocity.physics import VELOCITY_CLASSES
+from runout.hazards.velocity.physics import VELOCITY_CLASSES, velocity_class
 
 VOLUME = Number(
     "slide_volume_m3", "m3", "Volume of the slide.", example=5e6, maximum=1e13, aliases=("volume",)
@@ -59,4 +59,9 @@ RHEOLOGY = Choice(
 )
 
 PEAK_SPEED = Quantity("front_velocity_m_s", "m/s", "Peak speed of the slide's front.")
-VELOCITY_CLASS = Category("velocity_class", VELOCITY_CLASSES, "Class of the peak speed (Cruden and Varnes).")
+VELOCITY_CLASS = Category(
+    "velocity_class",
+    VELOCITY_CLASSES,
+    "Class of the peak speed (Cruden and Varnes).",
+    classify=lambda outputs: velocity_class(outputs[PEAK_SPEED.name]),
+)
