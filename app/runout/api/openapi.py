@@ -42,6 +42,9 @@ def finish_document(app: FastAPI) -> None:
         for path in whole["paths"].values():
             if "post" in path:
                 path["post"].setdefault("parameters", []).append(idempotency.PARAMETER)
+                # A body that a route declares by hand brings along the types that it refers to.
+                for body in path["post"].get("requestBody", {}).get("content", {}).values():
+                    whole["components"]["schemas"] |= body.get("schema", {}).pop("$defs", {})
         return whole
 
     app.openapi = document  # type: ignore[method-assign]
