@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from runout.service.catalog import open_catalog
+from runout.service.indexer import Indexer
 from runout.service.jobs import HeavyJobs
 from runout.service.keyring import Keyring, ensure_a_key
 from runout.service.singles import shared_inference
@@ -32,6 +33,7 @@ class Service:
         self.catalog = open_catalog(settings)
         self.store = Store(settings.database_url.get_secret_value(), settings.max_queued_records)
         self.keyring = Keyring(self.store)
+        self.indexer = Indexer(self.store)
         self.singles = shared_inference()
         self.jobs = HeavyJobs(settings.max_heavy_jobs, settings.max_waiting_jobs)
 
@@ -40,7 +42,8 @@ class Service:
         """Migrate the database on the way in, and commit what is queued on the way out."""
         try:
             await self.store.migrate()
-            yield
+            async with self.indexer.in_background():
+                yield
         finally:
             self.jobs.close()
             await self.store.close()

@@ -9,10 +9,14 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 
 class Insert(NamedTuple):
-    """Rows for a table, each with a value for every column, in the table's order."""
+    """Rows for a table, each with a value for every column, in the table's order.
+
+    `on_conflict` is an ON CONFLICT clause, which both databases spell alike.
+    """
 
     table: Table
     rows: Sequence[Sequence[Any]]
+    on_conflict: str = ""
 
 
 class DuplicateError(Exception):
@@ -37,5 +41,8 @@ class Database(Protocol):
 
     def exclusive(self) -> AbstractAsyncContextManager[AsyncConnection]:
         """A transaction that no other Runout process holds at the same time."""
+
+    def turn(self) -> AbstractAsyncContextManager[None]:
+        """A lock between processes that ends with its holder, and that no insert waits for."""
 
     async def close(self) -> None: ...

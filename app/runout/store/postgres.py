@@ -16,6 +16,7 @@ _CONNECT_SECONDS = 5
 _STATEMENT_SECONDS = 15
 _WRITERS = 4
 _ADVISORY_LOCK = int.from_bytes(b"runout")
+_TURN_LOCK = _ADVISORY_LOCK + 1
 
 
 class Postgres:
@@ -57,6 +58,14 @@ class Postgres:
         finally:
             await patient.dispose()
 
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        async with self.engine.begin() as connection:
+            # A replica that freezes or is cut off loses its turn.
+            patience = func.set_config("idle_in_transaction_session_timeout", "60s", True)
+            await connection.execute(select(patience, func.pg_advisory_xact_lock(_TURN_LOCK)))
+            yield
+
     async def close(self) -> None:
         while self._idle:
             self._idle.pop().terminate()
@@ -83,7 +92,9 @@ class Postgres:
 
 async def _execute(connection: asyncpg.Connection, insert: Insert) -> None:
     try:
-        await connection.execute(_statement(insert.table), *zip(*insert.rows, strict=True))
+        await connection.execute(
+            f"{_statement(insert.table)} {insert.on_conflict}", *zip(*insert.rows, strict=True)
+        )
     except asyncpg.UniqueViolationError as error:
         raise DuplicateError from error
 

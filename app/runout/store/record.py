@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 
 from uuid_utils import uuid7
+
+from runout.store.ids import time_of
 
 
 @dataclass(slots=True, kw_only=True)
@@ -22,7 +24,6 @@ class Record:
     """
 
     id: str = field(default_factory=lambda: str(uuid7()))
-    received_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     kind: str
     task: str
     model: str | None = None
@@ -40,3 +41,15 @@ class Record:
     idempotency_key: str | None = None
     fingerprint: str | None = None
     parts: Iterable[bytes] | None = None
+
+    @property
+    def received_at(self) -> datetime:
+        """The time in the id, so that the two never disagree about which request came first."""
+        return time_of(self.id)
+
+    @property
+    def may_have_sites(self) -> bool:
+        """False only if the index of sites need not look at it. JSON may spell a name with escapes."""
+        return bool(
+            self.site_id or self.parts is not None or "latitude" in self.inputs or "\\u" in self.inputs
+        )

@@ -1,6 +1,8 @@
 """The database's tables. A change here needs a migration. A new task needs neither."""
 
 from sqlalchemy import (
+    BigInteger,
+    Boolean,
     Column,
     DateTime,
     Double,
@@ -18,7 +20,15 @@ metadata = MetaData()
 
 # Ids sort by time, byte for byte; Postgres's language-aware order would only be slower.
 _Id = Text().with_variant(Text(collation="C"), "postgresql")
-_HAS_IDEMPOTENCY_KEY = text("idempotency_key IS NOT NULL")
+
+# A query uses a partial index only if it repeats the index's condition word for word.
+REFUSED = "status <> 200"
+NOT_SINGLE = "kind <> 'predict'"
+
+
+def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, postgresql_where=text(where), sqlite_where=text(where))
+
 
 # JSON is kept as text, exactly as it was sent. Postgres's JSON types refuse some of what callers send.
 requests = Table(
@@ -42,12 +52,15 @@ requests = Table(
     Column("answer", Text, nullable=False),
     Column("idempotency_key", Text),
     Column("fingerprint", Text),
-    Index(
-        "requests_by_idempotency_key",
-        "idempotency_key",
-        unique=True,
-        postgresql_where=_HAS_IDEMPOTENCY_KEY,
-        sqlite_where=_HAS_IDEMPOTENCY_KEY,
+    Column("may_have_sites", Boolean, nullable=False),
+    # Every request waits for these two. An ordinary prediction is in none of the others.
+    Index("requests_by_task", "task", "id"),
+    Index("requests_by_model", "model", "id"),
+    _partial_index("requests_refused", "id", where=REFUSED),
+    _partial_index("requests_by_kind", "kind", "id", where=NOT_SINGLE),
+    _partial_index("requests_by_scenario", "scenario", "id", where="scenario IS NOT NULL"),
+    _partial_index(
+        "requests_by_idempotency_key", "idempotency_key", where="idempotency_key IS NOT NULL", unique=True
     ),
 )
 
@@ -68,4 +81,71 @@ api_keys = Table(
     Column("access", Text, nullable=False),
     Column("created_at", DateTime(timezone=True), nullable=False),
     Column("revoked_at", DateTime(timezone=True)),
+)
+
+# The tables below are an index of sites. It is derived from the record, after the commit.
+
+# Requests that are not in the index yet, and how far it has come with each. A trigger on `requests` adds
+# those that `may_have_sites`, so that a prediction's commit stays one statement.
+unindexed = Table(
+    "unindexed",
+    metadata,
+    Column("request_id", _Id, ForeignKey("requests.id", ondelete="CASCADE"), primary_key=True),
+    Column("task", Text, nullable=False),
+    Column("part", Integer, nullable=False, server_default="0"),
+    Column("rows_before_part", Integer, nullable=False, server_default="0"),
+    Column("rows_done", Integer, nullable=False, server_default="0"),
+    sqlite_with_rowid=False,
+)
+
+# Each row of an answer that concerns a site. `said` is a JSON array; its names stand once, in `headings`.
+site_results = Table(
+    "site_results",
+    metadata,
+    Column("request_id", _Id, primary_key=True),
+    Column("row_number", Integer, primary_key=True),
+    Column("site_id", _Id, nullable=False),
+    Column("heading_id", BigInteger, nullable=False),
+    Column("said", Text, nullable=False),
+    Index("site_results_by_site", "site_id", "request_id", "row_number"),
+    sqlite_with_rowid=False,
+)
+
+headings = Table(
+    "headings",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("names", Text, nullable=False),
+)
+
+# Each site's latest result, and its latest position, which an earlier row may have given.
+# `scenario` is empty except for a what-if, and `cell` is the position as `store.cells` numbers it.
+sites = Table(
+    "sites",
+    metadata,
+    Column("task", _Id, primary_key=True),
+    Column("scenario", _Id, primary_key=True),
+    Column("site_id", _Id, primary_key=True),
+    Column("request_id", _Id, nullable=False),
+    Column("row_number", Integer, nullable=False),
+    Column("placed_by", _Id),
+    Column("placed_by_row", Integer),
+    Column("longitude", Double),
+    Column("latitude", Double),
+    Column("cell", BigInteger),
+    _partial_index("sites_by_cell", "task", "scenario", "cell", "site_id", where="cell IS NOT NULL"),
+    Index("sites_by_request", "request_id"),
+    sqlite_with_rowid=False,
+)
+
+# A box round every position that a layer has held.
+extents = Table(
+    "extents",
+    metadata,
+    Column("task", _Id, primary_key=True),
+    Column("scenario", _Id, primary_key=True),
+    Column("west", Double, nullable=False),
+    Column("south", Double, nullable=False),
+    Column("east", Double, nullable=False),
+    Column("north", Double, nullable=False),
 )

@@ -59,6 +59,11 @@ class Sqlite:
             await connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        async with AsyncFileLock(f"{self._path}.turn", timeout=_BUSY_SECONDS, poll_interval=0.005):
+            yield
+
     async def close(self) -> None:
         await self.engine.dispose()
         if self._connection:
@@ -74,7 +79,8 @@ class Sqlite:
         # One statement for all rows: `executemany` would win the GIL back from the event loop for each.
         try:
             self._writer().execute(
-                _statement(insert.table, len(insert.rows)), [*chain.from_iterable(insert.rows)]
+                _statement(insert.table, len(insert.rows)) + insert.on_conflict,
+                [*chain.from_iterable(insert.rows)],
             )
         except sqlite3.IntegrityError as error:
             if error.sqlite_errorname in ("SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY"):
@@ -84,10 +90,10 @@ class Sqlite:
     def _execute_all(self, inserts: Iterable[Insert]) -> None:
         with self._writer() as connection:
             connection.execute("BEGIN IMMEDIATE")
-            for table, rows in inserts:
+            for table, rows, on_conflict in inserts:
                 step = _MOST_PARAMETERS // len(table.columns)
                 for start in range(0, len(rows), step):
-                    self._execute(Insert(table, rows[start : start + step]))
+                    self._execute(Insert(table, rows[start : start + step], on_conflict))
 
 
 def _configure(connection: Any) -> Any:
@@ -100,4 +106,4 @@ def _configure(connection: Any) -> Any:
 def _statement(table: Table, rows: int) -> str:
     names = ", ".join(f'"{column.name}"' for column in table.columns)
     row = f"({', '.join('?' * len(table.columns))})"
-    return f"INSERT INTO {table.name} ({names}) VALUES {', '.join([row] * rows)}"
+    return f"INSERT INTO {table.name} ({names}) VALUES {', '.join([row] * rows)} "

@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from datetime import UTC
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import fields
 from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
@@ -25,6 +25,7 @@ Result = TypeVar("Result")
 
 _log = logging.getLogger(__name__)
 _row_of = attrgetter(*requests.columns.keys())
+_FIELDS = {field.name for field in fields(Record)}
 _RECORDS_PER_COMMIT = 500
 _QUICK_SECONDS = 5
 _URL_FORMS = (
@@ -39,6 +40,7 @@ class Store:
         self.database = _database_at(url)
         self._max_queued = max_queued_records
         self._small_records = Coalescer(self._commit_together, _RECORDS_PER_COMMIT)
+        self._turn = asyncio.Lock()
 
     async def migrate(self) -> None:
         """Create or upgrade the tables. Several processes may do so at once."""
@@ -60,12 +62,28 @@ class Store:
     async def add(self, record: Record) -> None:
         """Return once the record is durable. Raises `DuplicateError` if its idempotency key is taken."""
         if record.parts is not None:
-            with _available():
-                await self.database.insert_all(_inserts(record))
+            await self.insert_all(_inserts(record))
         elif len(self._small_records) >= self._max_queued:
             raise UnavailableError(f"{self._max_queued} requests are already waiting for the database.")
         else:
             await self._small_records.submit(record)
+
+    async def insert_all(self, inserts: Iterable[Insert]) -> None:
+        """Commit all of them or none."""
+        with _available():
+            await self.database.insert_all(inserts)
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """The right to change the index of sites, which one task of one process has at a time."""
+        async with self._turn, AsyncExitStack() as held:
+            with _available():
+                await held.enter_async_context(self.database.turn())
+            try:
+                yield
+            finally:
+                with _available():
+                    await held.aclose()
 
     async def get(self, request_id: str) -> Record:
         """A record, without its parts."""
@@ -127,10 +145,7 @@ class Store:
 
 def record_of(row: Row[*tuple[object, ...]]) -> Record:
     """A row of `requests` as a record."""
-    record = Record(**row._mapping)
-    # SQLite keeps no time zone, and asyncpg always gives UTC.
-    record.received_at = record.received_at.replace(tzinfo=UTC)
-    return record
+    return Record(**{name: value for name, value in row._mapping.items() if name in _FIELDS})
 
 
 def _inserts(record: Record) -> Iterator[Insert]:

@@ -1,0 +1,115 @@
+"""Keeps the index of sites level with the record.
+
+A commit only notes that its request waits. The index takes it in afterwards, in short transactions: in the
+background, and at once for whoever is about to read it. So an answer never waits for the index, and a reader
+never misses an answer, whichever process gave it and whatever became of that process.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from time import monotonic
+
+from runout.core.errors import UnavailableError
+from runout.service.site_results import results_of_answers, results_of_part
+from runout.store import backlog
+from runout.store.history import follow_indexes, newest_id
+from runout.store.ids import time_of
+from runout.store.site_index import SiteResult, inserts_for
+from runout.store.store import Store
+
+_log = logging.getLogger(__name__)
+
+# A prediction may have to wait for one commit, and a reader for one step.
+_ROWS_PER_COMMIT = 1000
+_ROWS_PER_STEP = 10_000
+_LOOK_EVERY_SECONDS = 1.0
+_RETRY_SECONDS = 30.0
+# While requests keep coming, the background takes a twentieth of the time. Otherwise it pauses only
+# long enough for another process to get a turn.
+_QUIET_AFTER = timedelta(seconds=2)
+_REST_WHEN_BUSY, _REST_WHEN_QUIET = 19.0, 0.1
+
+
+class Indexer:
+    """Any number may work on one database. They take turns, so that none repeats another's work."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def catch_up(self, task: str | None = None) -> None:
+        """Return once the index holds all that was answered before this call, for one task or for all."""
+        async with self._store.connect() as connection:
+            last = await backlog.newest(connection, task)
+        while last and await self._step(task, last):
+            pass
+
+    @asynccontextmanager
+    async def in_background(self) -> AsyncIterator[None]:
+        """Work ahead of readers meanwhile."""
+        stopping = asyncio.Event()
+
+        async def work() -> None:
+            rest = _LOOK_EVERY_SECONDS
+            while not await _within(rest, stopping):
+                rest = await self._work_a_little()
+
+        working = asyncio.create_task(work())
+        try:
+            yield
+        finally:
+            stopping.set()
+            await working
+
+    async def _work_a_little(self) -> float:
+        """The seconds to rest afterwards."""
+        started = monotonic()
+        try:
+            async with self._store.connect() as connection:
+                last = await backlog.newest(connection, None)
+                latest = last and await newest_id(connection)
+            if not (last and latest and await self._step(None, last)):
+                return _LOOK_EVERY_SECONDS
+        except UnavailableError:
+            return _RETRY_SECONDS
+        except Exception:
+            _log.exception("The index of sites could not take in a request.")
+            return _RETRY_SECONDS
+        busy = datetime.now(UTC) - time_of(latest) < _QUIET_AFTER
+        return min((monotonic() - started) * (_REST_WHEN_BUSY if busy else _REST_WHEN_QUIET), _RETRY_SECONDS)
+
+    async def _step(self, task: str | None, last: str) -> bool:
+        """False if nothing was left. Progress is noted last, so a step cut short is just done again."""
+        async with self._store.turn():
+            async with self._store.connect() as connection:
+                await follow_indexes(connection)
+                records = await backlog.oldest(connection, task, last, _ROWS_PER_COMMIT)
+                if not records:
+                    return False
+                parquet, done = await backlog.next_part(connection, records[0].id)
+            if parquet is not None:
+                results, done = await asyncio.to_thread(
+                    results_of_part, records[0], parquet, done, _ROWS_PER_STEP
+                )
+                await self._write(results)
+            elif not done.rows_done:
+                await self._write(await asyncio.to_thread(results_of_answers, records))
+            async with self._store.connect() as connection:
+                if parquet is None:
+                    await backlog.finish(connection, [record.id for record in records])
+                else:
+                    await backlog.advance(connection, records[0].id, done)
+        return True
+
+    async def _write(self, results: list[SiteResult]) -> None:
+        for start in range(0, len(results), _ROWS_PER_COMMIT):
+            inserts = await asyncio.to_thread(inserts_for, results[start : start + _ROWS_PER_COMMIT])
+            await self._store.insert_all(inserts)
+
+
+async def _within(seconds: float, event: asyncio.Event) -> bool:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(event.wait(), seconds)
+    return event.is_set()

@@ -1,0 +1,75 @@
+"""Reads map layers: the latest result of each site that has a position."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import BigInteger, ColumnElement, RowMapping, literal, or_, select, tuple_
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from runout.store.cells import Box, runs_over
+from runout.store.history import follow_indexes, heading_names
+from runout.store.ids import Period
+from runout.store.schema import extents, requests, site_results, sites
+from runout.store.site_index import Layer
+
+WORLD = Box(-180, -90, 180, 90)
+
+_FEATURES = (
+    select(
+        *sites.c["site_id", "longitude", "latitude", "cell", "request_id"],
+        *requests.c["kind", "model", "model_version"],
+        site_results.c.said,
+        heading_names().label("names"),
+    )
+    .join_from(
+        sites,
+        site_results,
+        (site_results.c.request_id == sites.c.request_id) & (site_results.c.row_number == sites.c.row_number),
+    )
+    .join(requests, requests.c.id == sites.c.request_id)
+    .where(sites.c.cell.is_not(None))
+)
+
+
+async def read_sites(
+    connection: AsyncConnection,
+    layer: Layer,
+    box: Box,
+    period: Period,
+    after: tuple[int, str] | None,
+    limit: int,
+) -> Sequence[RowMapping]:
+    """The sites in a box, in the order of their cells. `after` is a cell and a site's id."""
+    inside = or_(*(sites.c.longitude.between(side.west, side.east) for side in box.sides()))
+    query = _FEATURES.where(
+        *_on(layer), inside, sites.c.latitude.between(box.south, box.north), *period.holds(sites.c.request_id)
+    ).order_by(sites.c.cell, sites.c.site_id)
+    await follow_indexes(connection)
+    found: list[RowMapping] = []
+    for first, last in runs_over(box):
+        # No site's id is empty, so this comes before the run's first site.
+        cell, site_id = max((first, ""), after or (first, ""))
+        if cell <= last and len(found) < limit:
+            onward = tuple_(sites.c.cell, sites.c.site_id) > tuple_(
+                literal(cell, BigInteger), literal(site_id)
+            )
+            run = query.where(onward, sites.c.cell <= last).limit(limit - len(found))
+            found += (await connection.execute(run)).mappings()
+    return found
+
+
+async def read_site(connection: AsyncConnection, layer: Layer, site_id: str) -> RowMapping | None:
+    """One site, if it is on the layer."""
+    query = _FEATURES.where(*_on(layer), sites.c.site_id == site_id)
+    return (await connection.execute(query)).mappings().first()
+
+
+async def read_extents(connection: AsyncConnection, scenario: str) -> dict[str, Box]:
+    """The box round each task's layer, for those that have had a site."""
+    query = select(*extents.c["task", *Box._fields]).where(extents.c.scenario == scenario)
+    return {task: Box(*sides) for task, *sides in await connection.execute(query)}
+
+
+def _on(layer: Layer) -> tuple[ColumnElement[Any], ...]:
+    task, scenario = layer
+    return sites.c.task == task, sites.c.scenario == scenario

@@ -1,0 +1,111 @@
+from datetime import UTC, datetime, timedelta, timezone
+
+import pytest
+
+from tests.support.gully import GULLY, PREDICT
+
+TASK = "debris-flow-volume"
+
+
+@pytest.fixture
+def api(make_client, database_url):
+    return make_client(database_url=database_url)
+
+
+def ask(api, query="", **inputs):
+    return api.post(PREDICT + query, json=GULLY | inputs).headers["X-Request-Id"]
+
+
+def listed(api, **query):
+    response = api.get("/v1/requests", params=query)
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+def ids(api, **query):
+    return [row["id"] for row in listed(api, **query)]
+
+
+def test_each_filter_selects_its_requests_newest_first(api, catalog):
+    plain = ask(api, site_id="007")
+    equation = ask(api, "?model=beichuan-power", landslide_deposit_m3=2e6)
+    refused = ask(api, site_id="007", basin_area_km2=-1)
+    what_if = ask(api, "?scenario=wet", site_id="007")
+    other = api.post("/v1/predict/risk-grade", json=catalog.task("risk-grade").example | {"site_id": "007"})
+    other = other.json()["id"]
+
+    assert ids(api) == [other, what_if, refused, equation, plain]
+    assert ids(api, order="oldest", limit=2) == [plain, equation]
+    assert ids(api, task="risk-grade") == [other]
+    assert ids(api, model="beichuan-power") == [equation]
+    assert ids(api, status=422) == ids(api, status="refused") == [refused]
+    assert ids(api, status=200, task=TASK) == [what_if, equation, plain]
+    assert ids(api, scenario="wet") == ids(api, what_if=True) == [what_if]
+    assert ids(api, site_id="007") == [other, what_if, refused, plain]
+    assert ids(api, site_id="007", task=TASK, status=200, what_if=False) == [plain]
+    assert ids(api, site_id="7") == ids(api, kind="batch") == []
+
+
+def test_rows_are_flat_and_alike_with_inputs_and_outputs_as_columns(api):
+    answer = api.post(PREDICT, json=GULLY | {"site_id": "A", "basin_area_km2": 900}).json()
+    ask(api, site_id="A", basin_area_km2=-1)
+    for query in ({"task": TASK}, {"site_id": "A"}):
+        refused, answered = listed(api, **query)
+        assert list(refused) == list(answered)
+        assert not any(isinstance(value, dict | list) for value in answered.values())
+        assert answered.items() >= (answer["outputs"] | {"basin_area_km2": 900, "in_range": False}).items()
+        assert answer["warnings"][0]["message"] in answered["warnings"]
+        assert "basin_area_km2" in refused["error"]
+        assert refused["volume_m3"] is None
+    assert "volume_m3" not in listed(api)[0]
+
+
+@pytest.mark.parametrize("query", ["", "&site_id=a/b", "&order=oldest"])
+def test_paging_gives_each_request_once_while_more_arrive(api, query):
+    before = [ask(api, site_id="a/b") for _ in range(7)]
+    seen, url = [], f"/v1/requests?limit=3{query}"
+    while url:
+        response = api.get(url)
+        seen += [row["id"] for row in response.json()]
+        url = response.links.get("next", {}).get("url")
+        ask(api, site_id="a/b")
+    assert len(seen) == len(set(seen))
+    assert seen[:7] == (before if "oldest" in query else before[::-1])
+
+
+def test_a_time_is_read_in_each_form_and_both_ends_are_included(api):
+    asked = [ask(api) for _ in range(3)]
+    middle = datetime.fromisoformat(listed(api)[1]["received_at"])
+    assert abs(datetime.now(UTC) - middle) < timedelta(minutes=1)
+    chengdu = middle.astimezone(timezone(timedelta(hours=8))).isoformat()
+    for form in (middle.isoformat(), chengdu, chengdu.replace("+", " "), round(middle.timestamp() * 1000)):
+        assert ids(api, since=form, until=form) == [asked[1]]
+    assert ids(api, since=chengdu) == asked[:0:-1]
+    assert ids(api, until=chengdu) == asked[1::-1]
+    assert asked[1] in ids(api, since=middle.date(), until=middle.date())
+    assert ids(api, since="0001-01-01", until="9999-12-31") == asked[::-1]
+
+
+@pytest.mark.parametrize(
+    ("query", "named"),
+    [
+        ("site=A", "site_id"),
+        ("since=yesterday", "since"),
+        ("since=2026", "since"),
+        ("until=2026-02-30", "until"),
+        ("since=2026-03-02&until=2026-03-01", "ends before"),
+        ("limit=0", "limit"),
+        ("status=ok", "status"),
+        ("cursor=abc", "cursor"),
+        ("site_id=%00", "NUL"),
+        ("task=a&task=b", "twice"),
+    ],
+)
+def test_a_bad_parameter_is_refused_by_name(client, query, named):
+    response = client.get(f"/v1/requests?{query}")
+    assert response.status_code == 422
+    assert named in response.json()["detail"]
+
+
+def test_a_misspelt_task_is_not_an_empty_history(client):
+    assert TASK in client.get("/v1/requests?task=debris").json()["detail"]
