@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from runout.core.arrays import Band, Columns, Indices, Mask
-from runout.core.errors import ModelError
 from runout.core.findings import Finding, Findings
 from runout.core.model import Outputs, Query
 from runout.core.scoring import score
@@ -16,14 +15,14 @@ def ask(
 ) -> Outputs:
     """Another task's outputs for `rows`, null at the others, from its default model or the one named.
 
-    Its errors, warnings and range flags become those of the asking rows.
+    Its errors, warnings and range flags become those of the asking rows. There are no outputs if no row
+    asks, or if the asking model is not in a catalog, as during its training.
     """
-    if query.catalog is None:
-        raise ModelError(f"Only a model that was loaded into a catalog can ask {task_name}.")
-    task, findings = query.catalog.task(task_name), query.findings
+    findings = query.findings
     asked = np.flatnonzero(~findings.refused & rows)
-    if not len(asked):
+    if query.catalog is None or not len(asked):
         return {}
+    task = query.catalog.task(task_name)
     given = {name: inputs[name][asked] for name in task.fields if name in inputs}
     level = query.level[asked] if isinstance(query.level, np.ndarray) else query.level
     answer = score(task, query.catalog.model(task, model), given, level, Findings(len(asked), findings.trail))

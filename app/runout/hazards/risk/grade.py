@@ -16,6 +16,7 @@ from runout.hazards.debris_flow.basin import BASIN_AREA
 from runout.hazards.risk.index import BUNDLED_INDEX, Index, indicator_matrix, tidy
 from runout.hazards.risk.indicators import GRADES, INDICATORS, MAX_OUTFLOW, NAMES, PROBABILITIES
 from runout.hazards.risk.ranks import RANKS, ranks
+from runout.hazards.risk.survey_error import SurveyError
 
 # The key of a manifest's facts under which an agency's own index keeps its table.
 INDEX_FACT = "index"
@@ -85,11 +86,11 @@ def _outputs(grade: Array, score: Array, probabilities: Array, leading_factor: A
     return {GRADE.name: grade, SCORE.name: score, LEADING_FACTOR.name: leading_factor, **named}
 
 
-def _by_index(index: Index, columns: Columns, score: Array | None = None) -> Outputs:
+def _by_index(index: Index, error: SurveyError, columns: Columns, score: Array | None = None) -> Outputs:
     values = indicator_matrix(columns)
     classes = index.classes(values)
     score = index.score(classes) if score is None else tidy(score)
-    return _outputs(index.grade(score), score, index.probabilities(values), index.leading_factor(classes))
+    return _outputs(index.grade(score), score, error.probabilities(values), index.leading_factor(classes))
 
 
 def _by_probabilities(probabilities: Array, columns: Columns) -> Outputs:
@@ -102,23 +103,25 @@ def _by_probabilities(probabilities: Array, columns: Columns) -> Outputs:
 
 
 @cache
-def _own_index(model: LearnedModel) -> Index:
-    return Index.model_validate(model.manifest.facts[INDEX_FACT])
+def _own_index(model: LearnedModel) -> tuple[Index, SurveyError]:
+    index = Index.model_validate(model.manifest.facts[INDEX_FACT])
+    return index, SurveyError(index)
 
 
 def _conclude(query: Query, model: LearnedModel) -> Outputs:
     estimates = model.estimate(query)
     if INDEX_FACT in model.manifest.facts:
-        return _by_index(_own_index(model), query.columns, estimates[SCORE.name].band().value)
+        return _by_index(*_own_index(model), query.columns, estimates[SCORE.name].band().value)
     return _by_probabilities(estimates[GRADE.name].probabilities(len(GRADES)), query.columns)
 
 
+_BUNDLED_ERROR = SurveyError(BUNDLED_INDEX)
 _SINGLE_GULLY = RangeCheck([basin_range(BUNDLED_INDEX)])
 
 
 def _bundled_index(query: Query) -> Outputs:
     _SINGLE_GULLY.flag(query.columns, query.findings)
-    return _by_index(BUNDLED_INDEX, query.columns)
+    return _by_index(BUNDLED_INDEX, _BUNDLED_ERROR, query.columns)
 
 
 _INDEX_NOTES = """

@@ -5,18 +5,14 @@ from itertools import pairwise
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from runout.core.arrays import Array, Columns
-from runout.hazards.risk.indicators import NAMES
+from runout.hazards.risk.indicators import INDICATORS, NAMES
 
 TOP_CLASS = 5
 # A value on a limit takes the higher class, even if a change of unit left it a rounding error short.
 _ON_LIMIT = 1 - 1e-9
-# The standard logistic distribution holds 90% of its mass within this of zero.
-_LOGISTIC_90 = float(np.log(19))
-# (k^2 - (k - 1)^2): the mean square of a class is these times its chances of passing each limit.
-_SQUARE_STEPS = np.arange(1.0, 2 * TOP_CLASS, 2)
 
 
 def _rising(limits: tuple[float, ...]) -> tuple[float, ...]:
@@ -46,10 +42,18 @@ class Index(_Table):
     ]
     largest_basin_km2: float = Field(gt=0)
 
+    @field_validator("indicators", mode="before")
+    @classmethod
+    def _names_each_indicator(cls, indicators: object) -> object:
+        if isinstance(indicators, dict) and (strangers := indicators.keys() ^ set(NAMES)):
+            raise ValueError(f"check {', '.join(sorted(strangers))}; the names are {', '.join(NAMES)}")
+        return indicators
+
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
-        if strangers := self.indicators.keys() ^ set(NAMES):
-            raise ValueError(f"the indicators are {', '.join(NAMES)}; check {', '.join(sorted(strangers))}")
+    def _can_be_met(self) -> Self:
+        for field in INDICATORS:
+            if (top := self.indicators[field.name].limits[-1]) > field.maximum:
+                raise ValueError(f"the limit {top:.12g} can never be reached: {field.name} is {field.limits}")
         if not any(scale.weight for scale in self.indicators.values()):
             raise ValueError("at least one weight must be above 0")
         return self
@@ -69,10 +73,6 @@ class Index(_Table):
     def _breaks(self) -> Array:
         return np.asarray(np.multiply(self.grade_limits, _ON_LIMIT))
 
-    @cached_property
-    def _sharpness(self) -> Array:
-        return np.array([[_LOGISTIC_90 / np.log(self.indicators[name].survey_error)] for name in NAMES])
-
     def classes(self, values: Array) -> Array:
         """How many of its limits each value has reached, from 0 to 5."""
         return np.asarray((values[:, None] >= self.limits[:, :, None]).sum(axis=1, dtype=np.int8), np.float64)
@@ -89,25 +89,6 @@ class Index(_Table):
         """The code of the indicator that adds most to the score: the first if they tie, NaN if none adds."""
         added = tidy(classes * self.class_values[:, None])
         return np.where(added.any(axis=0), added.argmax(axis=0), np.nan)
-
-    def probabilities(self, values: Array) -> Array:
-        """The chance of each grade, a row a grade, if every indicator may be off by its survey error.
-
-        The errors are independent and log-logistic. That gives the score's mean and variance exactly, and
-        its distribution is taken as normal, so nothing is sampled.
-        """
-        from scipy.special import ndtr
-
-        sharpness = self._sharpness[:, :, None]
-        passed = 1 / (1 + np.exp(sharpness * (np.log(self.limits)[:, :, None] - np.log(values)[:, None])))
-        mean = passed.sum(axis=1)
-        variance = self.class_values**2 @ np.maximum(_SQUARE_STEPS @ passed - mean**2, 0.0)
-        reached = ndtr((self.class_values @ mean - self._breaks[:, None]) / np.sqrt(variance + 1e-24))
-        probabilities = np.zeros((len(reached) + 1, values.shape[1]))
-        probabilities[0] = 1.0
-        probabilities[1:] = reached
-        probabilities[:-1] -= reached
-        return probabilities
 
 
 def tidy(score: Array) -> Array:

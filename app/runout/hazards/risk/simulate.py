@@ -4,8 +4,10 @@ import numpy as np
 from scipy.special import expit
 
 from runout.core.arrays import Array, Columns
+from runout.hazards.risk.grade import GRADE, GRADE_TASK
 from runout.hazards.risk.index import BUNDLED_INDEX, indicator_matrix
 from runout.hazards.risk.indicators import INDICATORS
+from runout.learn.dataset import Dataset
 
 
 def simulate_gullies(count: int, seed: int) -> Columns:
@@ -25,7 +27,7 @@ def simulate_gullies(count: int, seed: int) -> Columns:
         "channel_length_km": around(1.2, 0.6 * np.log(area), 0.4),
         "basin_relief_km": around(0.65, 0.5 * size, 0.35),
         "drainage_density_km_km2": around(8, 0.5 * activity, 0.7),
-        "channel_sinuosity": 1 + around(0.25, 0.3 * size, 0.6),
+        "channel_sinuosity": 0.9 + around(0.35, 0.25 * size, 0.5),
         "sediment_supply_ratio": expit(np.log(around(0.45, 0.8 * activity, 0.8))),
         "max_daily_rain_mm": around(90, 0.25 * activity, 0.35),
         "population_per_km2": around(70, 0.3 * size, 1.0),
@@ -36,3 +38,9 @@ def simulate_gullies(count: int, seed: int) -> Columns:
 def index_grades(gullies: Columns) -> Array:
     """The code of the bundled index's grade for each gully."""
     return BUNDLED_INDEX.grade(BUNDLED_INDEX.score(BUNDLED_INDEX.classes(indicator_matrix(gullies))))
+
+
+def simulated_survey(count: int, seed: int) -> Dataset:
+    """Simulated gullies with the index's grades. They are independent, so each is its own group."""
+    gullies = simulate_gullies(count, seed)
+    return Dataset.of(GRADE_TASK, gullies, {GRADE.name: index_grades(gullies)}, np.arange(count), "gully")

@@ -1,0 +1,222 @@
+"""The task `risk-grade-postfire`: whether a storm sets off a debris flow in a burned basin."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from runout.core.arrays import Array, Band, Columns
+from runout.core.asking import ask
+from runout.core.fields import DIMENSIONLESS, Category, Number, Quantity
+from runout.core.findings import Findings
+from runout.core.learned import LearnedModel
+from runout.core.model import Domain, Equation, Outputs, Query
+from runout.core.ranges import Range, RangeCheck
+from runout.core.target import Feature, Target
+from runout.core.task import Task, Trend
+from runout.core.trigger import Trigger
+from runout.hazards.debris_flow.burn import (
+    RAIN_INTENSITY,
+    REGION,
+    REGION_FEATURES,
+    flag_outside_southern_california,
+    region_columns,
+)
+from runout.hazards.debris_flow.flow import VOLUME
+from runout.hazards.debris_flow.postfire import BURNED_BASIN, POSTFIRE_VOLUME_TASK
+from runout.hazards.risk import staley
+
+STEEP_BURNED = Number(
+    "steep_burned_fraction",
+    DIMENSIONLESS,
+    "Share of the basin, from 0 to 1, both burned at moderate or high severity and steeper than 23 degrees.",
+    example=0.55,
+    minimum_allowed=True,
+    maximum=1,
+    aliases=("prophm23",),
+)
+MEAN_DNBR = Number(
+    "mean_dnbr",
+    DIMENSIONLESS,
+    "Mean differenced normalised burn ratio of the basin, on its scale of about 0 to 1000.",
+    example=420,
+    minimum=-500,
+    maximum=2000,
+)
+SOIL_KF = Number(
+    "soil_kf",
+    DIMENSIONLESS,
+    "Mean erodibility of the soil's fine fraction: the KF factor of the US soil surveys.",
+    example=0.24,
+    minimum_allowed=True,
+    maximum=1,
+    aliases=("kf", "kf factor"),
+)
+PROBABILITY = Quantity(
+    "debris_flow_probability", DIMENSIONLESS, "Probability that the storm sets off a flow.", interval=False
+)
+THRESHOLD = Quantity(
+    "threshold_intensity_mm_h",
+    "mm/h",
+    "Peak 15-minute intensity at which to warn. Null if no storm would reach it.",
+    interval=False,
+    optional=True,
+)
+HAZARD_CLASS = Category(
+    "hazard_class",
+    ("low", "moderate", "high"),
+    "The USGS combined class, from the likelihood of staley and volume_m3. Null without the basin's inputs.",
+    optional=True,
+)
+
+_BURN = (STEEP_BURNED, MEAN_DNBR, SOIL_KF)
+# A ratio that was not multiplied by 1000 is at most this.
+UNSCALED_DNBR = 2
+# With more than this share badly burned, no basin's mean dNBR is that small.
+_CLEARLY_BURNED = 0.05
+# Keeps the logarithm of an untouched basin's susceptibility finite.
+_LEAST_SUSCEPTIBILITY = 0.02
+
+SUSCEPTIBILITY = Feature("susceptibility")
+OCCURRENCE = Target(
+    "debris_flow",
+    (
+        Feature(RAIN_INTENSITY.name),
+        SUSCEPTIBILITY,
+        *(Feature(field.name, log=False) for field in _BURN),
+        *REGION_FEATURES,
+    ),
+    classes=("no", "yes"),
+    trigger=Trigger(RAIN_INTENSITY.name, steps=(4, 8, 12, 18, 27, 40, 60, 100), by=REGION.name),
+)
+
+
+def staley_likelihood(columns: Columns) -> Array:
+    """M1's probability, from the task's inputs."""
+    return staley.likelihood(columns[RAIN_INTENSITY.name], _susceptibility(columns))
+
+
+def _susceptibility(columns: Columns) -> Array:
+    return staley.susceptibility(*(columns[field.name] for field in _BURN))
+
+
+def _derive(columns: Columns, findings: Findings) -> Columns:
+    dnbr = columns[MEAN_DNBR.name]
+    if (tiny := (dnbr > 0) & (dnbr <= UNSCALED_DNBR)).any():
+        remedy = "If it is a plain ratio or dNBR/1000, multiply it by 1000."
+        burned = tiny & (columns[STEEP_BURNED.name] > _CLEARLY_BURNED)
+        message = f"{{}} means no burn, but {STEEP_BURNED.name} says otherwise. {remedy}"
+        findings.refuse(burned, "impossible", MEAN_DNBR.name, message, dnbr)
+        findings.warn(
+            tiny, "check_unit", MEAN_DNBR.name, f"A mean_dnbr of {{}} means no burn. {remedy}", dnbr
+        )
+    return {SUSCEPTIBILITY.name: _susceptibility(columns) + _LEAST_SUSCEPTIBILITY, **region_columns(columns)}
+
+
+def _outputs(query: Query, probability: Array, threshold: Array) -> Outputs:
+    reachable = threshold <= RAIN_INTENSITY.maximum
+    query.findings.warn(
+        ~reachable,
+        "no_threshold",
+        None,
+        "No storm reaches this model's warning level here, or it has none for the region.",
+    )
+    return {
+        PROBABILITY.name: probability,
+        THRESHOLD.name: np.where(reachable, threshold, np.nan),
+        **_hazard(query),
+    }
+
+
+def _hazard(query: Query) -> Outputs:
+    """The hazard class and the volume behind it, at rows that describe their basin."""
+    columns = query.columns
+    missing = np.isnan([columns[field.name] for field in BURNED_BASIN])
+    if missing.all():
+        return {}
+    for field, rows in zip(BURNED_BASIN, missing & ~missing.all(axis=0), strict=True):
+        query.findings.warn(
+            rows, "input_missing", field.name, f"Without {field.name} there is no hazard class."
+        )
+    described, dry = ~missing.any(axis=0), columns[RAIN_INTENSITY.name] == 0
+    volume = ask(query, POSTFIRE_VOLUME_TASK.name, columns, described & ~dry).get(VOLUME.name)
+    if not isinstance(volume, Band):
+        volume = Band(*np.full((3, len(dry)), np.nan))
+    if dry.any():
+        volume = volume.through(lambda values: np.where(described & dry, 0.0, values))
+    return {
+        VOLUME.name: volume,
+        HAZARD_CLASS.name: staley.hazard_class(staley_likelihood(columns), volume.value),
+    }
+
+
+def _conclude(query: Query, model: LearnedModel) -> Outputs:
+    estimate = model.estimate(query)[OCCURRENCE.name]
+    return _outputs(query, estimate.probabilities(2)[:, 1], estimate.threshold())
+
+
+# The span of the complete southern Californian rows of the report's appendix.
+_SURVEYED = RangeCheck(
+    (
+        Range(RAIN_INTENSITY.name, 1.6, 88.4),
+        Range(MEAN_DNBR.name, 7, 734, log=False),
+        Range(SOIL_KF.name, 0.05, 0.32, log=False),
+    )
+)
+
+
+def _staley(query: Query) -> Outputs:
+    flag_outside_southern_california(query.columns, query.findings, "it overstates the probability")
+    _SURVEYED.flag(query.columns, query.findings)
+    threshold = staley.even_odds_intensity(_susceptibility(query.columns))
+    return _outputs(query, staley_likelihood(query.columns), threshold)
+
+
+_STALEY_NOTES = """
+r is the rain of the peak 15 minutes in mm (a quarter of the intensity), T is `steep_burned_fraction`, F is
+`mean_dnbr` / 1000 and S is `soil_kf`. From Staley et al. 2016, USGS Open-File Report 2016-1106.
+
+- It was fitted in southern California. Elsewhere it overstates the probability, and `in_range` is false.
+  The card of the default model scores it in each region.
+- Its threshold is the intensity at which p = 0.5.
+- It gives p = 0.026 with no rain at all.
+"""
+
+STALEY = Equation(
+    "staley",
+    "The USGS model M1: p = 1 / (1 + exp(3.63 - r (0.41 T + 0.67 F + 0.70 S))).",
+    _STALEY_NOTES,
+    _staley,
+    (Domain({REGION.name: "southern_california"}, _SURVEYED.ranges),),
+)
+
+POSTFIRE_RISK_TASK = Task(
+    name="risk-grade-postfire",
+    title="Debris-flow probability after wildfire",
+    summary="Whether a storm sets off a debris flow in a burned basin, and the rain at which to warn.",
+    inputs=(
+        REGION,
+        replace(RAIN_INTENSITY, minimum_allowed=True),
+        *_BURN,
+        *(replace(field, required=False) for field in BURNED_BASIN),
+    ),
+    outputs=(
+        PROBABILITY,
+        THRESHOLD,
+        HAZARD_CLASS,
+        replace(
+            VOLUME,
+            meaning=f"Volume if a flow occurs, from the default model of {POSTFIRE_VOLUME_TASK.name}.",
+            optional=True,
+        ),
+    ),
+    default_model="western-us",
+    derive=_derive,
+    targets=(OCCURRENCE,),
+    conclude=_conclude,
+    equations=(STALEY,),
+    trends=(
+        *(Trend(field.name, PROBABILITY.name) for field in (RAIN_INTENSITY, *_BURN)),
+        *(Trend(field.name, THRESHOLD.name, falls=True) for field in _BURN),
+        Trend(RAIN_INTENSITY.name, HAZARD_CLASS.name),
+    ),
+)
