@@ -54,12 +54,11 @@ def _squares_over(box: Box) -> list[tuple[int, int]]:
 
 def _steps(degrees: ArrayLike, limit: float) -> NDArray[np.int64]:
     share = (np.asarray(degrees, dtype=np.float64) + limit) / (2 * limit)
-    return np.clip(share * 2**_BITS, 0, 2**_BITS - 1).astype(np.int64)
+    return np.array(np.clip(share * 2**_BITS, 0, 2**_BITS - 1), dtype=np.int64)
 
 
 def _interleave(x: NDArray[np.int64], y: NDArray[np.int64]) -> NDArray[np.int64]:
-    cells: NDArray[np.int64] = _spread(x) | _spread(y) << 1
-    return cells
+    return _spread(x) | _spread(y) << 1
 
 
 def _spread(steps: NDArray[np.int64]) -> NDArray[np.int64]:
