@@ -2,7 +2,7 @@
 
 import typer
 
-from runout.cli import keys, rebuild, serve
+from runout.cli import index, keys, rebuild, serve
 from runout.cli.failures import explained
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
 
 for command in (
     serve.serve,
+    index.index,
     rebuild.rebuild,
 ):
     app.command()(explained(command))

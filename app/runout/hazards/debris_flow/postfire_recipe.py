@@ -83,11 +83,9 @@ def train_postfire_volume(data: Path) -> Trained:
         YIELD, volumes, _candidates(), {GARTNER.name: gartner_volume}, folds=fires, inner_folds=10
     )
     columns = fitted.data.columns
-    fitted.head.validation.comparisons.extend(
-        [
-            *(fitted.compare(f"Rows in `{label}`", REGION.rows(columns, label)) for label in REGION.labels),
-            fitted.compare("Basins with no moderate or high burn", columns[BURNED_AREA.name] == 0),
-        ]
+    fitted = fitted.with_comparisons(
+        *(fitted.compare(f"Rows in `{label}`", REGION.rows(columns, label)) for label in REGION.labels),
+        fitted.compare("Basins with no moderate or high burn", columns[BURNED_AREA.name] == 0),
     )
     return Trained(
         task=POSTFIRE_VOLUME_TASK,

@@ -54,15 +54,14 @@ def train_dbn(data: Path) -> Trained:
     known, fresh = simulated_survey(_GULLIES, SEED), simulated_survey(_FRESH_GULLIES, SEED + 1)
     candidates = {"deep belief network": DeepBeliefNetwork(monotonic=True)}
     fitted = fit_head(GRADE_TARGET, known, candidates, {}, folds=3, inner_folds=2)
-    commonest = np.bincount(known.measured[GRADE.name].astype(int)) / len(known)
+    shares = np.bincount(known.measured[GRADE.name].astype(int)) / len(known)
     scores = {
         "this model": _agreement(fitted.estimator, fresh),
         "the grades' frequencies alone": measure(
-            fresh.measured[GRADE.name], np.tile(commonest, (len(fresh), 1))
+            fresh.measured[GRADE.name], np.tile(shares, (len(fresh), 1))
         ),
     }
-    comparisons, gains = fitted.head.validation.comparisons, []
-    comparisons.append(Comparison(title="Fresh simulated gullies", rows=len(fresh), scores=scores))
+    comparisons, gains = [Comparison(title="Fresh simulated gullies", rows=len(fresh), scores=scores)], []
     for graded in (*_FEW_GRADES, _GULLIES):
         comparison, gain = _pretraining(known, fresh, graded, _DRAWS)
         comparisons.append(comparison)
@@ -72,7 +71,7 @@ def train_dbn(data: Path) -> Trained:
         name="dbn",
         evidence=Evidence.SIMULATED,
         summary="A deep belief network that learned the index on simulated gullies: a start for your own.",
-        heads=[fitted],
+        heads=[fitted.with_comparisons(*comparisons)],
         notes=[
             "It knows nothing that `index` does not. Its accuracy is agreement with the index, and its "
             "probabilities say how likely the index is to give each grade. Its use is to be fine-tuned on "

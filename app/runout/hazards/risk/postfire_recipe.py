@@ -50,7 +50,7 @@ def train_postfire_risk(data: Path) -> Trained:
     # The served cuts come from one fire held out at a time, so each fold must find its own that way too.
     fitted = fit_occurrence(storms, inner_folds=len(np.unique(storms.groups)))
     repeated = fit_occurrence(read_storms(data, keep_repeats=True), inner_folds=2)
-    fitted.head.validation.comparisons.append(
+    fitted = fitted.with_comparisons(
         repeated.compare("Refitted with repeated storms left in", np.ones(len(repeated.data), dtype=np.bool_))
     )
     return Trained(
