@@ -1,5 +1,7 @@
 """The `runout` command. Each command imports what it needs as it runs, so that `--help` is instant."""
 
+from collections.abc import Callable
+
 import typer
 
 from runout.cli import index, keys, rebuild, serve
@@ -13,10 +15,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for command in (
+_COMMANDS: tuple[Callable[..., None], ...] = (
     serve.serve,
     index.index,
     rebuild.rebuild,
-):
+)
+for command in _COMMANDS:
     app.command()(explained(command))
 app.add_typer(keys.app, name="keys")
