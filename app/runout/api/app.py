@@ -10,7 +10,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from runout.api import health, metrics, predict, profiles, requests, results, tasks
+from runout.api import batch, health, metrics, predict, profiles, requests, results, tasks
 from runout.api.gate import Gate
 from runout.api.logs import AccessLog
 from runout.api.observer import Observer
@@ -23,6 +23,7 @@ from runout.settings import Settings, load_settings
 
 # In the order of the OpenAPI page, after the predictions.
 ROUTERS = (
+    batch.router,
     profiles.router,
     tasks.router,
     requests.router,

@@ -1,24 +1,126 @@
-"""`GET /v1/requests/{id}/result`: an answer again, from the record."""
+"""Tables as replies, and `GET /v1/requests/{id}/result`: an answer again, from the record."""
 
-from fastapi import APIRouter, Response
+from collections.abc import Iterable, Iterator
+from typing import IO, TYPE_CHECKING, Any
 
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import Field
+
+from runout.api.options import QueryOptions, parameters, read_options
 from runout.api.problems import PROBLEM_JSON, problem_responses
 from runout.service.service import Service
 from runout.store.record import Record
+from runout.tables.layout import Layout
+from runout.tables.options import MEDIA_TYPES, Format, refusal
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from runout.tables.results import Parts
+
+_PIECE_BYTES = 4 * 2**20
+_FILE = {"schema": {"type": "string", "format": "binary"}}
+
+# The OpenAPI description of a reply that is a table.
+TABLE_RESPONSE: dict[int | str, dict[str, Any]] = {
+    200: {
+        "description": "A row for each row asked. X-Rows and X-Failed-Rows count them.",
+        "content": {
+            MEDIA_TYPES["csv"]: {"schema": {"type": "string"}},
+            MEDIA_TYPES["json"]: {"schema": {"type": "array", "items": {"type": "object"}}},
+            MEDIA_TYPES["geojson"]: {"schema": {"type": "object"}},
+            MEDIA_TYPES["xlsx"]: _FILE,
+        },
+    }
+}
 
 
-async def replay(service: Service, record: Record) -> Response:
+class ResultOptions(QueryOptions):
+    format: Format | None = Field(None, description="For a table. Leave it out for the one first asked for.")
+
+
+def answer_with_table(record: Record, layout: Layout, frames: Iterable["pl.DataFrame"]) -> Response:
+    """The reply, with its rows and their counts put in the record. This is heavy work: run it as a job."""
+    from runout.tables.results import Parts
+
+    def kept() -> Iterator["pl.DataFrame"]:
+        for frame in frames:
+            record.rows += frame.height
+            record.failed_rows += frame["error"].count()
+            yield parts.keep(frame)
+
+    parts = Parts()
+    record.rows = record.failed_rows = 0
+    response = _table_response(record, layout, layout.format, kept())
+    record.answer, record.parts = layout.to_json(), parts
+    return response
+
+
+async def replay(service: Service, record: Record, format: Format | None = None) -> Response:
     """The reply that a request got, status and all."""
-    media_type = "application/json" if record.status == 200 else PROBLEM_JSON
-    return Response(record.answer, record.status, {"X-Request-Id": record.id}, media_type)
+    if record.status == 200 and (layout := Layout.from_json(record.answer)):
+        parts = await service.jobs.run(_no_parts)
+        async for part in service.store.parts(record.id):
+            parts.add(part)
+        response = await service.jobs.run(
+            lambda: _table_response(record, layout, format or layout.format, parts.frames())
+        )
+    elif record.status == 200 and format not in (None, "json"):
+        raise refusal("invalid", "format", "This answer is not a table, so it comes only as json.")
+    else:
+        media_type = "application/json" if record.status == 200 else PROBLEM_JSON
+        response = Response(record.answer, record.status, media_type=media_type)
+    response.headers["X-Request-Id"] = record.id
+    return response
+
+
+def _no_parts() -> "Parts":
+    """A job, because the first import of polars would hold up the event loop."""
+    from runout.tables.results import Parts
+
+    return Parts()
+
+
+def _table_response(
+    record: Record, layout: Layout, format: Format, frames: Iterable["pl.DataFrame"]
+) -> Response:
+    from runout.tables.results import spool
+    from runout.tables.writers import write
+
+    file = spool()
+    write(format, layout, frames, file)
+    size = file.seek(0, 2)
+    headers = {
+        "Content-Length": str(size),
+        "X-Rows": str(record.rows),
+        "X-Failed-Rows": str(record.failed_rows),
+    }
+    # The OpenAPI page shows a reply that it can, and would only offer an attachment as a download.
+    disposition = "attachment" if format == "xlsx" or size > 2**20 else "inline"
+    headers["Content-Disposition"] = f'{disposition}; filename="{record.task}.{format}"'
+    return StreamingResponse(_pieces(file), headers=headers, media_type=MEDIA_TYPES[format])
+
+
+def _pieces(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        file.seek(0)
+        while piece := file.read(_PIECE_BYTES):
+            yield piece
 
 
 def router(service: Service) -> APIRouter:
     routes = APIRouter(tags=["Record"], responses=problem_responses(400, 401, 403, 404, 413, 422, 429, 503))
+    tables = TABLE_RESPONSE[200]["content"] | {MEDIA_TYPES["json"]: {"schema": {}}}
 
-    @routes.get("/v1/requests/{id}/result")
-    async def get_result(id: str) -> Response:
-        """The answer as it was first given. No model runs."""
-        return await replay(service, await service.store.get(id))
+    @routes.get(
+        "/v1/requests/{id}/result",
+        responses={200: {"content": tables}},
+        openapi_extra={"parameters": parameters(ResultOptions)},
+    )
+    async def get_result(id: str, request: Request) -> Response:
+        """The answer as it was first given, or a table in another format. No model runs."""
+        options = read_options(ResultOptions, request.url.query)
+        return await replay(service, await service.store.get(id), options.format)
 
     return routes

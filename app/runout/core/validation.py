@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from runout.core.arrays import Array, Columns, Mask
-from runout.core.fields import LATITUDE, LONGITUDE
+from runout.core.fields import LATITUDE, LONGITUDE, Input
 from runout.core.findings import Findings
 from runout.core.task import Task
 
@@ -19,13 +19,9 @@ def validate(task: Task, columns: Columns, findings: Findings) -> Columns:
     values = np.array([columns.get(name, absent) for name in task.fields])
     least, greatest, required, example = _limits(task)
     missing = np.isnan(values)
-    impossible = (values < least) | (values > greatest)
-    lacking = missing & required
-    if (impossible | lacking).any():
-        for index, field in enumerate(task.fields.values()):
-            findings.refuse(lacking[index], "missing", field.name, f"A value is required, {field.limits}.")
-            message = f"{{}} is not possible: it must be {field.limits}."
-            findings.refuse(impossible[index], "impossible", field.name, message, values[index])
+    if ((values < least) | (values > greatest) | (missing & required)).any():
+        for field, column in zip(task.fields.values(), values, strict=True):
+            check_limits(field, column, findings)
     no_latitude, no_longitude = missing[-2:]
     if (half_placed := no_latitude ^ no_longitude).any():
         message = "A position needs both latitude and longitude."
@@ -34,6 +30,15 @@ def validate(task: Task, columns: Columns, findings: Findings) -> Columns:
     if findings.refused.any():
         values[:, findings.refused] = example
     return dict(zip(task.fields, values, strict=True))
+
+
+def check_limits(field: Input, values: Array, findings: Findings) -> None:
+    """Refuse the rows where a field is impossible, or is required and missing."""
+    if field.required:
+        findings.refuse(np.isnan(values), "missing", field.name, f"A value is required, {field.limits}.")
+    least, greatest = field.bounds
+    message = f"{{}} is not possible: it must be {field.limits}."
+    findings.refuse((values < least) | (values > greatest), "impossible", field.name, message, values)
 
 
 @cache

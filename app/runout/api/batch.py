@@ -1,0 +1,110 @@
+"""`POST /v1/batch/{task}`: a table in, the same table out with its answers."""
+
+from typing import Any
+
+import orjson
+from fastapi import APIRouter, Request, Response
+from pydantic import Field, create_model
+
+from runout.api.options import AskOptions, parameters, read_options
+from runout.api.problems import problem_responses
+from runout.api.recording import REFUSALS, Handler, recorded
+from runout.api.results import TABLE_RESPONSE, answer_with_table
+from runout.api.schemas import input_definition, type_name
+from runout.api.uploads import FILE, Upload, received
+from runout.core.errors import RunoutError
+from runout.core.task import Task
+from runout.service.service import Service
+from runout.store.record import Record
+from runout.tables.options import HELP, MEDIA_TYPES, Decimal, Format, ReadOptions, parse_columns
+
+# A refused file has no stored rows, so the record keeps its start.
+_REFUSED_BYTES = 4096
+_DESCRIPTION = """
+Scores a table: CSV, TSV, xlsx or a JSON array of flat rows. The answer is your own columns, then the
+outputs. A bad row gets an `error`, and the others are still scored. An input that is filled in below
+holds for every row.
+"""
+
+
+class TableOptions(AskOptions):
+    """How to read the upload and write the answer."""
+
+    format: Format = Field("csv", description="The answer's format.")
+    encoding: str | None = Field(None, description=HELP["encoding"])
+    sheet: str | None = Field(None, description=HELP["sheet"])
+    columns: str | None = Field(None, description=HELP["columns"])
+    decimal: Decimal | None = Field(None, description=HELP["decimal"])
+    crs: str | None = Field(None, description=HELP["crs"])
+
+
+def router(service: Service) -> APIRouter:
+    routes = APIRouter(tags=["Batch"])
+    for task in service.catalog.tasks.values():
+        typed: dict[str, Any] = {name: input_definition(f, required=False) for name, f in task.fields.items()}
+        shown = create_model(type_name(task, "BatchOptions"), __base__=TableOptions, **typed)
+        routes.add_api_route(
+            f"/v1/batch/{task.name}",
+            recorded(service, "batch", task, _handler(service, task)),
+            methods=["POST"],
+            operation_id=f"batch_{task.name.replace('-', '_')}",
+            summary=task.title,
+            description=f"{task.summary}\n{_DESCRIPTION}",
+            response_class=Response,
+            responses=TABLE_RESPONSE | problem_responses(*REFUSALS),
+            openapi_extra={
+                "parameters": parameters(shown, list(service.catalog.models(task))),
+                "requestBody": {"required": True, "content": _bodies(task)},
+            },
+        )
+    return routes
+
+
+def _bodies(task: Task) -> dict[str, Any]:
+    """The first is the one that the OpenAPI page offers."""
+    file = {"type": "string", "format": "binary", "description": "A CSV, TSV or xlsx file."}
+    rows = {"type": "array", "items": {"type": "object"}}
+    example = f"{','.join(task.example)}\n{','.join(map(str, task.example.values()))}\n"
+    return {
+        "multipart/form-data": {"schema": {"type": "object", "properties": {FILE: file}, "required": [FILE]}},
+        MEDIA_TYPES["json"]: {"schema": rows, "example": [task.example]},
+        MEDIA_TYPES["csv"]: {"schema": {"type": "string"}, "example": example},
+    }
+
+
+def _handler(service: Service, task: Task) -> Handler:
+    # Inputs are taken as text, and read as a cell would be.
+    inputs: dict[str, Any] = dict.fromkeys(task.fields, (str | None, None))
+    schema = create_model("BatchOptions", __base__=TableOptions, **inputs)
+
+    def answer(upload: Upload, record: Record) -> Response:
+        from runout.service.batches import Batch
+
+        described = upload.describe()
+        try:
+            options = read_options(schema, record.query)
+            model = options.choose_model(service.catalog, task, record)
+            reading = ReadOptions(
+                encoding=options.encoding or upload.charset,
+                sheet=options.sheet,
+                columns=parse_columns(options.columns),
+                decimal=options.decimal,
+                crs=options.crs,
+                fixed={name: value for name in task.fields if (value := getattr(options, name))},
+                max_rows=service.settings.max_rows,
+            )
+            batch = Batch(task, model, options.level, upload.file, reading, options.format)
+            return answer_with_table(record, batch.layout, batch.frames())
+        except RunoutError:
+            upload.file.seek(0)
+            described["start"] = upload.file.read(_REFUSED_BYTES).decode(errors="backslashreplace")
+            raise
+        finally:
+            record.inputs = orjson.dumps(described).decode()
+
+    async def batch(request: Request, record: Record) -> Response:
+        record.rows = 0
+        async with received(request) as [upload]:
+            return await service.jobs.run(lambda: answer(upload, record))
+
+    return batch

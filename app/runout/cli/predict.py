@@ -1,0 +1,132 @@
+"""`runout predict`."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO, TYPE_CHECKING, Annotated
+
+import typer
+
+from runout.core.calibration import DEFAULT_LEVEL
+from runout.core.errors import InvalidInputError
+from runout.tables.options import HELP, MEDIA_TYPES, Decimal, Format, ReadOptions, parse_columns
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from runout.service.batches import Batch
+
+SOME_ROWS_FAILED = 3
+
+
+def predict(
+    task: Annotated[str, typer.Argument(help="See: runout tasks")],
+    file: Annotated[Path, typer.Argument(help="A CSV, TSV, xlsx or JSON table, or - for standard input.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write here, not to standard output.")
+    ] = None,
+    set_: Annotated[
+        list[str] | None, typer.Option("--set", metavar="INPUT=VALUE", help="A value for every row.")
+    ] = None,
+    model: Annotated[str | None, typer.Option(help="Leave it out for the task's default.")] = None,
+    level: Annotated[float, typer.Option(help="The probability of the interval.")] = DEFAULT_LEVEL,
+    format: Annotated[Format | None, typer.Option(help="By default the output's extension, or csv.")] = None,
+    encoding: Annotated[str | None, typer.Option(help=HELP["encoding"])] = None,
+    sheet: Annotated[str | None, typer.Option(help=HELP["sheet"])] = None,
+    columns: Annotated[list[str] | None, typer.Option(help=HELP["columns"])] = None,
+    decimal: Annotated[Decimal | None, typer.Option(help=HELP["decimal"])] = None,
+    crs: Annotated[str | None, typer.Option(help=HELP["crs"])] = None,
+) -> None:
+    """Score a table, with no server and no record. Exits with 3 if some rows fail, and 1 if all do."""
+    from runout.service.batches import Batch
+    from runout.service.catalog import open_catalog
+    from runout.settings import load_settings
+    from runout.tables.writers import write
+
+    if not 0 < level <= 0.999:
+        raise InvalidInputError("--level must be above 0 and at most 0.999.")
+    if output and output.exists() and file.exists() and output.samefile(file):
+        raise InvalidInputError("The output would replace the input. Name another file.")
+    format = format or _format_of(output)
+    options = ReadOptions(
+        encoding=encoding,
+        sheet=sheet,
+        columns=parse_columns(",".join(columns or ())),
+        decimal=decimal,
+        crs=crs,
+        fixed=_fixed(set_ or []),
+    )
+    catalog = open_catalog(load_settings())
+    declared = catalog.task(task)
+    with _opened(file) as source, _destination(output) as destination:
+        batch = Batch(declared, catalog.model(declared, model), level, source, options, format)
+        write(format, batch.layout, _with_progress(batch, source), destination)
+    for notice in (*batch.layout.notes, *batch.first_errors):
+        typer.echo(notice.message, err=True)
+    typer.echo(f"Scored {batch.rows - batch.failed_rows:,} of {batch.rows:,} rows.", err=True)
+    if batch.failed_rows:
+        raise typer.Exit(SOME_ROWS_FAILED)
+
+
+def _format_of(output: Path | None) -> Format:
+    suffix = output.suffix.lower() if output else ""
+    return next((format for format in MEDIA_TYPES if suffix == f".{format}"), "csv")
+
+
+def _fixed(pairs: list[str]) -> dict[str, str]:
+    fixed = {name.strip(): value for name, equals, value in (pair.partition("=") for pair in pairs) if equals}
+    if len(fixed) < len(pairs):
+        raise InvalidInputError("Give each input once, as in --set setting=rainfall.")
+    return fixed
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    """The reader goes back to a file's start, so a pipe is copied first."""
+    with sys.stdin.buffer if path == Path("-") else path.open("rb") as source:
+        if source.seekable():
+            yield source
+            return
+        with TemporaryFile() as copy:
+            shutil.copyfileobj(source, copy)
+            yield copy
+
+
+@contextmanager
+def _destination(path: Path | None) -> Iterator[IO[bytes]]:
+    """Nothing appears until the answer is whole, so a failure leaves an earlier file as it was."""
+    if path and (path.is_file() or not path.exists()):
+        path = path.resolve()
+        if not path.parent.is_dir():
+            raise InvalidInputError(f"There is no folder {path.parent}.")
+        with TemporaryDirectory(prefix=".runout-", dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            with draft.open("wb") as file:
+                yield file
+            if path.exists():
+                shutil.copymode(path, draft)
+            draft.replace(path)
+        return
+    with TemporaryFile() as file, path.open("wb") if path else nullcontext(sys.stdout.buffer) as stream:
+        yield file
+        file.seek(0)
+        shutil.copyfileobj(file, stream)
+        stream.flush()
+
+
+def _with_progress(batch: "Batch", source: IO[bytes]) -> Iterator["pl.DataFrame"]:
+    """A bar on a terminal, by how far the file has been read."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console, position = Console(stderr=True), source.tell()
+    size = source.seek(0, 2)
+    source.seek(position)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        bar = progress.add_task("Scoring", total=size)
+        for frame in batch.frames():
+            progress.update(bar, completed=source.tell(), description=f"{batch.rows:,} rows")
+            yield frame

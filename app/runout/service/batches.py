@@ -1,0 +1,68 @@
+"""A table of questions in, a table of answers out, a chunk at a time. All of it is heavy work."""
+
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+import polars as pl
+
+from runout.core.errors import InvalidInputError, Notice
+from runout.core.fields import LATITUDE, LONGITUDE
+from runout.core.model import Model
+from runout.core.scoring import score
+from runout.core.task import Task
+from runout.tables.layout import Layout
+from runout.tables.options import SITE, Format, ReadOptions
+from runout.tables.reader import Table
+from runout.tables.results import STATUS_COLUMNS, result_frame
+
+
+class Batch:
+    """Making one reads the header. The counts grow as `frames` is consumed."""
+
+    def __init__(
+        self, task: Task, model: Model, level: float, file: IO[bytes], options: ReadOptions, format: Format
+    ) -> None:
+        self._task, self._model, self._level = task, model, level
+        self._table = table = Table(file, [SITE, *task.fields.values()], options)
+        self.rows = self.failed_rows = 0
+        self.first_errors: list[Notice] = []
+        position = (LATITUDE.name, LONGITUDE.name) if options.crs else ()
+        results = (*position, *task.output_columns, *STATUS_COLUMNS)
+        self.layout = Layout(
+            headers=_repeated_headers(table, results),
+            results=results,
+            format=format,
+            dialect=table.dialect,
+            sheet=table.sheet,
+            readings=table.readings,
+            fixed=dict(options.fixed),
+            notes=tuple(table.notes),
+            evidence=model.evidence,
+            level=level,
+        )
+
+    def frames(self) -> Iterator[pl.DataFrame]:
+        """The answers. Ends with an error if no row could be scored."""
+        for chunk in self._table:
+            scored = score(self._task, self._model, chunk.columns, self._level, chunk.findings)
+            self.rows += len(chunk)
+            self.failed_rows += int(chunk.findings.refused.sum())
+            self.first_errors = self.first_errors or chunk.first_errors()
+            yield result_frame(scored, self._model, self.layout.notes, chunk)
+        if self.failed_rows == self.rows:
+            reasons = " ".join(notice.message for notice in self.first_errors[:3])
+            raise InvalidInputError(f"No row can be scored. {reasons}", self.first_errors)
+
+
+def _repeated_headers(table: Table, results: Sequence[str]) -> dict[int, str]:
+    """An earlier answer's columns give way to the new ones. A user's own column of such a name is renamed."""
+    names = [header.strip().casefold() for header in table.headers]
+    was_scored = {"in_range", "model", "model_version"} <= set(names)
+    read = {reading.position for reading in table.readings.values()}
+    headers = {}
+    for position, (header, name) in enumerate(zip(table.headers, names, strict=True)):
+        if name not in results:
+            headers[position] = header
+        elif position in read or not was_scored:
+            headers[position] = f"{header} (given)"
+    return headers

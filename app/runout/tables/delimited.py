@@ -1,0 +1,154 @@
+"""CSV and its kin as grids."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain, islice
+from typing import IO, TextIO
+
+import polars as pl
+
+from runout.core.errors import InvalidInputError, TooLargeError
+from runout.tables.grid import CELLS_PER_BLOCK, HEAD_ROWS, Grid, blocks_of, cell, numbered
+from runout.tables.layout import Dialect
+from runout.tables.options import MAX_CELL_LENGTH, MAX_LINE_LENGTH, how_to_set, refusal
+
+SEPARATORS = ",;\t| "
+BLOCK_LENGTH = 2**21
+_HEAD_LENGTH = 2**16
+# Excel obeys this first line, and does not count it as a row.
+_SEPARATOR_LINE = re.compile(r'"?sep=([,;\t|:])"?[,;\t]*\s*', re.IGNORECASE)
+# Python's own codecs, which no file is saved in. Some take quadratic time.
+_NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined", "utf-7")
+
+
+@contextmanager
+def decoded(file: IO[bytes], encoding: str | None) -> Iterator[TextIO]:
+    """The file's text from its start, with line ends as they are."""
+    file.seek(0)
+    try:
+        codec = codecs.lookup(encoding or "utf-8").name
+        if codec in _NOT_FOR_FILES:
+            raise LookupError
+        text = io.TextIOWrapper(file, "utf-8-sig" if codec == "utf-8" else codec, newline="")
+    except (LookupError, ValueError):
+        raise refusal("invalid", "encoding", f'"{encoding}" is not a known text encoding.') from None
+    try:
+        yield text
+    except UnicodeError:
+        raise InvalidInputError(_not_in(encoding)) from None
+    finally:
+        # Otherwise the wrapper would close the file.
+        if not file.closed:
+            text.detach()
+
+
+def _not_in(encoding: str | None) -> str:
+    return (
+        f"The file is not {encoding or 'UTF-8'} text. Save it as CSV UTF-8, or name its encoding, as in "
+        f"{how_to_set('encoding', 'windows-1252')}. Other common ones are gbk, shift_jis and utf-16."
+    )
+
+
+def grids(file: IO[bytes], encoding: str | None) -> Iterator[Grid]:
+    """The text as each separator would split it."""
+    file.seek(0)
+    # Excel reads an answer as UTF-8 only if it has the mark.
+    marked = file.read(3) == codecs.BOM_UTF8
+    with decoded(file, encoding) as stream:
+        marked |= stream.encoding != "utf-8-sig"
+        first = _line(stream)
+        if first.count("\0") > len(first) // 4:
+            raise InvalidInputError(_not_in(encoding))
+        declared = _SEPARATOR_LINE.fullmatch(first)
+        head = ("" if declared else first) + stream.read(_HEAD_LENGTH) + _line(stream)
+    for separator in declared[1] if declared else SEPARATORS:
+        if separator != SEPARATORS[0] and separator not in head:
+            continue
+        padded = separator == " " or head.count(f"{separator} ") > 0.9 * head.count(separator)
+        reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator, skipinitialspace=padded)
+        try:
+            rows = list(islice(reader, HEAD_ROWS))
+        except csv.Error:
+            rows = [[head[: MAX_CELL_LENGTH + 1]]]
+        splitter = _Splitter(file, encoding, separator, padded, bool(declared))
+        dialect = Dialect(separator=separator.replace(" ", ","), byte_order_mark=marked)
+        yield Grid(rows, splitter.blocks, dialect, is_text=True)
+
+
+class _Splitter:
+    """polars splits regular text. The csv module takes the rest: stray quotes, ragged rows, CR line ends."""
+
+    def __init__(
+        self, file: IO[bytes], encoding: str | None, separator: str, padded: bool, declared: bool
+    ) -> None:
+        self._open = partial(decoded, file, encoding)
+        self._separator, self._padded, self._declared = separator, padded, declared
+        self._row = 1
+        field = rf'(?:"(?:[^"]|"")*"|[^"\r\n{separator}]*)'
+        self._regular = rf"\A(?:{field}(?:[{separator}]|\r?\n))*\z"
+
+    def blocks(self, skip: int, width: int) -> Iterator[pl.DataFrame]:
+        with self._open() as stream:
+            if self._declared:
+                _line(stream)
+            self._row = 1
+            for _ in islice(self._rows("", stream, strict=False), skip):
+                pass
+            while text := stream.read(BLOCK_LENGTH) + _line(stream):
+                if (block := self._split_regular(text, width)) is None:
+                    yield from blocks_of(self._rows(text, stream), self._row, width)
+                else:
+                    yield numbered(block, self._row)
+                    self._row += block.height
+
+    def _split_regular(self, text: str, width: int) -> pl.DataFrame | None:
+        text = text if text.endswith("\n") else f"{text}\n"
+        # The first line tells polars how wide a row may be.
+        data = f"{self._separator * width}\n{text}".encode()
+        if self._separator == " " or (width > 8 and data.count(b"\n") * width > 4 * CELLS_PER_BLOCK):
+            return None
+        if ('"' in text or "\r" in text) and not pl.Series([text]).str.contains(self._regular).item():
+            return None
+        schema = {cell(position): pl.String for position in range(width + 1)}
+        try:
+            block = pl.read_csv(data, has_header=False, separator=self._separator, schema=schema).slice(1)
+        except pl.exceptions.PolarsError:
+            return None
+        if self._padded:
+            block = block.select(pl.all().str.strip_chars_start(" "))
+        return block.select(pl.all().replace("", None)) if self._padded or '"' in text else block
+
+    def _rows(self, text: str, stream: TextIO, *, strict: bool = True) -> Iterator[list[str]]:
+        """The rows that begin in `text`, or with none all the stream's. The last may end in the stream."""
+        lines = io.StringIO(text, newline="")
+        source = chain(lines, iter(partial(_line, stream), ""))
+        try:
+            for row in csv.reader(
+                source, delimiter=self._separator, skipinitialspace=self._padded, strict=strict
+            ):
+                self._row += 1
+                yield row
+                if text and lines.tell() == len(text):
+                    return
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise TooLargeError(
+                    f"Row {self._row}: a cell may have at most {MAX_CELL_LENGTH:,} characters. "
+                    "Is a closing quote missing?"
+                ) from None
+            raise InvalidInputError(
+                f'Row {self._row}: a cell opens with a quote (") but does not end with one. '
+                "Quote the whole cell, and double any quote inside it."
+            ) from None
+
+
+def _line(stream: TextIO) -> str:
+    line = stream.readline(MAX_LINE_LENGTH + 1)
+    if len(line) > MAX_LINE_LENGTH:
+        raise TooLargeError(f"A line may have at most {MAX_LINE_LENGTH:,} characters.")
+    return line

@@ -1,0 +1,114 @@
+"""A JSON array of flat objects as a grid. It is parsed a row at a time, so only its cells take memory."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import IO, Any, TextIO
+
+import polars as pl
+
+from runout.core.errors import InvalidInputError, TooLargeError
+from runout.tables.delimited import decoded
+from runout.tables.grid import Cell, Grid, block_of, cell, check_width
+from runout.tables.options import MAX_LINE_LENGTH, refusal
+
+MAX_JSON_BYTES = 128 * 2**20
+MAX_JSON_CELLS = 12_000_000
+_ROWS_PER_BLOCK = 20_000
+_SHAPE = 'Send an array of flat objects, as in [{"site_id": "A", ...}].'
+_PUNCTUATION = re.compile(r"\s*(\S?)\s*")
+
+
+def grid(file: IO[bytes], encoding: str | None) -> Grid:
+    """Its columns are the keys in the order that they first appear. The first object is row 1."""
+    if file.seek(0, 2) > MAX_JSON_BYTES:
+        raise TooLargeError(f"A JSON table may have at most {MAX_JSON_BYTES:,} bytes. Send it as CSV.")
+    keys: dict[str, None] = {}
+    blocks: list[pl.DataFrame] = []
+    count = 0
+    with decoded(file, encoding) as stream:
+        objects = _objects(stream)
+        while rows := list(islice(objects, _ROWS_PER_BLOCK)):
+            keys |= dict.fromkeys(chain.from_iterable(rows))
+            check_width(len(keys))
+            if (count + len(rows)) * max(len(keys), 4) > MAX_JSON_CELLS:
+                raise _too_many_cells()
+            blocks.append(block_of([_column(rows, key, count + 1) for key in keys], count + 1))
+            count += len(rows)
+
+    def widened(skip: int, width: int) -> Iterator[pl.DataFrame]:
+        for block in blocks:
+            absent = (cell(position) for position in range(width + 1) if cell(position) not in block)
+            yield block.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
+
+    return Grid([list(keys)], widened, has_titles=False)
+
+
+def _too_many_cells() -> TooLargeError:
+    return TooLargeError(f"A JSON table may have at most {MAX_JSON_CELLS:,} cells. Send it as CSV.")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise refusal("repeated", name, "It is given twice in one row.")
+    return members
+
+
+# Numbers stay as they were typed, so that a long id loses no digit.
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_without_repeats, parse_float=str.encode, parse_int=str.encode, parse_constant=str
+)
+
+
+def _objects(stream: TextIO) -> Iterator[dict[str, Any]]:
+    text, at, count, members, ended = "", 0, 0, 0, False
+    while True:
+        if not ended and len(text) - at < MAX_LINE_LENGTH:
+            more = stream.read(2 * MAX_LINE_LENGTH)
+            text, at, ended = text[at:] + more, 0, not more
+        mark = _PUNCTUATION.match(text, at)
+        assert mark
+        at = mark.end()
+        if (count and mark[1] == "]") or (not count and mark[1] == "[" and text[at : at + 1] == "]"):
+            if (text[at + (not count) :] + stream.read(MAX_LINE_LENGTH)).strip():
+                raise InvalidInputError(f"The JSON goes on after its array ends. {_SHAPE}")
+            return
+        if mark[1] != ("," if count else "["):
+            fault = f"breaks off after row {count}" if count else "is not an array"
+            raise InvalidInputError(f"The JSON {fault}. {_SHAPE}")
+        count += 1
+        try:
+            row, at = _DECODER.raw_decode(text, at)
+        except RecursionError:
+            raise InvalidInputError(f"Row {count} is nested more than one level deep. {_SHAPE}") from None
+        except json.JSONDecodeError as error:
+            raise InvalidInputError(
+                f"Row {count} is not valid JSON of at most {MAX_LINE_LENGTH:,} characters: {error.msg}."
+            ) from None
+        if not isinstance(row, dict):
+            raise InvalidInputError(f"Row {count} is not an object. {_SHAPE}")
+        if (members := members + len(row)) > MAX_JSON_CELLS:
+            raise _too_many_cells()
+        if not _FLAT.issuperset(map(type, row.values())):
+            key = next(key for key, value in row.items() if type(value) not in _FLAT)
+            raise refusal("invalid", key, f"Row {count} is nested more than one level deep. {_SHAPE}")
+        yield row
+
+
+_FLAT = frozenset({str, bytes, bool, type(None)})
+
+
+def _column(rows: list[dict[str, Any]], key: str, first_row: int) -> list[Cell]:
+    values = [row.get(key) for row in rows]
+    kinds = set(map(type, values))
+    if bool in kinds:
+        values = [json.dumps(value) if isinstance(value, bool) else value for value in values]
+    for offset, value in enumerate([key, *values] if str in kinds else [key]):
+        if isinstance(value, str) and not value.isascii() and re.search("[\ud800-\udfff]", value):
+            row = first_row + max(offset - 1, 0)
+            raise refusal("invalid", key, f"Row {row}: {json.dumps(value[:60])} is not valid Unicode.")
+    return values

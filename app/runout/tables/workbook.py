@@ -1,0 +1,110 @@
+"""The sheets of an xlsx workbook as grids.
+
+openpyxl is slower than the calamine readers, but they give an error cell as an empty one, and do not
+tell 48% from 0.48 or the number 1.234 from the text "1.234".
+"""
+
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, time
+from functools import partial
+from itertools import islice
+from typing import IO, Any
+
+import openpyxl
+import polars as pl
+
+from runout.core.errors import InvalidInputError, RunoutError, TooLargeError
+from runout.tables.grid import HEAD_ROWS, Cell, Grid, blocks_of, text_of
+from runout.tables.options import MAX_SHEET_ROWS, refusal
+
+MAX_UNPACKED_BYTES = 256 * 2**20
+# A sheet is read a row at a time, but its shared text and other parts are held whole.
+MAX_TEXT_BYTES = 64 * 2**20
+MAX_PART_BYTES = 16 * 2**20
+MAX_SHEET_CELLS = 20_000_000
+MAX_SHEETS = 200
+_LITERAL_IN_FORMAT = re.compile(r'"[^"]*"|\\.')
+
+# Its warnings are of styles and extensions that would be lost on saving, and nothing is saved.
+warnings.filterwarnings("ignore", module="openpyxl")
+
+
+def grids(file: IO[bytes], name: str | None) -> Iterator[Grid]:
+    """The named sheet, or else every visible one."""
+    with _explained():
+        _check_size(file)
+        sheets = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False).worksheets
+    if len(sheets) > MAX_SHEETS:
+        raise TooLargeError(f"A workbook may have at most {MAX_SHEETS} sheets.")
+    if name is None:
+        chosen = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+    elif not (chosen := [s for s in sheets if s.title.strip().casefold() == name.strip().casefold()]):
+        titles = ", ".join(f'"{sheet.title}"' for sheet in sheets)
+        raise refusal("invalid", "sheet", f'The workbook has no sheet "{name}". It has {titles}.')
+    for sheet in chosen:
+        # Some programs state a wrong size, which would cut the table short.
+        sheet.reset_dimensions()
+        head = [[text_of(value) for value in row] for row in islice(_rows(sheet), HEAD_ROWS)]
+        yield Grid(head, partial(_blocks, sheet), sheet=sheet.title)
+
+
+def _check_size(file: IO[bytes]) -> None:
+    """zipfile never unpacks more than a part's stated size."""
+    parts = zipfile.ZipFile(file).infolist()
+    if sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
+        raise TooLargeError(f"A workbook may unpack to at most {MAX_UNPACKED_BYTES:,} bytes. Save it as CSV.")
+    for part in parts:
+        limit = MAX_TEXT_BYTES if "sharedStrings" in part.filename else MAX_PART_BYTES
+        if part.file_size > limit and not re.search("/(worksheets|media)/|calcChain", part.filename):
+            raise TooLargeError(f"A workbook's {part.filename} may unpack to at most {limit:,} bytes.")
+
+
+def _blocks(sheet: Any, skip: int, width: int) -> Iterator[pl.DataFrame]:
+    return blocks_of(islice(_rows(sheet), skip, None), skip + 1, width)
+
+
+def _rows(sheet: Any) -> Iterator[list[Cell]]:
+    cells = 0
+    with _explained():
+        for count, row in enumerate(sheet.iter_rows(), 1):
+            cells += len(row)
+            if count > MAX_SHEET_ROWS or cells > MAX_SHEET_CELLS:
+                raise TooLargeError(
+                    f"A sheet may span at most {MAX_SHEET_ROWS:,} rows and {MAX_SHEET_CELLS:,} cells, "
+                    "empty ones included. Delete what lies beyond the table, or save it as CSV."
+                )
+            yield [None if cell.value is None else _shown(cell) for cell in row]
+
+
+def _shown(cell: Any) -> Cell:
+    """A cell as its user sees it, but with every digit."""
+    value = cell.value
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float):
+        style = cell.number_format
+        if "%" in style and "%" in _LITERAL_IN_FORMAT.sub("", style):
+            return f"{value * 100:.15g}%"
+        if isinstance(value, int) and len(style) > 1 and not style.strip("0"):
+            return f"{value:0{len(style)}}"
+        return repr(value).encode()
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    return str(value)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """A damaged workbook raises whatever its zip, XML or style parser happens to meet."""
+    try:
+        yield
+    except RunoutError:
+        raise
+    except Exception:
+        raise InvalidInputError(
+            "The file is not an xlsx workbook, or is damaged. Save it again as xlsx or CSV."
+        ) from None

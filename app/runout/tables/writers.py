@@ -1,0 +1,130 @@
+"""Result frames as CSV, JSON, GeoJSON or xlsx."""
+
+import codecs
+import io
+from collections.abc import Iterable
+from typing import IO
+
+import orjson
+import polars as pl
+
+from runout.core.fields import LATITUDE, LONGITUDE
+from runout.tables.grid import cell, number
+from runout.tables.layout import Layout
+from runout.tables.options import Format
+
+# A spreadsheet runs a cell that starts so, unless it is only a number or a dash.
+_FORMULA = r"^\s*[=+\-@\uff1d\uff0b\uff0d\uff20]"
+_HARMLESS = r"^\s*[+-][0-9.,' \u00a0\u202f]*([eE][+-]?[0-9]+)?%?\s*$"
+_JSON_NUMBER = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
+
+
+def write(format: Format, layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    """Write the frames as they come, holding one at a time."""
+    if format == "csv":
+        _write_csv(layout, frames, file)
+    elif format == "xlsx":
+        from runout.tables.sheet_writer import write_xlsx
+
+        write_xlsx(layout, frames, file)
+    elif format == "json":
+        _write_array(b"[", (frame.select(_object(layout, frame)) for frame in frames), b"]\n", file)
+    else:
+        features = (frame.select(_feature(layout, frame)) for frame in frames)
+        _write_array(b'{"type":"FeatureCollection","features":[', features, b"]}\n", file)
+
+
+def _write_csv(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    dialect, names = layout.dialect, [*map(cell, layout.headers), *layout.results]
+
+    def put(frame: pl.DataFrame) -> None:
+        # Our own texts never start like a formula, but the waveform route's may be a user's.
+        texts = [name for name, kind in frame.schema.items() if kind == pl.String]
+        risky = frame.select(pl.col(texts).str.contains(_FORMULA).any())
+        buffer = io.BytesIO()
+        frame.with_columns(_as_text(name) for name in risky.columns if risky[name].item()).write_csv(
+            buffer,
+            include_header=False,
+            separator=dialect.separator,
+            decimal_comma=dialect.decimal == "comma",
+        )
+        file.write(buffer.getbuffer())
+
+    file.write(codecs.BOM_UTF8 if dialect.byte_order_mark else b"")
+    headers = [header or None for header in (*layout.headers.values(), *layout.results)]
+    put(pl.DataFrame([headers], dict.fromkeys(names, pl.String), orient="row"))
+    for frame in frames:
+        put(frame.select(names))
+
+
+def _as_text(name: str) -> pl.Expr:
+    """A leading apostrophe is how a spreadsheet is told that a cell is text."""
+    text = pl.col(name)
+    runs = text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)
+    return pl.when(runs).then("'" + text).otherwise(text).alias(name)
+
+
+def _write_array(opening: bytes, batches: Iterable[pl.DataFrame], closing: bytes, file: IO[bytes]) -> None:
+    file.write(opening)
+    gap = b"\n"
+    for batch in batches:
+        if batch.height:
+            buffer = io.BytesIO()
+            batch.write_csv(buffer, include_header=False, quote_style="never", line_terminator=",\n")
+            file.write(gap)
+            file.write(buffer.getbuffer()[:-2])
+            gap = b",\n"
+    file.write(b"\n" + closing)
+
+
+def _object(layout: Layout, frame: pl.DataFrame) -> pl.Expr:
+    pieces = [pl.lit("{")]
+    for position, key in _keys(layout).items():
+        pieces += [pl.lit(f"{orjson.dumps(key).decode()}:"), _value(position, frame), pl.lit(",")]
+    return pl.concat_str(*pieces, pl.struct(layout.results).struct.json_encode().str.slice(1))
+
+
+def _keys(layout: Layout) -> dict[int, str]:
+    """An object cannot repeat a key, as a table can a header."""
+    keys, taken = {}, set(layout.results)
+    for position, header in layout.headers.items():
+        key = header or f"column {position + 1}"
+        while key in taken:
+            key = f"{key} (column {position + 1})"
+        keys[position] = key
+        taken.add(key)
+    return keys
+
+
+def _value(position: int, frame: pl.DataFrame) -> pl.Expr:
+    """A cell that was read as a number is one, in its own digits if JSON allows. Any other is text."""
+    text = pl.col(cell(position))
+    quoted = pl.struct(text.alias("v")).struct.json_encode().str.strip_prefix('{"v":').str.strip_suffix("}")
+    if number(position) not in frame:
+        return quoted
+    value = pl.col(number(position))
+    verbatim = (text.str.contains(_JSON_NUMBER) & (text.cast(pl.Float64, strict=False) == value)).fill_null(
+        False
+    )
+    if frame.select((verbatim & value.is_finite()).all(ignore_nulls=False)).item():
+        return text
+    return (
+        pl.when(value.is_finite())
+        .then(pl.when(verbatim).then(text).otherwise(value.cast(pl.String)))
+        .otherwise(quoted)
+    )
+
+
+def _feature(layout: Layout, frame: pl.DataFrame) -> pl.Expr:
+    latitude, longitude = pl.col(LATITUDE.name), pl.col(LONGITUDE.name)
+    placed = latitude.is_between(*LATITUDE.bounds) & longitude.is_between(*LONGITUDE.bounds)
+    point = pl.concat_str(
+        pl.lit('{"type":"Point","coordinates":['), longitude, pl.lit(","), latitude, pl.lit("]}")
+    )
+    return pl.concat_str(
+        pl.lit('{"type":"Feature","geometry":'),
+        pl.when(placed).then(point).otherwise(pl.lit("null")),
+        pl.lit(',"properties":'),
+        _object(layout, frame),
+        pl.lit("}"),
+    )
