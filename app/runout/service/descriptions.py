@@ -9,6 +9,8 @@ from runout.core.fields import LATITUDE, LONGITUDE, Input, Output
 from runout.core.learned import LearnedModel
 from runout.core.manifest import Head, Validation
 from runout.core.model import Domain, Evidence, Model
+from runout.core.profile import Profile
+from runout.core.signals import Listener
 from runout.core.task import Task
 
 
@@ -67,6 +69,18 @@ class WaveformsDescription(BaseModel):
     extras: list[OutputDescription]
 
 
+class ProfileDescription(BaseModel):
+    """What is given and said once, and what at each point of the ground."""
+
+    summary: str
+    inputs: list[InputDescription]
+    outputs: list[OutputDescription]
+    example: dict[str, float | str | None]
+    place: list[InputDescription] = Field(description="What places a point: its distance and elevation.")
+    point_outputs: list[OutputDescription]
+    example_points: tuple[tuple[float, float], ...]
+
+
 class TaskDescription(BaseModel):
     name: str
     title: str
@@ -79,6 +93,7 @@ class TaskDescription(BaseModel):
     position: list[InputDescription] = Field(description="The optional inputs that place a site on the map.")
     trainable: bool = Field(description="Whether `runout train` can make a model for it.")
     waveforms: WaveformsDescription | None = Field(description="Null unless /v1/waveforms can ask it.")
+    profile: ProfileDescription | None = Field(description="Null unless /v1/profile can ask it.")
 
 
 def describe(catalog: Catalog, task: Task, *, with_cards: bool) -> TaskDescription:
@@ -96,9 +111,24 @@ def describe(catalog: Catalog, task: Task, *, with_cards: bool) -> TaskDescripti
         models=[_model(model, with_cards) for model in models],
         position=_inputs((LATITUDE, LONGITUDE)),
         trainable=bool(task.targets),
-        waveforms=WaveformsDescription.model_validate(task.listener, from_attributes=True)
-        if task.listener
-        else None,
+        waveforms=_waveforms(task.listener) if task.listener else None,
+        profile=_profile(task.profile) if task.profile else None,
+    )
+
+
+def _waveforms(listener: Listener) -> WaveformsDescription:
+    return WaveformsDescription(options=_inputs(listener.options), extras=_outputs(listener.extras))
+
+
+def _profile(profile: Profile) -> ProfileDescription:
+    return ProfileDescription(
+        summary=profile.whole.summary,
+        inputs=_inputs(profile.whole.inputs),
+        outputs=_outputs(profile.whole.outputs),
+        example=profile.whole.example,
+        place=_inputs(profile.points.inputs),
+        point_outputs=_outputs(profile.points.outputs),
+        example_points=profile.example,
     )
 
 

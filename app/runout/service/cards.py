@@ -1,0 +1,51 @@
+"""Model cards as trees of elements. A card may hold a user's text, so it never becomes HTML."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+from pydantic import BaseModel
+
+from runout.core.errors import NotFoundError
+from runout.core.learned import LearnedModel
+from runout.core.model import Model
+
+_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
+
+
+class Element(BaseModel):
+    """`target` is a link's address, or a picture's file."""
+
+    tag: str
+    children: list["Element | str"]
+    target: str | None = None
+
+
+def card_tree(model: Model) -> list[Element | str]:
+    """The blocks of a model's card."""
+    return list(_content(SyntaxTreeNode(_MARKDOWN.parse(model.card))))
+
+
+def card_picture(model: Model, name: str) -> Path:
+    """One of the plots that lie beside a model's card."""
+    if isinstance(model, LearnedModel) and model.folder:
+        for path in model.folder.glob("*.svg"):
+            if path.name == name:
+                return path
+    raise NotFoundError(f"The model {model.name} has no such picture.")
+
+
+def _content(parent: SyntaxTreeNode) -> Iterator[Element | str]:
+    for node in parent.children:
+        if node.type == "text":
+            yield node.content
+        elif node.type == "softbreak":
+            yield " "
+        elif node.type == "inline" or node.hidden:
+            yield from _content(node)
+        elif node.tag == "code":
+            yield Element(tag="code" if node.type == "code_inline" else "pre", children=[node.content])
+        else:
+            target = node.attrs.get("href") or node.attrs.get("src")
+            yield Element(tag=node.tag, children=list(_content(node)), target=str(target) if target else None)

@@ -1,0 +1,56 @@
+// One case's answer as a picture. Doubts come before the numbers.
+
+import { el } from "../lib/dom.js";
+import { label, prose, valueWithUnit } from "../lib/names.js";
+import { notice } from "../lib/notices.js";
+import { requestLink } from "../lib/routes.js";
+import { category, chancesOf } from "./classes.js";
+import { evidenceBadge, evidenceSection, simulatedNotice } from "./evidence.js";
+import { quantity } from "./quantity.js";
+import { rangesSection } from "./ranges.js";
+
+export function answerPicture(task, answer, ...more) {
+  const drawnWithClass = task.outputs.flatMap((output) => chancesOf(task, output));
+  const outputs = task.outputs.filter(({ name }) => !drawnWithClass.includes(name));
+  const has = ({ name }) => ["", "_low", "_high"].some((end) => answer.outputs[name + end] != null);
+  const [given, absent] = [outputs.filter(has), outputs.filter((output) => !has(output))];
+  return answerFrame(
+    task,
+    answer,
+    given.slice(0, 1).map((first) => `${label(first)}: ${valueWithUnit(task, first, answer.outputs[first.name])}.`),
+    el("div.results", given.map((output) => (output.labels ? category : quantity)(task, output, answer))),
+    absent.length > 0 && el("p.muted", `Not given for this case: ${absent.map(label).join(", ").toLowerCase()}.`),
+    more,
+    rangesSection(task, answer.explanation?.ranges ?? []),
+  );
+}
+
+/** What surrounds any answer: its standing, its warnings and its evidence. `summary` is read aloud. */
+export function answerFrame(task, answer, summary, ...content) {
+  const { in_range, warnings, evidence, site_id } = answer;
+  const list = (some) => el("ul", some.map(({ message }) => el("li", prose(task, message))));
+  const beyond = warnings.filter(({ code }) => !in_range && code === "out_of_range");
+  const others = warnings.filter((warning) => !beyond.includes(warning));
+  const doubts = [!in_range && "Outside the model’s range.", evidence === "simulated" && "From simulated data."];
+  return el(
+    "article.answer.panel.stack",
+    { class: in_range ? null : "extrapolated", "data-summary": [doubts.filter(Boolean), summary].flat().join(" ") },
+    el(
+      "div.heading",
+      el("h2", site_id ? `Answer for ${site_id}` : "Answer"),
+      el("div.buttons", in_range && el("span.badge.inside", "✓ In range"), evidenceBadge(evidence)),
+    ),
+    !in_range &&
+      notice(
+        "outside",
+        "Outside the model’s range",
+        el("p", "It has no evidence for a case like this. The numbers are extrapolated, and so are their bounds."),
+        list(beyond),
+      ),
+    simulatedNotice(evidence),
+    others.length > 0 && notice("caution", null, list(others)),
+    content,
+    evidenceSection(task, answer),
+    el("p.muted.small", "Recorded as ", el("a", { href: requestLink(answer.id) }, answer.id)),
+  );
+}

@@ -1,0 +1,49 @@
+// A class among its neighbours, with the probability of each where the task gives them.
+
+import { el } from "../lib/dom.js";
+import { chance } from "../lib/format.js";
+import { isScale, label, prose, valueText } from "../lib/names.js";
+import { along } from "../lib/scale.js";
+import { classSymbol, symbolIcon } from "../lib/symbols.js";
+
+/** The outputs that hold a class's probabilities, in the order of its labels. None unless each has one. */
+export function chancesOf(task, output) {
+  const names = output.labels?.map((name) => `probability_${name}`) ?? [];
+  return names.every((name) => task.outputs.some((other) => other.name === name)) ? names : [];
+}
+
+export function category(task, output, { outputs, in_range }) {
+  const chosen = outputs[output.name];
+  const chances = chancesOf(task, output).map((name) => outputs[name]);
+  return el(
+    "div.result",
+    { "data-output": output.name },
+    el(
+      "div",
+      el("h3", label(output)),
+      el(
+        "p.value",
+        el("span.number", valueText(task, output, chosen)),
+        !in_range && el("span.tag.outside", "Out of range"),
+      ),
+    ),
+    isScale(task, output) && classScale(task, output, chosen, chances),
+    el("p.hint", prose(task, output.meaning)),
+  );
+}
+
+export function classScale(task, output, chosen, chances) {
+  const steps = output.labels.map((name, rank) =>
+    el(
+      "li",
+      { "aria-current": name === chosen ? "true" : null },
+      symbolIcon(classSymbol(rank, output.labels.length)),
+      el("span", valueText(task, output, name)),
+      chances[rank] != null && [
+        el("span.meter", el("span", { style: { width: along(chances[rank]) } })),
+        el("span.chance", chance(chances[rank])),
+      ],
+    ),
+  );
+  return el("ol.classes", { "aria-label": `${label(output)}, from lowest to highest` }, steps);
+}

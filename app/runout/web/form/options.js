@@ -1,0 +1,43 @@
+// What every question can be told: the model, the interval's level and a scenario.
+
+import { evidenceName } from "../answer/evidence.js";
+import { fill } from "../lib/dom.js";
+import { percent, powers } from "../lib/format.js";
+import { Field } from "./field.js";
+
+const LEVELS = [0.5, 0.8, 0.9, 0.95, 0.99];
+const USUAL_LEVEL = 0.9;
+
+export function modelField(task) {
+  const hasDefault = task.models.some((model) => model.name === task.default_model);
+  const field = new Field({
+    name: "model",
+    required: true,
+    choices: task.models.map((model) => [model.name, `${model.name} · ${evidenceName(model.evidence).toLowerCase()}`]),
+    blank: hasDefault ? "" : "Choose a model…",
+    missing: "Choose a model: this task has no default.",
+  });
+  const describe = () => {
+    const model = task.models.find(({ name }) => name === field.value);
+    fill(field.hint, model ? powers(model.summary) : "No model is safe to use unasked here. Read its card first.");
+  };
+  field.control.addEventListener("change", describe);
+  field.node.classList.add("wide");
+  describe();
+  return field;
+}
+
+export function levelField() {
+  const field = new Field({
+    name: "level",
+    title: "Interval",
+    meaning: "The chance that the truth lies between the bounds.",
+    choices: LEVELS.map((level) => [level, percent(level)]),
+    blank: "",
+  });
+  field.value = USUAL_LEVEL;
+  return field;
+}
+
+export const scenarioField = (meaning = "Name a what-if to keep it off the map of real results.") =>
+  new Field({ name: "scenario", meaning });

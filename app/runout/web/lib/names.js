@@ -1,0 +1,51 @@
+// Words for a task's inputs and outputs, made from their names and units alone.
+
+import { chance, number, powers, unit, withUnit } from "./format.js";
+
+export const words = (name) => name.replaceAll("_", " ");
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** A name ends in its unit, which a label leaves out: "basin_area_km2" is "Basin area". */
+export function label({ name, unit: code }) {
+  const suffix = `_${(code ?? "").toLowerCase().replace(/^1\//, "per_").replace(/\W+/g, "_")}`;
+  return capital(words(name.endsWith(suffix) ? name.slice(0, -suffix.length) : name));
+}
+
+export const labelWithUnit = (field) => (unit(field.unit) ? `${label(field)} (${unit(field.unit)})` : label(field));
+
+/** The input or output of that name, if the task declares one. */
+export function declared(task, name) {
+  const { options = [], extras = [] } = task.waveforms ?? {};
+  return [...task.inputs, ...task.outputs, ...options, ...extras].find((field) => field.name === name);
+}
+
+/** A sentence from the server, with names as the form prints them. */
+export function prose(task, text) {
+  const named = text.replace(/\b[a-z][a-z\d]*(_[a-z\d]+)+\b/g, (name) => {
+    const field = declared(task, name);
+    return field ? label(field).toLowerCase() : words(name);
+  });
+  return capital(powers(named));
+}
+
+export const isChance = (output) => output.unit === "1" && output.name.includes("probability");
+
+/** A class whose labels are inputs points at one of them, and has no order. */
+export const isScale = (task, output) => Boolean(output.labels?.some((name) => !declared(task, name)));
+
+/** An output's value in words, without its unit. */
+export function valueText(task, output, value) {
+  if (value == null) return "–";
+  if (output.labels) return label(declared(task, value) ?? { name: value });
+  return isChance(output) ? chance(value) : number(value);
+}
+
+export const valueWithUnit = (task, output, value) =>
+  withUnit(valueText(task, output, value), value == null ? null : output.unit);
+
+/** "88,000 to 2,110,000", or null if the row has no bounds for this output. */
+export function boundsText(task, output, row) {
+  const bounds = [row[`${output.name}_low`], row[`${output.name}_high`]];
+  if (bounds.every((bound) => bound == null)) return null;
+  return bounds.map((bound) => (bound == null ? "no bound" : valueText(task, output, bound))).join(" to ");
+}

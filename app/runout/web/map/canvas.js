@@ -1,0 +1,69 @@
+// A Leaflet map with a scale, the base map if one is set, and a canvas to draw on.
+
+import * as Leaflet from "../leaflet/leaflet-src.esm.js";
+import { el } from "../lib/dom.js";
+import { drawGraticule } from "./graticule.js";
+
+const CLOSEST_FIT = 14;
+
+export class MapCanvas {
+  /** `paint(context, map)` draws over the graticule. `pick(point)` hears of a click. */
+  constructor(basemap, paint, pick) {
+    const name = "Map of the sites. Arrow keys move it, and plus and minus zoom. The table lists the same sites.";
+    this.node = el("div.map", { role: "group", "aria-label": name });
+    this.paint = paint;
+    // The canvas is drawn afresh for each view, so no zoom is animated. The wheel still scrolls the page.
+    const map = (this.map = Leaflet.map(this.node, {
+      zoomAnimation: false,
+      fadeAnimation: false,
+      zoomControl: false,
+      attributionControl: false,
+      scrollWheelZoom: false,
+      trackResize: false,
+      maxZoom: 19,
+    }).setView([0, 0], 1));
+    Leaflet.control.zoom({ position: "bottomright" }).addTo(map);
+    Leaflet.control.scale({ imperial: false }).addTo(map);
+    if (basemap.url) Leaflet.tileLayer(basemap.url, { maxZoom: 19 }).addTo(map);
+    this.canvas = map.getPane("overlayPane").appendChild(el("canvas"));
+    map.on("move zoom", () => this.redraw());
+    map.on("click", ({ containerPoint }) => pick(containerPoint));
+    map.on("focus", () => map.scrollWheelZoom.enable());
+    map.on("blur", () => map.scrollWheelZoom.disable());
+    new ResizeObserver(() => this.resized()).observe(this.node);
+  }
+
+  /** Shows all of `[[south, west], [north, east]]`, as soon as the map has a size. */
+  fit(bounds) {
+    this.wanted = bounds;
+    this.resized();
+  }
+
+  resized() {
+    if (!this.node.clientWidth) return;
+    this.map.invalidateSize();
+    if (this.wanted) this.map.fitBounds(this.wanted, { padding: [24, 24], maxZoom: CLOSEST_FIT, animate: false });
+    this.wanted = null;
+    this.redraw();
+  }
+
+  popup(position, content) {
+    this.map.panTo(position, { animate: false });
+    Leaflet.popup({ maxWidth: 260 }).setLatLng(position).setContent(content).openOn(this.map);
+  }
+
+  redraw() {
+    cancelAnimationFrame(this.frame);
+    this.frame = requestAnimationFrame(() => {
+      const { canvas, map } = this;
+      const { x, y } = map.getSize();
+      Object.assign(canvas, { width: x * devicePixelRatio, height: y * devicePixelRatio });
+      Object.assign(canvas.style, { width: `${x}px`, height: `${y}px` });
+      Leaflet.DomUtil.setPosition(canvas, map.containerPointToLayerPoint([0, 0]));
+      const context = canvas.getContext("2d");
+      context.scale(devicePixelRatio, devicePixelRatio);
+      if (x) drawGraticule(context, map);
+      this.paint(context, map);
+    });
+  }
+}

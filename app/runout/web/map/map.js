@@ -1,0 +1,89 @@
+// The sites of a table on a map, marked by one of the task's outputs, with a legend.
+
+import { json } from "../lib/api.js";
+import { el, fill, menu, svg } from "../lib/dom.js";
+import { count, exact, number, percent } from "../lib/format.js";
+import { boundsText, isChance, isScale, label, labelWithUnit, valueText, valueWithUnit } from "../lib/names.js";
+import { classSymbol, NO_VALUE, symbolIcon } from "../lib/symbols.js";
+import { rowName, standing } from "../table/columns.js";
+import { MapCanvas } from "./canvas.js";
+import { RING, Sites } from "./sites.js";
+
+const POPUP_OUTPUTS = 2;
+
+export async function siteMap(task, rows) {
+  const basemap = await json("v1/console/basemap");
+  // Classes come first: a grade is what a map is usually wanted for.
+  const outputs = [...task.outputs.filter((o) => isScale(task, o)), ...task.outputs.filter((o) => !o.labels)];
+  const legend = el("div.legend");
+  let [output, sites] = [outputs[0], null];
+  const canvas = new MapCanvas(
+    basemap,
+    (context, map) => sites?.draw(context, map),
+    (point) => show(sites.near(point)),
+  );
+
+  /** Draws the rows that the table now lists. */
+  async function refresh() {
+    const marked = output;
+    const points = await rows.points(marked);
+    const names = marked.labels?.map((name) => valueText(task, marked, name)) ?? binNames(marked, points.breaks);
+    const symbolOf = (rank) => (rank < 0 ? NO_VALUE : classSymbol(rank, names.length));
+    sites = new Sites(points, symbolOf);
+    const entries = names.map((name, rank) => entry(symbolIcon(symbolOf(rank)), name, points.counts[rank]));
+    fill(
+      legend,
+      el("h3", labelWithUnit(marked)),
+      el(
+        "ul",
+        entries.reverse(),
+        points.unranked > 0 && entry(symbolIcon(NO_VALUE), "No value", points.unranked),
+        points.outsiders > 0 && entry(ringIcon(), "Out of range", points.outsiders),
+      ),
+      el("p.hint", "Where sites crowd, the highest class is on top."),
+      points.unplaced > 0 && el("p.hint", `Without a position: ${count(points.unplaced, "row")}.`),
+      basemap.url && basemap.credit && el("p.hint", basemap.credit),
+    );
+    canvas.redraw();
+    return points.bounds;
+  }
+
+  async function show(index) {
+    if (index == null) return;
+    const { row, position } = await rows.at(index);
+    canvas.popup(position, popup(task, output, row, index));
+  }
+
+  function markBy(name) {
+    output = outputs.find((other) => other.name === name);
+    refresh();
+  }
+
+  canvas.fit(await refresh());
+  const choice = menu("Mark by", outputs.map((other) => [other.name, label(other)]), markBy);
+  return { node: el("div.site-map", canvas.node, el("div.stack", choice, legend)), refresh, show };
+}
+
+const entry = (icon, name, sites) => el("li", icon, el("span", name), el("span.muted", exact(sites)));
+
+function ringIcon() {
+  const stroke = { stroke: RING.colour, "stroke-width": 2, "stroke-dasharray": RING.dashes.join(" ") };
+  return svg("svg.symbol", { viewBox: "-14 -14 28 28" }, svg("circle", { r: RING.radius, fill: "none", ...stroke }));
+}
+
+function binNames(output, breaks) {
+  const limits = breaks.map((limit) => (isChance(output) ? percent(limit) : number(limit, 6)));
+  if (!limits.length) return ["Any value"];
+  const between = limits.slice(1).map((limit, at) => `${limits[at]} to ${limit}`);
+  return [`Below ${limits[0]}`, ...between, `${limits.at(-1)} or more`];
+}
+
+function popup(task, marked, row, index) {
+  const shown = [...new Set([marked, ...task.outputs.slice(0, POPUP_OUTPUTS)])];
+  const line = (output) => {
+    const bounds = boundsText(task, output, row);
+    const value = el("strong", valueWithUnit(task, output, row[output.name]));
+    return el("div", `${label(output)}: `, value, bounds && el("div.hint", bounds));
+  };
+  return el("div.popup", el("h3", rowName(row, index)), !row.error && shown.map(line), standing(task, row));
+}

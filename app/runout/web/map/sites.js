@@ -1,0 +1,71 @@
+// Draws sites on a canvas. A marker each would freeze the page at a few thousand.
+
+import { OUTLINE } from "../lib/symbols.js";
+
+// Of sites closer than this, only the most severe is drawn, so a drawing's work is bounded by the screen.
+const CELL_PX = 7;
+const SPRITE_PX = 32;
+const REACH_PX = 16;
+export const RING = { radius: 12, colour: "#7d4a00", dashes: [3.2, 2.2] };
+
+export class Sites {
+  /** `points` has typed arrays: `x` and `y` (Web Mercator, 0 to 1), `rank`, `outside` and the row's `index`. */
+  constructor(points, symbolOf) {
+    Object.assign(this, { points, symbolOf, sprites: new Map(), drawn: [] });
+  }
+
+  draw(context, map) {
+    const { x, y, rank, outside } = this.points;
+    const [size, origin, world] = [map.getSize(), map.getPixelBounds().min, map.options.crs.scale(map.getZoom())];
+    const columns = Math.ceil(size.x / CELL_PX);
+    const cells = new Int32Array(columns * Math.ceil(size.y / CELL_PX)).fill(-1);
+    for (let site = 0; site < x.length; site++) {
+      const left = x[site] * world - origin.x;
+      const top = y[site] * world - origin.y;
+      if (left < 0 || top < 0 || left >= size.x || top >= size.y) continue;
+      const cell = Math.floor(top / CELL_PX) * columns + Math.floor(left / CELL_PX);
+      if (cells[cell] < 0 || rank[site] > rank[cells[cell]]) cells[cell] = site;
+    }
+    const sites = [...cells.filter((site) => site >= 0)].sort((one, other) => rank[one] - rank[other]);
+    this.drawn = sites.map((site) => ({ site, left: x[site] * world - origin.x, top: y[site] * world - origin.y }));
+    const side = SPRITE_PX * (sites.length > 400 ? 0.55 : 0.9);
+    for (const { site, left, top } of this.drawn) {
+      context.drawImage(this.sprite(rank[site], outside[site]), left - side / 2, top - side / 2, side, side);
+    }
+  }
+
+  /** The row of the site that is drawn nearest to a point of the map, if any is in reach. */
+  near({ x, y }) {
+    let [nearest, least] = [null, REACH_PX];
+    for (const { site, left, top } of this.drawn) {
+      const distance = Math.hypot(left - x, top - y);
+      if (distance <= least) [nearest, least] = [this.points.index[site], distance];
+    }
+    return nearest;
+  }
+
+  sprite(rank, outside) {
+    const name = 2 * rank + outside;
+    if (!this.sprites.has(name)) this.sprites.set(name, sprite(this.symbolOf(rank), outside));
+    return this.sprites.get(name);
+  }
+}
+
+function sprite({ path, colour, scale }, outside) {
+  const canvas = document.createElement("canvas");
+  canvas.width = canvas.height = 2 * SPRITE_PX;
+  const context = canvas.getContext("2d");
+  context.setTransform(2, 0, 0, 2, SPRITE_PX, SPRITE_PX);
+  if (outside) {
+    Object.assign(context, { strokeStyle: RING.colour, lineWidth: 1.8 });
+    context.setLineDash(RING.dashes);
+    context.arc(0, 0, RING.radius + 2, 0, 2 * Math.PI);
+    context.stroke();
+    context.setLineDash([]);
+  }
+  context.scale(scale, scale);
+  Object.assign(context, { fillStyle: colour, strokeStyle: OUTLINE, lineWidth: 1.1, lineJoin: "round" });
+  context.fill(new Path2D(path));
+  context.stroke(new Path2D(path));
+  return canvas;
+}

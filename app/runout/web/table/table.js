@@ -1,0 +1,89 @@
+// A sortable table that draws one page at a time, however many rows there are.
+
+import { Field } from "../form/field.js";
+import { announce, button, el, fill, menu } from "../lib/dom.js";
+import { exact } from "../lib/format.js";
+import { rowClass, scrolling } from "./columns.js";
+
+const PAGE = 50;
+const STANDINGS = [
+  ["all", "All rows"],
+  ["inside", "In range"],
+  ["outside", "Out of range"],
+  ["warned", "With a warning"],
+  ["refused", "Refused"],
+];
+
+/** `filtered` hears when other rows are listed. `locate`, if given, shows a row's site on the map. */
+export async function sortableTable(rows, columns, { filtered, locate }) {
+  const view = { standing: "all", search: "", sort: null, descending: false };
+  const [body, position] = [el("tbody"), el("span.muted")];
+  const [back, onward] = [button("Previous", () => turn(-PAGE)), button("Next", () => turn(PAGE))];
+  let [offset, listed] = [0, 0];
+
+  async function draw() {
+    const page = await rows.page(offset, PAGE);
+    fill(body, page.map(line));
+    fill(position, listed ? `${exact(offset + 1)} to ${exact(offset + page.length)} of ${exact(listed)}` : "No row matches");
+    // A disabled button would drop the focus.
+    back.ariaDisabled = offset === 0;
+    onward.ariaDisabled = offset + PAGE >= listed;
+    box.scrollTop = 0;
+  }
+
+  function line({ row, index, position: placed }) {
+    const number = exact(index + 1);
+    const toMap = { class: "quiet", "aria-label": `Show row ${number} on the map` };
+    return el(
+      "tr",
+      { class: rowClass(row) },
+      el("td.numeric.muted", locate && placed ? button(number, () => locate(index), toMap) : number),
+      columns.map(({ kind, cell }) => el("td", { class: kind }, cell(row))),
+    );
+  }
+
+  async function change(changes) {
+    listed = await rows.arrange(Object.assign(view, changes));
+    offset = 0;
+    await draw();
+  }
+
+  async function filter(changes) {
+    await change(changes);
+    announce(position.textContent);
+    filtered?.();
+  }
+
+  function turn(by) {
+    if (offset + by < 0 || offset + by >= listed) return;
+    offset += by;
+    draw().then(() => announce(position.textContent));
+  }
+
+  function heading({ name, title, kind, order }) {
+    const cell = el("th", { scope: "col", class: kind }, button(title, sort));
+    function sort() {
+      const descending = cell.ariaSort === "ascending";
+      for (const other of cell.parentNode.children) other.ariaSort = null;
+      cell.ariaSort = descending ? "descending" : "ascending";
+      change({ sort: name, order, descending });
+    }
+    return cell;
+  }
+
+  const headings = [{ name: null, title: "#", kind: "numeric" }, ...columns].map(heading);
+  const box = scrolling("Rows", el("thead", el("tr", headings)), body);
+  const search = new Field({ name: "search", title: "Find", type: "search" });
+  search.node.className = "inline-field";
+  search.control.addEventListener("input", () => filter({ search: search.text }));
+  await change({});
+  return el(
+    "div.stack",
+    el(
+      "div.heading",
+      el("div.buttons", menu("Show", STANDINGS, (standing) => filter({ standing })), search.node),
+      el("div.buttons", position, back, onward),
+    ),
+    box,
+  );
+}

@@ -1,0 +1,80 @@
+// Holds a table's rows, and sorts, filters and pages them away from the page. rows.js is its handle.
+
+import { parseNumber } from "../lib/format.js";
+import { send } from "../lib/http.js";
+import { pointsOf } from "./points.js";
+import { readLayer, readTable } from "./reading.js";
+
+const STANDINGS = {
+  all: () => true,
+  inside: (row) => !row.error && row.in_range,
+  outside: (row) => !row.error && row.in_range === false,
+  warned: (row) => Boolean(row.warnings),
+  refused: (row) => Boolean(row.error),
+};
+const NATURAL = new Intl.Collator("en", { numeric: true });
+
+let [rows, positions, listed] = [[], [], []];
+
+const methods = {
+  async load(url, key, files) {
+    const form = files && new FormData();
+    files?.forEach(([part, file]) => form.append(part, file));
+    const response = await send(url, key, form);
+    return { id: response.headers.get("X-Request-Id"), ...keep(await readTable(response)) };
+  },
+
+  loadLayer: async (url, key) => keep(await readLayer(url, key)),
+
+  arrange({ standing, search, sort, order, descending }) {
+    const wanted = search.toLowerCase();
+    const holds = (row) => Object.values(row).some((cell) => typeof cell === "string" && cell.toLowerCase().includes(wanted));
+    listed = [...rows.keys()].filter((at) => STANDINGS[standing](rows[at]) && (!wanted || holds(rows[at])));
+    const keys = rows.map((row, at) => (sort === null ? at : sortKey(row, sort, order)));
+    listed.sort((one, other) => compare(keys[one], keys[other], descending ? -1 : 1));
+    return listed.length;
+  },
+
+  page: (offset, length) => listed.slice(offset, offset + length).map(methods.at),
+  at: (index) => ({ index, row: rows[index], position: positions[index] }),
+  points: (output) => pointsOf(rows, positions, listed, output),
+};
+
+function keep(read) {
+  rows = read.rows;
+  listed = [...rows.keys()];
+  positions = rows.map(({ latitude, longitude }) => (latitude == null || longitude == null ? null : [latitude, longitude]));
+  const names = Object.keys(rows[0] ?? {});
+  return {
+    whole: read.whole,
+    placed: positions.some(Boolean),
+    present: new Map(names.map((name) => [name, rows.some((row) => row[name] != null && row[name] !== "")])),
+    simulated: rows.some((row) => row.evidence === "simulated"),
+    ...Object.fromEntries(Object.entries(STANDINGS).map(([name, test]) => [name, rows.filter(test).length])),
+  };
+}
+
+/** Classes sort by rank, a status by how much attention it needs, and a user's own numerals as numbers. */
+function sortKey(row, name, order) {
+  const cell = row[name];
+  if (name === "in_range") return row.error ? 0 : !cell ? 1 : row.warnings ? 2 : 3;
+  if (cell == null || cell === "") return null;
+  if (order) return order.indexOf(cell);
+  const amount = typeof cell === "number" ? cell : parseNumber(cell);
+  return Number.isNaN(amount) ? String(cell) : amount;
+}
+
+/** Empty cells go last either way, and numbers before text. */
+function compare(one, other, direction) {
+  if (one === null || other === null) return (one === null) - (other === null);
+  if (typeof one !== typeof other) return typeof one === "number" ? -1 : 1;
+  return direction * (typeof one === "number" ? one - other : NATURAL.compare(one, other));
+}
+
+onmessage = async ({ data: { method, values }, ports: [port] }) => {
+  try {
+    port.postMessage({ result: await methods[method](...values) });
+  } catch ({ status, detail, errors, message }) {
+    port.postMessage({ problem: { status, errors, detail: detail ?? `The answer could not be read: ${message}` } });
+  }
+};

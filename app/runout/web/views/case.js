@@ -1,0 +1,35 @@
+// One case: the form, and its answer as a picture.
+
+import { answerPicture } from "../answer/answer.js";
+import { folded, grid, valuesOf } from "../form/field.js";
+import { fieldsOf, inputsSection, isLong, siteFields } from "../form/inputs.js";
+import { levelField, modelField, scenarioField } from "../form/options.js";
+import { workbench } from "../form/workbench.js";
+import { json } from "../lib/api.js";
+import { el } from "../lib/dom.js";
+import { empty, notice } from "../lib/notices.js";
+import { taskLink } from "../lib/routes.js";
+
+export function caseView(task) {
+  const [inputs, site] = [fieldsOf(task, task.inputs), siteFields(task)];
+  const [model, ...options] = [modelField(task), levelField(), scenarioField()];
+  const record = el("a", { href: taskLink(task.name, "record") }, "a seismic record");
+  return workbench({
+    fields: [...inputs, model, ...site, ...options],
+    content: [
+      task.waveforms && isLong(inputs) && notice("note", null, el("p", "Runout can measure these inputs in ", record, ".")),
+      inputsSection(inputs, task.example, site),
+      grid([model]),
+      folded("Site, interval and scenario", grid([...site, ...options])),
+    ],
+    verb: "Predict",
+    placeholder: empty(
+      "No answer yet",
+      el("p", "The form starts with an example. Put in your own values, and press Predict."),
+    ),
+    async ask() {
+      const query = { ...valuesOf([model, ...options]), explain: true };
+      return answerPicture(task, await json(`v1/predict/${task.name}`, query, valuesOf([...inputs, ...site])));
+    },
+  });
+}

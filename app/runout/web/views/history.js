@@ -1,0 +1,114 @@
+// The record, filtered and paged, and one site's results over time.
+
+import { siteChart } from "../charts/site.js";
+import { Field, grid, valuesOf } from "../form/field.js";
+import { download, request } from "../lib/api.js";
+import { announce, el, fill } from "../lib/dom.js";
+import { count, exact, time } from "../lib/format.js";
+import { capital, label, valueWithUnit, boundsText } from "../lib/names.js";
+import { action, empty, eventually } from "../lib/notices.js";
+import { requestLink, taskLink } from "../lib/routes.js";
+import { rowClass, scrolling, standing } from "../table/columns.js";
+
+const PAGE = 50;
+const MOST_IN_A_FILE = 1000;
+const KINDS = { predict: "One case", batch: "Survey", waveforms: "Seismic record", profile: "Ground profile" };
+
+export const kindName = (kind) => KINDS[kind] ?? capital(kind);
+
+/** The history of these tasks, which are all of them or one. */
+export function historyView(tasks, site) {
+  const only = tasks.length === 1 ? tasks[0] : null;
+  const filters = [
+    only
+      ? { name: "model", choices: only.models.map(({ name }) => [name, name]), blank: "Any" }
+      : { name: "task", choices: tasks.map(({ name, title }) => [name, title]), blank: "Any" },
+    { name: "site_id", title: "Site" },
+    { name: "status", choices: [["200", "Answered"], ["refused", "Refused"]], blank: "Any" },
+    { name: "since", title: "From", type: "date" },
+    { name: "until", title: "To", type: "date" },
+  ].map((filter) => new Field(filter));
+  filters[1].value = site;
+  const results = el("div");
+
+  function search(event) {
+    event?.preventDefault();
+    const { since, until, ...chosen } = valuesOf(filters);
+    // The table shows local times, so these are local days.
+    const period = { since: moment(since, "00:00:00"), until: moment(until, "23:59:59.999") };
+    fill(results, eventually(() => listing(tasks, { task: only?.name, ...chosen, ...period })));
+  }
+
+  search();
+  const form = el("form.panel.filters", { onsubmit: search, "aria-label": "Filters" }, grid(filters), el("button", "Search"));
+  return el("div.stack", form, results);
+}
+
+const moment = (day, clock) => day && new Date(`${day}T${clock}`).getTime();
+
+async function listing(tasks, query) {
+  const taskOf = (name) => tasks.find((task) => task.name === name);
+  const [body, chart, rows] = [el("tbody"), el("div"), []];
+  const older = action("Show older", async () => {
+    const first = rows.length;
+    await readPage();
+    body.children[first]?.querySelector("a").focus();
+  });
+  let cursor;
+
+  async function readPage() {
+    const response = await request("v1/requests", { ...query, limit: PAGE, cursor });
+    const page = await response.json();
+    // Only the cursor is taken from the link: a proxy that does not name itself leaves the rest wrong.
+    cursor = /[?&]cursor=([\w-]+)/.exec(response.headers.get("Link"))?.[1];
+    older.hidden = !cursor;
+    rows.push(...page);
+    body.append(...page.map((row) => line(taskOf(row.task), row, query)));
+    fill(chart, query.site_id && query.task && siteChart(taskOf(query.task), query.site_id, rows));
+    chart.hidden = !chart.firstChild;
+    announce(`${count(rows.length, "record")} listed.`);
+  }
+
+  await readPage();
+  if (!rows.length) return empty("Nothing on record", el("p", "No request matches these filters."));
+  const titles = ["Time", !query.task && "Task", "Asked as", "Site", hasResults(query) && "Result", "Status", "Model"];
+  const save = () => download("history.csv", "v1/requests", { ...query, limit: MOST_IN_A_FILE, format: "csv" });
+  return [
+    chart,
+    el(
+      "div.panel.stack",
+      scrolling("Requests", el("thead", el("tr", titles.map((title) => title && el("th", { scope: "col" }, title)))), body),
+      el("div.heading", older, action(cursor ? `Download the newest ${exact(MOST_IN_A_FILE)} as CSV` : "Download as CSV", save)),
+    ),
+  ];
+}
+
+// The API gives outputs only once a task or a site is chosen.
+const hasResults = (query) => Boolean(query.task || query.site_id);
+
+function line(task, row, query) {
+  const siteLink = (site) => (task ? el("a", { href: taskLink(task.name, "history", site) }, site) : site);
+  const size = row.rows > 1 && `${count(row.rows, "row")}${row.failed_rows ? `, ${exact(row.failed_rows)} refused` : ""}`;
+  return el(
+    "tr",
+    { class: rowClass(row) },
+    el("td", el("a", { href: requestLink(row.id) }, time(row.received_at))),
+    !query.task && el("td", task?.title ?? row.task),
+    el("td", kindName(row.kind), size && el("p.hint", size), row.scenario && el("p.hint", `What-if: ${row.scenario}`)),
+    el("td.text", row.site_id && siteLink(row.site_id)),
+    hasResults(query) && el("td", task && result(task, row)),
+    el("td", standing(task, row)),
+    el("td", row.model, row.evidence === "simulated" && el("p", el("span.badge.simulated", "Simulated data"))),
+  );
+}
+
+function result(task, row) {
+  const [output] = task.outputs;
+  if (row[output.name] == null) return null;
+  const bounds = boundsText(task, output, row);
+  return [
+    el("span.muted", `${label(output)} `),
+    el("strong.said", valueWithUnit(task, output, row[output.name])),
+    bounds && el("p.hint", bounds),
+  ];
+}

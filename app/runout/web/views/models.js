@@ -1,0 +1,55 @@
+// A task's models, and the card of one.
+
+import { evidenceBadge, simulatedNotice } from "../answer/evidence.js";
+import { blobAddress, json } from "../lib/api.js";
+import { el } from "../lib/dom.js";
+import { powers } from "../lib/format.js";
+import { eventually } from "../lib/notices.js";
+import { taskLink } from "../lib/routes.js";
+
+const PLAIN_TAGS = new Set("p ul ol li em strong code pre blockquote hr br thead tbody tr th td".split(" "));
+
+export function modelsView(task, name) {
+  const shown = task.models.find((model) => model.name === name) ?? task.models[0];
+  const path = `v1/console/cards/${task.name}/${shown.name}`;
+  const entry = (model) =>
+    el(
+      "a.panel",
+      { href: taskLink(task.name, "models", model.name), "aria-current": model === shown ? "page" : null },
+      el("strong", model.name, model.name === task.default_model && el("span.muted", " (default)")),
+      el("span.hint", powers(model.summary)),
+      evidenceBadge(model.evidence),
+    );
+  return el(
+    "div.models",
+    el("nav", { "aria-label": "Models" }, task.models.map(entry)),
+    eventually(async () => {
+      const blocks = (await json(path)).map((node) => render(node, path));
+      return el("article.panel.card", simulatedNotice(shown.evidence), blocks);
+    }),
+  );
+}
+
+/** Only known tags are made, and none takes an attribute from the card but a link to the web. */
+function render(node, path) {
+  if (typeof node === "string") return powers(node);
+  const { tag, target } = node;
+  if (tag === "code" || tag === "pre") return el(tag, node.children);
+  const children = node.children.map((child) => render(child, path));
+  if (PLAIN_TAGS.has(tag)) return el(tag, children);
+  // The page's own title is its h1.
+  if (/^h[1-6]$/.test(tag)) return el(`h${Math.min(6, Number(tag[1]) + 1)}`, children);
+  if (tag === "table") return el("div.scroller", { tabindex: "0" }, el("table", children));
+  if (tag === "a" && /^https?:\/\//.test(target)) return el("a", { href: target, rel: "noreferrer" }, children);
+  if (tag === "img" && /^[\w-]+\.svg$/.test(target)) return picture(`${path}/${target}`, children.join(""));
+  return children;
+}
+
+function picture(path, alt) {
+  const image = el("img", { alt });
+  blobAddress(path).then(
+    (address) => (image.src = address),
+    () => image.replaceWith(`${alt} (the picture is missing)`),
+  );
+  return image;
+}
