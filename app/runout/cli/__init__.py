@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from runout.cli import index, keys, rebuild, serve
+from runout.cli import index, keys, predict, rebuild, serve, tasks
 from runout.cli.failures import explained
 
 app = typer.Typer(
@@ -17,6 +17,8 @@ app = typer.Typer(
 
 _COMMANDS: tuple[Callable[..., None], ...] = (
     serve.serve,
+    predict.predict,
+    tasks.tasks,
     index.index,
     rebuild.rebuild,
 )
