@@ -33,6 +33,8 @@ def test_every_profile_route_answers_its_own_example_as_its_schema_says(client, 
         assert len(answer["points"]) == len(example["points"])
         assert answer["in_range"]
         assert not answer["warnings"]
+        table = route["requestBody"]["content"]["text/csv"]["example"]
+        assert client.post(path, content=table).json()["points"] == answer["points"]
 
 
 def test_a_profile_is_recorded_with_its_points_and_can_be_had_again(client):
@@ -72,3 +74,49 @@ def test_the_limit_on_points_is_the_stated_one(client, count, status):
     reply = client.post(ROUTE, json=SLIDE | {"points": survey})
     assert reply.status_code == status
     assert status == 200 or f"at most {MAX_POINTS:,} points" in reply.json()["detail"]
+
+
+CLEAN = "distance_m,elevation_m\n0,900\n1100,100\n6000,60\n"
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        CLEAN,
+        "x_m,z_m,note\n0,900,crown\n1100,100,\n6000,60,river\n",
+        "\ufeffElevation (m);Chainage (km)\r\n900;0\r\n100;1,1\r\n60;6\r\n\r\n",
+    ],
+)
+def test_a_table_as_it_was_saved_gives_what_json_gives(client, table):
+    expected = client.post(ROUTE, json=SLIDE | {"points": VALLEY}).json()
+    for sent in ({"content": table}, {"files": {"file": ("survey.csv", table)}}):
+        answer = client.post(ROUTE, params=SLIDE | {"site_id": "007"}, **sent).json()
+        assert (answer["outputs"], answer["points"]) == (expected["outputs"], expected["points"])
+        assert [warning["code"] for warning in answer["warnings"]] == ["converted"] * ("km" in table)
+        record = client.get(f"/v1/requests/{answer['id']}").json()
+        assert (record["site_id"], record["answer"]) == ("007", answer)
+        assert record["inputs"]["bytes"] == len(table.encode())
+
+
+@pytest.mark.parametrize(
+    ("table", "params", "words"),
+    [
+        (CLEAN.replace("1100", "far"), SLIDE, 'Row 3, column "distance_m": "far" is not a number'),
+        (CLEAN.replace("1100", "7000"), SLIDE, 'Row 4, column "distance_m": 6000 is not beyond'),
+        (CLEAN.replace(",100\n", ",\n"), SLIDE, 'Row 3, column "elevation_m": The cell is empty'),
+        ("distance_m,slope\n0,1\n5,2\n", SLIDE, "elevation_m"),
+        ("x_m,z_m,flow_depth_m\n0,900,2\n1100,100,3\n", SLIDE, "its column has several values"),
+        (CLEAN, {}, "slide_volume_m3: A value is required"),
+        (CLEAN, {"slide_volume_m3": "3_5"}, '"3_5" is not possible'),
+        ('{"points": []}', SLIDE, "slide_volume_m3: This parameter is for a table"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_row_and_column(client, table, params, words):
+    reply = client.post(ROUTE, params=params, content=table)
+    assert reply.status_code == 422
+    assert words in reply.json()["detail"]
+
+
+def test_a_table_has_the_same_limit_on_points(client):
+    table = "x_m,z_m\n" + "".join(f"{x},{-x / 10}\n" for x in range(MAX_POINTS + 1))
+    assert client.post(ROUTE, params=SLIDE, content=table).status_code == 413

@@ -1,25 +1,33 @@
 """`POST /v1/profile/{task}`: a typed route for each task that can be asked along surveyed ground."""
 
-from typing import Any
+import re
 
 import orjson
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from starlette.types import Message
 
 from runout.api.bodies import parse_json, read_body
 from runout.api.options import AskOptions, parameters, read_options
 from runout.api.problems import problem_responses
+from runout.api.profile_schemas import SurveyOptions, answer_schema, bodies, body_schema, options_schema
 from runout.api.recording import REFUSALS, Handler, recorded
-from runout.api.schemas import answer_schema, input_definition, inputs_schema, output_definitions, type_name
+from runout.api.uploads import Upload, received
+from runout.core.errors import InvalidInputError, Notice
 from runout.core.fields import SITE_ID
-from runout.core.profile import DISTANCE, ELEVATION, Profile
+from runout.core.profile import Profile
 from runout.core.task import Task
-from runout.service.profiles import MAX_POINTS, answer_profile
+from runout.service.profiles import MAX_POINTS, POINTS_LIMIT, Survey, answer_profile
 from runout.service.service import Service
 from runout.store.record import Record
+from runout.tables.options import ReadOptions, parse_columns
 
 # Room for the most points, indented and in full precision.
 MAX_BYTES = 200 * MAX_POINTS
+_JSON_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
+_DESCRIPTION = f"""
+Send a JSON object, or a table (CSV, TSV or xlsx) with a row a point. A table takes its other inputs from
+the parameters below. {POINTS_LIMIT}
+"""
 
 
 def router(service: Service) -> APIRouter:
@@ -27,76 +35,74 @@ def router(service: Service) -> APIRouter:
     for task in service.catalog.tasks.values():
         if (profile := task.profile) is None:
             continue
-        body, answer = _schemas(profile)
-        points = [{DISTANCE.name: x, ELEVATION.name: z} for x, z in profile.example]
-        described = body.model_json_schema()
-        described["properties"]["points"]["items"] = described.pop("$defs").popitem()[1]
-        content = {
-            "application/json": {"schema": described, "example": profile.whole.example | {"points": points}}
-        }
+        shown = options_schema(profile, typed=True)
         routes.add_api_route(
             f"/v1/profile/{task.name}",
-            recorded(service, "profile", task, _handler(service, task, profile, body)),
+            recorded(service, "profile", task, _handler(service, task, profile)),
             methods=["POST"],
             operation_id=f"profile_{task.name.replace('-', '_')}",
             summary=profile.whole.title,
-            description=f"{profile.whole.summary} A profile has from 2 to {MAX_POINTS:,} points.",
-            response_model=answer,
+            description=f"{profile.whole.summary}\n{_DESCRIPTION}",
+            response_model=answer_schema(profile),
             responses=problem_responses(*REFUSALS),
             openapi_extra={
-                "parameters": parameters(AskOptions, list(service.catalog.models(task))),
-                "requestBody": {"required": True, "content": content},
+                "parameters": parameters(shown, list(service.catalog.models(task))),
+                "requestBody": {"required": True, "content": bodies(profile)},
             },
         )
     return routes
 
 
-def _schemas(profile: Profile) -> tuple[type[BaseModel], type[BaseModel]]:
-    """The JSON body and the answer: those of a single request, each with its `points`."""
-    place: dict[str, Any] = {
-        field.name: input_definition(field, required=True) for field in profile.points.inputs
-    }
-    strict = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
-    surveyed: Any = create_model(type_name(profile.points, "Inputs"), __config__=strict, **place)
-    answered: Any = create_model(
-        type_name(profile.points, "Answer"), **place, **output_definitions(profile.points)
-    )
-    counts = {"minItems": 2, "maxItems": MAX_POINTS}
-    survey = Field(description="The ground, from the top down.", json_schema_extra={**counts}, fail_fast=True)
-    inputs, answer = inputs_schema(profile.whole), answer_schema(profile.whole)
-    return (
-        create_model(inputs.__name__, __base__=inputs, points=(list[surveyed], survey)),
-        create_model(
-            answer.__name__,
-            __base__=answer,
-            points=(list[answered], Field(description=profile.points.summary)),
-        ),
-    )
+def _handler(service: Service, task: Task, profile: Profile) -> Handler:
+    json_body, query = body_schema(profile), options_schema(profile, typed=False)
 
+    def from_json(body: bytes, record: Record) -> tuple[Survey, SurveyOptions]:
+        inputs = dict(parse_json(body, record, json_body))
+        options = read_options(query, record.query)
+        record.site_id = inputs[SITE_ID] or None
+        for name in sorted(options.model_fields_set - set(AskOptions.model_fields)):
+            message = "This parameter is for a table. A JSON object holds its own inputs."
+            raise InvalidInputError.of(Notice("unknown", name, message))
+        return Survey.of(profile, inputs, [vars(point) for point in inputs["points"]]), options
 
-def _handler(service: Service, task: Task, profile: Profile, schema: type[BaseModel]) -> Handler:
+    def from_table(upload: Upload, record: Record) -> tuple[Survey, SurveyOptions]:
+        record.inputs = orjson.dumps(upload.describe()).decode()
+        options = read_options(query, record.query)
+        record.site_id = options.site_id
+        reading = ReadOptions(
+            encoding=options.encoding or upload.charset,
+            sheet=options.sheet,
+            columns=parse_columns(options.columns),
+            decimal=options.decimal,
+            fixed={f.name: value for f in profile.whole.inputs if (value := getattr(options, f.name))},
+            max_rows=service.settings.max_rows,
+        )
+        return Survey.read(profile, upload.file, reading), options
+
+    def answer(upload: Upload, record: Record) -> bytes:
+        body = upload.file.read()
+        survey, options = from_json(body, record) if _JSON_OBJECT.match(body) else from_table(upload, record)
+        model = options.choose_model(service.catalog, task, record)
+        provenance = {
+            "id": record.id,
+            "task": task.name,
+            "model": model.name,
+            "model_version": model.version,
+            "evidence": model.evidence,
+            "site_id": record.site_id,
+            "level": options.level,
+        }
+        return orjson.dumps(provenance | answer_profile(profile, model, survey, options.level)._asdict())
+
     async def along_profile(request: Request, record: Record) -> Response:
-        body = await read_body(request, MAX_BYTES, f"A profile has at most {MAX_POINTS:,} points.")
+        # Read first, so that this route's own limit stops a body long before the limit on uploads would.
+        body = await read_body(request, MAX_BYTES, POINTS_LIMIT)
 
-        def answer() -> bytes:
-            inputs = dict(parse_json(body, record, schema))
-            points = profile.points.columns_of(*map(vars, inputs.pop("points")))
-            record.site_id = inputs[SITE_ID] or None
-            options = read_options(AskOptions, record.query)
-            model = options.choose_model(service.catalog, task, record)
-            said = answer_profile(profile, model, inputs, points, options.level)
-            provenance = {
-                "id": record.id,
-                "task": task.name,
-                "model": model.name,
-                "model_version": model.version,
-                "evidence": model.evidence,
-                "site_id": inputs[SITE_ID],
-                "level": options.level,
-            }
-            return orjson.dumps(provenance | said._asdict())
+        async def replay() -> Message:
+            return {"type": "http.request", "body": body}
 
-        reply = await service.jobs.run(answer)
+        async with received(Request(request.scope, replay)) as [upload]:
+            reply = await service.jobs.run(lambda: answer(upload, record))
         record.answer = reply.decode()
         return Response(reply, media_type="application/json")
 

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from runout.core.errors import InvalidInputError
-from runout.service.profiles import answer_profile
+from runout.service.profiles import Survey, answer_profile
 
 SPEED, AT_DISTANCE, ARRIVAL = "front_velocity_m_s", "velocity_at_distance_m_s", "arrival_time_s"
 SIDES = ("", "_low", "_high")
@@ -16,8 +16,9 @@ def along(catalog):
     task = catalog.task("front-velocity")
 
     def answer(distance, elevation, model=None, **inputs):
-        points = {"distance_m": np.array(distance, float), "elevation_m": np.array(elevation, float)}
-        return answer_profile(task.profile, catalog.model(task, model), inputs, points, 0.9)
+        points = [{"distance_m": x, "elevation_m": z} for x, z in zip(distance, elevation, strict=True)]
+        survey = Survey.of(task.profile, inputs, points)
+        return answer_profile(task.profile, catalog.model(task, model), survey, 0.9)
 
     return answer
 
