@@ -66,14 +66,15 @@ def bodies(profile: Profile) -> dict[str, Any]:
     [described["properties"]["points"]["items"]] = described.pop("$defs").values()
     points = [{DISTANCE.name: x, ELEVATION.name: z} for x, z in profile.example]
     once = profile.whole.example
-    rows: list[list[object]] = [[*points[0], *once], *([*point.values(), *once.values()] for point in points)]
+    rows = [point | once for point in points]
+    lines = [",".join(rows[0]), *(",".join(map(str, row.values())) for row in rows)]
     file = {"type": "string", "format": "binary", "description": "A CSV, TSV or xlsx file."}
     return {
         "application/json": {"schema": described, "example": once | {"points": points}},
         "multipart/form-data": {"schema": {"type": "object", "properties": {FILE: file}, "required": [FILE]}},
         "text/csv": {
             "schema": {"type": "string"},
-            "example": "".join(",".join(map(str, row)) + "\n" for row in rows),
+            "example": "\n".join(lines) + "\n",
         },
     }
 
