@@ -5,7 +5,7 @@ import { number, percent, unit, withUnit } from "../lib/format.js";
 import { boundsText, isChance, label, prose, valueText } from "../lib/names.js";
 import { along, amountScale } from "../lib/scale.js";
 
-const CHANCES = { at: (share) => share, ticks: [0, 0.25, 0.5, 0.75, 1] };
+const CHANCES = { at: (share) => share, ticks: [0, 0.25, 0.5, 0.75, 1], print: percent };
 
 export function quantity(task, output, { outputs, level, in_range }) {
   const [value, low, high] = ["", "_low", "_high"].map((end) => outputs[output.name + end]);
@@ -26,15 +26,15 @@ export function quantity(task, output, { outputs, level, in_range }) {
       !bounds && output.interval && el("p.bounds", "No interval: this model cannot say how far off it may be."),
     ),
     value != null && low != null && high > low && intervalBar(low, value, high),
-    !bounds && isChance(output) && bar(CHANCES, 0, value, value, percent),
+    !bounds && isChance(output) && bar(CHANCES, 0, value, value),
     el("p.hint", prose(task, output.meaning)),
   );
 }
 
-export const intervalBar = (low, value, high) => bar(amountScale([low, value, high]), low, value, high, number);
+export const intervalBar = (low, value, high) => bar(amountScale([low, value, high]), low, value, high);
 
 // The same figures stand beside it as text.
-function bar({ at, ticks, log }, low, value, high, print) {
+function bar({ at, ticks, log, print = number }, low, value, high) {
   return el(
     "div.interval",
     { "aria-hidden": "true" },

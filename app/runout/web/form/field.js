@@ -4,6 +4,9 @@ import { el, fill, uniqueId } from "../lib/dom.js";
 import { parseNumber, powers, unit } from "../lib/format.js";
 import { capital, label, words } from "../lib/names.js";
 
+// In half a form's width, more characters than this would make a tall column of text.
+const LONG_MEANING = 110;
+
 export class Field {
   /**
    * `input` is described as /v1/tasks describes one: a choice has `labels`, a number a `unit`, and text
@@ -24,7 +27,7 @@ export class Field {
     const symbol = unit(input.unit);
     this.node = el(
       "div.field",
-      { oninput: () => this.fault(null) },
+      { class: input.meaning?.length > LONG_MEANING ? "wide" : null, oninput: () => this.fault(null) },
       el("label", { for: id }, input.title ?? label(input), symbol !== "" && el("span.unseen", ` (${symbol})`)),
       el("div.control", this.control, symbol !== "" && el("span.unit", { "aria-hidden": "true" }, symbol)),
       this.faultLine,

@@ -5,6 +5,8 @@ const superscript = (digits) => [...digits].map((sign) => SUPERSCRIPTS[sign]).jo
 const PLAIN = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 15 });
 const TIME = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "medium" });
 
+export const powerOfTen = (exponent) => `10${superscript(String(exponent))}`;
+
 /** Three significant digits by default: no model here knows a fourth. */
 export function number(value, digits = 3) {
   if (value == null) return "–";
@@ -12,7 +14,7 @@ export function number(value, digits = 3) {
   const size = Math.abs(rounded);
   if (size === 0 || (size >= 1e-4 && size < 1e10)) return PLAIN.format(rounded || 0).replace("-", "−");
   const [mantissa, exponent] = rounded.toExponential().split("e");
-  const power = `10${superscript(exponent.replace("+", ""))}`;
+  const power = powerOfTen(Number(exponent));
   return mantissa === "1" ? power : `${mantissa.replace("-", "−")}\u00a0×\u00a0${power}`;
 }
 

@@ -1,5 +1,7 @@
 // Axes. `at(value)` is a value's place from 0 to 1, and `ticks` are round values along the way.
 
+import { powerOfTen } from "./format.js";
+
 /** The least and the greatest, of more values than `Math.min` takes as arguments. */
 export const extent = (values) => [
   values.reduce((least, value) => Math.min(least, value), Infinity),
@@ -34,6 +36,8 @@ export function logScale(low, high) {
     at: (value) => (Math.log10(value) - first) / (last - first),
     ticks: multiples(step, 0, last - first).map((power) => Number(`1e${first + power}`)),
     log: true,
+    // Labels of many digits would run into each other.
+    print: first < -3 || last > 6 ? (tick) => powerOfTen(Math.round(Math.log10(tick))) : undefined,
   };
 }
 

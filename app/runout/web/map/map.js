@@ -5,13 +5,14 @@ import { el, fill, menu, svg } from "../lib/dom.js";
 import { count, exact, number, percent } from "../lib/format.js";
 import { boundsText, isChance, isScale, label, labelWithUnit, valueText, valueWithUnit } from "../lib/names.js";
 import { classSymbol, NO_VALUE, symbolIcon } from "../lib/symbols.js";
-import { rowName, standing } from "../table/columns.js";
+import { standing } from "../table/columns.js";
 import { MapCanvas } from "./canvas.js";
 import { RING, Sites } from "./sites.js";
 
 const POPUP_OUTPUTS = 2;
 
-export async function siteMap(task, rows) {
+/** `naming` is the column that names a site, if any does. */
+export async function siteMap(task, rows, naming) {
   const basemap = await json("v1/console/basemap");
   // Classes come first: a grade is what a map is usually wanted for.
   const outputs = [...task.outputs.filter((o) => isScale(task, o)), ...task.outputs.filter((o) => !o.labels)];
@@ -51,7 +52,12 @@ export async function siteMap(task, rows) {
   async function show(index) {
     if (index == null) return;
     const { row, position } = await rows.at(index);
-    canvas.popup(position, popup(task, output, row, index));
+    canvas.popup(position, popup(task, output, row, row[naming] ?? `Row ${index + 1}`));
+  }
+
+  function locate(index) {
+    canvas.node.scrollIntoView({ block: "nearest" });
+    show(index);
   }
 
   function markBy(name) {
@@ -61,7 +67,7 @@ export async function siteMap(task, rows) {
 
   canvas.fit(await refresh());
   const choice = menu("Mark by", outputs.map((other) => [other.name, label(other)]), markBy);
-  return { node: el("div.site-map", canvas.node, el("div.stack", choice, legend)), refresh, show };
+  return { node: el("div.site-map", canvas.node, el("div.stack", choice, legend)), refresh, locate };
 }
 
 const entry = (icon, name, sites) => el("li", icon, el("span", name), el("span.muted", exact(sites)));
@@ -78,12 +84,12 @@ function binNames(output, breaks) {
   return [`Below ${limits[0]}`, ...between, `${limits.at(-1)} or more`];
 }
 
-function popup(task, marked, row, index) {
+function popup(task, marked, row, name) {
   const shown = [...new Set([marked, ...task.outputs.slice(0, POPUP_OUTPUTS)])];
   const line = (output) => {
     const bounds = boundsText(task, output, row);
     const value = el("strong", valueWithUnit(task, output, row[output.name]));
     return el("div", `${label(output)}: `, value, bounds && el("div.hint", bounds));
   };
-  return el("div.popup", el("h3", rowName(row, index)), !row.error && shown.map(line), standing(task, row));
+  return el("div.popup", el("h3", name), !row.error && shown.map(line), standing(row));
 }

@@ -1,36 +1,48 @@
 // What a table of answers shows of each row.
 
+import { evidenceBadge } from "../answer/evidence.js";
 import { el } from "../lib/dom.js";
-import { exact, powers } from "../lib/format.js";
+import { exact, percent, powers, time } from "../lib/format.js";
 import { boundsText, declared, isScale, labelWithUnit, valueText } from "../lib/names.js";
+import { requestLink } from "../lib/routes.js";
 import { classSymbol, symbolIcon } from "../lib/symbols.js";
 
-// These are said once above the table, or in a row's standing.
-const SAID_ELSEWHERE = ["in_range", "warnings", "error", "model", "model_version", "evidence", "level"];
+// A row's standing says these, or a line beside the table does.
+const SAID_ELSEWHERE = ["in_range", "warnings", "error", "model", "model_version"];
 
-/** A survey's first column names its rows, unless one is `site_id`. */
-export const rowName = (row, index) => String(row.site_id ?? Object.values(row)[0] ?? `Row ${index + 1}`);
+/** For rows that come from many requests, as a layer's do. Each column `covers` the names that it shows. */
+export const PROVENANCE = [
+  {
+    name: "received_at",
+    title: "Asked",
+    covers: ["received_at", "request_id", "row"],
+    cell: (row) => el("a", { href: requestLink(row.request_id) }, time(row.received_at)),
+  },
+  {
+    name: "model",
+    title: "Model",
+    covers: ["evidence", "level"],
+    cell: (row) => [row.model, " ", evidenceBadge(row.evidence), el("p.hint", `${percent(row.level)} intervals`)],
+  },
+];
 
 /**
- * The row's name, its standing and its outputs come first, since they are what the reader came for.
- * `present` maps the name of each column to whether any row has a value in it.
+ * The `leading` columns name a row. Its standing and its outputs come next, being what the reader came for.
+ * `filled` are the columns in which any row has a value.
  */
-export function columnsOf(task, present, leading = []) {
-  const outputs = task.outputs.filter(({ name }) => present.get(name));
+export function columnsOf(task, filled, leading, trailing = []) {
   const answers = task.outputs.flatMap(({ name }) => [name, `${name}_low`, `${name}_high`]);
-  const own = [...present.keys()].filter((name) => !answers.includes(name) && !SAID_ELSEWHERE.includes(name));
-  const filled = own.filter((name) => present.get(name));
-  const first = leading.length ? leading : [filled.includes("site_id") ? "site_id" : filled[0]];
-  const [before, after] = [filled.filter((name) => first.includes(name)), filled.filter((name) => !first.includes(name))];
+  const shown = [...leading, ...answers, ...SAID_ELSEWHERE, ...trailing.flatMap(({ covers }) => covers)];
   return [
-    ...before.map((name) => ownColumn(task, name)),
-    { name: "in_range", title: "Status", cell: (row) => standing(task, row) },
-    ...outputs.map((output) => outputColumn(task, output)),
-    ...after.map((name) => ownColumn(task, name)),
+    ...leading.filter((name) => filled.includes(name)).map((name) => ownColumn(task, name)),
+    { name: "in_range", title: "Status", cell: standing },
+    ...task.outputs.filter(({ name }) => filled.includes(name)).map((output) => outputColumn(task, output)),
+    ...trailing,
+    ...filled.filter((name) => !shown.includes(name)).map((name) => ownColumn(task, name)),
   ];
 }
 
-export function outputColumn(task, output) {
+function outputColumn(task, output) {
   const { name, labels } = output;
   function cell(row) {
     const bounds = boundsText(task, output, row);
@@ -44,6 +56,7 @@ export function outputColumn(task, output) {
   return { name, title: labelWithUnit(output), kind: labels ? null : "numeric", order: labels, cell };
 }
 
+/** A user's own cells are shown as they were given. */
 function ownColumn(task, name) {
   const field = declared(task, name);
   const cell = ({ [name]: value }) => (typeof value === "number" ? exact(value) : String(value ?? ""));
@@ -51,10 +64,11 @@ function ownColumn(task, name) {
   return { name, title, kind: field?.unit ? "numeric" : "text", cell };
 }
 
-export function standing(task, { error, in_range, warnings }) {
+export function standing({ error, in_range, warnings }) {
   if (error) return [el("span.tag.error", "× Refused"), el("p.hint.remark", error)];
+  const sound = el("span.muted", in_range ? "✓ In range" : "Answered");
   return [
-    in_range === false ? el("span.tag.outside", "! Out of range") : el("span.muted", in_range ? "✓ In range" : "Answered"),
+    in_range === false ? el("span.tag.outside", "! Out of range") : sound,
     warnings && el("p.hint.remark", powers(warnings)),
   ];
 }

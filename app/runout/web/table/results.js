@@ -1,9 +1,11 @@
 // Many answers at once: their tally, their map and their table.
 
 import { evidenceBadge, servedModel, simulatedNotice } from "../answer/evidence.js";
+import { folded } from "../form/field.js";
 import { download } from "../lib/api.js";
 import { el } from "../lib/dom.js";
-import { count, exact, percent } from "../lib/format.js";
+import { count, exact, percent, unit } from "../lib/format.js";
+import { declared, label } from "../lib/names.js";
 import { action, notice } from "../lib/notices.js";
 import { requestLink, taskLink } from "../lib/routes.js";
 import { columnsOf } from "./columns.js";
@@ -11,49 +13,66 @@ import { sortableTable } from "./table.js";
 
 const FORMATS = { csv: "CSV", xlsx: "Excel", geojson: "GeoJSON", json: "JSON" };
 
-/** The answer to a recorded table. `record` is as /v1/requests/{id} gives it, and `tally` as `Rows.load` does. */
-export async function tableResults(task, record, rows, tally, { noun = "row", leading, picture } = {}) {
-  const { evidence, level } = record.answer;
-  const formats = Object.keys(FORMATS).filter((format) => format !== "geojson" || tally.placed);
-  const save = (format) => download(`${task.name}-${record.id}.${format}`, `v1/requests/${record.id}/result`, { format });
-  const model = servedModel(task, record) ? el("a", { href: taskLink(task.name, "models", record.model) }, record.model) : record.model;
+/** The answer to a table. `record` is as /v1/requests/{id} gives it, and `rows` are loaded. */
+export async function tableResults(task, record, rows, { noun = "row", leading, picture } = {}) {
+  const { id, model, model_version, failed_rows } = record;
+  const { evidence, level, readings } = record.answer;
+  const card = servedModel(task, record) && el("a", { href: taskLink(task.name, "models", model) }, model);
+  const size = count(record.rows, noun);
   return el(
     "article.panel.stack",
-    { "data-summary": `${count(record.rows, noun)}: ${tally.outside} out of range, ${record.failed_rows} refused.` },
-    el(
-      "div.heading",
-      el("div.buttons", el("h2", count(record.rows, noun)), evidenceBadge(evidence)),
-      el("div.buttons", { role: "group", "aria-label": "Download" }, el("span.muted", "Download"), formats.map((format) => action(FORMATS[format], () => save(format)))),
-    ),
+    { "data-summary": `${size}: ${rows.tally.outside} out of range, ${failed_rows} refused.` },
+    el("div.heading", el("div.buttons", el("h2", size), evidenceBadge(evidence)), downloads(record, rows.tally.placed)),
     simulatedNotice(evidence),
     picture,
-    await rowsSection(task, rows, tally, { leading }),
+    await rowsSection(task, rows, leading ?? [readings.site_id?.header]),
+    howRead(task, record.answer),
     el(
       "p.muted.small",
-      `Small figures are ${percent(level)} intervals. Model `,
-      model,
-      `, version ${record.model_version}. Recorded as `,
-      el("a", { href: requestLink(record.id) }, record.id),
+      [`The small figures are ${percent(level)} intervals. Model `, card ?? model, `, version ${model_version}. `],
+      ["Recorded as ", el("a", { href: requestLink(id) }, id)],
     ),
   );
 }
 
-export async function rowsSection(task, rows, tally, { leading }) {
+export async function rowsSection(task, rows, leading, trailing) {
+  const { all, inside, outside, refused, whole, placed, filled } = rows.tally;
   // Leaflet is the largest part of the console, and is fetched only once there is something to map.
-  const map = tally.placed ? await (await import("../map/map.js")).siteMap(task, rows) : null;
-  const locate = (index) => {
-    map.node.scrollIntoView({ block: "nearest" });
-    map.show(index);
-  };
-  const table = await sortableTable(rows, columnsOf(task, tally.present, leading), { filtered: map?.refresh, locate: map && locate });
+  const map = placed ? await (await import("../map/map.js")).siteMap(task, rows, leading[0]) : null;
   const figure = (name, amount) => el("div", el("dt", name), el("dd", exact(amount)));
-  const cut = `The figures, the map and the sorting below cover only the first ${exact(tally.all)} rows. Downloads hold all.`;
+  const cut = `The counts, the map and the sorting below cover only the first ${exact(all)} rows.`;
+  const doubt = "The model has no evidence for the rows that are out of range: their numbers are extrapolated.";
   return [
-    !tally.whole && notice("caution", "Too large to show in full", el("p", cut)),
-    el("dl.tallies", figure("In range", tally.inside), figure("Out of range", tally.outside), figure("Refused", tally.refused)),
-    tally.outside > 0 &&
-      notice("outside", null, el("p", "The model has no evidence for the rows that are out of range: their numbers are extrapolated.")),
+    !whole && notice("caution", "Too large to show in full", el("p", cut)),
+    el(
+      "div.heading",
+      el("dl.tallies", figure("In range", inside), figure("Out of range", outside), figure("Refused", refused)),
+      outside > 0 && notice("outside", null, el("p", doubt)),
+    ),
     map?.node,
-    table,
+    await sortableTable(rows, columnsOf(task, filled, leading, trailing), map),
   ];
+}
+
+function downloads({ id, task }, placed) {
+  const save = (format) => download(`${task}-${id}.${format}`, `v1/requests/${id}/result`, { format });
+  const formats = Object.keys(FORMATS).filter((format) => placed || format !== "geojson");
+  return el(
+    "div.buttons",
+    { role: "group", "aria-label": "Download" },
+    el("span.muted", "Download"),
+    formats.map((format) => action(FORMATS[format], () => save(format))),
+  );
+}
+
+/** Which column gave each input, and in what unit: a misread would show here. */
+function howRead(task, { readings, fixed }) {
+  const item = (name, text) => el("li", el("strong", label(declared(task, name) ?? { name })), text);
+  const items = [
+    ...Object.entries(readings).map(([name, { header, unit: given, factor }]) =>
+      item(name, ` from the column “${header}”${factor === 1 ? "" : `, in ${unit(given)}, times ${exact(factor)}`}`),
+    ),
+    ...Object.entries(fixed).map(([name, value]) => item(name, ` is ${value} in every row`)),
+  ];
+  return items.length > 0 && folded("How the file was read", el("ul.readings", items));
 }

@@ -13,14 +13,19 @@ export class Rows {
     abandoned.register(this, this.#worker);
   }
 
-  /** Posts `files`, as `[part, file]` pairs, or else gets the address. Resolves to a tally of the rows. */
-  load = (path, query, files) => this.#call("load", address(path, query), apiKey(), files);
-  /** The same for an OGC collection. */
-  loadLayer = (path, query) => this.#call("loadLayer", address(path, query), apiKey());
+  /** Posts `files`, as `[part, file]` pairs, or else gets the address. GeoJSON has each row's position. */
+  static ofTable = (path, query, files) => new Rows().#load("load", path, { ...query, format: "geojson" }, files);
+  static ofLayer = (path, query) => new Rows().#load("loadLayer", path, query);
+
   arrange = (view) => this.#call("arrange", view);
   page = (offset, length) => this.#call("page", offset, length);
   at = (index) => this.#call("at", index);
   points = (output) => this.#call("points", output);
+
+  async #load(method, path, query, files) {
+    this.tally = await this.#call(method, address(path, query), apiKey(), files);
+    return this;
+  }
 
   #call(method, ...values) {
     const { port1, port2 } = new MessageChannel();

@@ -14,8 +14,8 @@ const STANDINGS = [
   ["refused", "Refused"],
 ];
 
-/** `filtered` hears when other rows are listed. `locate`, if given, shows a row's site on the map. */
-export async function sortableTable(rows, columns, { filtered, locate }) {
+/** `map`, if there is one, follows the table's filters, and shows a row's site when its number is pressed. */
+export async function sortableTable(rows, columns, map) {
   const view = { standing: "all", search: "", sort: null, descending: false };
   const [body, position] = [el("tbody"), el("span.muted")];
   const [back, onward] = [button("Previous", () => turn(-PAGE)), button("Next", () => turn(PAGE))];
@@ -37,7 +37,7 @@ export async function sortableTable(rows, columns, { filtered, locate }) {
     return el(
       "tr",
       { class: rowClass(row) },
-      el("td.numeric.muted", locate && placed ? button(number, () => locate(index), toMap) : number),
+      el("td.numeric.muted", placed ? button(number, () => map.locate(index), toMap) : number),
       columns.map(({ kind, cell }) => el("td", { class: kind }, cell(row))),
     );
   }
@@ -51,7 +51,7 @@ export async function sortableTable(rows, columns, { filtered, locate }) {
   async function filter(changes) {
     await change(changes);
     announce(position.textContent);
-    filtered?.();
+    map?.refresh();
   }
 
   function turn(by) {

@@ -40,15 +40,16 @@ const methods = {
   points: (output) => pointsOf(rows, positions, listed, output),
 };
 
-function keep(read) {
-  rows = read.rows;
+/** Keeps the rows, and gives their tally. */
+function keep({ features, whole }) {
+  rows = features.map(({ properties }) => properties);
   listed = [...rows.keys()];
-  positions = rows.map(({ latitude, longitude }) => (latitude == null || longitude == null ? null : [latitude, longitude]));
+  positions = features.map(({ geometry }) => geometry?.coordinates.toReversed());
   const names = Object.keys(rows[0] ?? {});
   return {
-    whole: read.whole,
+    whole,
     placed: positions.some(Boolean),
-    present: new Map(names.map((name) => [name, rows.some((row) => row[name] != null && row[name] !== "")])),
+    filled: names.filter((name) => rows.some((row) => row[name] != null && row[name] !== "")),
     simulated: rows.some((row) => row.evidence === "simulated"),
     ...Object.fromEntries(Object.entries(STANDINGS).map(([name, test]) => [name, rows.filter(test).length])),
   };

@@ -5,7 +5,7 @@ import { Field, grid, valuesOf } from "../form/field.js";
 import { download, request } from "../lib/api.js";
 import { announce, el, fill } from "../lib/dom.js";
 import { count, exact, time } from "../lib/format.js";
-import { capital, label, valueWithUnit, boundsText } from "../lib/names.js";
+import { boundsText, capital, label, valueWithUnit } from "../lib/names.js";
 import { action, empty, eventually } from "../lib/notices.js";
 import { requestLink, taskLink } from "../lib/routes.js";
 import { rowClass, scrolling, standing } from "../table/columns.js";
@@ -97,7 +97,7 @@ function line(task, row, query) {
     el("td", kindName(row.kind), size && el("p.hint", size), row.scenario && el("p.hint", `What-if: ${row.scenario}`)),
     el("td.text", row.site_id && siteLink(row.site_id)),
     hasResults(query) && el("td", task && result(task, row)),
-    el("td", standing(task, row)),
+    el("td", standing(row)),
     el("td", row.model, row.evidence === "simulated" && el("p", el("span.badge.simulated", "Simulated data"))),
   );
 }

@@ -7,10 +7,11 @@ import { el, fill } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { address } from "../lib/http.js";
 import { empty, eventually } from "../lib/notices.js";
+import { PROVENANCE } from "../table/columns.js";
 import { rowsSection } from "../table/results.js";
 import { Rows } from "../table/rows.js";
 
-const SITES_PER_PAGE = 10_000;
+const SITES_PER_PAGE = 5000;
 
 export function layerView(task) {
   const scenario = scenarioField(null);
@@ -31,8 +32,8 @@ export function layerView(task) {
 }
 
 async function layer(task, scenario) {
-  const rows = new Rows();
-  const tally = await rows.loadLayer(`ogc/collections/${task.name}/items`, { scenario, limit: SITES_PER_PAGE });
+  const rows = await Rows.ofLayer(`ogc/collections/${task.name}/items`, { scenario, limit: SITES_PER_PAGE });
+  const { tally } = rows;
   if (!tally.all) {
     return empty("No site on this map yet", el("p", "A site appears once it is answered with a latitude and a longitude."));
   }
@@ -40,6 +41,6 @@ async function layer(task, scenario) {
     "article.panel.stack",
     el("h2", `${scenario ? `What-if “${scenario}”` : "Latest results"}: ${count(tally.all, "site")}`),
     tally.simulated && simulatedNotice("simulated"),
-    await rowsSection(task, rows, tally, { perRow: true }),
+    await rowsSection(task, rows, ["site_id"], PROVENANCE),
   );
 }

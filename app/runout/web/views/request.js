@@ -47,8 +47,7 @@ function answer(task, record) {
 }
 
 async function table(task, record) {
-  const rows = new Rows();
-  return tableResults(task, record, rows, await rows.load(`v1/requests/${record.id}/result`, { format: "json" }));
+  return tableResults(task, record, await Rows.ofTable(`v1/requests/${record.id}/result`));
 }
 
 function described(task, values) {
