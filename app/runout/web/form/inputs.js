@@ -25,8 +25,6 @@ export function inputsSection(fields, example, others = []) {
     for (const field of fields) field.value = values[field.name];
     section.dispatchEvent(new Event("input", { bubbles: true }));
   };
-  const required = fields.filter((field) => field.input.required);
-  const optional = fields.filter((field) => !field.input.required);
   const section = el(
     "div.stack",
     el(
@@ -40,10 +38,17 @@ export function inputsSection(fields, example, others = []) {
     ),
     isLong(fields)
       ? [pasteBox([...fields, ...others]), folded(`All ${fields.length} inputs`, finder(fields), grid(fields))]
-      : [grid(required), optional.length > 0 && el("fieldset", el("legend", "Optional"), grid(optional))],
+      : requiredFirst(fields),
   );
   fillWith(example);
   return section;
+}
+
+function requiredFirst(fields) {
+  const required = fields.filter((field) => field.input.required);
+  const optional = fields.filter((field) => !field.input.required);
+  if (!required.length || !optional.length) return grid(fields);
+  return [grid(required), el("fieldset", el("legend", "Optional"), grid(optional))];
 }
 
 function finder(fields) {

@@ -2,7 +2,7 @@
 
 import { announce, el, fill } from "../lib/dom.js";
 import { powers } from "../lib/format.js";
-import { failure, notice } from "../lib/notices.js";
+import { failure, forForms, notice } from "../lib/notices.js";
 
 /**
  * `ask()` resolves to the answer's node. `fields` are checked before it, and take the errors that name them.
@@ -47,8 +47,8 @@ export function workbench({ fields, content, verb, ask, placeholder, stacked = f
 
   function refuse(error) {
     fill(output, failure(error));
-    const messages = (field) => error.errors.filter((fault) => fault.field === field.name).map((fault) => fault.message);
-    if (!showFaults(fields.map((field) => [field, powers(messages(field).slice(0, 1).join())]))) reveal();
+    const message = ({ name }) => error.errors.find((fault) => fault.field === name)?.message ?? "";
+    if (!showFaults(fields.map((field) => [field, powers(forForms(message(field)))]))) reveal();
   }
 
   /** Beside the form, the focus stays where it is, for the next change. Below it, the answer takes it. */

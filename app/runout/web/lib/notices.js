@@ -14,13 +14,17 @@ export function notice(kind, title, ...body) {
   );
 }
 
+/** The server's advice names an option as a URL and a command would. Here it is a field. */
+export const forForms = (message) =>
+  message.replace(/\?(\w+)=(.+?) \(--.+? on the command line\)/g, (_, name, value) => `“${value}” in the field ${name}`);
+
 /** Why a request failed. Anything but a refusal is a fault of the console, and is thrown on. */
 export function failure(error, title = "No answer") {
   if (!(error instanceof Problem)) throw error;
   if (error.status === 401) {
     return notice("error", "This server needs a valid API key", el("p", el("a", { href: "#/key" }, "Enter a key")));
   }
-  return notice("error", title, el("p", error.detail));
+  return notice("error", title, el("p", forForms(error.detail)));
 }
 
 export const empty = (title, ...body) => el("div.empty", el("h2", title), body);

@@ -48,8 +48,8 @@ export class MapCanvas {
   }
 
   popup(position, content) {
-    this.map.panTo(position, { animate: false });
-    Leaflet.popup({ maxWidth: 260 }).setLatLng(position).setContent(content).openOn(this.map);
+    this.map.panInside(position, { padding: [24, 24], animate: false });
+    Leaflet.popup({ maxWidth: 240, maxHeight: 220, offset: [0, 0] }).setLatLng(position).setContent(content).openOn(this.map);
   }
 
   redraw() {

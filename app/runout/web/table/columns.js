@@ -35,8 +35,9 @@ export function columnsOf(task, filled, leading, trailing = []) {
   const shown = [...leading, ...answers, ...SAID_ELSEWHERE, ...trailing.flatMap(({ covers }) => covers)];
   return [
     ...leading.filter((name) => filled.includes(name)).map((name) => ownColumn(task, name)),
-    { name: "in_range", title: "Status", cell: standing },
+    { name: "in_range", title: "Status", cell: statusTag },
     ...task.outputs.filter(({ name }) => filled.includes(name)).map((output) => outputColumn(task, output)),
+    { name: "warnings", title: "Warnings", said: true, cell: remark },
     ...trailing,
     ...filled.filter((name) => !shown.includes(name)).map((name) => ownColumn(task, name)),
   ];
@@ -53,7 +54,7 @@ function outputColumn(task, output) {
       bounds && el("p.hint", bounds),
     ];
   }
-  return { name, title: labelWithUnit(output), kind: labels ? null : "numeric", order: labels, cell };
+  return { name, title: labelWithUnit(output), kind: labels ? null : "numeric", order: labels, said: true, cell };
 }
 
 /** A user's own cells are shown as they were given. */
@@ -64,14 +65,24 @@ function ownColumn(task, name) {
   return { name, title, kind: field?.unit ? "numeric" : "text", cell };
 }
 
-export function standing({ error, in_range, warnings }) {
-  if (error) return [el("span.tag.error", "× Refused"), el("p.hint.remark", error)];
-  const sound = el("span.muted", in_range ? "✓ In range" : "Answered");
-  return [
-    in_range === false ? el("span.tag.outside", "! Out of range") : sound,
-    warnings && el("p.hint.remark", powers(warnings)),
-  ];
+/** A refused row has its error in place of all that was `said` of the others. */
+export function cellsOf(columns, row) {
+  const cell = ({ kind, cell }) => el("td", { class: kind }, cell(row));
+  if (!row.error) return columns.map(cell);
+  const said = columns.filter((column) => column.said);
+  const error = el("td.reason", { colspan: said.length }, row.error);
+  return columns.map((column) => (column === said[0] ? error : !column.said && cell(column)));
 }
+
+function statusTag({ error, in_range }) {
+  if (error) return el("span.tag.error", "× Refused");
+  if (in_range === false) return el("span.tag.outside", "! Out of range");
+  return el("span.muted", in_range ? "✓ In range" : "Answered");
+}
+
+const remark = ({ error, warnings }) => (error || warnings) && el("p.hint.remark", error ?? powers(warnings));
+
+export const standing = (row) => [statusTag(row), remark(row)];
 
 export const rowClass = ({ error, in_range }) => (error ? "refused" : in_range === false ? "outside" : null);
 

@@ -4,7 +4,7 @@ import { evidenceBadge, servedModel, simulatedNotice } from "../answer/evidence.
 import { folded } from "../form/field.js";
 import { download } from "../lib/api.js";
 import { el } from "../lib/dom.js";
-import { count, exact, percent, unit } from "../lib/format.js";
+import { count, exact, percent, powers, unit } from "../lib/format.js";
 import { declared, label } from "../lib/names.js";
 import { action, notice } from "../lib/notices.js";
 import { requestLink, taskLink } from "../lib/routes.js";
@@ -17,6 +17,8 @@ const FORMATS = { csv: "CSV", xlsx: "Excel", geojson: "GeoJSON", json: "JSON" };
 export async function tableResults(task, record, rows, { noun = "row", leading, picture } = {}) {
   const { id, model, model_version, failed_rows } = record;
   const { evidence, level, readings } = record.answer;
+  const notes = record.answer.notes.map(({ message }) => message);
+  await rows.dropNotes(notes.join(" "));
   const card = servedModel(task, record) && el("a", { href: taskLink(task.name, "models", model) }, model);
   const size = count(record.rows, noun);
   return el(
@@ -24,6 +26,7 @@ export async function tableResults(task, record, rows, { noun = "row", leading, 
     { "data-summary": `${size}: ${rows.tally.outside} out of range, ${failed_rows} refused.` },
     el("div.heading", el("div.buttons", el("h2", size), evidenceBadge(evidence)), downloads(record, rows.tally.placed)),
     simulatedNotice(evidence),
+    notes.length > 0 && notice("caution", null, el("ul", notes.map((note) => el("li", powers(note))))),
     picture,
     await rowsSection(task, rows, leading ?? [readings.site_id?.header]),
     howRead(task, record.answer),

@@ -17,6 +17,7 @@ export class Rows {
   static ofTable = (path, query, files) => new Rows().#load("load", path, { ...query, format: "geojson" }, files);
   static ofLayer = (path, query) => new Rows().#load("loadLayer", path, query);
 
+  dropNotes = (notes) => this.#call("dropNotes", notes);
   arrange = (view) => this.#call("arrange", view);
   page = (offset, length) => this.#call("page", offset, length);
   at = (index) => this.#call("at", index);

@@ -3,7 +3,7 @@
 import { Field } from "../form/field.js";
 import { announce, button, el, fill, menu } from "../lib/dom.js";
 import { exact } from "../lib/format.js";
-import { rowClass, scrolling } from "./columns.js";
+import { cellsOf, rowClass, scrolling } from "./columns.js";
 
 const PAGE = 50;
 const STANDINGS = [
@@ -38,7 +38,7 @@ export async function sortableTable(rows, columns, map) {
       "tr",
       { class: rowClass(row) },
       el("td.numeric.muted", placed ? button(number, () => map.locate(index), toMap) : number),
-      columns.map(({ kind, cell }) => el("td", { class: kind }, cell(row))),
+      cellsOf(columns, row),
     );
   }
 

@@ -26,6 +26,11 @@ const methods = {
 
   loadLayer: async (url, key) => keep(await readLayer(url, key)),
 
+  /** Remarks on the whole file end each row's warnings, where they would bury the row's own. */
+  dropNotes(notes) {
+    for (const row of rows) row.warnings &&= row.warnings.replace(notes, "").trim();
+  },
+
   arrange({ standing, search, sort, order, descending }) {
     const wanted = search.toLowerCase();
     const holds = (row) => Object.values(row).some((cell) => typeof cell === "string" && cell.toLowerCase().includes(wanted));

@@ -13,6 +13,8 @@ import { label, labelWithUnit } from "../lib/names.js";
 import { empty } from "../lib/notices.js";
 import { extent, linearScale } from "../lib/scale.js";
 
+const KEY = "Shading is the interval; where it fills to the top, it has no upper bound. Lines only join the points.";
+
 /** Two columns of numbers, typed or pasted from a spreadsheet. */
 class PointsField extends Field {
   get pairs() {
@@ -41,8 +43,8 @@ export function profileView(task) {
   });
   points.value = example_points.map((pair) => pair.join(" ")).join("\n");
   return workbench({
-    fields: [points, ...inputs, model, ...site, ...options],
-    content: [points.node, inputsSection(inputs, example), grid([model]), folded("Site, interval and scenario", grid([...site, ...options]))],
+    fields: [...inputs, points, model, ...site, ...options],
+    content: [inputsSection(inputs, example), points.node, grid([model]), folded("Site, interval and scenario", grid([...site, ...options]))],
     verb: "Predict",
     placeholder: empty("No answer yet", el("p", summary)),
     async ask() {
@@ -60,15 +62,17 @@ export function profilePicture(task, answer) {
 
   function chart(field, ...names) {
     const values = series(...names).flatMap(([, ...amounts]) => amounts.filter((amount) => amount !== null));
-    const y = { ...linearScale(...extent(values.length ? values : [0]), { steps: 3 }), title: labelWithUnit(field) };
+    const y = { ...linearScale(...extent(values.length ? values : [0]), { steps: 4 }), title: labelWithUnit(field) };
     return new Chart(`${label(field)} along the profile`, x, y);
   }
 
   const outputs = task.profile.point_outputs.map((output) => {
     const [name, ...bounds] = ["", "_low", "_high"].map((end) => output.name + end);
-    return chart(output, name, ...bounds).band(series(...bounds)).line(series(name)).node;
+    const plot = chart(output, name, ...bounds);
+    const band = series(...bounds).map(([at, low, high]) => [at, low, high ?? plot.y.ticks.at(-1)]);
+    return plot.band(band).line(series(name)).node;
   });
   const ground = chart(elevation, elevation.name).line(series(elevation.name), "ground").node;
-  const key = el("p.hint", "Shading is the interval. Lines join the surveyed points, and know nothing between them.");
+  const key = el("p.hint", KEY);
   return answerPicture(along(task), answer, el("section.along", ground, outputs, key));
 }
