@@ -19,6 +19,8 @@ Samples = NDArray[np.float32]
 Facts = Mapping[str, JsonValue]
 
 _EARTH_RADIUS_M = 6_371_000.0
+# The most channels or reasons that one message lists.
+_NAMED = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +50,9 @@ class Place:
         return level if math.isnan(rise) else math.hypot(level, rise)
 
 
+NOWHERE = Place()
+
+
 @dataclass(frozen=True, slots=True)
 class Trace:
     """One vertical channel without a gap: ground velocity in m/s, about zero.
@@ -60,7 +65,7 @@ class Trace:
     rate_hz: float
     start_s: float
     velocity: Samples
-    place: Place = Place()
+    place: Place = NOWHERE
     distance_m: float = math.nan
     short_period: bool = False
 
@@ -81,11 +86,11 @@ class Window:
 
     start_s: float
     end_s: float
-    place: Place = Place()
+    place: Place = NOWHERE
 
 
 @dataclass(frozen=True)
-class Record:
+class Seismogram:
     """An upload's usable channels. Each take holds traces that overlap in time; takes follow each other.
 
     `start` is in seconds since 1970 (UTC), or None if the files have no clock.
@@ -110,29 +115,28 @@ class Dropped:
 
     def __init__(self) -> None:
         self._names: dict[str, dict[str, None]] = {}
+        self._quiet: set[str] = set()
 
-    def add(self, name: str, reason: str) -> None:
-        """Note a channel. The reason follows its name and a colon."""
+    def add(self, name: str, reason: str, quietly: bool = False) -> None:
+        """Note a channel. A quiet reason surprises no one, and is only given if no channel is left."""
+        if quietly:
+            self._quiet.add(reason)
         self._names.setdefault(reason, {})[name] = None
 
     def notices(self) -> list[Notice]:
         """A warning for each reason."""
-        return [Notice("channel_dropped", None, f"Left out {line}") for line in self._lines()]
+        reasons = (reason for reason in self._names if reason not in self._quiet)
+        return [Notice("channel_dropped", None, self._line(reason)) for reason in reasons]
 
     def nothing_left(self) -> InvalidInputError:
         """The error for a record that lost every channel."""
-        message = " ".join(["No channel can be used.", *self._lines()[:_NAMED]])
+        message = " ".join(["No channel can be used.", *map(self._line, list(self._names)[:_NAMED])])
         return InvalidInputError(message, [Notice("no_usable_channel", None, message)])
 
-    def _lines(self) -> list[str]:
-        return [f"{_some(list(names))}: {reason}." for reason, names in self._names.items()]
-
-
-_NAMED = 6
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
+    def _line(self, reason: str) -> str:
+        names = list(self._names[reason])
+        more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+        return f"Left out {', '.join(names[:_NAMED])}{more}: {reason}."
 
 
 @dataclass(frozen=True)
@@ -146,9 +150,9 @@ class Hearing:
         facts: Those of the model that will answer, if one will.
     """
 
-    record: Record
+    record: Seismogram
     windows: Sequence[Window] | None = None
-    source: Place = Place()
+    source: Place = NOWHERE
     given: Mapping[str, float] = field(default_factory=dict)
     facts: Facts = field(default_factory=dict)
 

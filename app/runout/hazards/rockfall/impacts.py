@@ -1,0 +1,167 @@
+"""From a geophone array's record to a row an impact."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+from pydantic import BaseModel, JsonValue
+
+from runout.core.arrays import Array
+from runout.core.errors import Notice, TooLargeError
+from runout.core.signals import Dropped, Event, Heard, Hearing, Listener, Seismogram, Trace, Window
+from runout.hazards.rockfall import attenuation, picker
+from runout.hazards.rockfall.features import FEWEST_SAMPLES, bands_for, impact_features
+from runout.hazards.rockfall.glossary import FEATURE_NAMES
+
+RATE = "sampling_rate_hz"
+SLOWEST_HZ = 50.0
+# The paper's rate. An impact on soil has nothing to say above half of it.
+FASTEST_HZ = 1000.0
+MOST_IMPACTS = 10_000
+LONGEST_WINDOW_S = 300.0
+# Of background amplitude, against the array's median. The paper dropped two geophones for such noise.
+ODD_NOISE_FACTOR = 30.0
+
+
+class Setup(BaseModel):
+    """How features are computed. A model keeps this among its facts, and is asked in the same way."""
+
+    sampling_rate_hz: float
+    bands_hz: list[list[float]]
+    channels: int | None = None
+
+    @classmethod
+    def at(cls, rate_hz: float, channels: int | None = None) -> "Setup":
+        """The setup for records of this rate."""
+        return cls(sampling_rate_hz=rate_hz, bands_hz=bands_for(rate_hz), channels=channels)
+
+    @classmethod
+    def suiting(cls, record: Seismogram) -> "Setup":
+        """The setup at the rate that most of a record's channels reach."""
+        rates = sorted(trace.rate_hz for take in record.takes for trace in take)
+        return cls.at(min(max(rates[(len(rates) - 1) // 2], SLOWEST_HZ), FASTEST_HZ))
+
+    def facts(self) -> dict[str, JsonValue]:
+        """As a manifest keeps it."""
+        return self.model_dump()
+
+
+def hear(hearing: Hearing) -> Heard:
+    """Pick the impacts, unless their windows are given, and measure each."""
+    setup = Setup.model_validate(hearing.facts) if RATE in hearing.facts else Setup.suiting(hearing.record)
+    takes, warnings = usable_takes(hearing.record, setup.sampling_rate_hz)
+    windows = hearing.windows
+    if windows is None:
+        windows = [window for take in takes for window in picker.pick(take)]
+    if len(windows) > MOST_IMPACTS:
+        raise TooLargeError(f"The record has over {MOST_IMPACTS:,} impacts. Send it in shorter parts.")
+    record = Seismogram(takes)
+    return Heard(
+        [measure(takes[record.take_at(window)], window, setup, hearing) for window in windows], warnings
+    )
+
+
+def usable_takes(record: Seismogram, rate_hz: float) -> tuple[list[list[Trace]], list[Notice]]:
+    """The record at one rate, less the channels that are too slow or whose noise is unlike the others'."""
+    dropped, takes = Dropped(), []
+    for take in record.takes:
+        traces = []
+        for trace in take:
+            if trace.rate_hz < rate_hz:
+                reason = f"a sampling rate of {trace.rate_hz:g} Hz is too slow, as {rate_hz:g} Hz is needed"
+                dropped.add(trace.name, reason)
+            elif trace.end_s - trace.start_s < picker.SHORTEST_S:
+                dropped.add(trace.name, f"it is shorter than an impact ({picker.SHORTEST_S:g} s)")
+            else:
+                traces.append(_resampled(trace, rate_hz))
+        if traces:
+            takes.append(_without_odd_noise(traces, dropped))
+    if not takes:
+        raise dropped.nothing_left()
+    return takes, dropped.notices()
+
+
+def measure(take: Sequence[Trace], window: Window, setup: Setup, hearing: Hearing) -> Event:
+    """The features of one window, and its classical fit if the distances are known."""
+    rate_hz = setup.sampling_rate_hz
+    if not FEWEST_SAMPLES / rate_hz <= window.end_s - window.start_s <= LONGEST_WINDOW_S:
+        span = f"{FEWEST_SAMPLES / rate_hz:g} to {LONGEST_WINDOW_S:g} s"
+        return Event(window, error=Notice("bad_window", "end_s", f"A window must last from {span}."))
+    cuts = [(trace, cut) for trace in take if (cut := _cut(trace, window)) is not None]
+    if not cuts:
+        message = "No channel has a signal throughout this window: it meets a gap or the record's end."
+        return Event(window, error=Notice("bad_window", "start_s", message))
+    size = min(len(cut) for _, cut in cuts)
+    velocity: Array = np.array([cut[:size] for _, cut in cuts], dtype=np.float64)
+    features = impact_features(velocity, rate_hz, setup.bands_hz)
+    source = window.place if window.place.known else hearing.source
+    distance_m = np.array([trace.distance_to(source) for trace, _ in cuts])
+    fit = attenuation.classical(
+        velocity,
+        rate_hz,
+        distance_m,
+        hearing.given.get(attenuation.DENSITY.name, attenuation.MARL_DENSITY_KG_M3),
+        hearing.given.get(attenuation.WAVE_SPEED.name, attenuation.MARL_WAVE_SPEED_M_S),
+    )
+    warnings = attenuation.doubts(fit, asked=source.known and any(trace.place.known for trace in take))
+    if len(cuts) < len(take):
+        message = f"{len(take) - len(cuts)} of {len(take)} channels have no signal throughout this window."
+        warnings.append(Notice("channel_dropped", None, message))
+    if setup.channels and len(cuts) != setup.channels:
+        message = f"The model was trained on {setup.channels} channels, and this impact has {len(cuts)}."
+        warnings.append(Notice("other_array", None, message))
+    values = dict(zip(FEATURE_NAMES, features.tolist(), strict=True)) | {RATE: rate_hz} | fit
+    return Event(window, len(cuts), values, warnings)
+
+
+def _cut(trace: Trace, window: Window) -> np.ndarray | None:
+    first = round((window.start_s - trace.start_s) * trace.rate_hz)
+    last = first + round((window.end_s - window.start_s) * trace.rate_hz)
+    # Clocks differ by fractions of a sample, and picks fall on frames: neither should cost a channel.
+    slack = 1 + round(picker.FRAME_S * trace.rate_hz)
+    if first < -slack or last > len(trace.velocity) + slack:
+        return None
+    cut = trace.velocity[max(first, 0) : last]
+    return cut if len(cut) >= FEWEST_SAMPLES and cut.min() < cut.max() else None
+
+
+def _resampled(trace: Trace, rate_hz: float) -> Trace:
+    if trace.rate_hz == rate_hz:
+        return trace
+    from scipy.signal import resample_poly
+
+    ratio = Fraction(rate_hz / trace.rate_hz).limit_denominator(50_000)
+    velocity = resample_poly(trace.velocity, ratio.numerator, ratio.denominator, padtype="edge")
+    return replace(trace, rate_hz=rate_hz, velocity=velocity.astype(np.float32, copy=False))
+
+
+def _without_odd_noise(traces: list[Trace], dropped: Dropped) -> list[Trace]:
+    if len(traces) < 3:
+        return traces
+    noise = np.array([_noise(trace) for trace in traces])
+    typical = float(np.median(noise))
+    # A record with next to no noise (a synthetic one) has no background to compare.
+    if typical < 1e-5 * np.median([trace.velocity.max() for trace in traces]):
+        return traces
+    kept = []
+    for trace, level in zip(traces, noise / typical, strict=True):
+        if 1 / ODD_NOISE_FACTOR <= level <= ODD_NOISE_FACTOR:
+            kept.append(trace)
+        else:
+            side = "louder" if level > 1 else "quieter"
+            reason = f"its background is over {ODD_NOISE_FACTOR:g} times {side} than the other channels'"
+            dropped.add(trace.name, f"{reason}; check its sensitivity and its connection")
+    return kept or traces
+
+
+def _noise(trace: Trace) -> float:
+    """The amplitude in the quietest twentieth of the trace."""
+    length = round(picker.SHORTEST_S / 3 * trace.rate_hz)
+    frames = trace.velocity[: len(trace.velocity) // length * length].reshape(-1, length)
+    return float(np.quantile(np.ptp(frames, axis=1), 0.05))
+
+
+LISTENER = Listener(
+    hear=hear, options=(attenuation.DENSITY, attenuation.WAVE_SPEED), extras=attenuation.OUTPUTS
+)

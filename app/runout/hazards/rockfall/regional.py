@@ -1,0 +1,166 @@
+"""From regional stations' records of one large fall or slide to one row."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from runout.core.arrays import Array
+from runout.core.errors import InvalidInputError, Notice
+from runout.core.signals import Dropped, Event, Heard, Hearing, Listener, Trace, Window
+
+BAND_HZ = (1.0, 5.0)
+LOW_BAND_HZ = (0.5, 1.0)
+SLOWEST_HZ = 15.0
+SHORTEST_S = 30.0
+# A station's peak envelope over its background. Noise alone reaches 3 or 4 in a few minutes.
+LEAST_PEAK_OVER_NOISE = 6.5
+# Takes closer than this are one event with a gap in it.
+SEPARATE_EVENTS_S = 60.0
+
+_WORKING_HZ = 20.0
+_STEP_S = 0.5
+_SMOOTHING_S = 5.0
+_QUIET_QUANTILE = 0.15
+_ONGOING_OVER_NOISE, _ONGOING_SHARE = 1.5, 0.05
+
+
+@dataclass(frozen=True)
+class _Station:
+    """A trace's envelopes in both bands, and the smoothed one over its background."""
+
+    trace: Trace
+    time_s: Array
+    envelope: Array
+    low_envelope: Array
+    noise: float
+    prominence: Array
+
+    @classmethod
+    def of(cls, trace: Trace) -> "_Station":
+        from scipy.signal import butter, detrend, hilbert, sosfiltfilt
+
+        signal, stride = detrend(trace.velocity.astype(np.float64)), max(1, int(trace.rate_hz // _WORKING_HZ))
+        filters = (butter(4, band, "band", fs=trace.rate_hz, output="sos") for band in (BAND_HZ, LOW_BAND_HZ))
+        envelope, low = (np.abs(hilbert(sosfiltfilt(sections, signal)[::stride])) for sections in filters)
+        time_s = trace.start_s + np.arange(len(envelope)) * stride / trace.rate_hz
+        smooth = _smoothed(envelope, time_s, _SMOOTHING_S)
+        noise = max(float(np.quantile(smooth, _QUIET_QUANTILE)), 1e-6 * float(smooth.max()))
+        return cls(trace, time_s, envelope, low, noise, np.maximum(smooth / noise, 1e-3))
+
+    def area(self, envelope: Array, window: Window) -> float:
+        """The integral of an envelope over a window, with the background's power taken out."""
+        power = envelope**2
+        quiet = np.quantile(_smoothed(power, self.time_s, 2 * _SMOOTHING_S), _QUIET_QUANTILE)
+        power = power[self.within(window)]
+        return float(np.sqrt(np.maximum(power - quiet, 0.01 * power)).sum() * np.diff(self.time_s[:2])[0])
+
+    def within(self, window: Window) -> slice:
+        """The samples in a window."""
+        return slice(*np.searchsorted(self.time_s, [window.start_s, window.end_s]))
+
+
+def hear(hearing: Hearing) -> Heard:
+    """A row for the strongest event of each take, or for each window given."""
+    takes = hearing.record.takes
+    for before, after in pairwise(takes):
+        end_s, start_s = max(t.end_s for t in before), min(t.start_s for t in after)
+        if start_s - end_s < SEPARATE_EVENTS_S and hearing.windows is None:
+            message = (
+                f"Every channel has a gap from {end_s:g} to {start_s:g} s, which may hide part of the event."
+            )
+            raise InvalidInputError(f"{message} Send a record without it, or give the event's window.")
+    dropped = Dropped()
+    stations = [[_Station.of(trace) for trace in take if _usable(trace, dropped)] for take in takes]
+    if not any(stations):
+        raise dropped.nothing_left()
+    if hearing.windows is None:
+        events = [_measure(take, _strongest(take), hearing) for take in stations if take]
+    else:
+        events = [_measure(stations[hearing.record.take_at(w)], w, hearing) for w in hearing.windows]
+    return Heard(events, dropped.notices())
+
+
+def _usable(trace: Trace, dropped: Dropped) -> bool:
+    if trace.rate_hz < SLOWEST_HZ:
+        reason = f"a sampling rate of {trace.rate_hz:g} Hz is too slow, as {SLOWEST_HZ:g} Hz is needed"
+    elif trace.end_s - trace.start_s < SHORTEST_S:
+        reason = f"it is shorter than {SHORTEST_S:g} s, too short to hold an event and the quiet before it"
+    else:
+        return True
+    dropped.add(trace.name, reason)
+    return False
+
+
+def _strongest(stations: Sequence[_Station]) -> Window:
+    """The span around the stations' joint peak in which they stay above their background."""
+    start_s, end_s = min(s.trace.start_s for s in stations), max(s.trace.end_s for s in stations)
+    grid = np.arange(start_s, end_s, _STEP_S)
+    summed, count = np.zeros((2, len(grid)))
+    for station in stations:
+        span = slice(*np.searchsorted(grid, [station.trace.start_s, station.trace.end_s]))
+        summed[span] += np.interp(grid[span], station.time_s, np.log(station.prominence))
+        count[span] += 1
+    joint = np.exp(summed / np.maximum(count, 1))
+    peak = int(joint.argmax())
+    ongoing = np.union1d(np.flatnonzero(joint > max(_ONGOING_OVER_NOISE, _ONGOING_SHARE * joint[peak])), peak)
+    spells = np.split(ongoing, np.flatnonzero(np.diff(ongoing) > _SMOOTHING_S / _STEP_S) + 1)
+    spell = next(spell for spell in spells if spell[-1] >= peak)
+    return Window(round(float(grid[spell[0]]), 3), round(min(float(grid[spell[-1]]) + _STEP_S, end_s), 3))
+
+
+def _measure(stations: Sequence[_Station], window: Window, hearing: Hearing) -> Event:
+    """Stations combine as geometric means, for which a power law gives the mean of their own answers."""
+    source = window.place if window.place.known else hearing.source
+    dropped, used, distances_km = Dropped(), [], []
+    for station in stations:
+        distance_km = station.trace.distance_to(source) / 1000
+        if math.isnan(distance_km):
+            distance_km = hearing.given.get("distance_km", math.nan)
+        if not distance_km > 0:
+            dropped.add(station.trace.name, _NO_DISTANCE)
+        elif station.envelope[station.within(window)].max(initial=0) < LEAST_PEAK_OVER_NOISE * station.noise:
+            dropped.add(station.trace.name, "no event stands out from its background between 1 and 5 Hz")
+        else:
+            used.append(station)
+            distances_km.append(distance_km)
+    if not used:
+        return Event(window, error=dropped.nothing_left().notices[0])
+    values = {
+        "envelope_area_m": _geometric_mean([s.area(s.envelope, window) for s in used]),
+        "distance_km": _geometric_mean(distances_km),
+        "duration_s": window.end_s - window.start_s,
+    }
+    warnings = dropped.notices()
+    if any(station.trace.short_period for station in used):
+        warnings.append(Notice("short_period_sensor", None, _SHORT_PERIOD))
+    else:
+        values["low_envelope_area_m"] = _geometric_mean([s.area(s.low_envelope, window) for s in used])
+    if max(s.trace.end_s for s in used) - window.end_s < 2 * _STEP_S and hearing.windows is None:
+        message = "The record ends before the event does, so the volume may be too small."
+        warnings.append(Notice("event_cut_short", "end_s", message))
+    return Event(window, len(used), values, warnings)
+
+
+def _smoothed(values: Array, time_s: Array, span_s: float) -> Array:
+    from scipy.ndimage import uniform_filter1d
+
+    return np.asarray(uniform_filter1d(values, round(span_s / (time_s[1] - time_s[0]))))
+
+
+def _geometric_mean(values: Sequence[float]) -> float:
+    return float(np.exp(np.log(values).mean()))
+
+
+_NO_DISTANCE = (
+    "its distance is not known; give distance_km, in the request or the stations table, "
+    "or the station's position with the event's latitude and longitude"
+)
+_SHORT_PERIOD = (
+    "A short-period sensor under-reads slow motion, so the band below 1 Hz was not used. "
+    "With a natural frequency above 1 Hz the volume is too small, unless the response was removed."
+)
+
+LISTENER = Listener(hear=hear)
