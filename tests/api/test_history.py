@@ -1,25 +1,15 @@
+import csv
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
-from tests.support.gully import GULLY, PREDICT
-
-TASK = "debris-flow-volume"
+from tests.support.gully import BATCH, CSV, GULLY, PREDICT
+from tests.support.sites import TASK, ask, listed, upload
 
 
 @pytest.fixture
 def api(make_client, database_url):
     return make_client(database_url=database_url)
-
-
-def ask(api, query="", **inputs):
-    return api.post(PREDICT + query, json=GULLY | inputs).headers["X-Request-Id"]
-
-
-def listed(api, **query):
-    response = api.get("/v1/requests", params=query)
-    assert response.status_code == 200, response.text
-    return response.json()
 
 
 def ids(api, **query):
@@ -109,3 +99,39 @@ def test_a_bad_parameter_is_refused_by_name(client, query, named):
 
 def test_a_misspelt_task_is_not_an_empty_history(client):
     assert TASK in client.get("/v1/requests?task=debris").json()["detail"]
+
+
+def test_a_site_has_its_results_from_single_requests_and_tables_alike(api):
+    single = api.post(PREDICT, json=GULLY | {"site_id": "007"}).json()
+    table = (
+        "Site ID,Basin area (ha),basin_relief_km,channel_length_km\n7,1,1,1\n007,250,1.6,2.06\n007,-1,1,1\n"
+    )
+    batch = api.post(BATCH, content=table, headers=CSV).headers["X-Request-Id"]
+
+    failed, scored, alone = listed(api, site_id="007")
+    assert [(row["id"], row["row"]) for row in (failed, scored, alone)] == [
+        (batch, 4),
+        (batch, 3),
+        (single["id"], None),
+    ]
+    for name in (*GULLY, *single["outputs"], "in_range", "level", "evidence", "model", "site_id", "error"):
+        assert scored[name] == pytest.approx(alone[name]), name
+    assert failed["error"].startswith("Row 4")
+    assert failed["volume_m3"] is None
+    assert ids(api, kind="batch") == [batch]
+
+    first = api.get("/v1/requests?site_id=007&limit=1")
+    assert api.get(first.links["next"]["url"]).json() == [scored]
+
+
+def test_csv_holds_the_same_rows_and_no_formula(api):
+    ask(api, "?scenario=@wet", site_id='=HYPERLINK("x"),\n北川', basin_area_km2=3)
+    ask(api, longitude=-70.5, latitude=-33.25)
+    upload(api, [("A", None, None, 1)])
+    text = api.get(f"/v1/requests?task={TASK}&format=csv").text
+    rows, expected = list(csv.DictReader(text.splitlines(keepends=True))), listed(api, task=TASK)
+    assert [list(row) for row in rows] == [list(row) for row in expected]
+    assert float(rows[1]["volume_m3"]) == expected[1]["volume_m3"]
+    assert rows[1]["longitude"] == "-70.5"
+    assert (rows[2]["site_id"], rows[2]["scenario"]) == ("'" + expected[2]["site_id"], "'@wet")
+    assert api.get("/v1/requests?status=500&format=csv").text.startswith("received_at,id,")

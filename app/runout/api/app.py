@@ -10,7 +10,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from runout.api import batch, console, health, metrics, predict, profiles, requests, results, tasks
+from runout.api import batch, console, health, metrics, ogc, predict, profiles, requests, results, tasks
 from runout.api.gate import Gate
 from runout.api.logs import AccessLog
 from runout.api.observer import Observer
@@ -28,6 +28,7 @@ ROUTERS = (
     tasks.router,
     requests.router,
     results.router,
+    ogc.router,
     health.router,
     metrics.router,
     console.router,

@@ -79,7 +79,16 @@ def parameters(schema: type[QueryOptions], models: list[str] | None = None) -> l
             field["enum"] = models
         required = name in whole.get("required", ())
         description = field.pop("description", "")
+        # A list is one parameter, with commas.
+        style = {"style": "form", "explode": False} if field.get("type") == "array" else {}
         described.append(
-            {"name": name, "in": "query", "required": required, "description": description, "schema": field}
+            {
+                "name": name,
+                "in": "query",
+                "required": required,
+                "description": description,
+                "schema": field,
+                **style,
+            }
         )
     return described

@@ -1,5 +1,6 @@
 """`GET /v1/requests`: the record, a page or a request at a time."""
 
+import asyncio
 from datetime import datetime
 from typing import Literal, Self
 from urllib.parse import parse_qsl
@@ -12,7 +13,7 @@ from runout.api.links import page_link, query_of
 from runout.api.options import Label, QueryOptions, parameters, read_options
 from runout.api.problems import problem_responses
 from runout.api.times import Moment, in_order
-from runout.service.history import list_requests
+from runout.service.history import as_csv, list_requests
 from runout.service.service import Service
 from runout.store.history import Selection
 from runout.store.ids import Period
@@ -42,6 +43,7 @@ class HistoryOptions(QueryOptions):
     cursor: str | None = Field(
         None, pattern="^[0-9a-f-]{36}_[0-9]{1,9}$", description="From the Link header of the page before."
     )
+    format: Literal["json", "csv"] = "json"
 
     @model_validator(mode="after")
     def _check_period(self) -> Self:
@@ -87,7 +89,7 @@ class HistoryRow(RequestSummary):
 
     model_config = ConfigDict(extra="allow")
 
-    row: int | None = Field(description="With `site_id`: the site's row in a table, counting from 1.")
+    row: int | None = Field(description="With `site_id`: the site's row in a table, as its errors number it.")
     in_range: bool | None
     level: float | None
     evidence: str | None
@@ -115,6 +117,7 @@ def router(service: Service) -> APIRouter:
         response_model=list[HistoryRow],
         responses={
             200: {
+                "content": {"text/csv": {"schema": {"type": "string"}}},
                 "headers": {
                     "Link": {"description": 'The page that is rel="next".', "schema": {"type": "string"}}
                 },
@@ -134,6 +137,8 @@ def router(service: Service) -> APIRouter:
         if page.last:
             cursor = "{}_{}".format(*page.last)
             headers["Link"] = f'<{page_link(request, _PATH, cursor=cursor)}>; rel="next"'
+        if options.format == "csv":
+            return Response(await asyncio.to_thread(as_csv, page), headers=headers, media_type="text/csv")
         return Response(orjson.dumps(page.rows), headers=headers, media_type="application/json")
 
     @routes.get("/v1/requests/{id}", response_model=RecordedRequest)

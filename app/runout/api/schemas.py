@@ -83,8 +83,7 @@ def _output_definitions(output: Output) -> Iterator[tuple[str, Definition]]:
         labels: Any = Literal[output.labels]
         yield output.name, (labels | None if output.optional else labels, Field(description=output.meaning))
         return
-    meanings = (output.meaning, f"Lower bound of {output.name}.", f"Upper bound of {output.name}.")
-    for name, meaning in zip(output.columns, meanings, strict=False):
+    for name, meaning in output.meanings.items():
         annotation = float if name == output.name and not output.optional else float | None
         info = Field(description=f"{meaning} {_unit(output.unit)}", json_schema_extra={"x-unit": output.unit})
         yield name, (annotation, info)

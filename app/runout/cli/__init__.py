@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from runout.cli import index, keys, predict, rebuild, serve, tasks
+from runout.cli import index, keys, predict, prune, rebuild, serve, tasks
 from runout.cli.failures import explained
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     tasks.tasks,
     index.index,
     rebuild.rebuild,
+    prune.prune,
 )
 for command in _COMMANDS:
     app.command()(explained(command))

@@ -98,6 +98,12 @@ class Quantity:
         """The keys that it fills in an answer."""
         return (self.name, f"{self.name}_low", f"{self.name}_high") if self.interval else (self.name,)
 
+    @property
+    def meanings(self) -> dict[str, str]:
+        """What each of its columns holds."""
+        meanings = (self.meaning, f"Lower bound of {self.name}.", f"Upper bound of {self.name}.")
+        return dict(zip(self.columns, meanings, strict=False))
+
 
 @dataclass(frozen=True)
 class Category:

@@ -1,5 +1,6 @@
 """The record as flat rows, for dashboards."""
 
+import io
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -39,6 +40,19 @@ async def list_requests(
         columns = _columns(tasks, rows)
     last = (rows[-1]["id"], rows[-1]["row"] or 0) if len(found) > limit else None
     return Page(columns, [{name: row.get(name) for name in columns} for row in rows], last)
+
+
+def as_csv(page: Page) -> bytes:
+    """It loads polars, so call it off the event loop."""
+    import polars as pl
+
+    from runout.tables.layout import Layout
+    from runout.tables.writers import write
+
+    file = io.BytesIO()
+    frame = pl.DataFrame({name: [row[name] for row in page.rows] for name in page.columns}, strict=False)
+    write("csv", Layout(results=tuple(page.columns)), [frame], file)
+    return file.getvalue()
 
 
 def _flat(row: dict[str, Any]) -> dict[str, Any]:

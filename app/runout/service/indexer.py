@@ -13,10 +13,12 @@ from datetime import UTC, datetime, timedelta
 from time import monotonic
 
 from runout.core.errors import UnavailableError
-from runout.service.site_results import results_of_answers, results_of_part
+from runout.service.site_results import results_of_answers
 from runout.store import backlog
+from runout.store.backlog import Progress
 from runout.store.history import follow_indexes, newest_id
 from runout.store.ids import time_of
+from runout.store.record import Record
 from runout.store.site_index import SiteResult, inserts_for
 from runout.store.store import Store
 
@@ -90,9 +92,7 @@ class Indexer:
                     return False
                 parquet, done = await backlog.next_part(connection, records[0].id)
             if parquet is not None:
-                results, done = await asyncio.to_thread(
-                    results_of_part, records[0], parquet, done, _ROWS_PER_STEP
-                )
+                results, done = await asyncio.to_thread(_next_rows, records[0], parquet, done)
                 await self._write(results)
             elif not done.rows_done:
                 await self._write(await asyncio.to_thread(results_of_answers, records))
@@ -107,6 +107,12 @@ class Indexer:
         for start in range(0, len(results), _ROWS_PER_COMMIT):
             inserts = await asyncio.to_thread(inserts_for, results[start : start + _ROWS_PER_COMMIT])
             await self._store.insert_all(inserts)
+
+
+def _next_rows(record: Record, parquet: bytes, done: Progress) -> tuple[list[SiteResult], Progress]:
+    from runout.service.site_rows import results_of_part
+
+    return results_of_part(record, parquet, done, _ROWS_PER_STEP)
 
 
 async def _within(seconds: float, event: asyncio.Event) -> bool:

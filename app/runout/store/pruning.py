@@ -1,0 +1,79 @@
+"""Deletes old requests, in transactions so short that a live server goes on."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
+from time import monotonic
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Table, delete, exists, false, func, select, tuple_
+
+from runout.store.history import follow_indexes
+from runout.store.ids import id_prefix
+from runout.store.schema import extents, requests, result_parts, site_results, sites, unindexed
+from runout.store.store import Store
+
+_ROWS_PER_COMMIT = 1000
+
+
+class Old(NamedTuple):
+    """A request from before the cut-off. `kept` if a map needs it."""
+
+    id: str
+    task: str
+    rows: int
+    kept: bool
+
+
+async def old_requests(store: Store, before: datetime, *, keep_maps: bool) -> AsyncIterator[list[Old]]:
+    """The requests received before a time, oldest first, a group at a time."""
+    on_map = (sites.c.request_id == requests.c.id) & (sites.c.scenario == "") & sites.c.cell.is_not(None)
+    # Of a request that is not in the index yet, nobody knows whether a map needs it.
+    waiting = exists().where(unindexed.c.request_id == requests.c.id)
+    # As a scalar, so that Postgres looks each request up and does not hash every site for each group.
+    mapped = select(sites.c.request_id).where(on_map).limit(1).scalar_subquery().is_not(None)
+    query = select(*requests.c["id", "task", "rows"], waiting | (mapped if keep_maps else false()))
+    query = query.where(requests.c.id < id_prefix(before)).order_by(requests.c.id).limit(_ROWS_PER_COMMIT)
+    last = ""
+    while True:
+        async with store.connect() as connection:
+            await follow_indexes(connection)
+            group = [Old._make(row) for row in await connection.execute(query.where(requests.c.id > last))]
+        if not group:
+            return
+        yield group
+        last = group[-1].id
+
+
+async def delete_requests(store: Store, ids: Sequence[str]) -> None:
+    """The index goes first, and each request whole, so an interrupted run leaves no half answer."""
+    for table in (sites, site_results):
+        while await _delete_some(store, table, table.c.request_id.in_(ids)) == _ROWS_PER_COMMIT:
+            pass
+    async with store.connect() as connection:
+        having_parts = select(result_parts.c.request_id).where(result_parts.c.request_id.in_(ids)).distinct()
+        tables = (await connection.scalars(having_parts)).all()
+    for large in tables:
+        await _delete_some(store, requests, requests.c.id == large)
+    await _delete_some(store, requests, requests.c.id.in_(ids))
+
+
+async def forget_empty_layers(store: Store) -> None:
+    """A layer with no sites has no extent."""
+    own = (sites.c.task == extents.c.task) & (sites.c.scenario == extents.c.scenario)
+    first = select(func.min(sites.c.cell)).where(own, sites.c.cell.is_not(None)).scalar_subquery()
+    async with store.turn(), store.connect() as connection:
+        await connection.execute(delete(extents).where(first.is_(None)))
+
+
+async def _delete_some(store: Store, table: Table, condition: ColumnElement[bool]) -> int:
+    key = table.primary_key.columns
+    some = select(*key).where(condition).limit(_ROWS_PER_COMMIT)
+    async with store.turn():
+        started = monotonic()
+        async with store.connect() as connection:
+            await follow_indexes(connection)
+            deleted = (await connection.execute(delete(table).where(tuple_(*key).in_(some)))).rowcount
+    # SQLite's writers do not queue, they try again. So leave the database free half the time.
+    await asyncio.sleep(monotonic() - started)
+    return deleted

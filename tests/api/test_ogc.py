@@ -1,0 +1,196 @@
+import asyncio
+import random
+from urllib.parse import quote
+
+import jsonschema_rs
+import pytest
+
+from runout.service.service import open_store
+from runout.settings import Settings
+from runout.store.keys import Access, create_key
+from tests.support.gully import GULLY, PREDICT
+from tests.support.sites import ITEMS, TASK, ask, layer, links, listed, shown, upload
+
+
+@pytest.fixture
+def api(make_client, database_url):
+    return make_client(database_url=database_url)
+
+
+def test_a_site_shows_its_latest_result_at_its_latest_position(api):
+    ask(api, site_id="unplaced")
+    ask(api, site_id="A", longitude=104, latitude=31)
+    moved = upload(api, [("A", 104.5, 31.5, 3), ("B", 10, 46, 1), ("B", None, None, 2.5)])
+    assert shown(api) == {"A": (104.5, 31.5, moved), "B": (10, 46, moved)}
+
+    answer = api.post(PREDICT, json=GULLY | {"site_id": "A"}).json()
+    assert shown(api)["A"] == (104.5, 31.5, answer["id"])
+    for feature in layer(api).values():
+        properties = {name: feature["properties"][name] for name in (*answer["outputs"], "evidence", "level")}
+        assert properties == pytest.approx(answer["outputs"] | {"evidence": answer["evidence"], "level": 0.9})
+
+
+def test_a_refusal_a_failed_row_or_a_what_if_leaves_the_layer_alone(api):
+    ask(api, site_id="A", longitude=104, latitude=31)
+    before = layer(api)
+    ask(api, site_id="A", longitude=1, latitude=1, basin_area_km2=-1)
+    upload(api, [("A", 2, 2, -1), ("B", 2, 95, 1), ("C" * 4000, 2, 2, 1), (None, None, None, 1)])
+    wet = ask(api, "?scenario=wet", site_id="A", longitude=3, latitude=3)
+    wet_table = upload(api, [("B", 4, 4, 1)], "&scenario=wet")
+
+    assert layer(api) == before
+    assert api.get(f"/ogc/collections/{TASK}").json()["extent"]["spatial"]["bbox"] == [[104, 31, 104, 31]]
+    assert shown(api, scenario="wet", limit=1) == {"A": (3, 3, wet), "B": (4, 4, wet_table)}
+    assert shown(api, scenario="dry") == {}
+    collections = api.get(links(api.get("/ogc?scenario=wet").json())["data"]).json()["collections"]
+    [own] = [collection for collection in collections if collection["id"] == TASK]
+    assert own["extent"]["spatial"]["bbox"] == [[3, 3, 4, 4]]
+    assert api.get(links(own)["items"]).json()["numberMatched"] == 2
+
+
+def test_a_site_without_an_id_is_known_by_its_position(api):
+    first = ask(api, longitude=-70.5, latitude=-33)
+    second = upload(api, [(None, -70.5, -33.0, 2), (None, 0, 0, 2)])
+    assert shown(api) == {"33S_70.5W": (-70.5, -33, second), "0N_0E": (0, 0, second)}
+    assert [row["id"] for row in listed(api, site_id="33S_70.5W")] == [second, first]
+
+
+def test_any_id_can_be_paged_past_fetched_and_followed(api):
+    names = ["007", "7", "a/b", "/a/", "北川 #1?", "100%", "%2F", "<b>B</b>", "a+b&c=d", "two\nlines"]
+    for name in names:
+        ask(api, site_id=name, longitude=8, latitude=47)
+    assert set(layer(api, limit=1)) == set(names)
+    for name in names:
+        assert [row["site_id"] for row in listed(api, site_id=name)] == [name]
+    # The test client decodes a path twice. tests/clients fetches such an id from a real server.
+    for name in set(names) - {"%2F"}:
+        feature = api.get(f"{ITEMS}/{quote(name, safe='')}").json()
+        assert feature["id"] == name
+        assert api.get(links(feature)["self"]).json() == feature
+    assert api.get(f"{ITEMS}/nowhere").status_code == api.get(f"{ITEMS}/%00").status_code == 404
+
+
+def test_a_box_holds_exactly_its_sites_also_across_the_antimeridian(api):
+    draw = random.Random(1)
+    places = {f"s{n}": (draw.randint(-36, 36) * 5, draw.randint(-18, 18) * 5) for n in range(400)}
+    places |= {"west": (-180, -90), "east": (180, 90), "middle": (0, 0)}
+    upload(api, [(name, *place, 1) for name, place in places.items()])
+    boxes = [
+        (-180, -90, 180, 90),
+        (170, -90, -170, 90),
+        (5, -30, 0, 30),
+        (0, 0, 0, 0),
+        (-45, -20, 60, 35),
+        (1, 1, 2, 2),
+    ]
+    for west, south, east, north in boxes:
+        expected = {
+            name
+            for name, (x, y) in places.items()
+            if south <= y <= north and (west <= x <= east if west <= east else x >= west or x <= east)
+        }
+        assert set(layer(api, bbox=f"{west},{south},{east},{north}", limit=37)) == expected
+    assert layer(api, bbox="170,-90,190,90") == layer(api, bbox="170,-90,0,-170,90,9000")
+    assert set(layer(api, bbox="-400,-100,400,100", limit=10**9)) == set(places)
+
+
+def test_datetime_selects_by_the_time_of_the_latest_result(api):
+    for name in "ABCA":
+        ask(api, site_id=name, longitude=8, latitude=47)
+    time = layer(api)["C"]["properties"]["received_at"]
+    assert set(layer(api, datetime=time)) == {"C"}
+    assert set(layer(api, datetime=f"{time}/..")) == {"C", "A"}
+    assert set(layer(api, datetime=f"/{time}")) == {"B", "C"}
+    assert set(layer(api, datetime="2020-01-01/2020-12-31")) == set()
+
+
+def test_the_count_is_given_only_when_it_is_known(api):
+    upload(api, [(name, 8, 47, 1) for name in "ABC"])
+    first = api.get(f"{ITEMS}?limit=2").json()
+    second = api.get(links(first)["next"]).json()
+    assert (first["numberReturned"], second["numberReturned"]) == (2, 1)
+    assert "numberMatched" not in first | second
+    assert api.get(f"{ITEMS}?limit=3").json()["numberMatched"] == 3
+
+
+def test_every_task_is_a_layer_whose_features_follow_its_schema(make_client, catalog):
+    api, mapped = make_client(), 0
+    for name, task in catalog.tasks.items():
+        collection = api.get(f"/ogc/collections/{name}").json()
+        model = next(iter(catalog.models(task)), "")
+        answer = api.post(
+            f"/v1/predict/{name}?model={model}", json=task.example | {"latitude": 1, "longitude": 2}
+        )
+        if answer.is_success:
+            [feature] = api.get(links(collection)["items"]).json()["features"]
+            schema = api.get(f"/ogc/collections/{name}/schema").json()
+            assert ["geometry", *feature["properties"]] == list(schema["properties"])
+            jsonschema_rs.validate(schema, {k: v for k, v in feature["properties"].items() if v is not None})
+            assert feature["properties"].items() >= answer.json()["outputs"].items()
+            mapped += 1
+    assert mapped > 1
+
+
+def test_links_are_right_behind_a_proxy_with_a_prefix(behind_proxy):
+    api, public = behind_proxy, "https://maps.example.org/hazards"
+    upload(api, [("A", 8, 47, 1), ("B", 8, 47, 1)])
+    ask(api)
+    waiting, seen = ["/ogc", f"{ITEMS}?limit=1", f"{ITEMS}/A"], set()
+    while waiting:
+        seen.add(path := waiting.pop())
+        response = api.get(path)
+        assert response.status_code == 200, path
+        document = response.json() if path != "/docs" else {}
+        for part in (document, *document.get("collections", ())):
+            for link in part.get("links", ()):
+                assert link["href"].startswith(f"{public}/")
+                waiting += {link["href"].removeprefix(public)} - seen
+    assert any("cursor=" in path for path in seen)
+    assert api.get("/ogc/api").json()["servers"] == [{"url": f"{public}/ogc"}]
+    assert api.get("/v1/requests?limit=1").links["next"]["url"].startswith(f"{public}/v1/requests?limit=1&")
+
+
+@pytest.fixture
+def behind_proxy(make_client, tmp_path):
+    async def create():
+        async with (
+            open_store(Settings(database_url=f"sqlite:///{tmp_path}/runout.db")) as store,
+            store.connect() as connection,
+        ):
+            return await create_key(connection, "gis", Access.READ_WRITE)
+
+    key = asyncio.run(create())
+    api = make_client()
+    api.headers.update(
+        {
+            "X-API-Key": key,
+            "X-Forwarded-Proto": "https",
+            "X-Forwarded-Host": "maps.example.org",
+            "X-Forwarded-Prefix": "/hazards",
+        }
+    )
+    return api
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "bbox=1,2,3",
+        "bbox=a,b,c,d",
+        "bbox=0,10,1,5",
+        "bbox=nan,0,1,1",
+        "bbox=31,104,32,105",
+        "bbox=2600000,1200000,2700000,1300000",
+        "datetime=today",
+        "datetime=2026-03-02/2026-03-01",
+        "limit=0",
+        "cursor=x",
+        "cursor=%E5%8C%97",
+        "f=html",
+        "scenari=wet",
+    ],
+)
+def test_a_bad_parameter_is_refused_by_name(client, query):
+    response = client.get(f"{ITEMS}?{query}")
+    assert response.status_code == 400
+    assert response.json()["detail"].startswith(query.partition("=")[0])
