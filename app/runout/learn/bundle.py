@@ -11,6 +11,7 @@ from pydantic import JsonValue
 from runout.core.learned import LearnedModel
 from runout.core.manifest import CARD_FILE, GRAPH_FILE, MANIFEST_FILE, PLOT_FILE, Comparison, Manifest
 from runout.core.model import Evidence
+from runout.core.target import Feature
 from runout.core.task import Task
 from runout.learn.card import write_card
 from runout.learn.export import Part, export
@@ -24,7 +25,8 @@ _LIBRARIES = ("numpy", "scipy", "scikit-learn", "skl2onnx", "onnx", "onnxruntime
 class Trained:
     """A model before it is written. `notes` are what a user must know; `credits` name its data.
 
-    `stated` heads were given, not learned, so they have no held-out scores to show.
+    `stated` heads were given, not learned, so they have no held-out scores to show. With `by_case`, the
+    graph reads the choices too, and computes a head only for its own rows: faster where heads are costly.
     """
 
     task: Task
@@ -37,6 +39,7 @@ class Trained:
     credits: Sequence[str]
     overall: Sequence[Comparison] = ()
     facts: dict[str, JsonValue] = field(default_factory=dict)
+    by_case: bool = False
     seed: int = SEED
 
     def model(self) -> LearnedModel:
@@ -58,11 +61,17 @@ class Trained:
     def _exported(self) -> tuple[Manifest, bytes]:
         heads = [*self.heads, *self.stated]
         inputs = tuple(dict.fromkeys(feature for fitted in heads for feature in fitted.head.target.features))
+        choices = dict.fromkeys(name for fitted in heads for name in fitted.head.target.when if self.by_case)
+        places = {name: place for place, name in enumerate(choices, len(inputs))}
+        inputs += tuple(Feature(name, log=False) for name in choices)
         parts = []
         for fitted in heads:
             target = fitted.head.target
             columns = [inputs.index(feature) for feature in target.features]
-            parts.append(Part(fitted.estimator, columns, fitted.data.features(target), len(target.classes)))
+            when = {places[name]: fitted.data.columns[name][0] for name in target.when if name in places}
+            parts.append(
+                Part(fitted.estimator, columns, fitted.data.features(target), len(target.classes), when)
+            )
         graph = export(parts)
         manifest = Manifest(
             task=self.task.name,

@@ -1,7 +1,8 @@
 """Writes heads as one ONNX graph, and refuses it unless it answers as the estimators do."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from runout.core.arrays import Array
 from runout.core.errors import ModelError
 from runout.core.manifest import GRAPH_INPUT
 from runout.core.runtime import Runtime
-from runout.learn.graph import Graph
+from runout.learn.graph import Graph, Tensor
 from runout.learn.validation import Estimator, predict
 
 # On the learned scale, which is mostly a logarithm: 0.01% of the answer.
@@ -19,24 +20,35 @@ _PROBES = 500
 
 @dataclass(frozen=True)
 class Part:
-    """A fitted estimator, the graph's input columns that it reads, and the rows that it was fitted on."""
+    """A fitted estimator, the graph's input columns that it reads, and the rows that it was fitted on.
+
+    It is computed only for rows that hold the codes of `when`, by input column.
+    """
 
     estimator: Estimator
     inputs: list[int]
     features: Array
     classes: int = 0
+    when: Mapping[int, float] = field(default_factory=dict)
+
+    def to_graph(self, graph: Graph, matrix: Tensor) -> Tensor:
+        """Its columns of the output."""
+        output = graph.estimator(self.estimator, graph.columns(matrix, self.inputs))
+        if self.classes and len(self.estimator.classes_) < self.classes:
+            output = graph.op("MatMul", output, np.eye(self.classes)[self.estimator.classes_])
+        return output
 
 
 def export(parts: Sequence[Part]) -> bytes:
     """One graph whose output holds each part's columns in turn."""
     graph = Graph()
-    outputs = []
-    for part in parts:
-        output = graph.estimator(part.estimator, graph.columns(GRAPH_INPUT, part.inputs))
-        if part.classes and len(part.estimator.classes_) < part.classes:
-            output = graph.op("MatMul", output, np.eye(part.classes)[part.estimator.classes_])
-        outputs.append(output)
-    inputs = max(max(part.inputs) for part in parts) + 1
+    outputs = [
+        graph.where(GRAPH_INPUT, part.when, partial(part.to_graph, graph), part.classes or 1)
+        if part.when
+        else part.to_graph(graph, GRAPH_INPUT)
+        for part in parts
+    ]
+    inputs = max(column for part in parts for column in (*part.inputs, *part.when)) + 1
     joined = graph.op("Concat", *outputs, axis=1)
     serialised = graph.serialise(inputs, joined, sum(part.classes or 1 for part in parts))
     _check_parity(Runtime(serialised), parts, inputs)
@@ -49,6 +61,7 @@ def _check_parity(runtime: Runtime, parts: Sequence[Part], inputs: int) -> None:
         probes = _probes(part.features)
         matrix = np.zeros((len(probes), inputs))
         matrix[:, part.inputs] = probes
+        matrix[:, list(part.when)] = list(part.when.values())
         expected = predict(part.estimator, probes, part.classes).reshape(len(probes), -1)
         exported = runtime(matrix)[:, first : first + expected.shape[1]]
         first += expected.shape[1]

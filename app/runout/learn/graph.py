@@ -1,5 +1,6 @@
 """Builds an ONNX graph from estimators and single operators."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -74,13 +75,33 @@ class Graph:
             return self.op("Add", kernel_sum, fitted.intercept_)
         return self._converted(fitted, features)
 
-    def gaussian_sum(self, features: Tensor, centres: Array, gamma: float | Array, weights: Array) -> Tensor:
-        """exp(-sum(gamma (x - centre)^2)) for each centre, times `weights`; `gamma` may differ by feature."""
+    def gaussian_sum(
+        self, features: Tensor, centres: Array, gamma: float | Array, weights: Array, *, single: bool = False
+    ) -> Tensor:
+        """exp(-sum(gamma (x - centre)^2)) for each centre, times `weights`; `gamma` may differ by feature.
+
+        With `single`, the exponential alone is float32: several times faster, and right to 1e-7 of a weight.
+        """
         gamma = np.broadcast_to(gamma, centres.shape[1])
         terms = self.op("Concat", features, self.op("Mul", features, features), axis=1)
         factors = np.vstack([(2 * gamma * centres).T, np.repeat(-gamma[:, None], len(centres), axis=1)])
         exponent = self.op("Gemm", terms, factors, -(gamma * centres**2).sum(axis=1))
-        return self.op("MatMul", self.op("Exp", exponent), weights)
+        if not single:
+            return self.op("MatMul", self.op("Exp", exponent), weights)
+        # The floor keeps clear of float32's subnormal numbers, which are slow.
+        narrow = self.op("Clip", self.op("Cast", exponent, to=TensorProto.FLOAT), np.array(-60, np.float32))
+        return self.op("MatMul", self.op("Cast", self.op("Exp", narrow), to=TensorProto.DOUBLE), weights)
+
+    def where(
+        self, matrix: Tensor, codes: Mapping[int, float], work: Callable[[Tensor], Tensor], width: int
+    ) -> Tensor:
+        """`work` on only the rows whose columns hold these codes. The other rows get zeros."""
+        gaps = self.op("Sub", self.columns(matrix, list(codes)), np.array(list(codes.values())))
+        chosen = self.op("Equal", self.op("ReduceL1", gaps, np.array([1]), keepdims=0), 0.0)
+        count = self.op("Shape", matrix, end=1)
+        zeros = self.op("Expand", 0.0, self.op("Concat", count, np.array([width]), axis=0))
+        rows = self.op("Transpose", self.op("NonZero", chosen))
+        return self.op("ScatterND", zeros, rows, work(self.op("GatherND", matrix, rows)))
 
     def serialise(self, inputs: int, output: Tensor, outputs: int) -> bytes:
         """The finished file, from a matrix of `inputs` columns to one of `outputs`."""
