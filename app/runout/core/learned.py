@@ -36,16 +36,22 @@ class _ServedHead:
             slice(first_output, first_output + head.target.width) if head.target.classes else first_output
         )
         self.calibration = Calibration(head.errors) if head.errors else None
+        self.case = tuple(head.target.when.items())
+        # Heads with the same limits share one check of them.
+        self.limits = repr((head.ranges, head.envelope, head.target.features))
         self.ranges = RangeCheck(head.ranges)
         self.envelope = EnvelopeCheck(head.envelope) if head.envelope else None
 
-    def share(self, query: Query, features: Array, estimates: Array, rows: Mask) -> Share:
-        if query.findings.trail:
-            query.findings.trail.heads.append(self.head)
+    def distance(self, query: Query, features: Array, rows: Mask) -> Array:
         distance = self.ranges.flag(query.columns, query.findings, rows)
         if self.envelope:
             distance = np.maximum(distance, self.envelope.flag(features, query.findings, rows))
-        if self.calibration and np.any(beyond := query.level > self.calibration.highest_level):
+        return distance
+
+    def share(self, query: Query, estimates: Array, rows: Mask, distance: Array) -> Share:
+        if query.findings.trail:
+            query.findings.trail.heads.append(self.head)
+        if self.calibration and (beyond := np.greater(query.level, self.calibration.highest_level)).any():
             query.findings.warn(
                 rows & beyond,
                 "level_beyond_calibration",
@@ -73,6 +79,7 @@ class LearnedModel:
         self._runtime = Runtime(graph)
         starts = np.cumsum([0] + [head.target.width for head in manifest.heads]).tolist()
         self._heads = [_ServedHead(head, manifest, starts[i]) for i, head in enumerate(manifest.heads)]
+        self._cases = {head.case for head in self._heads}
 
     @classmethod
     def load(cls, task: Task, folder: Path) -> "LearnedModel":
@@ -109,14 +116,18 @@ class LearnedModel:
         estimates = self._runtime(matrix)
         shares: dict[str, list[Share]] = {target.name: [] for target in self.task.targets}
         answered = np.zeros(len(matrix), dtype=np.bool_)
-        for head in self._heads:
+        asked = {case: self.task.chose(dict(case), query.columns).any() for case in self._cases}
+        distances: dict[tuple[str, bytes], Array] = {}
+        for head in (head for head in self._heads if asked[head.case]):
             features = matrix[:, head.inputs]
             rows = self.task.suits(head.target, query.columns, features)
             earlier = shares.setdefault(head.target.name, [])
             for share in earlier:
                 rows &= ~share.rows
             if rows.any():
-                share = head.share(query, features, estimates, rows)
+                if (check := (head.limits, rows.tobytes())) not in distances:
+                    distances[check] = head.distance(query, features, rows)
+                share = head.share(query, estimates, rows, distances[check])
                 trigger = head.target.trigger
                 earlier.append(self._triggered(share, head, trigger, query, matrix) if trigger else share)
                 answered |= rows

@@ -127,7 +127,11 @@ class Task:
 
     def suits(self, target: Target, columns: Columns, features: Array) -> Mask:
         """Which rows a target applies to, given their matrix of its features."""
-        rows: Mask = np.logical_not(np.isnan(features).any(axis=1))
-        for name, label in target.when.items():
+        return np.logical_and(self.chose(target.when, columns), ~np.isnan(features).any(axis=1))
+
+    def chose(self, labels: Mapping[str, str], columns: Columns) -> Mask:
+        """Which rows made all these choices."""
+        rows = np.ones(len(next(iter(columns.values()))), dtype=np.bool_)
+        for name, label in labels.items():
             rows &= columns[name] == self._codes[name][label]
         return rows
