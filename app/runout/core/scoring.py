@@ -94,7 +94,7 @@ def _refuse_unphysical(task: Task, model: Model, matrix: Array, findings: Findin
         message = (
             f"The model {model.name} gives a negative {name} ({{}}) for these inputs. Use another model."
         )
-        findings.refuse(negative[index], "no_answer", None, message, matrix[index].round(2))
+        findings.refuse(negative[index], "no_answer", None, message, matrix[index].clip(-1e300, 0).round(2))
         message = (
             f"The model {model.name} gives no finite {name}: these inputs are too far outside its range."
         )
