@@ -6,17 +6,18 @@ import orjson
 from fastapi import APIRouter, Request, Response
 from pydantic import Field, create_model
 
-from runout.api.options import AskOptions, parameters, read_options
+from runout.api.options import parameters, read_options
 from runout.api.problems import problem_responses
 from runout.api.recording import REFUSALS, Handler, recorded
 from runout.api.results import TABLE_RESPONSE, answer_with_table
 from runout.api.schemas import input_definition, type_name
+from runout.api.table_options import ReadingOptions
 from runout.api.uploads import FILE, Upload, received
 from runout.core.errors import RunoutError
 from runout.core.task import Task
 from runout.service.service import Service
 from runout.store.record import Record
-from runout.tables.options import HELP, MEDIA_TYPES, Decimal, Format, ReadOptions, parse_columns
+from runout.tables.options import HELP, MEDIA_TYPES, Format
 
 # A refused file has no stored rows, so the record keeps its start.
 _REFUSED_BYTES = 4096
@@ -27,14 +28,10 @@ holds for every row.
 """
 
 
-class TableOptions(AskOptions):
+class TableOptions(ReadingOptions):
     """How to read the upload and write the answer."""
 
     format: Format = Field("csv", description="The answer's format.")
-    encoding: str | None = Field(None, description=HELP["encoding"])
-    sheet: str | None = Field(None, description=HELP["sheet"])
-    columns: str | None = Field(None, description=HELP["columns"])
-    decimal: Decimal | None = Field(None, description=HELP["decimal"])
     crs: str | None = Field(None, description=HELP["crs"])
 
 
@@ -84,15 +81,7 @@ def _handler(service: Service, task: Task) -> Handler:
         try:
             options = read_options(schema, record.query)
             model = options.choose_model(service.catalog, task, record)
-            reading = ReadOptions(
-                encoding=options.encoding or upload.charset,
-                sheet=options.sheet,
-                columns=parse_columns(options.columns),
-                decimal=options.decimal,
-                crs=options.crs,
-                fixed={name: value for name in task.fields if (value := getattr(options, name))},
-                max_rows=service.settings.max_rows,
-            )
+            reading = options.reading(upload, task.fields, service.settings.max_rows, options.crs)
             batch = Batch(task, model, options.level, upload.file, reading, options.format)
             return answer_with_table(record, batch.layout, batch.frames())
         except RunoutError:

@@ -4,22 +4,18 @@ from typing import Any
 
 from pydantic import BaseModel, Field, create_model
 
-from runout.api.options import AskOptions, Label
+from runout.api.options import Label
 from runout.api.schemas import Provenance, input_definition, inputs_schema, output_definitions, type_name
+from runout.api.table_options import ReadingOptions
 from runout.api.uploads import FILE
 from runout.core.profile import DISTANCE, ELEVATION, Profile
 from runout.service.profiles import MAX_POINTS
-from runout.tables.options import HELP, Decimal
 
 
-class SurveyOptions(AskOptions):
+class SurveyOptions(ReadingOptions):
     """What a table cannot say for itself."""
 
     site_id: Label | None = Field(None, description="Your name for the site of a table.")
-    encoding: str | None = Field(None, description=HELP["encoding"])
-    sheet: str | None = Field(None, description=HELP["sheet"])
-    columns: str | None = Field(None, description=HELP["columns"])
-    decimal: Decimal | None = Field(None, description=HELP["decimal"])
 
 
 def options_schema(profile: Profile, *, typed: bool) -> type[SurveyOptions]:

@@ -19,7 +19,6 @@ from runout.core.task import Task
 from runout.service.profiles import MAX_POINTS, POINTS_LIMIT, Survey, answer_profile
 from runout.service.service import Service
 from runout.store.record import Record
-from runout.tables.options import ReadOptions, parse_columns
 
 # Room for the most points, indented and in full precision.
 MAX_BYTES = 200 * MAX_POINTS
@@ -69,13 +68,8 @@ def _handler(service: Service, task: Task, profile: Profile) -> Handler:
         record.inputs = orjson.dumps(upload.describe()).decode()
         options = read_options(query, record.query)
         record.site_id = options.site_id
-        reading = ReadOptions(
-            encoding=options.encoding or upload.charset,
-            sheet=options.sheet,
-            columns=parse_columns(options.columns),
-            decimal=options.decimal,
-            fixed={f.name: value for f in profile.whole.inputs if (value := getattr(options, f.name))},
-            max_rows=service.settings.max_rows,
+        reading = options.reading(
+            upload, [field.name for field in profile.whole.inputs], service.settings.max_rows
         )
         return Survey.read(profile, upload.file, reading), options
 

@@ -41,7 +41,7 @@ def trace(query: Query, model: Model, ground: Ground) -> Traced:
 
     runout = bounds(motion.stop[:, None])
     query.findings.warn(
-        np.isnan(runout.high) & np.isinf(motion.stop).any(),
+        np.array([np.isinf(motion.stop).any()]),
         "leaves_profile",
         None,
         "The slide may still be moving at the last point, and could be faster beyond it. A null stopping "

@@ -57,7 +57,7 @@ class Motion(NamedTuple):
     @classmethod
     def ending(cls, track: Track, squared_speed: Array, stop: Array) -> "Motion":
         """A slide that has stopped stays so, even if the ground steepens again."""
-        return cls(np.sqrt(np.where(track.distance < stop[:, None], squared_speed, 0.0)), stop)
+        return cls(np.sqrt(np.where(track.distance >= stop[:, None], 0.0, squared_speed)), stop)
 
     def times(self, track: Track) -> Array:
         """When the slide reaches each node; infinite if it never does."""
@@ -100,11 +100,12 @@ def slide_to_travel_line(track: Track, friction: Array, drag: Array, foot: int) 
     kept = np.maximum.accumulate(squared, axis=1) * head / np.maximum.accumulate(head, axis=1)
     squared = np.minimum(np.fmax(squared, kept), 2 * GRAVITY * np.maximum(head, 0.0))
 
-    grounded = head[:, 1:] <= 0
-    scenario, step = np.arange(len(drag)), grounded.argmax(axis=1)
+    scenario, step = np.arange(len(drag)), (head[:, 1:] <= 0).argmax(axis=1)
     before, after = head[scenario, step], head[scenario, step + 1]
     stop = distance[step] + np.diff(distance)[step] * before / (before - after)
-    return Motion.ending(track, squared, np.where(grounded.any(axis=1), stop, np.inf))
+    # Tested so that a scenario of unknown friction, from a model without bounds, keeps an unknown stop.
+    runs_on = (head[:, 1:] > 0).all(axis=1)
+    return Motion.ending(track, squared, np.where(runs_on, np.inf, stop))
 
 
 def _squared_speeds(track: Track, drive: Array, drag: Array) -> Array:
