@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from runout.cli import index, keys, predict, prune, rebuild, serve, tasks
+from runout.cli import index, keys, predict, prune, rebuild, serve, tasks, train
 from runout.cli.failures import explained
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     serve.serve,
     predict.predict,
     tasks.tasks,
+    train.train,
     index.index,
     rebuild.rebuild,
     prune.prune,

@@ -10,9 +10,10 @@ from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
+from runout.cli import table_options as table
 from runout.core.calibration import DEFAULT_LEVEL
 from runout.core.errors import InvalidInputError
-from runout.tables.options import HELP, MEDIA_TYPES, Decimal, Format, ReadOptions, parse_columns
+from runout.tables.options import HELP, MEDIA_TYPES, Format
 
 if TYPE_CHECKING:
     import polars as pl
@@ -28,16 +29,14 @@ def predict(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write here, not to standard output.")
     ] = None,
-    set_: Annotated[
-        list[str] | None, typer.Option("--set", metavar="INPUT=VALUE", help="A value for every row.")
-    ] = None,
+    set_: table.Fixed = None,
     model: Annotated[str | None, typer.Option(help="Leave it out for the task's default.")] = None,
     level: Annotated[float, typer.Option(help="The probability of the interval.")] = DEFAULT_LEVEL,
     format: Annotated[Format | None, typer.Option(help="By default the output's extension, or csv.")] = None,
-    encoding: Annotated[str | None, typer.Option(help=HELP["encoding"])] = None,
-    sheet: Annotated[str | None, typer.Option(help=HELP["sheet"])] = None,
-    columns: Annotated[list[str] | None, typer.Option(help=HELP["columns"])] = None,
-    decimal: Annotated[Decimal | None, typer.Option(help=HELP["decimal"])] = None,
+    encoding: table.Encoding = None,
+    sheet: table.Sheet = None,
+    columns: table.Columns = None,
+    decimal: table.DecimalMark = None,
     crs: Annotated[str | None, typer.Option(help=HELP["crs"])] = None,
 ) -> None:
     """Score a table, with no server and no record. Exits with 3 if some rows fail, and 1 if all do."""
@@ -51,14 +50,7 @@ def predict(
     if output and output.exists() and file.exists() and output.samefile(file):
         raise InvalidInputError("The output would replace the input. Name another file.")
     format = format or _format_of(output)
-    options = ReadOptions(
-        encoding=encoding,
-        sheet=sheet,
-        columns=parse_columns(",".join(columns or ())),
-        decimal=decimal,
-        crs=crs,
-        fixed=_fixed(set_ or []),
-    )
+    options = table.read_options(set_, encoding, sheet, columns, decimal, crs)
     catalog = open_catalog(load_settings())
     declared = catalog.task(task)
     with _opened(file) as source, _destination(output) as destination:
@@ -74,13 +66,6 @@ def predict(
 def _format_of(output: Path | None) -> Format:
     suffix = output.suffix.lower() if output else ""
     return next((format for format in MEDIA_TYPES if suffix == f".{format}"), "csv")
-
-
-def _fixed(pairs: list[str]) -> dict[str, str]:
-    fixed = {name.strip(): value for name, equals, value in (pair.partition("=") for pair in pairs) if equals}
-    if len(fixed) < len(pairs):
-        raise InvalidInputError("Give each input once, as in --set setting=rainfall.")
-    return fixed
 
 
 @contextmanager

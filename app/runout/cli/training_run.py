@@ -2,8 +2,8 @@
 
 import json
 import time
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 from rich import box
 from rich.console import Console
@@ -49,10 +49,15 @@ def run_training(dataset: Dataset, plan: Plan, start_from: str | None = None) ->
     _print_outcome(console, model, slot)
 
 
-def bundled_models(task: Task) -> Sequence[Model]:
-    """The models that come with a task, its default first. A broken one of the user's stops no training."""
-    models = Catalog(all_tasks(), [BUNDLED_MODELS]).models(task).values()
-    return sorted(models, key=lambda model: model.name != task.default_model)
+@cache
+def bundled_catalog() -> Catalog:
+    """Without the user's models, so that a broken one can be trained again."""
+    return Catalog(all_tasks(), [BUNDLED_MODELS])
+
+
+def bundled_models(task: Task) -> list[Model]:
+    """The models that come with a task, its default first."""
+    return sorted(bundled_catalog().models(task).values(), key=lambda model: model.name != task.default_model)
 
 
 def _starting_network(task: Task, name: str | None) -> Network | None:

@@ -33,7 +33,7 @@ def caveats(title: str, fitted: FittedHead, rivals: Sequence[Model]) -> Iterator
     if unseen := [label for code, label in enumerate(head.target.classes) if code not in fitted.observed]:
         yield f"{title}: no row is {' or '.join(unseen)}, so these rows say nothing about such cases."
     if (text := formula(fitted.estimator, head.target)) and len(text) <= _LONGEST_FORMULA:
-        yield f"Inside the fitted range, `{text}`."
+        yield f"{title}: inside the fitted range, `{text}`."
 
 
 def _of_interval(fitted: FittedHead) -> Iterator[str]:

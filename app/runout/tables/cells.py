@@ -12,6 +12,8 @@ from runout.tables.layout import Reading
 from runout.tables.options import Decimal, how_to_set
 
 _TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|average|mean|summe|gesamt|totale|合计|总计|平均值?)\s*:?\s*$"
+# Records of events seldom spell out no and yes.
+_EVENTS = {"0": 0.0, "0.0": 0.0, "false": 0.0, "1": 1.0, "1.0": 1.0, "true": 1.0}
 
 
 def mask(flags: pl.Series) -> Mask:
@@ -62,6 +64,9 @@ def read_choices(field: Choice, cells: pl.Series, findings: Findings) -> Array:
     codes = {squash(label): field.code(label) for label in field.labels}
     spellings = cells.drop_nulls().unique().to_list()
     known = {text: codes[key] for text in spellings if (key := squash(text)) in codes}
+    if field.labels == ("no", "yes"):
+        # Unsquashed, or -1 would read as yes.
+        known |= {text: _EVENTS[key] for text in spellings if (key := text.strip().lower()) in _EVENTS}
     values = cells.replace_strict(known, default=None, return_dtype=pl.Float64)
     if len(known) < len(spellings):
         unread = mask(values.is_null() & ~_is_empty(cells, field.required))

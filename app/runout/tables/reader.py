@@ -46,7 +46,11 @@ def read_table(
     if isinstance(source, Path):
         with source.open("rb") as file:
             return read_table(file, fields, options)
-    table = Table(source, fields, options)
+    return checked(Table(source, fields, options))
+
+
+def checked(table: "Table") -> Chunk:
+    """The same, for a caller that also wants the table's notes."""
     chunk = table.whole()
     chunk.findings.settle()
     for field in table.fields:

@@ -28,7 +28,7 @@ def residuals(study: Study, axes: Axes) -> None:
     errors = observed / predicted if log else observed - predicted
     axes.axhline(1 if log else 0, color=INK, linewidth=0.8)
     axes.plot(predicted, errors, "o", color=ACCENT, markersize=3, markeredgewidth=0)
-    if log and errors.max() > 10 * errors.min():
+    if log and errors.max() > 5 * errors.min():
         axes.set_yscale("log")
         label_logarithmic(axes.yaxis)
     if log and predicted.max() > 10 * predicted.min():

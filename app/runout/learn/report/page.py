@@ -108,8 +108,13 @@ def _headlines(fitted: FittedHead) -> dict[str, str]:
         return figures | {"Held-out accuracy": f"{scores['accuracy']:.0%}"}
     if (size := interval_size(head)) is None:
         return figures | {"90% interval": "too few rows"}
+    size = (
+        size.replace("a factor of", "\N{MULTIPLICATION SIGN} or \N{DIVISION SIGN}")
+        if head.target.log
+        else f"\N{PLUS-MINUS SIGN} {size}"
+    )
     return figures | {
-        "90% interval, either way": size,
+        "90% interval": size,
         "Its held-out coverage": f"{head.validation.coverage:.0%}",
     }
 

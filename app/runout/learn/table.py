@@ -1,0 +1,108 @@
+"""Reads a user's table as a dataset, with the same reader that scores tables."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from runout.core.arrays import Columns
+from runout.core.errors import InvalidInputError
+from runout.core.fields import SITE_ID, Choice, Input, Number, Quantity
+from runout.core.scoring import prepare
+from runout.core.task import Task
+from runout.learn.dataset import Dataset
+from runout.learn.readiness import FEWEST_GROUPS, measured_names
+from runout.tables.chunk import Chunk
+from runout.tables.options import SITE, ReadOptions, Text
+from runout.tables.reader import Table, checked
+
+GROUP = "group"
+# Above any landslide on Earth, in any unit that a task uses.
+_LARGEST_MEASUREMENT = 1e15
+
+
+@dataclass(frozen=True)
+class TrainingTable:
+    """The rows, and what the user should know of how they were read."""
+
+    dataset: Dataset
+    notes: list[str]
+
+
+def measurement_fields(task: Task) -> list[Input]:
+    """A field for each column that the task can learn. An empty cell means that it was not measured."""
+    targets = {target.name: target for target in task.targets}
+    units = {output.name: output.unit for output in task.outputs if isinstance(output, Quantity)}
+    return [
+        Choice(name, targets[name].classes, "What was observed.", example=None, required=False)
+        if targets[name].classes
+        else Number(
+            name,
+            units[name],
+            "What was measured.",
+            example=None,
+            maximum=_LARGEST_MEASUREMENT,
+            minimum_allowed=not targets[name].log,
+            required=False,
+        )
+        for name in measured_names(task)
+    ]
+
+
+def read_training_table(
+    task: Task, path: Path, options: ReadOptions, group: str | None = None, skip_bad_rows: bool = False
+) -> TrainingTable:
+    """A faulty row stops the reading unless `skip_bad_rows`: what is left out can bias a model."""
+    measurements = measurement_fields(task)
+    if group:
+        options = replace(options, columns={**options.columns, GROUP: group})
+    fields = [*task.inputs, *measurements, SITE, Text(GROUP, required=bool(group))]
+    with path.open("rb") as file:
+        table = Table(file, fields, options)
+        chunk = checked(table)
+    columns = prepare(task, chunk.columns, chunk.findings)
+    sound = ~chunk.findings.refused
+    notes = [notice.message for notice in table.notes]
+    if errors := " ".join(notice.message for notice in chunk.first_errors()):
+        if not (skip_bad_rows and sound.any()):
+            advice = " Mend these rows, or leave them out with --skip-bad-rows." if sound.any() else ""
+            raise InvalidInputError(errors + advice)
+        notes.append(f"{(~sound).sum()} of {len(chunk)} rows were left out. {errors}")
+    notes += _doubts(chunk)
+    unmeasured = np.full(len(chunk), np.nan)
+    measured = {field.name: chunk.columns.get(field.name, unmeasured) for field in measurements}
+    groups, grouping = _groups(chunk, {field.name: columns[field.name] for field in task.inputs})
+    if grouping == "row":
+        notes.append(
+            "Rows were validated as if independent. If some share a test series, a storm or a region, the "
+            "scores and intervals are too good: name that column with --group."
+        )
+    return TrainingTable(Dataset(task, columns, measured, groups, grouping).where(sound), notes)
+
+
+def _doubts(chunk: Chunk) -> Iterator[str]:
+    """Warnings about the inputs, such as a number that looks to be in another unit."""
+    for finding in chunk.findings.warnings:
+        if len(finding.rows):
+            yield f"In {len(finding.rows)} of the rows: {next(finding.notices()).message}"
+
+
+def _groups(chunk: Chunk, inputs: Columns) -> tuple[NDArray[Any], str]:
+    """The user's groups. Failing that, repeats of the same inputs stay together, and so do a site's rows."""
+    if GROUP in chunk.texts:
+        labels = chunk.texts[GROUP].fill_null("").str.strip_chars().str.to_lowercase()
+        return labels.to_numpy().astype(str), chunk.readings[GROUP].header.strip()
+    matrix = np.nan_to_num(np.column_stack(list(inputs.values())), nan=-np.inf)
+    repeats = np.unique(matrix, axis=0, return_inverse=True)[1]
+    sites = chunk.texts.get(SITE_ID)
+    if sites is None or not FEWEST_GROUPS <= sites.drop_nulls().n_unique() < sites.count():
+        return repeats, "row"
+    named = sites.is_not_null().to_numpy()
+    site = len(repeats) + sites.drop_nulls().rank("dense").to_numpy().astype(np.intp)
+    links = coo_array((np.ones(len(site)), (repeats[named], site)), shape=(site.max() + 1,) * 2)
+    return connected_components(links, directed=False)[1][repeats], "site"
