@@ -3,16 +3,11 @@
 from importlib.resources import files
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import FileResponse
 from starlette.staticfiles import StaticFiles
 from xstatic.pkg import leaflet
 
-from runout.core.model import Model
-from runout.service.cards import Element, card_picture, card_tree
+from runout.service.cards import Element, card_tree
 from runout.service.service import Service
-
-# A user's plot is an SVG file, which could hold a script if it were opened as a page.
-_PICTURE_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
 
 
 def content_security_policy(basemap_url: str | None) -> str:
@@ -43,9 +38,6 @@ def router(service: Service) -> APIRouter:
         response.headers.update(headers)
         return response
 
-    def model_of(task: str, model: str) -> Model:
-        return catalog.model(catalog.task(task), model)
-
     @routes.get("/")
     async def page(request: Request) -> Response:
         return await send(own, "index.html", request)
@@ -65,10 +57,6 @@ def router(service: Service) -> APIRouter:
 
     @routes.get("/v1/console/cards/{task}/{model}")
     def card(task: str, model: str) -> list[Element | str]:
-        return card_tree(model_of(task, model))
-
-    @routes.get("/v1/console/cards/{task}/{model}/{name}")
-    def picture(task: str, model: str, name: str) -> Response:
-        return FileResponse(card_picture(model_of(task, model), name), headers=_PICTURE_HEADERS)
+        return card_tree(catalog.model(catalog.task(task), model))
 
     return routes

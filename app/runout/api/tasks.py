@@ -7,8 +7,12 @@ from fastapi import APIRouter, Response
 
 from runout.api.problems import problem_responses
 from runout.core.fields import SITE_ID
+from runout.service.cards import card_plot
 from runout.service.descriptions import TaskDescription, describe
 from runout.service.service import Service
+
+# A user's plot is an SVG file, which could hold a script if it were opened as a page.
+_PICTURE_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
 
 
 def router(service: Service) -> APIRouter:
@@ -41,5 +45,15 @@ def router(service: Service) -> APIRouter:
         writer.writerow({SITE_ID: "example", **declared.example})
         disposition = {"Content-Disposition": f'attachment; filename="{declared.name}.csv"'}
         return Response(text.getvalue(), headers=disposition, media_type="text/csv")
+
+    @routes.get(
+        "/{task}/models/{model}/plot.svg",
+        response_class=Response,
+        responses={200: {"content": {"image/svg+xml": {"schema": {"type": "string"}}}}},
+    )
+    async def get_plot(task: str, model: str) -> Response:
+        """The plot in a trained model's card: observed against predicted, on held-out groups."""
+        plot = card_plot(catalog.model(catalog.task(task), model))
+        return Response(plot, headers=_PICTURE_HEADERS, media_type="image/svg+xml")
 
     return routes

@@ -13,7 +13,7 @@ from runout.core.calibration import Calibration
 from runout.core.errors import ModelError
 from runout.core.estimate import Estimate, Share
 from runout.core.fields import Choice
-from runout.core.manifest import CARD_FILE, GRAPH_FILE, MANIFEST_FILE, Head, Manifest
+from runout.core.manifest import CARD_FILE, GRAPH_FILE, MANIFEST_FILE, PLOT_FILE, Head, Manifest
 from runout.core.model import Domain, Outputs, Query
 from runout.core.ranges import EnvelopeCheck, RangeCheck
 from runout.core.runtime import Runtime
@@ -66,11 +66,17 @@ class LearnedModel:
     """Answers a task from a graph, through the task's own `conclude`."""
 
     def __init__(
-        self, task: Task, manifest: Manifest, graph: bytes, card: str, folder: Path | None = None
+        self,
+        task: Task,
+        manifest: Manifest,
+        graph: bytes,
+        card: str,
+        folder: Path | None = None,
+        plot: bytes = b"",
     ) -> None:
         if task.conclude is None:
             raise ModelError(f"The task {task.name} takes no trained models.")
-        self.task, self.manifest, self.card, self.folder = task, manifest, card, folder
+        self.task, self.manifest, self.card, self.folder, self.plot = task, manifest, card, folder, plot
         self.name, self.version = manifest.name, manifest.version
         self.evidence, self.summary = manifest.evidence, manifest.summary
         self.domains = tuple(Domain(head.target.when, head.ranges) for head in manifest.heads)
@@ -88,6 +94,8 @@ class LearnedModel:
             manifest = Manifest.model_validate_json((folder / MANIFEST_FILE).read_bytes())
             graph = (folder / GRAPH_FILE).read_bytes()
             card = (folder / CARD_FILE).read_text(encoding="utf-8")
+            # Read now: training again replaces the folder while this version is still served.
+            plot = (folder / PLOT_FILE).read_bytes() if (folder / PLOT_FILE).exists() else b""
         except OSError as error:
             raise ModelError(f"Cannot read {error.filename}: {error.strerror}. {_REMEDY}") from error
         except ValidationError as error:
@@ -105,7 +113,7 @@ class LearnedModel:
             raise ModelError(
                 f"{folder} holds a model that belongs in {manifest.task}/{manifest.name}. Move it there."
             )
-        return cls(task, manifest, graph, card, folder)
+        return cls(task, manifest, graph, card, folder, plot)
 
     def answer(self, query: Query, /) -> Outputs:
         return self._conclude(query, self)

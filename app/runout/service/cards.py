@@ -1,7 +1,6 @@
 """Model cards as trees of elements. A card may hold a user's text, so it never becomes HTML."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
@@ -27,13 +26,11 @@ def card_tree(model: Model) -> list[Element | str]:
     return list(_content(SyntaxTreeNode(_MARKDOWN.parse(model.card))))
 
 
-def card_picture(model: Model, name: str) -> Path:
-    """One of the plots that lie beside a model's card."""
-    if isinstance(model, LearnedModel) and model.folder:
-        for path in model.folder.glob("*.svg"):
-            if path.name == name:
-                return path
-    raise NotFoundError(f"The model {model.name} has no such picture.")
+def card_plot(model: Model) -> bytes:
+    """The plot that a model's card shows."""
+    if isinstance(model, LearnedModel) and model.plot:
+        return model.plot
+    raise NotFoundError(f"The model {model.name} has no plot.")
 
 
 def _content(parent: SyntaxTreeNode) -> Iterator[Element | str]:

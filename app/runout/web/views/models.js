@@ -11,7 +11,8 @@ const PLAIN_TAGS = new Set("p ul ol li em strong code pre blockquote hr br thead
 
 export function modelsView(task, name) {
   const shown = task.models.find((model) => model.name === name) ?? task.models[0];
-  const path = `v1/console/cards/${task.name}/${shown.name}`;
+  const card = `v1/console/cards/${task.name}/${shown.name}`;
+  const path = `v1/tasks/${task.name}/models/${shown.name}`;
   const entry = (model) =>
     el(
       "a.panel",
@@ -24,7 +25,7 @@ export function modelsView(task, name) {
     "div.models",
     el("nav", { "aria-label": "Models" }, task.models.map(entry)),
     eventually(async () => {
-      const blocks = (await json(path)).map((node) => render(node, path));
+      const blocks = (await json(card)).map((node) => render(node, path));
       return el("article.panel.card", simulatedNotice(shown.evidence), blocks);
     }),
   );
