@@ -60,11 +60,11 @@ def router(service: Service) -> APIRouter:
 def _bodies(task: Task) -> dict[str, Any]:
     """The first is the one that the OpenAPI page offers."""
     file = {"type": "string", "format": "binary", "description": "A CSV, TSV or xlsx file."}
-    rows = {"type": "array", "items": {"type": "object"}}
     example = f"{','.join(task.example)}\n{','.join(map(str, task.example.values()))}\n"
     return {
         "multipart/form-data": {"schema": {"type": "object", "properties": {FILE: file}, "required": [FILE]}},
-        MEDIA_TYPES["json"]: {"schema": rows, "example": [task.example]},
+        # With an array's schema here, openapi-python-client makes a function that fails for every body.
+        MEDIA_TYPES["json"]: {"example": [task.example]},
         MEDIA_TYPES["csv"]: {"schema": {"type": "string"}, "example": example},
     }
 
