@@ -60,7 +60,9 @@ def index_a_large_upload(server, url, rows):
             waits.append(seconds(server.http.post, PREDICT, json=GULLY) * 1e3)
             time.sleep(0.02)
     peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())
-    print(f"{rows:,} rows with sites: answered in {answered:.2f} s, on the map {reading.result():.1f} s later")
+    print(
+        f"{rows:,} rows with sites: answered in {answered:.2f} s, on the map {reading.result():.1f} s later"
+    )
     print(f"A prediction meanwhile: median {statistics.median(waits):.1f} ms, longest {max(waits):.0f} ms")
     print(f"Peak memory {int(peak[1]) / 1e3:.0f} MB, database {asyncio.run(megabytes_on_disk(url)):.0f} MB")
 

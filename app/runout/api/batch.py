@@ -6,7 +6,7 @@ import orjson
 from fastapi import APIRouter, Request, Response
 from pydantic import Field, create_model
 
-from runout.api.options import parameters, read_options
+from runout.api.options import Label, parameters, read_options
 from runout.api.problems import problem_responses
 from runout.api.recording import REFUSALS, Handler, recorded
 from runout.api.results import TABLE_RESPONSE, answer_with_table
@@ -14,6 +14,7 @@ from runout.api.schemas import input_definition, type_name
 from runout.api.table_options import ReadingOptions
 from runout.api.uploads import FILE, Upload, received
 from runout.core.errors import RunoutError
+from runout.core.fields import SITE_ID
 from runout.core.task import Task
 from runout.service.service import Service
 from runout.store.record import Record
@@ -33,6 +34,7 @@ class TableOptions(ReadingOptions):
 
     format: Format = Field("csv", description="The answer's format.")
     crs: str | None = Field(None, description=HELP["crs"])
+    site_id: Label | None = Field(None, description="For a table whose rows are all of one site.")
 
 
 def router(service: Service) -> APIRouter:
@@ -81,7 +83,7 @@ def _handler(service: Service, task: Task) -> Handler:
         try:
             options = read_options(schema, record.query)
             model = options.choose_model(service.catalog, task, record)
-            reading = options.reading(upload, task.fields, service.settings.max_rows, options.crs)
+            reading = options.reading(upload, [SITE_ID, *task.fields], service.settings.max_rows, options.crs)
             batch = Batch(task, model, options.level, upload.file, reading, options.format)
             return answer_with_table(record, batch.layout, batch.frames())
         except RunoutError:

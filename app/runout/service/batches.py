@@ -57,7 +57,7 @@ class Batch:
 def _repeated_headers(table: Table, results: Sequence[str]) -> dict[int, str]:
     """An earlier answer's columns give way to the new ones. A user's own column of such a name is renamed."""
     names = [header.strip().casefold() for header in table.headers]
-    was_scored = {"in_range", "model", "model_version"} <= set(names)
+    was_scored = table.is_an_answer
     read = {reading.position for reading in table.readings.values()}
     headers = {}
     for position, (header, name) in enumerate(zip(table.headers, names, strict=True)):

@@ -4,14 +4,15 @@ import numpy as np
 import polars as pl
 
 from runout.core.arrays import Array, Mask
-from runout.core.fields import SITE_ID_MAX_LENGTH, Choice, Number
+from runout.core.fields import SITE_ID, SITE_ID_MAX_LENGTH, Choice, Input, Number
 from runout.core.findings import Findings
-from runout.tables import numbers
-from runout.tables.headers import is_fraction, squash
+from runout.tables.grid import cell, number
 from runout.tables.layout import Reading
-from runout.tables.options import Decimal, how_to_set
+from runout.tables.names import squash
+from runout.tables.numbers import NO_VALUE, Convention
+from runout.tables.options import Text, how_to_set, refusal
+from runout.tables.units import is_fraction
 
-_TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|average|mean|summe|gesamt|totale|合计|总计|平均值?)\s*:?\s*$"
 # Records of events seldom spell out no and yes.
 _EVENTS = {"0": 0.0, "0.0": 0.0, "false": 0.0, "1": 1.0, "1.0": 1.0, "true": 1.0}
 
@@ -24,27 +25,27 @@ def mask(flags: pl.Series) -> Mask:
 def read_numbers(
     field: Number,
     reading: Reading,
-    cells: pl.Series,
-    typed: pl.Series | None,
-    decimal: Decimal | None,
-    bare_point: bool,
+    block: pl.DataFrame,
+    convention: Convention,
     findings: Findings,
 ) -> pl.Series:
-    """In the column's own unit. `typed` are the cells that the file itself holds as numbers."""
+    """In the column's own unit."""
+    cells, typed = block[cell(reading.position)], block.get_column(number(reading.position), default=None)
     if typed is None:
-        values = numbers.parse(cells, decimal, bare_point=bare_point)
+        values = convention.parse(cells)
+    elif typed.null_count() == cells.null_count():
+        values = typed
     else:
-        text = cells.set(typed.is_not_null(), None)
-        values = typed.fill_null(numbers.parse(text, decimal, bare_point=bare_point))
+        values = typed.fill_null(convention.parse(cells.set(typed.is_not_null(), None)))
     if is_fraction(field) and (in_percent := cells.str.ends_with("%")).any():
-        percent = numbers.parse(cells.str.strip_suffix("%"), decimal, bare_point=bare_point)
+        percent = convention.parse(cells.str.strip_suffix("%").str.strip_chars())
         values = (percent / (100 * reading.factor)).zip_with(in_percent.fill_null(False), values)
     if values.is_finite().sum() == len(cells) - cells.null_count():
         return values
     values = values.set(~values.is_finite().fill_null(True), None)
     unread = mask(values.is_null() & ~_is_empty(cells, field.required))
-    if decimal is None:
-        doubtful = unread & mask(numbers.is_ambiguous(cells))
+    if convention.decimal is None:
+        doubtful = unread & mask(convention.in_doubt(cells))
         message = "{} could have a decimal mark or a thousands mark, and the file does not show which. "
         remedy = f"Use {how_to_set('decimal', 'point')} or comma."
         findings.refuse(doubtful, "unreadable", field.name, message + remedy)
@@ -53,10 +54,24 @@ def read_numbers(
     return values
 
 
-def label_code(field: Choice, text: str) -> float:
-    """The code of a label in any case or spacing, or NaN."""
-    codes = {squash(label): field.code(label) for label in field.labels}
-    return codes.get(squash(text), np.nan)
+def converted(values: Array, factor: float) -> Array:
+    """Dividing by 1000 gives the very number that a clean file holds; multiplying by 0.001 may not."""
+    if factor == 1:
+        return values
+    with np.errstate(over="ignore"):
+        return values * factor if factor > 1 else values / float(f"{1 / factor:.14g}")
+
+
+def fixed_value(field: Input, given: float | str) -> float:
+    """A value for every row, read as a cell would be."""
+    cells = pl.Series([str(given)])
+    if isinstance(field, Choice):
+        value = float(read_choices(field, cells, Findings(1))[0])
+    else:
+        value = float(Convention().parse(cells).to_numpy()[0])
+    if not field.bounds[0] <= value <= field.bounds[1]:
+        raise refusal("impossible", field.name, f'"{given}" is not possible: it must be {field.limits}.')
+    return value
 
 
 def read_choices(field: Choice, cells: pl.Series, findings: Findings) -> Array:
@@ -74,8 +89,13 @@ def read_choices(field: Choice, cells: pl.Series, findings: Findings) -> Array:
     return values.cast(pl.Float64).to_numpy()
 
 
-def check_ids(name: str, cells: pl.Series, findings: Findings) -> None:
-    """The limits of a single request's id."""
+def check_text(field: Text, cells: pl.Series, findings: Findings) -> None:
+    """A site's id has the limits that it has in a single request."""
+    name = field.name
+    if field.required:
+        findings.refuse(mask(_is_empty(cells, required=True)), "missing", name, "A value is required.")
+    if name != SITE_ID:
+        return
     if (cells.str.len_bytes() > SITE_ID_MAX_LENGTH).any():
         message = f"{{}} has more than {SITE_ID_MAX_LENGTH} characters."
         findings.refuse(mask(cells.str.len_chars() > SITE_ID_MAX_LENGTH), "unreadable", name, message)
@@ -84,13 +104,7 @@ def check_ids(name: str, cells: pl.Series, findings: Findings) -> None:
     )
 
 
-def refuse_totals(labels: pl.Series, findings: Findings) -> None:
-    """A row of sums would pass for one very large site."""
-    message = "It is labelled as a total or an average. Remove it, or rename it if it is a site."
-    findings.refuse(mask(labels.str.contains(_TOTAL)), "total_row", None, message)
-
-
 def _is_empty(cells: pl.Series, required: bool) -> pl.Series:
     """Where a value is required, "n/a" is quoted back like any other word."""
     text = cells.str.strip_chars().fill_null("")
-    return text == "" if required else text.str.to_lowercase().is_in(numbers.NO_VALUE)
+    return text == "" if required else text.str.to_lowercase().is_in(NO_VALUE)

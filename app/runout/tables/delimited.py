@@ -10,10 +10,12 @@ from functools import partial
 from itertools import chain, islice
 from typing import IO, TextIO
 
+import numpy as np
 import polars as pl
 
+from runout.core.arrays import Indices
 from runout.core.errors import InvalidInputError, TooLargeError
-from runout.tables.grid import CELLS_PER_BLOCK, HEAD_ROWS, Grid, blocks_of, cell, numbered
+from runout.tables.grid import CELLS_PER_BLOCK, COUNT, HEAD_ROWS, Grid, blocks_of, cell, numbered
 from runout.tables.layout import Dialect
 from runout.tables.options import MAX_CELL_LENGTH, MAX_LINE_LENGTH, how_to_set, refusal
 
@@ -60,6 +62,8 @@ def grids(file: IO[bytes], encoding: str | None) -> Iterator[Grid]:
     # Excel reads an answer as UTF-8 only if it has the mark.
     marked = file.read(3) == codecs.BOM_UTF8
     with decoded(file, encoding) as stream:
+        if marked and stream.encoding != "utf-8-sig":
+            raise refusal("invalid", "encoding", f"The file is marked as UTF-8, so it is not {encoding}.")
         marked |= stream.encoding != "utf-8-sig"
         first = _line(stream)
         if first.count("\0") > len(first) // 4:
@@ -121,7 +125,9 @@ class _Splitter:
             return None
         if self._padded:
             block = block.select(pl.all().str.strip_chars_start(" "))
-        return block.select(pl.all().replace("", None)) if self._padded or '"' in text else block
+        if self._padded or '"' in text:
+            block = block.select(pl.all().replace("", None))
+        return block.with_columns(pl.Series(COUNT, _cell_counts(data, self._separator)))
 
     def _rows(self, text: str, stream: TextIO, *, strict: bool = True) -> Iterator[list[str]]:
         """The rows that begin in `text`, or with none all the stream's. The last may end in the stream."""
@@ -145,6 +151,15 @@ class _Splitter:
                 f'Row {self._row}: a cell opens with a quote (") but does not end with one. '
                 "Quote the whole cell, and double any quote inside it."
             ) from None
+
+
+def _cell_counts(data: bytes, separator: str) -> Indices:
+    """Of each row after the first. polars gives a missing cell and an empty one alike."""
+    codes = np.frombuffer(data, np.uint8)
+    marks = np.flatnonzero((codes == ord(separator)) | (codes == ord("\n")))
+    if b'"' in data:
+        marks = marks[~np.logical_xor.accumulate(codes == ord('"'))[marks]]
+    return np.diff(np.flatnonzero(codes[marks] == ord("\n")))
 
 
 def _line(stream: TextIO) -> str:

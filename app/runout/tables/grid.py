@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, zip_longest
 
 import numpy as np
@@ -15,6 +16,7 @@ from runout.tables.options import MAX_COLUMNS
 HEAD_ROWS = 100
 CELLS_PER_BLOCK = 1_000_000
 ROW = "row"
+COUNT = "count"
 
 # Bytes are a number that the file itself typed as one, spelt with a decimal point.
 Cell = str | bytes | None
@@ -28,8 +30,9 @@ class Grid:
         head: The first rows.
         blocks: Given how many rows to skip and a width, the remaining rows, afresh at each call. A block has
             `ROW`, a `cell` column for each position and a `number` column for those that hold typed numbers.
-            The position after the width holds the first filled cell beyond it.
-        has_titles: Whether anything but the header can come first.
+            The position after the width holds the first filled cell beyond it. A block of text also has
+            `COUNT`, the number of cells that each row was written with.
+        is_typed_by_hand: Whether it can have empty rows and totals. A JSON array cannot.
     """
 
     head: list[list[str]]
@@ -37,7 +40,7 @@ class Grid:
     dialect: Dialect = Dialect()  # noqa: RUF009 (frozen)
     sheet: str | None = None
     is_text: bool = False
-    has_titles: bool = True
+    is_typed_by_hand: bool = True
 
 
 def cell(position: int) -> str:
@@ -68,15 +71,19 @@ def numbered(block: pl.DataFrame, first_row: int) -> pl.DataFrame:
 
 def blocks_of(rows: Iterable[Sequence[Cell]], first_row: int, width: int) -> Iterator[pl.DataFrame]:
     """Rows of any length as blocks."""
-    fitted = (
-        row if len(row) <= width else [*row[:width], next((c for c in row[width:] if c and c.strip()), None)]
-        for row in rows
-    )
-    while batch := list(islice(fitted, CELLS_PER_BLOCK // (width + 10))):
-        columns = list(zip_longest(*batch))
+    remaining = iter(rows)
+    while batch := list(islice(map(partial(_fitted, width), remaining), CELLS_PER_BLOCK // (width + 10))):
+        counts, fitted = zip(*batch, strict=True)
+        columns = list(zip_longest(*fitted))
         columns += [(None,) * len(batch)] * (width + 1 - len(columns))
-        yield block_of(columns, first_row)
+        yield block_of(columns, first_row).with_columns(pl.Series(COUNT, counts))
         first_row += len(batch)
+
+
+def _fitted(width: int, row: Sequence[Cell]) -> tuple[int, Sequence[Cell]]:
+    if len(row) <= width:
+        return len(row), row
+    return len(row), [*row[:width], next((value for value in row[width:] if value and value.strip()), None)]
 
 
 def block_of(columns: Iterable[Sequence[Cell]], first_row: int) -> pl.DataFrame:

@@ -1,14 +1,15 @@
 """Finds the table in a file: its sheet or separator, its header row, and what its columns hold."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from runout.core.errors import InvalidInputError, Notice, TooLargeError
-from runout.core.fields import Choice, Number
+from runout.core.fields import Number
 from runout.tables.grid import Grid, check_width
-from runout.tables.headers import Vocabulary, absences, read_headers, squash
+from runout.tables.headers import absence, read_headers
 from runout.tables.layout import Reading
+from runout.tables.names import Vocabulary
 from runout.tables.options import MAX_CELL_LENGTH, MAX_COLUMNS, Field, ReadOptions, how_to_set, refusal
 from runout.tables.units import parse_unit
 
@@ -25,11 +26,12 @@ class Heading:
     headers: list[str]
     readings: dict[str, Reading]
     notes: list[Notice]
+    ends_with_required: bool
 
 
 def find_heading(grids: Iterable[Grid], fields: Sequence[Field], options: ReadOptions) -> Heading:
     """The row that names most of the fields is the header."""
-    vocabulary = Vocabulary.of(fields, options.columns)
+    vocabulary = Vocabulary(fields, options.columns)
     needed = {field.name for field in fields if field.required and field.name not in options.fixed}
     grid, index = _header_row(grids, vocabulary, needed)
     headers = _trimmed(grid.head[index])
@@ -41,26 +43,24 @@ def find_heading(grids: Iterable[Grid], fields: Sequence[Field], options: ReadOp
     if max(map(len, headers)) > MAX_CELL_LENGTH:
         raise TooLargeError(f"Row {index + 1}: a cell may have at most {MAX_CELL_LENGTH:,} characters.")
     below = grid.head[index + 1] if index + 1 < len(grid.head) else []
-    units = below if _is_units_row(below, headers, vocabulary) else []
+    units = [_bare(text) for text in below] if _is_units_row(below, headers, vocabulary) else []
     readings, faults = read_headers(headers, units, vocabulary)
-    for name in vocabulary.missing_headers(headers):
-        faults.append(Notice("missing_column", name, "The table has no column of the name it was mapped to."))
-
     settled = {*readings, *options.fixed, *(fault.field for fault in faults)}
     spare = [header for header in headers if header and not vocabulary.match(header)]
-    notes = []
-    for field, question in absences([field for field in fields if field.name not in settled], spare):
-        if field.required:
-            faults.append(Notice("missing_column", field.name, _missing(field, question)))
-        elif question and field.name not in vocabulary.unread:
-            notes.append(Notice("column_not_used", field.name, f"No column gives {field.name}. {question}"))
+    notes: list[Notice] = []
+    for field in fields:
+        is_open = field.name not in settled and (field.required or field.name not in vocabulary.mapped_fields)
+        if is_open and len(faults) < _MOST_FAULTS and (notice := absence(field, spare)):
+            (faults if field.required else notes).append(notice)
     if faults:
         error = InvalidInputError.of(*faults[:_MOST_FAULTS])
         found = ", ".join(f'"{header[:60]}"' for header in headers[:_MOST_FAULTS])
         where = f' of the sheet "{grid.sheet}"' if grid.sheet else ""
         raise InvalidInputError(f"{error} The headers in row {index + 1}{where} are {found}.", error.notices)
-    headers = _with_units(headers, units, readings)
-    return Heading(grid, index + 1 + bool(units), headers, readings, notes)
+    headers = _with_units(headers, units, vocabulary)
+    last = next((name for name, reading in readings.items() if reading.position == len(headers) - 1), None)
+    ends_with_required = any(field.name == last and field.required for field in fields)
+    return Heading(grid, index + 1 + bool(units), headers, readings, notes, ends_with_required)
 
 
 def _header_row(grids: Iterable[Grid], vocabulary: Vocabulary, needed: set[str]) -> tuple[Grid, int]:
@@ -105,22 +105,17 @@ def _is_units_row(row: Sequence[str], headers: Sequence[str], vocabulary: Vocabu
     )
 
 
-def _with_units(headers: list[str], units: Sequence[str], readings: Mapping[str, Reading]) -> list[str]:
+def _bare(unit: str) -> str:
+    """A dash says nothing."""
+    return unit.strip("()[] -\u2013\u2014")
+
+
+def _with_units(headers: list[str], units: Sequence[str], vocabulary: Vocabulary) -> list[str]:
     """An answer has no row of units, so each moves into its header, unless that names one."""
     merged = list(headers)
-    for position, (header, below) in enumerate(zip(headers, units, strict=False)):
-        unit = below.strip("()[] ")
-        is_text = any(r.position == position and r.unit is None for r in readings.values())
-        has_own = header.rstrip().endswith((")", "]")) or squash(header).endswith(squash(unit) or "%")
-        if unit not in ("", "-") and not is_text and not (has_own and re.search(r"[\W_]", header.strip())):
+    for position, (header, unit) in enumerate(zip(headers, units, strict=False)):
+        match = vocabulary.match(header)
+        lacks_one = isinstance(match.field, Number) and not match.units if match else unit not in header
+        if unit and lacks_one:
             merged[position] = f"{header} ({unit})"
     return merged
-
-
-def _missing(field: Field, question: str | None) -> str:
-    if isinstance(field, Choice):
-        remedy = f"Add it, or give every row {field.limits}, as in ?{field.name}={field.labels[0]}"
-        remedy += f" (--set {field.name}={field.labels[0]} on the command line)."
-        return f"The table has no such column. {remedy} {question or ''}".strip()
-    remedy = f"Add it, or name its header: {how_to_set('columns', f'{field.name}=HEADER')}."
-    return f"The table has no such column. {question or remedy}"

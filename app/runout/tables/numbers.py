@@ -1,12 +1,12 @@
 """Cells as numbers. Only `1,234` and `1.234` can be read two ways; those go by the file's convention."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import polars as pl
 
 from runout.tables.options import Decimal
 
-_AMBIGUOUS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _EXPONENT = r"(?:[eE][+-]?[0-9]+)?"
 _GAP = "[ '\u2019\u00a0\u202f\u2009]"
 # As R, pandas and people mark a value that they do not have.
@@ -23,66 +23,77 @@ def _pattern(decimal: str, thousands: str) -> str:
 _PATTERNS: dict[Decimal, str] = {"point": _pattern(r"\.", ","), "comma": _pattern(",", r"\.")}
 
 
-def marks_shown(columns: Iterable[pl.Series]) -> set[Decimal]:
-    """The decimal marks that these cells can only be read with."""
-    shown: set[Decimal] = set()
-    for cells in columns:
-        # A few cells nearly always settle it, and a search for one character shows whether more could.
-        sample, has_comma = _marks(cells.head(50)), cells.str.contains(",", literal=True).any()
-        if (sample == {"point"} and not has_comma) or (
-            sample == {"comma"} and not cells.str.contains(".", literal=True).any()
-        ):
-            shown |= sample
-        else:
-            shown |= _marks(cells)
-    return shown
+@dataclass(frozen=True)
+class Convention:
+    """How a file writes its numbers.
 
-
-def _marks(cells: pl.Series) -> set[Decimal]:
-    text = pl.first().str.strip_chars(" \t%")
-    point, comma = (text.str.contains(pattern) for pattern in _PATTERNS.values())
-    found = cells.to_frame().select(point=(point & ~comma).any(), comma=(comma & ~point).any())
-    return {mark for mark in _PATTERNS if found[mark].item()}
-
-
-def parse(cells: pl.Series, decimal: Decimal | None, *, bare_point: bool = False) -> pl.Series:
-    """Null where a cell is not a number, or is ambiguous and `decimal` is None.
-
-    With `bare_point`, 1.234 is not ambiguous even then.
+    Attributes:
+        shown: The decimal marks that its cells can only be read with.
+        points_by_default: Whoever separates cells with commas writes decimal points, unless shown otherwise.
     """
-    if decimal == "comma":
-        # A point left in the cell would be read as a decimal one.
-        simple = cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+
+    shown: frozenset[Decimal] = frozenset()
+    points_by_default: bool = True
+
+    @property
+    def decimal(self) -> Decimal | None:
+        """None if the file shows neither mark, or both."""
+        return next(iter(self.shown)) if len(self.shown) == 1 else None
+
+    def parse(self, cells: pl.Series) -> pl.Series:
+        """Null where a cell is not a number, or is in doubt."""
+        if self.decimal == "comma":
+            # A point left in the cell would be read as a decimal one.
+            simple = cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+        else:
+            simple = cells
         values = simple.cast(pl.Float64, strict=False)
-    elif decimal == "point" or bare_point:
-        values = cells.cast(pl.Float64, strict=False)
-    else:
-        values = pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
-    if values.null_count() > cells.null_count():
-        rest = (values.is_null() & cells.is_not_null()).arg_true()
-        values = values.scatter(rest, _parse_marked(cells.gather(rest), decimal, bare_point))
-    return values
+        if values.null_count() > cells.null_count():
+            rest = (values.is_null() & cells.is_not_null()).arg_true()
+            values = values.scatter(rest, self._parse_marked(cells.gather(rest)))
+        return values if self.decimal else values.set(self.in_doubt(cells), None)
+
+    def in_doubt(self, cells: pl.Series) -> pl.Series:
+        """Whether each cell's one mark could be of either kind."""
+        marks = "," if self.points_by_default else "[.,]"
+        doubtful = _plain(cells).str.contains(rf"^[+-]?[1-9][0-9]{{0,2}}{marks}[0-9]{{3}}%?$")
+        return doubtful.fill_null(False) & (self.decimal is None)
+
+    def _parse_marked(self, cells: pl.Series) -> pl.Series:
+        """A cell that only the other mark can explain is read with that."""
+        text, is_comma = _plain(cells), self.decimal == "comma"
+        values = _with_mark(text, "comma" if is_comma else "point")
+        if values.has_nulls():
+            values = values.fill_null(_with_mark(text, "point" if is_comma else "comma"))
+        return values
 
 
-def is_ambiguous(cells: pl.Series) -> pl.Series:
-    """Whether each cell's one mark could be of either kind."""
-    return cells.str.strip_chars().str.contains(_AMBIGUOUS).fill_null(False)
+def marks_shown(columns: Iterable[pl.Series], known: frozenset[Decimal] = frozenset()) -> frozenset[Decimal]:
+    """`known`, and the decimal marks that these cells can only be read with."""
+    for cells in columns:
+        # A few cells nearly always show one mark, and only a cell with the other character can add to that.
+        known = known or _marks(cells.head(50))
+        if len(known) == 1:
+            cells = cells.filter(cells.str.contains("," if "point" in known else ".", literal=True))
+        if len(cells) and len(known) < 2:
+            known |= _marks(cells)
+    return known
 
 
-def _parse_marked(cells: pl.Series, decimal: Decimal | None, bare_point: bool) -> pl.Series:
+def _marks(cells: pl.Series) -> frozenset[Decimal]:
+    text = cells.str.strip_chars(" \t%")
+    point, comma = (text.str.contains(pattern) for pattern in _PATTERNS.values())
+    alone = ((point & ~comma & (text != ".")).any(), (comma & ~point & (text != ",")).any())
+    return frozenset(mark for mark, found in zip(_PATTERNS, alone, strict=True) if found)
+
+
+def _plain(cells: pl.Series) -> pl.Series:
+    """Full-width forms and the minus sign only: normalising all would turn 10² into 102."""
     text = cells.str.strip_chars()
     if text.str.contains("[\u2212\uff0b-\uff19]").any():
-        # Full-width forms only: normalising all would turn 10² into 102.
         wide = [chr(code) for code in range(0xFF0B, 0xFF1A)]
-        text = text.str.replace_many([*wide, "\u2212"], [*"+,-./0123456789", "-"])
-    order: tuple[Decimal, Decimal] = ("comma", "point") if decimal == "comma" else ("point", "comma")
-    values = _with_mark(text, order[0])
-    if values.has_nulls():
-        values = values.fill_null(_with_mark(text, order[1]))
-    if decimal is None:
-        doubtful = is_ambiguous(text)
-        values = values.set(doubtful & text.str.contains(",") if bare_point else doubtful, None)
-    return values
+        return text.str.replace_many([*wide, "\u2212"], [*"+,-./0123456789", "-"])
+    return text
 
 
 def _with_mark(text: pl.Series, decimal: Decimal) -> pl.Series:

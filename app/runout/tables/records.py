@@ -35,7 +35,7 @@ def grid(file: IO[bytes], encoding: str | None) -> Grid:
             check_width(len(keys))
             if (count + len(rows)) * max(len(keys), 4) > MAX_JSON_CELLS:
                 raise _too_many_cells()
-            blocks.append(block_of([_column(rows, key, count + 1) for key in keys], count + 1))
+            blocks.append(block_of([_column(rows, key, count + 1) for key in keys or [""]], count + 1))
             count += len(rows)
 
     def widened(skip: int, width: int) -> Iterator[pl.DataFrame]:
@@ -43,7 +43,7 @@ def grid(file: IO[bytes], encoding: str | None) -> Grid:
             absent = (cell(position) for position in range(width + 1) if cell(position) not in block)
             yield block.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
 
-    return Grid([list(keys)], widened, has_titles=False)
+    return Grid([list(keys)], widened, is_typed_by_hand=False)
 
 
 def _too_many_cells() -> TooLargeError:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
+from runout.core.fields import DIMENSIONLESS, Number
+
 # pint also knows barns, parsecs and a thousand more, so that any short suffix would pass for a unit.
 _SPELLINGS = {
     "m": "m meter metre masl",
@@ -38,13 +40,19 @@ _SPELLINGS = {
     "Pa": "pa",
     "kPa": "kpa",
     "Hz": "hz",
-    "deg": "deg degree °",
+    "deg": "deg degree ° dd",
     "rad": "rad radian",
     "percent": "% percent pct",
     # What is counted has no unit.
-    "": "people person inhabitant time event count ratio fraction dimensionless unitless none",
+    "": "number of people person inhabitant time next event count ratio fraction dimensionless unitless",
 }
 _UNITS = {word: unit for unit, words in _SPELLINGS.items() for word in words.split()}
+_PHRASES = {
+    r"^((°|deg|degrees?) ?[ne]|decimal degrees|wgs ?84)$": "deg",
+    r"^m a\.?s\.?l\.?$": "m",
+    r"(100|(a )?hundred) ?(a|yrs?|years?)$": "century",
+    r"^[a-z ]*length[a-z ]*/[a-z ]*length[a-z ]*$|^-$|\.$": "",
+}
 _SCALES = {"thousand": 1e3, "million": 1e6, "万": 1e4}
 _POWERS = {"sq": 2, "square": 2, "cu": 3, "cubic": 3}
 _SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+")
@@ -77,7 +85,8 @@ def parse_unit(text: str) -> Unit | None:
     if re.search(r"Mm\^?[23]|Mg", text):
         return None
     text, scale = text.lower(), 1.0
-    text = re.sub(r"^(°|deg|degrees?) ?[ne]$|^decimal degrees$|^wgs ?84$", "deg", text)
+    for phrase, unit_meant in _PHRASES.items():
+        text = re.sub(phrase, unit_meant, text)
     if match := _SCALE.match(text):
         scale = 10.0 ** int(match[1]) if match[1] else float(match[2].replace(",", ""))
         text = text[match.end() :]
@@ -86,7 +95,6 @@ def parse_unit(text: str) -> Unit | None:
             scale, text = scale * factor, text.removeprefix(word)
     powers: dict[str, int] = {}
     at, divides, raised = 0, False, 1
-    text = "" if text == "-" else re.sub(r"100 ?(a|yrs?|years?)$", "century", text).rstrip(".")
     while at < len(text):
         if not (term := _TERM.match(text, at)):
             return None
@@ -99,13 +107,26 @@ def parse_unit(text: str) -> Unit | None:
             return None
         else:
             power = int(term[3] or raised)
-            below = divides or (bool(powers) and power > 0 and not term[1].strip(" _"))
+            below = divides or (any(powers) and power > 0 and not term[1].strip(" _"))
             powers[unit], raised = powers.get(unit, 0) + (-abs(power) if below else power), 1
     return Unit(scale, frozenset((unit, power) for unit, power in powers.items() if unit and power))
 
 
-def factor_between(given: Unit, wanted: Unit) -> float | None:
-    """What to multiply by, or None if they measure different things."""
+def is_fraction(field: Number) -> bool:
+    """Whether a percentage can stand for it."""
+    return field.unit == DIMENSIONLESS and field.maximum <= 1
+
+
+def factor_for(unit: str, field: Number) -> float | None:
+    """What takes a number in this unit to the field's own. None if it is unknown, or of another kind."""
+    if unit == field.unit:
+        return 1.0
+    given, wanted = parse_unit(unit), parse_unit(field.unit)
+    if given is None or wanted is None or (given == parse_unit("%") and not is_fraction(field)):
+        return None
+    # A count's period is in its name, as in events_per_century.
+    if given.powers and not wanted.powers and (period := re.search(r"_(per_\w+)$", field.name)):
+        wanted = parse_unit(period[1]) or wanted
     factor = given.scale / wanted.scale
     if given.powers == wanted.powers:
         return factor

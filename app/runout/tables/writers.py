@@ -9,13 +9,11 @@ import orjson
 import polars as pl
 
 from runout.core.fields import LATITUDE, LONGITUDE
+from runout.tables.formulas import guarded
 from runout.tables.grid import cell, number
 from runout.tables.layout import Layout
 from runout.tables.options import Format
 
-# A spreadsheet runs a cell that starts so, unless it is only a number or a dash.
-_FORMULA = r"^\s*[=+\-@\uff1d\uff0b\uff0d\uff20]"
-_HARMLESS = r"^\s*[+-][0-9.,' \u00a0\u202f]*([eE][+-]?[0-9]+)?%?\s*$"
 _JSON_NUMBER = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
 
 
@@ -38,11 +36,8 @@ def _write_csv(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) 
     dialect, names = layout.dialect, [*map(cell, layout.headers), *layout.results]
 
     def put(frame: pl.DataFrame) -> None:
-        # Our own texts never start like a formula, but the waveform route's may be a user's.
-        texts = [name for name, kind in frame.schema.items() if kind == pl.String]
-        risky = frame.select(pl.col(texts).str.contains(_FORMULA).any())
         buffer = io.BytesIO()
-        frame.with_columns(_as_text(name) for name in risky.columns if risky[name].item()).write_csv(
+        guarded(frame).write_csv(
             buffer,
             include_header=False,
             separator=dialect.separator,
@@ -55,13 +50,6 @@ def _write_csv(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) 
     put(pl.DataFrame([headers], dict.fromkeys(names, pl.String), orient="row"))
     for frame in frames:
         put(frame.select(names))
-
-
-def _as_text(name: str) -> pl.Expr:
-    """A leading apostrophe is how a spreadsheet is told that a cell is text."""
-    text = pl.col(name)
-    runs = text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)
-    return pl.when(runs).then("'" + text).otherwise(text).alias(name)
 
 
 def _write_array(opening: bytes, batches: Iterable[pl.DataFrame], closing: bytes, file: IO[bytes]) -> None:

@@ -1,0 +1,72 @@
+"""Which rows of a grid are data: its limits, its empty rows, and those whose shape is wrong."""
+
+from collections.abc import Generator
+
+import polars as pl
+
+from runout.core.errors import InvalidInputError, TooLargeError
+from runout.core.fields import SITE_ID
+from runout.core.findings import Findings
+from runout.tables.cells import mask
+from runout.tables.grid import COUNT, ROW, cell
+from runout.tables.heading import Heading
+from runout.tables.options import MAX_CELL_LENGTH, MAX_SHEET_ROWS
+
+MAX_CELLS = 200_000_000
+_TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|average|mean|summe|gesamt|totale|合计|总计|平均值?)\s*:?\s*$"
+
+
+def filled_blocks(heading: Heading, max_rows: int | None) -> Generator[pl.DataFrame, None, None]:
+    """The rows that hold anything."""
+    width, count = len(heading.headers), 0
+    texts = pl.col([cell(position) for position in range(width + 1)])
+    for block in heading.grid.blocks(heading.skip, width):
+        last_row = block[ROW][-1]
+        if block.select(pl.any_horizontal(texts.str.len_bytes().max() > MAX_CELL_LENGTH)).item():
+            for row in block.filter(pl.any_horizontal(texts.str.len_chars() > MAX_CELL_LENGTH))[ROW].head(1):
+                raise TooLargeError(f"Row {row}: a cell may have at most {MAX_CELL_LENGTH:,} characters.")
+        # Only a row whose first cell is blank needs a closer look.
+        blank = block[cell(0)].str.strip_chars_start().fill_null("") == ""
+        if heading.grid.is_typed_by_hand and blank.any():
+            filled = block.filter(blank).select(pl.any_horizontal(texts.str.strip_chars() != ""))
+            block = block.filter((~blank).scatter(blank.arg_true(), filled.to_series()))
+        count += block.height
+        # Empty rows cost time too, but a sheet's worth of them is what Excel can leave behind.
+        if max_rows and (count > max_rows or last_row > max_rows + MAX_SHEET_ROWS):
+            raise TooLargeError(
+                f"A table may have at most {max_rows:,} rows (RUNOUT_MAX_ROWS). "
+                "Split it, or use runout predict, which has no limit."
+            )
+        if max_rows and last_row * width > MAX_CELLS:
+            raise TooLargeError(f"A table may have at most {MAX_CELLS:,} cells, empty ones included.")
+        if block.height:
+            yield block
+    if not count:
+        raise InvalidInputError("The table has a header, but no rows below it.")
+
+
+def check_shapes(heading: Heading, block: pl.DataFrame, findings: Findings) -> None:
+    """Refuse rows that are totals, or whose cells may have slipped into the wrong columns."""
+    grid, width = heading.grid, len(heading.headers)
+    if grid.is_typed_by_hand:
+        labels = heading.readings[SITE_ID].position if SITE_ID in heading.readings else 0
+        message = "It is labelled as a total or an average. Remove it, or rename it if it is a site."
+        findings.refuse(mask(block[cell(labels)].str.contains(_TOTAL)), "total_row", None, message)
+    beyond = mask(block[cell(width)].str.strip_chars() != "")
+    if not grid.is_text:
+        findings.refuse(beyond, "ragged", None, f"It has a cell beyond the header's {width} columns.")
+        return
+    counts = block[COUNT].to_numpy()
+    lengths = [len(row) for row in grid.head[heading.skip :] if any(row)]
+    written = max(len(grid.head[heading.skip - 1]), width)
+    usual = max(written, min(lengths, default=0))
+    if not heading.ends_with_required:
+        # In "A,2,5,1.6," a decimal comma has pushed a number into a last column that was left empty.
+        beyond = beyond | ((counts > usual) & mask(block[cell(width - 1)].is_not_null()))
+        message = f"It has fewer cells than the header's {width}. Check that none is missing in between."
+        findings.warn(counts < width, "short_row", None, message)
+    message = (
+        f"It has more cells than the header's {width}. "
+        "Quote a cell that holds the separator, or give the extra column a header."
+    )
+    findings.refuse(beyond, "ragged", None, message)
