@@ -102,7 +102,8 @@ def train_postfire_volume(data: Path) -> Trained:
             "`other_western_us` pools unlike places, from the Californian coast to the Rockies, and its "
             "errors are the largest. One interval width serves all regions.",
             "About 30 designs were compared on these same folds before this one was fixed, so its scores are "
-            "slightly optimistic. Most scored between 1.14 and 1.23 in RMSE of ln.",
+            "slightly optimistic. Most scored between 1.14 and 1.23 in RMSE of ln. With a fifth of the "
+            "fires held out at once, this one scores 1.14 to 1.24.",
             "The Grand Prix and Old fires burned into each other, and are held out as one.",
         ],
         credits=[

@@ -82,7 +82,7 @@ def _derive(columns: Columns, findings: Findings) -> Columns:
 
 
 def _outputs(grade: Array, score: Array, probabilities: Array, leading_factor: Array) -> Outputs:
-    named = dict(zip(PROBABILITIES, probabilities, strict=True))
+    named = dict(zip(PROBABILITIES, tidy(probabilities), strict=True))
     return {GRADE.name: grade, SCORE.name: score, LEADING_FACTOR.name: leading_factor, **named}
 
 

@@ -91,9 +91,9 @@ class Index(_Table):
         return np.where(added.any(axis=0), added.argmax(axis=0), np.nan)
 
 
-def tidy(score: Array) -> Array:
-    """A score without the rounding error of its sum, so that 0.6 is not 0.5999999999999999."""
-    return score.round(12)
+def tidy(total: Array) -> Array:
+    """A sum without its rounding error, so that 0.6 is not 0.5999999999999999."""
+    return total.round(12)
 
 
 def indicator_matrix(columns: Columns) -> Array:

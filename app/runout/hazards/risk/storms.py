@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import openpyxl
 import polars as pl
 import polars.selectors as cs
 
@@ -43,9 +44,12 @@ def _fire(column: str) -> pl.Expr:
 
 
 def _usgs(folder: Path) -> pl.DataFrame:
-    table = pl.read_excel(folder / "postfire_occurrence_usgs.xlsx", sheet_name="Appendix1_ModelData").select(
+    workbook = openpyxl.load_workbook(folder / "postfire_occurrence_usgs.xlsx", data_only=True)
+    columns = workbook["Appendix1_ModelData"].iter_cols(values_only=True)
+    cells = {str(header): [None if cell == "NaN" else cell for cell in column] for header, *column in columns}
+    table = pl.DataFrame(cells, strict=False).select(
         fire=_fire("Fire Name"),
-        day=pl.coalesce(pl.col("StormStart").dt.date(), "StormDate"),
+        day=pl.col("StormStart").dt.date(),
         flowed="Response",
         region=region_code(pl.col("State") == "CA"),
         rain_intensity_15min_mm_h="Peak_I15_mm/h",
@@ -53,7 +57,7 @@ def _usgs(folder: Path) -> pl.DataFrame:
         mean_dnbr=pl.col("dNBR/1000") * 1000,
         soil_kf="KF",
     )
-    return table.fill_nan(None).drop_nulls(cs.exclude("day"))
+    return table.drop_nulls(cs.exclude("day"))
 
 
 def _southwest(folder: Path) -> pl.DataFrame:
