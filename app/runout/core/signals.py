@@ -93,12 +93,14 @@ class Window:
 class Seismogram:
     """An upload's usable channels. Each take holds traces that overlap in time; takes follow each other.
 
-    `start` is in seconds since 1970 (UTC), or None if the files have no clock.
+    `start` is in seconds since 1970 (UTC), or None if the files have no clock. `windows` are those that the
+    user wants measured, or None to have the events picked.
     """
 
     takes: Sequence[Sequence[Trace]]
     start: float | None = None
     warnings: Sequence[Notice] = ()
+    windows: Sequence[Window] | None = None
 
     @cached_property
     def starts_s(self) -> list[float]:
@@ -144,14 +146,12 @@ class Hearing:
     """What is asked of a record.
 
     Attributes:
-        windows: The user's own, or None to have the events picked.
         source: Where the events happened, for those whose window does not say.
-        given: Values for the listener's options and the task's inputs.
+        given: Values for the listener's options.
         facts: Those of the model that will answer, if one will.
     """
 
     record: Seismogram
-    windows: Sequence[Window] | None = None
     source: Place = NOWHERE
     given: Mapping[str, float] = field(default_factory=dict)
     facts: Facts = field(default_factory=dict)
@@ -186,7 +186,7 @@ class Listener:
     """Turns a record into a task's input columns.
 
     Attributes:
-        options: Numbers that a request may set, beside the task's own inputs.
+        options: Numbers that a request may set. One that is also an input fills it where nothing was measured.
         extras: What it measures for the user, beside those inputs. No model reads them.
     """
 

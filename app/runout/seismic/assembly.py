@@ -97,7 +97,7 @@ def _traces(
             dropped.add(name, segment)
             continue
         own, listed = segment.station, stations.find(name, segment.start) or Station()
-        counts_per_m_s = listed.sensitivity or own.sensitivity or sensitivity
+        counts_per_m_s = own.sensitivity or listed.sensitivity or sensitivity
         if reason := listed.unusable or own.unusable or flaw(segment.counts, segment.rate_hz):
             dropped.add(name, reason)
         elif counts_per_m_s is None:

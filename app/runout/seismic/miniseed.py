@@ -95,7 +95,8 @@ def _walk(file: File, intake: Intake) -> dict[bytes, _Channel]:
                 # Three components and some housekeeping for each channel that may be used.
                 if len(channels) >= 8 * intake.limits.channels:
                     raise TooLargeError(f"The record has more than {intake.limits.channels:,} channels.")
-                channel = channels[key] = _Channel()
+                # ObsPy loses libmseed's complaints about a channel whose name is not text.
+                channel = channels[key] = _Channel(damaged=not key.isascii())
             room = length - data if data >= _HEADER_BYTES else 0
             channel.damaged |= samples * _BYTES_PER_SAMPLE.get(encoding, length) > room
             channel.records.append(view[offset : offset + length])

@@ -1,6 +1,7 @@
 """Reads seismic files. A format is told by its first bytes, never by a name."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import replace
 
 from runout.core.errors import InvalidInputError, Notice, TooLargeError
 from runout.core.signals import Seismogram
@@ -10,12 +11,14 @@ from runout.seismic.sac import is_sac, read_sac
 from runout.seismic.seg2 import is_seg2, read_seg2
 from runout.seismic.segments import REQUEST_LIMITS, File, Intake, Limits, Segment
 from runout.seismic.stations import Stations
+from runout.seismic.traces import is_json, read_json
 
-_BINARY_FORMATS = ((is_miniseed, read_miniseed), (is_seg2, read_seg2), (is_sac, read_sac))
-_FORMATS = "miniSEED 2, SAC, SEG-2 or CSV"
+_BINARY = ((is_miniseed, read_miniseed), (is_seg2, read_seg2), (is_sac, read_sac))
+_FORMATS = "miniSEED 2, SAC, SEG-2, CSV or JSON traces"
 _OTHERS = {
     b"MS\x03": "miniSEED 3",
     b"\x1f\x8b": "a gzip archive",
+    b"PK\x03\x04": "a zip archive or a workbook",
     b"%PDF": "a PDF",
     b"\x89PNG": "a picture",
     b"\xff\xd8\xff": "a picture",
@@ -23,30 +26,43 @@ _OTHERS = {
 }
 
 
+def is_binary_record(start: bytes) -> bool:
+    """Whether a file that starts so can only be a seismic record. A kilobyte is enough to tell."""
+    return any(recognises(start) for recognises, _ in _BINARY)
+
+
 def read_seismogram(
-    files: Sequence[File],
+    files: Iterable[File],
     stations: Stations | None = None,
     sensitivity: float | None = None,
+    *,
     rate_hz: float | None = None,
+    encoding: str | None = None,
     limits: Limits = REQUEST_LIMITS,
 ) -> Seismogram:
     """The files' vertical channels in m/s. `sensitivity` and `rate_hz` serve where nothing states them."""
-    if not files:
+    intake, segments, count = Intake(limits, rate_hz, encoding), list[Segment](), 0
+    for count, file in enumerate(files, 1):
+        if count > limits.files:
+            raise TooLargeError(f"A record may come in at most {limits.files:,} files.")
+        segments += _segments(file, intake)
+    if not count:
         raise InvalidInputError.of(Notice("missing", "file", f"Send a record: {_FORMATS}."))
-    if len(files) > limits.files:
-        raise TooLargeError(f"A record may come in at most {limits.files:,} files.")
-    intake = Intake(limits)
-    segments = [segment for file in files for segment in _segments(file, intake, rate_hz)]
-    return assemble(segments, stations or Stations(), sensitivity, intake.dropped)
+    seismogram = assemble(segments, stations or Stations(), sensitivity, intake.dropped)
+    return replace(seismogram, windows=intake.windows or None)
 
 
-def _segments(file: File, intake: Intake, rate_hz: float | None) -> Iterable[Segment]:
+def _segments(file: File, intake: Intake) -> Iterable[Segment]:
     if not file.content:
         raise file.fault("is empty.")
-    for recognises, read in _BINARY_FORMATS:
+    for recognises, read in (*_BINARY, (is_json, read_json)):
         if recognises(file.content):
             return read(file, intake)
     for mark, kind in _OTHERS.items():
         if file.content.startswith(mark):
             raise file.fault(f"is {kind}. Send {_FORMATS}.")
-    raise file.fault(f"is not {_FORMATS}.")
+    if b"\0" in file.content[:1024] and not intake.encoding:
+        raise file.fault(f"is not {_FORMATS}, or is truncated inside its header.")
+    from runout.seismic.text import read_text
+
+    return read_text(file, intake)

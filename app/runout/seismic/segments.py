@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from runout.core.errors import InvalidInputError, Notice, TooLargeError
-from runout.core.signals import NOWHERE, Dropped, Place
+from runout.core.signals import NOWHERE, Dropped, Place, Window
+
+# The units of velocity that headers and StationXML state.
+METRES_PER_SECOND = {"M/S": 1.0, "M/SEC": 1.0, "CM/S": 1e-2, "MM/S": 1e-3, "UM/S": 1e-6, "NM/S": 1e-9}
 
 
 class File(NamedTuple):
@@ -74,10 +77,12 @@ LOCAL_LIMITS = Limits(files=20_000, segments=100_000, samples=1_000_000_000, sam
 
 
 class Intake:
-    """Counts what the readers are about to decode, and collects the channels that they give up on."""
+    """What the readers of one upload share: its limits, what the user said of it, and what they set aside."""
 
-    def __init__(self, limits: Limits) -> None:
-        self.limits, self.dropped = limits, Dropped()
+    def __init__(self, limits: Limits, rate_hz: float | None = None, encoding: str | None = None) -> None:
+        self.limits, self.rate_hz, self.encoding = limits, rate_hz, encoding
+        self.dropped = Dropped()
+        self.windows: list[Window] = []
         self._samples: dict[str, int] = {}
         self._total = self._segments = 0
 

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
 from runout.core.errors import TooLargeError
 from runout.core.signals import Place
-from runout.seismic.segments import Station
+from runout.seismic.places import seconds_since_1970
+from runout.seismic.segments import METRES_PER_SECOND, Station
 from runout.seismic.stations import Entry, Stations, codes_of, stations_fault
 
 MOST_BYTES = 16 * 2**20
-_METRES_PER_UNIT = {"M/S": 1.0, "M/SEC": 1.0, "CM/S": 1e-2, "MM/S": 1e-3, "UM/S": 1e-6, "NM/S": 1e-9}
 _MOST_TILT_DEG = 10.0
 
 
@@ -68,13 +67,10 @@ def _station(channel: Element) -> Station:
     if not math.isfinite(value) or not value:
         return Station(place=place)
     unit = channel.findtext("{*}Response/{*}InstrumentSensitivity/{*}InputUnits/{*}Name", "").strip().upper()
-    if unit not in _METRES_PER_UNIT:
+    if unit not in METRES_PER_SECOND:
         return Station(unusable=f'its sensitivity in the StationXML is per "{unit[:20]}", not per m/s')
-    return Station(value / _METRES_PER_UNIT[unit], place)
+    return Station(value / METRES_PER_SECOND[unit], place)
 
 
 def _time(text: str | None, unstated: float) -> float:
-    if not text:
-        return unstated
-    time = datetime.fromisoformat(text)
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+    return seconds_since_1970(text) if text else unstated

@@ -6,18 +6,18 @@ from sklearn.dummy import DummyRegressor
 from runout.core.manifest import Comparison
 from runout.core.target import Target
 from runout.hazards.rockfall.learners import site_methods
+from runout.learn.baselines import CONSTANT
 from runout.learn.dataset import Dataset
 from runout.learn.measures import measure
-from runout.learn.validation import Problem, predict
+from runout.learn.validation import predict
 
 SIZES = range(10, 101, 10)
-CONSTANT = "constant guess"
 _FOLDS = 5
 
 
 def learning_curve(target: Target, data: Dataset, seed: int) -> list[Comparison]:
     """A table with a row a size and a column a method, unless a fold has under ten impacts to learn from."""
-    problem = Problem(data.features(target), data.learned(target), data.groups)
+    problem = data.problem(target)
     random = np.random.default_rng(seed)
     splits = [(random.permutation(train), test) for train, test in problem.splits(_FOLDS, seed)]
     scores: dict[str, dict[str, float]] = {}

@@ -51,7 +51,7 @@ def hear(hearing: Hearing) -> Heard:
     """Pick the impacts, unless their windows are given, and measure each."""
     setup = Setup.model_validate(hearing.facts) if RATE in hearing.facts else Setup.suiting(hearing.record)
     takes, warnings = usable_takes(hearing.record, setup.sampling_rate_hz)
-    windows = hearing.windows
+    windows = hearing.record.windows
     if windows is None:
         windows = [window for take in takes for window in picker.pick(take)]
     if len(windows) > MOST_IMPACTS:

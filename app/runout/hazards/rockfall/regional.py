@@ -8,13 +8,14 @@ from itertools import pairwise
 import numpy as np
 
 from runout.core.arrays import Array
-from runout.core.errors import InvalidInputError, Notice
-from runout.core.signals import Dropped, Event, Heard, Hearing, Listener, Trace, Window
+from runout.core.errors import InvalidInputError, Notice, TooLargeError
+from runout.core.signals import Dropped, Event, Heard, Hearing, Trace, Window
 
 BAND_HZ = (1.0, 5.0)
 LOW_BAND_HZ = (0.5, 1.0)
 SLOWEST_HZ = 15.0
 SHORTEST_S = 30.0
+MOST_STATION_HOURS = 50
 # A station's peak envelope over its background. Noise alone reaches 3 or 4 in a few minutes.
 LEAST_PEAK_OVER_NOISE = 6.5
 # Takes closer than this are one event with a gap in it.
@@ -29,14 +30,14 @@ _ONGOING_OVER_NOISE, _ONGOING_SHARE = 1.5, 0.05
 
 @dataclass(frozen=True)
 class _Station:
-    """A trace's envelopes in both bands, and the smoothed one over its background."""
+    """A trace's envelope, its smoothed height over the background, and both bands with that taken out."""
 
     trace: Trace
     time_s: Array
-    envelope: Array
-    low_envelope: Array
-    noise: float
+    peak_over_noise: Array
     prominence: Array
+    signal: Array
+    low_signal: Array
 
     @classmethod
     def of(cls, trace: Trace) -> "_Station":
@@ -48,14 +49,14 @@ class _Station:
         time_s = trace.start_s + np.arange(len(envelope)) * stride / trace.rate_hz
         smooth = _smoothed(envelope, time_s, _SMOOTHING_S)
         noise = max(float(np.quantile(smooth, _QUIET_QUANTILE)), 1e-6 * float(smooth.max()))
-        return cls(trace, time_s, envelope, low, noise, np.maximum(smooth / noise, 1e-3))
+        prominence = np.maximum(smooth / noise, 1e-3)
+        return cls(
+            trace, time_s, envelope / noise, prominence, *(_denoised(e, time_s) for e in (envelope, low))
+        )
 
     def area(self, envelope: Array, window: Window) -> float:
-        """The integral of an envelope over a window, with the background's power taken out."""
-        power = envelope**2
-        quiet = np.quantile(_smoothed(power, self.time_s, 2 * _SMOOTHING_S), _QUIET_QUANTILE)
-        power = power[self.within(window)]
-        return float(np.sqrt(np.maximum(power - quiet, 0.01 * power)).sum() * np.diff(self.time_s[:2])[0])
+        """The integral of an envelope over a window."""
+        return float(envelope[self.within(window)].sum() * (self.time_s[1] - self.time_s[0]))
 
     def within(self, window: Window) -> slice:
         """The samples in a window."""
@@ -65,9 +66,13 @@ class _Station:
 def hear(hearing: Hearing) -> Heard:
     """A row for the strongest event of each take, or for each window given."""
     takes = hearing.record.takes
+    if sum(trace.end_s - trace.start_s for take in takes for trace in take) > MOST_STATION_HOURS * 3600:
+        raise TooLargeError(
+            f"The stations' records add up to over {MOST_STATION_HOURS} hours. Cut out the event."
+        )
     for before, after in pairwise(takes):
         end_s, start_s = max(t.end_s for t in before), min(t.start_s for t in after)
-        if start_s - end_s < SEPARATE_EVENTS_S and hearing.windows is None:
+        if start_s - end_s < SEPARATE_EVENTS_S and hearing.record.windows is None:
             message = (
                 f"Every channel has a gap from {end_s:g} to {start_s:g} s, which may hide part of the event."
             )
@@ -76,10 +81,10 @@ def hear(hearing: Hearing) -> Heard:
     stations = [[_Station.of(trace) for trace in take if _usable(trace, dropped)] for take in takes]
     if not any(stations):
         raise dropped.nothing_left()
-    if hearing.windows is None:
+    if hearing.record.windows is None:
         events = [_measure(take, _strongest(take), hearing) for take in stations if take]
     else:
-        events = [_measure(stations[hearing.record.take_at(w)], w, hearing) for w in hearing.windows]
+        events = [_measure(stations[hearing.record.take_at(w)], w, hearing) for w in hearing.record.windows]
     return Heard(events, dropped.notices())
 
 
@@ -121,7 +126,7 @@ def _measure(stations: Sequence[_Station], window: Window, hearing: Hearing) -> 
             distance_km = hearing.given.get("distance_km", math.nan)
         if not distance_km > 0:
             dropped.add(station.trace.name, _NO_DISTANCE)
-        elif station.envelope[station.within(window)].max(initial=0) < LEAST_PEAK_OVER_NOISE * station.noise:
+        elif station.peak_over_noise[station.within(window)].max(initial=0) < LEAST_PEAK_OVER_NOISE:
             dropped.add(station.trace.name, "no event stands out from its background between 1 and 5 Hz")
         else:
             used.append(station)
@@ -129,7 +134,7 @@ def _measure(stations: Sequence[_Station], window: Window, hearing: Hearing) -> 
     if not used:
         return Event(window, error=dropped.nothing_left().notices[0])
     values = {
-        "envelope_area_m": _geometric_mean([s.area(s.envelope, window) for s in used]),
+        "envelope_area_m": _geometric_mean([s.area(s.signal, window) for s in used]),
         "distance_km": _geometric_mean(distances_km),
         "duration_s": window.end_s - window.start_s,
     }
@@ -137,11 +142,18 @@ def _measure(stations: Sequence[_Station], window: Window, hearing: Hearing) -> 
     if any(station.trace.short_period for station in used):
         warnings.append(Notice("short_period_sensor", None, _SHORT_PERIOD))
     else:
-        values["low_envelope_area_m"] = _geometric_mean([s.area(s.low_envelope, window) for s in used])
-    if max(s.trace.end_s for s in used) - window.end_s < 2 * _STEP_S and hearing.windows is None:
+        values["low_envelope_area_m"] = _geometric_mean([s.area(s.low_signal, window) for s in used])
+    if max(s.trace.end_s for s in used) - window.end_s < 2 * _STEP_S and hearing.record.windows is None:
         message = "The record ends before the event does, so the volume may be too small."
         warnings.append(Notice("event_cut_short", "end_s", message))
     return Event(window, len(used), values, warnings)
+
+
+def _denoised(envelope: Array, time_s: Array) -> Array:
+    """Less the background's power, which below 1 Hz is often the larger part."""
+    power = envelope**2
+    quiet = np.quantile(_smoothed(power, time_s, 2 * _SMOOTHING_S), _QUIET_QUANTILE)
+    return np.asarray(np.sqrt(np.maximum(power - quiet, 0.01 * power)))
 
 
 def _smoothed(values: Array, time_s: Array, span_s: float) -> Array:
@@ -162,5 +174,3 @@ _SHORT_PERIOD = (
     "A short-period sensor under-reads slow motion, so the band below 1 Hz was not used. "
     "With a natural frequency above 1 Hz the volume is too small, unless the response was removed."
 )
-
-LISTENER = Listener(hear=hear)

@@ -12,11 +12,12 @@ from runout.core.model import Evidence
 from runout.core.signals import Event, Heard, Hearing, Seismogram
 from runout.core.target import Target
 from runout.hazards.rockfall.alignment import nearest_picks
-from runout.hazards.rockfall.curve import CONSTANT, learning_curve
+from runout.hazards.rockfall.curve import learning_curve
 from runout.hazards.rockfall.impact_task import MASS, ROCKFALL, VELOCITY
 from runout.hazards.rockfall.impacts import Setup, hear
 from runout.hazards.rockfall.learners import BROAD_KERNEL, PAPER_FOREST, BroadKernel, site_methods
 from runout.hazards.rockfall.simulator import Impact, Site
+from runout.learn.baselines import CONSTANT
 from runout.learn.bundle import Trained
 from runout.learn.dataset import Dataset
 from runout.learn.fitting import SEED, FittedHead, fit_head
@@ -79,7 +80,7 @@ def train_simulated_soil(data: Path) -> Trained:
 
 
 def _head(target: Target, dataset: Dataset, truths: Array) -> FittedHead:
-    problem = Problem(dataset.features(target), dataset.learned(target), dataset.groups)
+    problem = dataset.problem(target)
 
     def held_out(method: Estimator, problem: Problem = problem) -> Array:
         return np.exp(cross_predict(method, problem, _FOLDS, SEED))
@@ -93,5 +94,4 @@ def _head(target: Target, dataset: Dataset, truths: Array) -> FittedHead:
     }
     candidates = {"power-law": Line(), BROAD_KERNEL: methods[BROAD_KERNEL]}
     fitted = fit_head(target, dataset, candidates, baselines, folds=_FOLDS, inner_folds=3)
-    fitted.head.validation.comparisons.extend(learning_curve(target, dataset, SEED))
-    return fitted
+    return fitted.with_comparisons(*learning_curve(target, dataset, SEED))

@@ -17,7 +17,7 @@ from runout.hazards.rockfall.volume_task import ONE_BAND, ROCKFALL_VOLUME
 from runout.learn.bundle import Trained
 from runout.learn.dataset import Dataset
 from runout.learn.fitting import SEED, FittedHead, fit_head
-from runout.learn.validation import Estimator, Problem, cross_predict
+from runout.learn.validation import Estimator, cross_predict
 from runout.seismic.reader import read_seismogram
 from runout.seismic.segments import File, Station
 from runout.seismic.stations import Entry, Stations, codes_of
@@ -78,7 +78,7 @@ def train_esec(data: Path) -> Trained:
 
 def _head(target: Target, dataset: Dataset) -> FittedHead:
     data = dataset.for_target(target)
-    two_terms = Problem(data.features(ONE_BAND), data.learned(ONE_BAND), data.groups)
+    two_terms = data.problem(ONE_BAND)
 
     def held_out(method: Estimator) -> np.ndarray:
         return np.exp(cross_predict(method, two_terms, _FOLDS, SEED))

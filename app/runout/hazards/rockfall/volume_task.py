@@ -1,5 +1,7 @@
 """`rockfall-volume`: the volume of a large fall or slide, from the shaking of distant stations."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from runout.core.arrays import Columns
@@ -7,13 +9,25 @@ from runout.core.fields import Number, Quantity
 from runout.core.findings import Findings
 from runout.core.learned import LearnedModel
 from runout.core.model import Outputs, Query
+from runout.core.signals import Listener
 from runout.core.target import Feature, Target
 from runout.core.task import Task, Trend
-from runout.hazards.rockfall.regional import LISTENER
+from runout.hazards.rockfall.regional import hear
 
 ASSUMED_DENSITY_KG_M3 = 2500.0
 # Closer than this the source is no point, and the waves are not those that the power law describes.
 NEAREST_KM = 0.5
+
+DISTANCE = Number("distance_km", "km", "Distance from the event to the station.", example=30.0, maximum=2000)
+DENSITY = Number(
+    "rock_density_kg_m3",
+    "kg/m3",
+    f"Density of what fell, for the mass ({ASSUMED_DENSITY_KG_M3:g} if not given).",
+    example=None,
+    minimum=100,
+    maximum=6000,
+    required=False,
+)
 
 
 def _derive(columns: Columns, findings: Findings) -> Columns:
@@ -52,7 +66,7 @@ ROCKFALL_VOLUME = Task(
             example=2e-5,
             maximum=10,
         ),
-        Number("distance_km", "km", "Distance from the event to the station.", example=30.0, maximum=2000),
+        DISTANCE,
         Number(
             "low_envelope_area_m",
             "m",
@@ -69,15 +83,7 @@ ROCKFALL_VOLUME = Task(
             maximum=1e6,
             required=False,
         ),
-        Number(
-            "rock_density_kg_m3",
-            "kg/m3",
-            f"Density of what fell, for the mass ({ASSUMED_DENSITY_KG_M3:g} if not given).",
-            example=None,
-            minimum=100,
-            maximum=6000,
-            required=False,
-        ),
+        DENSITY,
     ),
     outputs=(
         Quantity("volume_m3", "m3", "Volume that fell."),
@@ -88,5 +94,5 @@ ROCKFALL_VOLUME = Task(
     targets=(TWO_BANDS, ONE_BAND),
     conclude=_conclude,
     trends=(Trend("envelope_area_m", "volume_m3"), Trend("distance_km", "volume_m3")),
-    listener=LISTENER,
+    listener=Listener(hear=hear, options=(replace(DISTANCE, required=False), DENSITY)),
 )

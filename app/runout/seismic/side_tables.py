@@ -1,0 +1,82 @@
+"""The small tables that come with a record: its stations, and the windows to measure."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import polars as pl
+
+from runout.core.errors import InvalidInputError, Notice
+from runout.core.fields import Number
+from runout.core.signals import Window
+from runout.seismic.places import END, PLACE_FIELDS, START, place_of, window_of
+from runout.seismic.segments import File, Station
+from runout.seismic.stations import Entry, Stations, codes_of, stations_fault
+from runout.seismic.stationxml import read_stationxml
+from runout.tables.options import Field, ReadOptions, Text
+from runout.tables.reader import read_table
+
+MOST_ROWS = 10_000
+
+_CODES = (
+    Text("network", required=False, aliases=("net",)),
+    Text(
+        "station",
+        required=False,
+        aliases=("seed id", "station id", "sta", "geophone", "sensor", "id", "name"),
+    ),
+    Text("location", required=False, aliases=("loc",)),
+    Text("channel", required=False, aliases=("channel number", "cha", "trace")),
+)
+_STATION_FIELDS = (
+    *_CODES,
+    Number(
+        "sensitivity",
+        "1",
+        "Counts per m/s. It is negative for a sensor that is wired in reverse.",
+        example=None,
+        minimum=-1e18,
+        maximum=1e18,
+        required=False,
+        aliases=("sensitivity counts per m/s", "sensitivity counts/(m/s)", "counts per m/s"),
+    ),
+    # The frequency at which it was measured, which must not be taken for a second sensitivity.
+    Text("sensitivity_hz", required=False),
+    Number("distance_km", "km", "Distance to the source.", example=None, maximum=20_000, required=False),
+    *PLACE_FIELDS,
+)
+
+
+def read_stations(file: File, encoding: str | None = None) -> Stations:
+    """From StationXML, or from a table with a row a station or a channel."""
+    if file.content[:100].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+        return read_stationxml(file.content)
+    entries = []
+    for row in rows_of(file, "stations", _STATION_FIELDS, encoding):
+        if not (codes := codes_of(*(row.get(field.name) or "" for field in _CODES))):
+            raise stations_fault("Each row must name its station or channel, in a column of that name.")
+        if row.get("sensitivity") == 0:
+            raise stations_fault(
+                f"The sensitivity of {'.'.join(sorted(codes))} is 0. It is in counts per m/s."
+            )
+        distance_m = row["distance_km"] * 1000 if "distance_km" in row else None
+        entries.append(Entry(codes, Station(row.get("sensitivity"), place_of(row), distance_m)))
+    return Stations(entries)
+
+
+def read_windows(file: File, encoding: str | None = None) -> list[Window]:
+    """From a table of `start_s`, `end_s` and, where known, each event's position."""
+    return [window_of(row) for row in rows_of(file, "windows", (START, END, *PLACE_FIELDS), encoding)]
+
+
+def rows_of(file: File, role: str, fields: Sequence[Field], encoding: str | None) -> Iterator[dict[str, Any]]:
+    """Each row's filled cells by field. A fault in any row refuses the table, and names its `role`."""
+    try:
+        table = read_table(file.content, fields, ReadOptions(encoding=encoding, max_rows=MOST_ROWS))
+        table.raise_errors()
+    except InvalidInputError as error:
+        raise InvalidInputError.of(Notice("invalid", role, str(error))) from None
+    columns = {name: pl.Series(values, nan_to_null=True).to_list() for name, values in table.columns.items()}
+    columns |= {name: texts.to_list() for name, texts in table.texts.items()}
+    for row in range(len(table)):
+        cells = ((name, values[row]) for name, values in columns.items())
+        yield {name: cell for name, cell in cells if cell is not None}

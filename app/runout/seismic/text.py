@@ -1,0 +1,146 @@
+"""A record as CSV: a row a sample and a column a channel, with a column of times or a stated rate."""
+
+import io
+import math
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from runout.core.arrays import Array
+from runout.seismic.segments import METRES_PER_SECOND, File, Intake, Segment, Station
+from runout.tables import delimited, numbers
+from runout.tables.grid import ROW, Grid, cell
+from runout.tables.options import Decimal
+
+_NUMBER = re.compile(r"\s*([-+]?[\d.,]*\d[.,]?(e[-+]?\d+)?|nan|\d{4}-\d\d-\d\d[T ][\d:.+\-Z]+)\s*", re.I)
+_TIME = re.compile(
+    r"(t|times?|timestamp|datetime|utc|seconds?)([\s_(\[]+(?P<unit>s|sec|ms|utc)[)\]]?)?", re.I
+)
+_UNIT = re.compile(r"(?P<name>.*?)\s*(?:[(\[](?P<unit>.*)[)\]]|_(?P<suffix>[cmun]?m_s))")
+_COUNTS = ("COUNT", "COUNTS", "V", "MV", "RAW")
+_LONGEST_HEADER = 100
+# Seconds since 1970 passed this in 1973; no record runs for as long.
+_DATED_S = 1e8
+
+
+def read_text(file: File, intake: Intake) -> Iterator[Segment]:
+    """A segment a column."""
+    grid, skip, headers = _layout(file, intake.encoding)
+    columns, rows = _columns(file, grid, skip, headers, intake)
+    clock = next((at for at, header in enumerate(headers) if _TIME.fullmatch(header)), None)
+    # Ground motion never rises throughout, so such a first column is the time, or else the sample's number.
+    counter = 0 if clock is None and len(headers) > 1 and (np.diff(columns[0]) > 0).all() else None
+    start, rate_hz = 0.0, intake.rate_hz
+    if clock is not None:
+        in_ms = "ms" in re.split(r"[\W_]+", headers[clock].lower())
+        start, rate_hz = _clock(file, columns[clock] / (1000 if in_ms else 1), rows, rate_hz)
+    elif rate_hz is None:
+        remedy = "Head one time_s, or give sampling_rate_hz."
+        raise file.fault(f"has no column of times, so its sampling rate is not known. {remedy}")
+    channels = [at for at in range(len(headers)) if at not in (clock, counter)]
+    if not channels:
+        raise file.fault("has times, but no column of samples.")
+    for at in channels:
+        name, station = _channel(headers[at])
+        yield Segment(name, rate_hz, start, columns[at], start > _DATED_S, station)
+
+
+def _layout(file: File, encoding: str | None) -> tuple[Grid, int, list[str]]:
+    """The split that gives the widest rows of numbers, how many rows precede them, and their headers."""
+    best: tuple[int, Grid, int] | None = None
+    for grid in delimited.grids(io.BytesIO(file.content), encoding):
+        first = next((at for at, row in enumerate(grid.head) if _holds_numbers(row)), None)
+        if first is not None and (best is None or len(grid.head[first]) > best[0]):
+            best = len(grid.head[first]), grid, first
+    if best is None:
+        raise file.fault(
+            "is not a seismic record: it is not miniSEED, SAC or SEG-2, and has no rows of numbers."
+        )
+    width, grid, first = best
+    above = [text.strip().lstrip("#% ")[:_LONGEST_HEADER] for text in grid.head[first - 1]] if first else []
+    if len(above) < width:
+        above = []
+    width = max(len(_trimmed(above)), len(_trimmed(grid.head[first])))
+    return grid, first, [(above[at] if above else "") or f"column {at + 1}" for at in range(width)]
+
+
+def _holds_numbers(row: Sequence[str]) -> bool:
+    """The first cell is one, and so are most. A header may number its channels, but names its times."""
+    found = [_NUMBER.fullmatch(text[:60]) is not None for text in row if text.strip()]
+    return bool(found) and found[0] and 2 * sum(found) > len(found)
+
+
+def _trimmed(row: Sequence[str]) -> Sequence[str]:
+    return row[:-1] if row and not row[-1].strip() else row
+
+
+def _columns(
+    file: File, grid: Grid, skip: int, headers: list[str], intake: Intake
+) -> tuple[list[Array], Array]:
+    """Every column as numbers, NaN where a cell is not one, and the rows' own numbers."""
+    has_comma = any("," in text for row in grid.head[skip:] for text in row)
+    decimal: Decimal = (
+        "comma" if has_comma or (grid.dialect.separator == ";" and b"." not in file.content) else "point"
+    )
+    parts: list[list[Array]] = [[] for _ in headers]
+    rows: list[Array] = []
+    for block in grid.blocks(skip, len(headers)):
+        block = block.filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()))
+        for row in block.filter(pl.col(cell(len(headers))).str.strip_chars() != "")[ROW].head(1):
+            raise file.fault(f"has more cells in row {row} than it has columns.")
+        for at, header in enumerate(headers):
+            if not _TIME.fullmatch(header):
+                intake.admit(header, block.height, segments=not rows)
+            parts[at].append(_values(block[cell(at)], decimal))
+        rows.append(block[ROW].to_numpy())
+    columns = [np.concatenate(parts.pop(0)) for _ in headers]
+    if len(columns[0]) < 2:
+        raise file.fault("has only one row of samples.")
+    if np.isnan(columns[-1][-1]) and not np.isnan(columns[-1][-2]) and not file.content.endswith(b"\n"):
+        raise file.fault(f"is truncated: it ends inside row {rows[-1][-1]}.")
+    return columns, np.concatenate(rows)
+
+
+def _values(cells: pl.Series, decimal: Decimal) -> Array:
+    if not cells.head(1).str.contains(r"^\s*\d{4}-\d\d-\d\d").any():
+        return np.asarray(numbers.parse(cells, decimal).to_numpy(), dtype=np.float64)
+    try:
+        times = cells.str.strip_chars().str.to_datetime(time_unit="us", time_zone="UTC", strict=False)
+    except pl.exceptions.PolarsError:
+        return np.full(len(cells), np.nan)
+    return np.asarray(times.dt.epoch("us").to_numpy() / 1e6)
+
+
+def _clock(file: File, times_s: Array, rows: Array, stated_hz: float | None) -> tuple[float, float]:
+    """The start and the rate. Times may be rounded, but must be even."""
+    for row in rows[~(np.abs(times_s) < 1e12)][:1]:
+        raise file.fault(f"has no time in row {row}. Write seconds, or a time as 2026-06-01T10:00:00.250Z.")
+    steps = np.diff(times_s)
+    interval = float(steps.mean())
+    for row in rows[1:][np.abs(steps - interval) >= 0.6 * interval][:1] if interval > 0 else rows[1:2]:
+        raise file.fault(f"is not evenly sampled: the time jumps, stands or goes back at row {row}.")
+    # The last time is only known as well as it was rounded.
+    doubt = float(np.abs(times_s - times_s[0] - interval * np.arange(len(times_s))).max()) / interval
+    if doubt > 1:
+        raise file.fault("is not evenly sampled: its sampling rate changes.")
+    rate_hz = 1 / interval
+    if math.isclose(rate_hz, round(rate_hz), rel_tol=2 * doubt / len(steps)):
+        rate_hz = float(round(rate_hz))
+    if stated_hz and not math.isclose(stated_hz, rate_hz, rel_tol=1e-3):
+        raise file.fault(f"has times that give {rate_hz:g} Hz, but sampling_rate_hz is {stated_hz:g}.")
+    return float(times_s[0]), rate_hz
+
+
+def _channel(header: str) -> tuple[str, Station]:
+    """A header such as `G1 (mm/s)` or `G1_m_s` states the unit, and then no sensitivity is needed."""
+    if (match := _UNIT.fullmatch(header)) is None:
+        return header, Station()
+    stated = match["unit"] or match["suffix"] or ""
+    unit = re.sub("[\u00b5\u03bc]", "u", stated).strip().upper().replace("_", "/")
+    if unit in METRES_PER_SECOND:
+        return match["name"] or header, Station(1 / METRES_PER_SECOND[unit])
+    if unit in _COUNTS:
+        return match["name"] or header, Station()
+    return header, Station(unusable=f'"{stated}" is not a unit of velocity, nor counts')
