@@ -186,7 +186,7 @@ class Listener:
     """Turns a record into a task's input columns.
 
     Attributes:
-        options: Numbers that a request may set. One that is also an input fills it where nothing was measured.
+        options: Numbers that a request may set. One that is also an input fills it if it was not measured.
         extras: What it measures for the user, beside those inputs. No model reads them.
     """
 

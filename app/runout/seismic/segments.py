@@ -1,6 +1,7 @@
 """What every format's reader gives, and the limits that it keeps to before it decodes anything."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -17,6 +18,11 @@ class File(NamedTuple):
 
     name: str
     content: bytes
+
+    @classmethod
+    def of(cls, path: Path) -> "File":
+        """A file on this machine."""
+        return cls(path.name, path.read_bytes())
 
     def fault(self, message: str) -> InvalidInputError:
         """The error for a file that cannot be read. The message follows its name."""

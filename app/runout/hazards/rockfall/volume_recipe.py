@@ -45,7 +45,7 @@ def _heard(folder: Path, rows: pl.DataFrame) -> Event:
         Entry(codes_of(name), Station(sensitivity, distance_m=distance_km * 1000))
         for name, sensitivity, distance_km in rows.select("seed_id", "sensitivity", "distance_km").rows()
     )
-    files = [File(name, (folder / name).read_bytes()) for name in rows["file"]]
+    files = [File.of(folder / name) for name in rows["file"]]
     [event] = hear(Hearing(read_seismogram(files, stations))).events
     return event
 
