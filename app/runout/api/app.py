@@ -10,7 +10,19 @@ from fastapi_offline import FastAPIOffline
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from runout.api import batch, console, health, metrics, ogc, predict, profiles, requests, results, tasks
+from runout.api import (
+    batch,
+    console,
+    health,
+    metrics,
+    ogc,
+    predict,
+    profiles,
+    requests,
+    results,
+    tasks,
+    waveforms,
+)
 from runout.api.gate import Gate
 from runout.api.logs import AccessLog
 from runout.api.observer import Observer
@@ -24,6 +36,7 @@ from runout.settings import Settings, load_settings
 # In the order of the OpenAPI page, after the predictions.
 ROUTERS = (
     batch.router,
+    waveforms.router,
     profiles.router,
     tasks.router,
     requests.router,

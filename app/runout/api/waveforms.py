@@ -91,7 +91,9 @@ def _bodies() -> dict[str, Any]:
     }
     return {
         "multipart/form-data": {"schema": {"type": "object", "properties": files, "required": [FILE]}},
-        MEDIA_TYPES["json"]: {"schema": JsonRecord.model_json_schema()},
+        MEDIA_TYPES["json"]: {
+            "schema": JsonRecord.model_json_schema(ref_template="#/components/schemas/{model}")
+        },
         "application/octet-stream": {"schema": binary},
     }
 

@@ -10,9 +10,11 @@ from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
+from runout.cli import records
 from runout.cli import table_options as table
 from runout.core.calibration import DEFAULT_LEVEL
 from runout.core.errors import InvalidInputError
+from runout.seismic.options import RATE, SENSITIVITY
 from runout.tables.options import HELP, MEDIA_TYPES, Format
 
 if TYPE_CHECKING:
@@ -25,7 +27,10 @@ SOME_ROWS_FAILED = 3
 
 def predict(
     task: Annotated[str, typer.Argument(help="See: runout tasks")],
-    file: Annotated[Path, typer.Argument(help="A CSV, TSV, xlsx or JSON table, or - for standard input.")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(help="A CSV, xlsx or JSON table (- for standard input), or a seismic record's files."),
+    ],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write here, not to standard output.")
     ] = None,
@@ -38,8 +43,13 @@ def predict(
     columns: table.Columns = None,
     decimal: table.DecimalMark = None,
     crs: Annotated[str | None, typer.Option(help=HELP["crs"])] = None,
+    sensitivity: records.Sensitivity = None,
+    stations: records.Stations = None,
+    windows: records.Windows = None,
+    rate_hz: records.Rate = None,
+    features_only: records.FeaturesOnly = False,
 ) -> None:
-    """Score a table, with no server and no record. Exits with 3 if some rows fail, and 1 if all do."""
+    """Score a table or a seismic record, with no server. Exits with 3 if some rows fail, and 1 if all do."""
     from runout.service.batches import Batch
     from runout.service.catalog import open_catalog
     from runout.settings import load_settings
@@ -47,13 +57,29 @@ def predict(
 
     if not 0 < level <= 0.999:
         raise InvalidInputError("--level must be above 0 and at most 0.999.")
-    if output and output.exists() and file.exists() and output.samefile(file):
+    if (
+        output
+        and output.exists()
+        and any(p and p.exists() and output.samefile(p) for p in (*files, stations, windows))
+    ):
         raise InvalidInputError("The output would replace the input. Name another file.")
     format = format or _format_of(output)
     options = table.read_options(set_, encoding, sheet, columns, decimal, crs)
     catalog = open_catalog(load_settings())
     declared = catalog.task(task)
-    with _opened(file) as source, _destination(output) as destination:
+    given = {SENSITIVITY.name: sensitivity, RATE.name: rate_hz}
+    said_of_record = stations or windows or features_only or any(v is not None for v in given.values())
+    if said_of_record or (declared.listener and (len(files) > 1 or records.is_record(declared, files[0]))):
+        chosen = None if features_only and not model else catalog.model(declared, model)
+        with _destination(output) as destination:
+            answer = records.Answer(level, format, features_only, destination)
+            failed = records.predict_record(
+                declared, chosen, files, stations, windows, given, options, answer
+            )
+        raise typer.Exit(SOME_ROWS_FAILED if failed else 0)
+    if len(files) > 1:
+        raise InvalidInputError("Give one table at a time.")
+    with _opened(files[0]) as source, _destination(output) as destination:
         batch = Batch(declared, catalog.model(declared, model), level, source, options, format)
         write(format, batch.layout, _with_progress(batch, source), destination)
     for notice in (*batch.layout.notes, *batch.first_errors):

@@ -46,7 +46,9 @@ def is_record(task: Task, path: Path) -> bool:
         start = file.read(8192)
     names_an_input = any(field.name.encode() in start for field in task.inputs if field.required)
     has_traces = b'"traces"' in start
-    return is_binary_record(start) or bool(_STARTS_WITH_TIMES.match(start) and (has_traces or not names_an_input))
+    return is_binary_record(start) or bool(
+        _STARTS_WITH_TIMES.match(start) and (has_traces or not names_an_input)
+    )
 
 
 def predict_record(

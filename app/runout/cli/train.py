@@ -1,10 +1,12 @@
 """`runout train`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from runout.cli import records
 from runout.cli import table_options as table
 from runout.core.errors import InvalidInputError
 from runout.core.model import Evidence
@@ -13,7 +15,8 @@ from runout.core.model import Evidence
 def train(
     task: Annotated[str, typer.Argument(help="See: runout tasks")],
     data: Annotated[
-        Path, typer.Argument(help="A CSV, xlsx or JSON table: the inputs, and what was measured.")
+        Path,
+        typer.Argument(help="A table of the inputs and what was measured, or a folder of seismic records."),
     ],
     name: Annotated[str, typer.Option(help="The model's name, as in ?model=NAME.")],
     method: Annotated[
@@ -42,23 +45,59 @@ def train(
     sheet: table.Sheet = None,
     columns: table.Columns = None,
     decimal: table.DecimalMark = None,
+    launches: Annotated[
+        Path | None,
+        typer.Option(help="Each impact's block, time, mass and speed.", rich_help_panel=records.PANEL),
+    ] = None,
+    stations: records.Stations = None,
+    sensitivity: records.Sensitivity = None,
+    rate_hz: records.Rate = None,
+    max_lag: Annotated[
+        float | None,
+        typer.Option(
+            min=0.5,
+            max=3600,
+            help="Seconds by which the clocks may differ (30).",
+            rich_help_panel=records.PANEL,
+        ),
+    ] = None,
 ) -> None:
     """Train a model on your own data, and compare it with the bundled ones."""
     from runout.cli.training_run import bundled_catalog, run_training
+    from runout.hazards.recipes import workflow_of
     from runout.learn.study import Plan
     from runout.learn.table import read_training_table
+    from runout.learn.workflow import Campaign
 
     declared = bundled_catalog().task(task)
-    if data.is_dir():
-        raise InvalidInputError(f"{data} is a folder, but {task} is trained from a table.")
     options = table.read_options(set_, encoding, sheet, columns, decimal)
-    read = read_training_table(declared, data, options, group, skip_bad_rows)
     plan = Plan(
         name=name,
-        source=f"{len(read.dataset):,} rows of `{data.name}`.",
+        source="",
         methods=[each.strip().lower() for given in method or () for each in given.split(",")],
         evidence=Evidence.SIMULATED if simulated else Evidence.MEASURED,
-        notes=read.notes,
         seed=seed,
     )
-    run_training(read.dataset, plan, start_from)
+    workflow = workflow_of(declared)
+    if not data.is_dir():
+        if launches or stations or sensitivity or rate_hz or max_lag:
+            raise InvalidInputError(
+                f"The options for seismic records need a folder of them, not {data.name}."
+            )
+        read = read_training_table(declared, data, options, group, skip_bad_rows)
+        dataset = read.dataset
+        plan = replace(plan, source=f"{len(dataset):,} rows of `{data.name}`.", notes=read.notes)
+    elif workflow:
+        campaign = Campaign(
+            folder=data,
+            launches=launches,
+            stations=stations,
+            sensitivity=sensitivity,
+            rate_hz=rate_hz,
+            most_lag_s=max_lag,
+            options=options,
+        )
+        dataset, plan = workflow.read(campaign, plan)
+    else:
+        raise InvalidInputError(f"{data} is a folder, but {task} is trained from a table.")
+    run_training(dataset, workflow.adapt(dataset, plan) if workflow else plan, start_from)

@@ -1,13 +1,26 @@
-"""Finds the recipes of the bundled models."""
+"""Finds the recipes of the bundled models, and the workflows of tasks that have their own."""
 
 import importlib
 import importlib.util
+from types import ModuleType
 
+from runout.core.task import Task
 from runout.hazards import hazard_packages
 from runout.learn.bundle import Recipe
+from runout.learn.workflow import Workflow
 
 
 def all_recipes() -> list[Recipe]:
     """Every recipe of every hazard."""
-    modules = [name for package in hazard_packages() if importlib.util.find_spec(name := f"{package}.recipe")]
-    return [recipe for name in modules for recipe in importlib.import_module(name).RECIPES]
+    return [recipe for module in _recipe_modules() for recipe in module.RECIPES]
+
+
+def workflow_of(task: Task) -> Workflow | None:
+    """The task's entry in its recipe module's `WORKFLOWS`, if it has one."""
+    workflows = (workflow for module in _recipe_modules() for workflow in getattr(module, "WORKFLOWS", ()))
+    return next((workflow for workflow in workflows if workflow.task is task), None)
+
+
+def _recipe_modules() -> list[ModuleType]:
+    names = (f"{package}.recipe" for package in hazard_packages())
+    return [importlib.import_module(name) for name in names if importlib.util.find_spec(name)]

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import JsonValue
 
 from runout.core.arrays import Array
+from runout.core.manifest import Comparison
 from runout.core.model import Evidence, Model
 from runout.core.target import Target
 from runout.learn import baselines
@@ -34,6 +35,8 @@ class Plan:
         methods: Those to search thoroughly; if none, every suitable one is searched briefly.
         rivals: The task's existing models, its default first.
         start: The network from which `dbn` continues.
+        own_methods: The task's own, which compete beside the common ones and can be named like them.
+        further_scores: Given a target, its rows and the seed, more comparisons for the card.
     """
 
     name: str
@@ -42,6 +45,8 @@ class Plan:
     evidence: Evidence = Evidence.MEASURED
     rivals: Sequence[Model] = ()
     start: Network | None = None
+    own_methods: Mapping[str, Estimator] = field(default_factory=dict)
+    further_scores: Callable[[Target, Dataset, int], Sequence[Comparison]] | None = None
     notes: Sequence[str] = ()
     facts: dict[str, JsonValue] = field(default_factory=dict)
     seed: int = SEED
@@ -64,6 +69,7 @@ def study_target(target: Target, dataset: Dataset, plan: Plan, progress: Callabl
     data = dataset.for_target(target)
     problem = data.problem(target)
     methods = candidates(_setup(target, dataset, plan), plan.methods, len(data))
+    methods |= {name: m for name, m in plan.own_methods.items() if name in plan.methods or not plan.methods}
     on_all_rows = {name: problem.fit(method) for name, method in methods.items()}
     eligible = {
         name: methods[name] for name, m in on_all_rows.items() if keeps_trends(m, target, data)
@@ -94,6 +100,8 @@ def study_target(target: Target, dataset: Dataset, plan: Plan, progress: Callabl
     for name, values in others.items():
         if name not in whole:
             fitted = _compared_in_part(fitted, name, values)
+    if plan.further_scores:
+        fitted = fitted.with_comparisons(*plan.further_scores(target, data, plan.seed))
     behaviour = probe(methods[fitted.head.method], problem, FOLDS, plan.seed)
     progress(next(steps))
     return Study(title(data.task, target), fitted, on_all_rows, behaviour)

@@ -35,7 +35,7 @@ def train(dataset: Dataset, plan: Plan, progress: Progress = lambda title, done:
     """Learn every target that the rows can teach. All that can be refused is refused first."""
     ready = assess(dataset)
     for target in ready.targets:
-        check_methods(target, plan.methods)
+        check_methods(target, [name for name in plan.methods if name not in plan.own_methods])
     with warnings.catch_warnings():
         # Held-out scores judge a fit that stopped at its limit of iterations like any other.
         warnings.simplefilter("ignore", ConvergenceWarning)

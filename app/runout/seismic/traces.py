@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
-from pydantic import AliasChoices, BaseModel, ConfigDict, FailFast, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from runout.core.errors import TooLargeError
 from runout.seismic.places import place_of, window_of
@@ -33,9 +33,7 @@ class JsonTrace(_Placed):
     """One vertical channel, and where its station is."""
 
     name: str | None = Field(None, max_length=100, validation_alias=AliasChoices("name", "id", "station"))
-    samples: Annotated[list[float | None], FailFast()] = Field(
-        validation_alias=AliasChoices("samples", "data")
-    )
+    samples: list[float | None] = Field(fail_fast=True, validation_alias=AliasChoices("samples", "data"))
     sampling_rate_hz: Positive | None = None
     sensitivity: Positive | None = Field(None, description="Counts per m/s; 1 if the samples are in m/s.")
     start_s: float = Field(0.0, description="On a clock that all the traces share.")
@@ -52,12 +50,10 @@ class JsonWindow(_Placed):
 class JsonRecord(_Strict):
     """Traces. The rate and the sensitivity hold for each that does not give its own."""
 
-    traces: Annotated[list[JsonTrace], FailFast()] = Field(min_length=1)
+    traces: list[JsonTrace] = Field(fail_fast=True, min_length=1)
     sampling_rate_hz: Positive | None = None
     sensitivity: Positive | None = None
-    windows: Annotated[list[JsonWindow], FailFast()] | None = Field(
-        None, description="Leave out to pick them."
-    )
+    windows: list[JsonWindow] | None = Field(None, fail_fast=True, description="Leave out to pick them.")
 
 
 def is_json(content: bytes) -> bool:

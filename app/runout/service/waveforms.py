@@ -140,7 +140,7 @@ def _check_coverage(windows: Sequence[Window], seismogram: Seismogram) -> None:
     asked_s = sum(min(window.end_s - window.start_s, recorded_s) for window in windows)
     if len(windows) > MOST_ROWS or asked_s > max(_MOST_COVERAGE * recorded_s, _ALWAYS_ALLOWED_S):
         raise TooLargeError(
-            f"Give at most {MOST_ROWS:,} windows, together at most {_MOST_COVERAGE} times the record's length."
+            f"Give at most {MOST_ROWS:,} windows, in all at most {_MOST_COVERAGE} times the record's length."
         )
 
 

@@ -36,7 +36,9 @@ def read_campaign(campaign: Campaign, plan: Plan) -> tuple[Dataset, Plan]:
             f"{campaign.folder} has no launches.csv. Name the table with --launches: it has a row an impact, "
             "with block, time, mass_kg and, where known, velocity_m_s."
         )
-    campaign = replace(campaign, launches=table, stations=campaign.stations or _found(campaign.folder, "stations"))
+    campaign = replace(
+        campaign, launches=table, stations=campaign.stations or _found(campaign.folder, "stations")
+    )
     launches, most_lag_s = read_launches(table, campaign.options), campaign.most_lag_s or MOST_LAG_S
 
     events: list[Event] = []
@@ -81,10 +83,14 @@ def adapt(dataset: Dataset, plan: Plan) -> Plan:
     """The paper's forest competes, its learning curve is drawn, and the model keeps its sampling rate."""
     rates = np.unique(dataset.columns[RATE][~np.isnan(dataset.columns[RATE])]).tolist()
     if len(rates) > 1:
-        raise InvalidInputError(f"The features are of {rates[0]:g} and of {rates[1]:g} Hz. A model has one rate.")
+        raise InvalidInputError(
+            f"The features are of {rates[0]:g} and of {rates[1]:g} Hz. A model has one rate."
+        )
     notes = ["It belongs to this site and this array. Train again if a geophone moves."]
     if not rates:
-        notes.append(f"The table has no {RATE}, so a record is measured at its own rate, which must be theirs.")
+        notes.append(
+            f"The table has no {RATE}, so a record is measured at its own rate, which must be theirs."
+        )
     return replace(
         plan,
         own_methods=site_methods(),
@@ -95,7 +101,9 @@ def adapt(dataset: Dataset, plan: Plan) -> Plan:
 
 
 def _found(folder: Path, stem: str) -> Path | None:
-    return next((path for kind in ("csv", "xlsx", "xml") if (path := folder / f"{stem}.{kind}").is_file()), None)
+    return next(
+        (path for kind in ("csv", "xlsx", "xml") if (path := folder / f"{stem}.{kind}").is_file()), None
+    )
 
 
 def _records(campaign: Campaign, launches: Launches) -> Iterator[tuple[np.ndarray, Seismogram]]:
@@ -106,7 +114,12 @@ def _records(campaign: Campaign, launches: Launches) -> Iterator[tuple[np.ndarra
     def read(paths: Sequence[Path]) -> Seismogram:
         files = map(File.of, paths)
         return read_seismogram(
-            files, stations, campaign.sensitivity, rate_hz=campaign.rate_hz, encoding=encoding, limits=LOCAL_LIMITS
+            files,
+            stations,
+            campaign.sensitivity,
+            rate_hz=campaign.rate_hz,
+            encoding=encoding,
+            limits=LOCAL_LIMITS,
         )
 
     if launches.files is None:
@@ -114,7 +127,9 @@ def _records(campaign: Campaign, launches: Launches) -> Iterator[tuple[np.ndarra
         return
     for name in dict.fromkeys(launches.files.tolist()):
         if not name or not (path := campaign.folder / name).exists():
-            raise InvalidInputError(f'The launch table names the file "{name}", which is not in {campaign.folder}.')
+            raise InvalidInputError(
+                f'The launch table names the file "{name}", which is not in {campaign.folder}.'
+            )
         yield launches.files == name, read(_paths(campaign, path) if path.is_dir() else [path])
 
 
@@ -139,7 +154,9 @@ def _origin(record: Seismogram, launches: Launches) -> float:
     if not (launches.dated or launches.times_s.min() > 1e8):
         return 0.0
     if record.start is None:
-        raise InvalidInputError("The records have no date, so give each time in seconds from the record's start.")
+        raise InvalidInputError(
+            "The records have no date, so give each time in seconds from the record's start."
+        )
     return record.start
 
 

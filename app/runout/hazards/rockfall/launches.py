@@ -18,7 +18,9 @@ from runout.tables.reader import read_table
 
 _MEASURED = (
     Number("mass_kg", "kg", "Mass of the block.", example=None, maximum=1e9, aliases=("weight",)),
-    Number("velocity_m_s", "m/s", "Its speed.", example=None, maximum=200, required=False, aliases=("speed",)),
+    Number(
+        "velocity_m_s", "m/s", "Its speed.", example=None, maximum=200, required=False, aliases=("speed",)
+    ),
 )
 _FIELDS = (
     Text("block", aliases=("block id", "launch")),
