@@ -1,4 +1,3 @@
-import asyncio
 import re
 
 import pytest
@@ -7,7 +6,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import inspect
 
 from runout.store.schema import metadata
-from runout.store.store import Store
+from tests.support.records import with_store
 
 
 def layout(connection):
@@ -41,15 +40,10 @@ def compare(connection):
 
 @pytest.mark.filterwarnings("error")
 def test_the_migrations_give_exactly_the_schema(database_url):
-    async def scenario():
-        store = Store(database_url)
-        try:
-            await store.migrate()
-            async with store.database.exclusive() as connection:
-                return await connection.run_sync(compare)
-        finally:
-            await store.close()
+    async def scenario(store):
+        async with store.database.exclusive() as connection:
+            return await connection.run_sync(compare)
 
-    differences, migrated, declared = asyncio.run(scenario())
+    differences, migrated, declared = with_store(database_url, scenario)
     assert differences == []
     assert migrated == declared

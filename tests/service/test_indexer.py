@@ -1,0 +1,113 @@
+import asyncio
+from itertools import permutations
+
+import pytest
+
+from runout.core.errors import UnavailableError
+from runout.service import indexer
+from runout.service.indexer import Indexer
+from runout.store.schema import site_results, unindexed
+from runout.store.store import Store
+from tests.support.records import column, mapped, single, table, with_store
+from tests.support.sites import ask, listed, shown, upload
+
+
+@pytest.fixture
+def small_steps(monkeypatch):
+    monkeypatch.setattr(indexer, "_ROWS_PER_COMMIT", 2)
+    monkeypatch.setattr(indexer, "_ROWS_PER_STEP", 4)
+
+
+def test_the_latest_is_the_last_received_in_whatever_order_commits_arrive(database_url):
+    async def scenario(store):
+        expected = {}
+        for site, order in enumerate(permutations(range(3))):
+            records = [single(3, str(site), 10), single(2, str(site), 20), single(1, str(site))]
+            expected[str(site)] = (20, records[2].id)
+            for index in order:
+                await store.add(records[index])
+                await Indexer(store).catch_up()
+        assert await mapped(store) == expected
+
+    with_store(database_url, scenario)
+
+
+def test_an_uncertainty_run_is_in_a_sites_history_but_not_on_its_layer(database_url):
+    async def scenario(store):
+        records = [single(2, "A", 10), single(1, "A", 20, kind="uncertainty")]
+        await asyncio.gather(*map(store.add, records))
+        await Indexer(store).catch_up()
+        assert await mapped(store) == {"A": (10, records[0].id)}
+        assert await column(store, site_results.c.request_id) == [record.id for record in records]
+
+    with_store(database_url, scenario)
+
+
+def test_a_prediction_without_a_site_leaves_the_index_no_work(database_url):
+    async def scenario(store):
+        records = [single(2), single(1, "A")]
+        await asyncio.gather(*map(store.add, records))
+        assert await column(store, unindexed.c.request_id) == [records[1].id]
+
+    with_store(database_url, scenario)
+
+
+def test_indexing_that_keeps_being_cut_short_still_takes_each_row_once(database_url, small_steps):
+    async def scenario(store):
+        record = table(1, list("ABCDEFG"), [], list("HIJKA"))
+        await store.add(record)
+        insert_all, calls = store.insert_all, iter(range(100))
+
+        async def failing_now_and_then(inserts):
+            await insert_all(inserts)
+            if next(calls) % 3 == 0:
+                raise UnavailableError
+
+        store.insert_all, failures = failing_now_and_then, 0
+        while await column(store, unindexed.c.request_id):
+            try:
+                await Indexer(store).catch_up()
+            except UnavailableError:
+                failures += 1
+        assert failures > 1
+        assert await column(store, site_results.c.row_number) == list(range(1, 13))
+        assert await mapped(store) == dict.fromkeys("ABCDEFGHIJK", (1, record.id))
+
+    with_store(database_url, scenario)
+
+
+def test_readers_on_several_workers_each_see_all_of_a_table(database_url, small_steps):
+    async def read(store):
+        await Indexer(store).catch_up()
+        return len(await mapped(store))
+
+    async def scenario(store):
+        await store.add(table(1, [str(number) for number in range(30)]))
+        other = Store(database_url)
+        assert await asyncio.gather(read(store), read(other), read(store), read(other)) == [30] * 4
+        await other.close()
+
+    with_store(database_url, scenario)
+
+
+def test_the_index_catches_up_with_no_reader(database_url, monkeypatch):
+    monkeypatch.setattr(indexer, "_LOOK_EVERY_SECONDS", 0.01)
+
+    async def scenario(store):
+        async with Indexer(store).in_background(), asyncio.timeout(30):
+            await store.add(table(1, ["A", "B"]))
+            while not (sites := await mapped(store)):  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+        assert set(sites) == {"A", "B"}
+
+    with_store(database_url, scenario)
+
+
+def test_another_replica_shows_all_that_a_killed_one_had_answered(serve, make_client, database_url):
+    server = serve(database_url=database_url)
+    batch = upload(server.http, [(f"s{n}", n / 100, 5, 1) for n in range(1500)])
+    last = ask(server.http, site_id="s7")
+    server.kill()
+    other = make_client(database_url=database_url)
+    assert shown(other) == {f"s{n}": (n / 100, 5, last if n == 7 else batch) for n in range(1500)}
+    assert [row["id"] for row in listed(other, site_id="s7")] == [last, batch]
