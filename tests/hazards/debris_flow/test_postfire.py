@@ -29,7 +29,7 @@ def basin(intensity, burned, relief_m):
     ("inputs", "volume"),
     [((3, 0.01, 93), 89.23855), ((29, 1.11, 572), 12925.168), ((72, 15.01, 2098), 1902936.2)],
 )
-def test_gartner_gives_the_values_of_the_usgs_software(inputs, volume, ask):
+def test_gartner_gives_its_reference_values(inputs, volume, ask):
     assert ask(basin(*inputs), model="gartner")["outputs"]["volume_m3"] == pytest.approx(volume, rel=1e-6)
 
 

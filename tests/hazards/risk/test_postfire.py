@@ -44,7 +44,7 @@ def simulated_storms(count, regions=3):
     ("steep", "dnbr", "kf", "probability", "depth_mm"),
     [(0.2, 300, 0.4, 0.2013304, 6.447602), (0.25, 500, 0.9, 0.6547535, 3.400468)],
 )
-def test_staley_gives_the_values_of_the_usgs_software(steep, dnbr, kf, probability, depth_mm, ask):
+def test_staley_gives_its_reference_values(steep, dnbr, kf, probability, depth_mm, ask):
     burn = {"steep_burned_fraction": steep, "mean_dnbr": dnbr, "soil_kf": kf, RAIN: 16}
     outputs = ask(NO_BASIN | burn, "staley")["outputs"]
     assert outputs["debris_flow_probability"] == pytest.approx(probability, rel=1e-6)

@@ -63,9 +63,9 @@ def train_postfire_risk(data: Path) -> Trained:
             "Warn by `threshold_intensity_mm_h`, not at a probability of 0.5, which would miss most flows.",
             "Most of its gain over `staley` is the regions' base rates. Within one region the two rank "
             "storms about equally well, and in `other_western_us` neither ranks them well.",
-            "A probability is the share of flows among storms like those recorded. The Southwest's record "
-            "holds many more small storms than the others, which lowers its rate and flatters the pooled "
-            "scores.",
+            "A probability is the share of flows among storms like those recorded. The two records sampled "
+            "storms differently: the Southwest's lists many more for each basin, most without a flow, which "
+            "lowers its rate and flatters the pooled scores.",
             "The susceptibility is M1's sum of its three basin terms, whose weights were fitted on southern "
             "Californian fires that are in this data. That favours both models there.",
             "Impossible rows are left out: four with a KF factor above 1, and the 20 of a badly burned "
