@@ -22,6 +22,15 @@ hypothesis_settings.register_profile(
 hypothesis_settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="run the long form of the reliability tests")
+
+
+@pytest.fixture(scope="session")
+def long_form(request):
+    return request.config.getoption("--long")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_settings(tmp_path_factory):
     """No test reads the developer's settings, or touches their database and models."""

@@ -1,8 +1,10 @@
 import itertools
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.server import free_port
@@ -11,9 +13,9 @@ from tests.support.server import free_port
 class ThrowawayPostgres:
     """A Postgres of its own in a temporary folder, from the installed binaries."""
 
-    def __init__(self):
+    def __init__(self, parent=None):
         self.port = free_port()
-        self.folder = Path(tempfile.mkdtemp(prefix="runout-postgres-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="runout-postgres-", dir=parent))
         # Postgres refuses to run as root.
         self._user = "nobody" if os.geteuid() == 0 else None
         self._numbers = itertools.count()
@@ -35,6 +37,20 @@ class ThrowawayPostgres:
 
     def stop(self, mode="fast"):
         self._run("pg_ctl", "stop", "--pgdata", "data", "--mode", mode, "--wait")
+
+    @contextmanager
+    def frozen(self):
+        """Its connections stay open and nothing answers, as when a network drops packets."""
+        leader = int((self.folder / "data" / "postmaster.pid").read_text().split()[0])
+        os.kill(leader, signal.SIGSTOP)
+        children = list(map(int, Path(f"/proc/{leader}/task/{leader}/children").read_text().split()))
+        try:
+            for child in children:
+                os.kill(child, signal.SIGSTOP)
+            yield
+        finally:
+            for process in (*children, leader):
+                os.kill(process, signal.SIGCONT)
 
     def _run(self, program, *arguments):
         command = [self.binaries() / program, *arguments]

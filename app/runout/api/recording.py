@@ -51,7 +51,7 @@ def recorded(service: Service, kind: str, task: Task, handle: Handler) -> Endpoi
 
 
 async def _reply(handle: Handler, request: Request, record: Record) -> Response:
-    """The answer or the refusal. Being too busy is neither, and is raised."""
+    """The answer or the refusal. Being too busy or out of disk is neither, and is raised."""
     started = perf_counter()
     try:
         return await handle(request, record)
@@ -61,6 +61,9 @@ async def _reply(handle: Handler, request: Request, record: Record) -> Response:
         return _refusal(problem_of(error), record)
     except ClientDisconnect:
         return _refusal(problem(400, "The caller hung up before the body was complete."), record)
+    except OSError as error:
+        _log.error("A temporary file failed: %s", error, extra={"request_id": record.id})
+        raise UnavailableError("The server cannot use its temporary files. Its disk may be full.") from None
     except Exception:
         _log.exception("The request failed.", extra={"request_id": record.id})
         return _refusal(problem(500, f"Runout failed. Its log has the cause, under {record.id}."), record)

@@ -1,0 +1,1 @@
+"""Timings. docs/performance.md says how to run them, and holds the current figures."""
