@@ -1,4 +1,5 @@
 import csv
+import re
 from pathlib import Path
 
 import numpy as np
@@ -156,3 +157,34 @@ def test_dbns_card_calls_it_simulated_and_says_what_pretraining_gained(catalog):
     assert "`simulated`" in card
     assert "What pre-training" in card
     assert "| not pre-trained |" in card
+
+
+PRINTED = {
+    "Maximum outflow of a debris flow C1 (104 m3)": 12,
+    "Frequency of debris flow C2 (Next/A hundred years)": 15,
+    "Drainage area C3 (km2)": 2.5,
+    "Main trench bed length C4 (km)": 2.06,
+    "Maximum relative height difference in basin C5 (km)": 1.6,
+    "Watershed cut density C6 (km/km2)": 8.2,
+    "Bending coefficient of main trench bed C7": 1.25,
+    "Sediment recharge length ratio C8": 0.48,
+    "Maximum daily rainfall C9 (mm)": 110,
+    "Population density in the basin C10 (Number of people /km2)": 60,
+}
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        ",".join(PRINTED),
+        re.sub(r" C\d+", "", ",".join(PRINTED)).replace("104", "10^4"),
+        ",".join(PRINTED).replace("Watershed cut density C6 (km/km2)", "Drainage Density (km\u22121)"),
+    ],
+    ids=["as printed", "without symbols", "Beichuan's drainage density"],
+)
+def test_a_table_with_the_papers_headers_and_units_is_graded_as_the_example(headers, client, grade):
+    table = f"{headers}\n{','.join(map(str, PRINTED.values()))}\n"
+    reply = client.post("/v1/batch/risk-grade?format=json", files={"file": ("survey.csv", table.encode())})
+    assert reply.status_code == 200, reply.text
+    expected = grade(GRADE_TASK.example)["outputs"]
+    assert {name: reply.json()[0][name] for name in expected} == pytest.approx(expected)
