@@ -16,7 +16,11 @@ from gplearn.functions import make_function
 from gplearn.genetic import SymbolicRegressor
 from threadpoolctl import threadpool_limits
 
+from runout.hazards.velocity.chute import CHUTE_SPEED
+from runout.hazards.velocity.recipe.chute import printed_runs
+from runout.hazards.velocity.recipe.chute_expression import ChuteExpression
 from runout.learn.methods.mep import MultiExpressionRegressor
+from runout.learn.validation import cross_predict
 
 
 def grid(*axes):
@@ -94,6 +98,13 @@ def gplearn_scaled(X, y, seed, deadline):
     return lambda unseen: np.polyval(line, predict(unseen))
 
 
+def chute():
+    """Ten folds of the paper's 29 distinct runs. The bundled model's card scores the physical expression."""
+    runs = printed_runs().problem(CHUTE_SPEED)
+    error = runs.loss(cross_predict(ChuteExpression(physical=False), runs, 10, 0)) ** 0.5
+    print(f"\nChute, cross-validated RMSE of a free expression: {error:.3f} m/s (the paper: 0.20)")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seconds", type=float, default=1.4, help="of CPU time for each fit")
@@ -123,3 +134,4 @@ def main():
 if __name__ == "__main__":
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         main()
+        chute()

@@ -89,3 +89,15 @@ def test_every_function_is_exported_in_double_precision(function):
     exported = Runtime(graph.serialise(2, output, 1))(X)
 
     np.testing.assert_allclose(exported[:, 0], function.compute(*X.T[: function.compute.nin]), rtol=1e-10)
+
+
+def test_an_expression_never_falls_along_a_path_that_must_rise():
+    X = np.linspace(1, 4, 40)[:, None]
+    path = np.linspace(1, 4, 30)[:, None]
+    hump = np.sin(X[:, 0] - 1)
+
+    free, bound = (
+        MultiExpressionRegressor(generations=10, rising=r).fit(X, hump) for r in (None, path[None])
+    )
+
+    assert np.diff(free.predict(path)).min() < 0 <= np.diff(bound.predict(path)).min()

@@ -31,6 +31,7 @@ class MultiExpressionRegressor(Regressor):
     Nothing is proven beyond that range, so a model uses it as the correction of a `TrendCorrected`.
 
     Args:
+        rising: Paths through the input range, by path, step and feature, along which it must never fall.
         until: Asked after each generation; evolution ends when it is true.
 
     Attributes:
@@ -47,6 +48,7 @@ class MultiExpressionRegressor(Regressor):
         crossover: float = 0.9,
         mutation: float = 0.03,
         parsimony: float = 0.005,
+        rising: Array | None = None,
         until: Callable[[], bool] | None = None,
         random_state: int = 0,
     ) -> None:
@@ -58,12 +60,14 @@ class MultiExpressionRegressor(Regressor):
         self.crossover = crossover
         self.mutation = mutation
         self.parsimony = parsimony
+        self.rising = rising
         self.until = until
         self.random_state = random_state
 
     def _fit(self, X: Array, y: Array, groups: Groups) -> None:
         random = np.random.default_rng(self.random_state)
-        terminals = np.vstack([X.T, np.outer(CONSTANTS, np.ones(len(y)))])
+        cases = X if self.rising is None else np.vstack([X, *self.rising])
+        terminals = np.vstack([cases.T, np.outer(CONSTANTS, np.ones(len(cases)))])
         features = varies(X) * (1 - _CONSTANT_SHARE) / max(varies(X).sum(), 1)
         odds = np.append(features, np.full(len(CONSTANTS), (1 - features.sum()) / len(CONSTANTS)))
 
@@ -123,7 +127,7 @@ class MultiExpressionRegressor(Regressor):
         """Each chromosome's fitness (less is better), its error, and the gene that ends its expression."""
         found = evaluate(population.reshape(-1, self.code_length, 3), terminals)
         usable = np.flatnonzero(~np.isnan(found.spans[:, 0]) & (found.sizes <= _MOST_SYMBOLS))
-        values, centred = found.values[usable], y - y.mean()
+        values, centred = found.values[usable, : len(y)], y - y.mean()
         means = values.mean(axis=1, keepdims=True)
         values -= means
         power = np.einsum("ij,ij->i", values, values)
@@ -133,6 +137,9 @@ class MultiExpressionRegressor(Regressor):
         values *= scales
         values -= centred
         tame = np.abs((found.spans[usable] - means) * scales).max(axis=1) <= _MOST_OVERSHOOT * np.ptp(y)
+        if self.rising is not None:
+            paths = (found.values[usable, len(y) :] * scales).reshape(len(usable), *self.rising.shape[:2])
+            tame &= (np.diff(paths) >= 0).all(axis=(1, 2))
         errors = np.full(len(found.sizes), np.inf)
         errors[usable] = np.where(tame, np.abs(values, out=values).mean(axis=1), np.inf)
         fitness = (errors + 1e-9 * y.std()) * (1 + self.parsimony * found.sizes)
