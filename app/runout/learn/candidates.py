@@ -25,6 +25,8 @@ from runout.learn.validation import Estimator
 
 # A network or a formula over more inputs than this would need thousands of rows.
 _MOST_INPUTS = 12
+# Over more features than this, the slow searches take most of the time and find nothing that others miss.
+_WIDE = 50
 _FOREST = {"max_features": "sqrt", "min_samples_leaf": 2, "max_leaf_nodes": 256}
 
 
@@ -60,11 +62,15 @@ class Setup:
 
 @dataclass(frozen=True)
 class Method:
-    """`unasked` holds the sizes of table on which it is tried when no method is named."""
+    """`unasked` holds the sizes of table on which it is tried when no method is named.
+
+    It is then also left out for a target with more features than `widest`.
+    """
 
     build: Callable[[Setup], Estimator]
     unasked: range = range(10**9)
     screened: bool = False
+    widest: int = 10**9
 
 
 def _linear(setup: Setup) -> Estimator:
@@ -105,9 +111,9 @@ FOR_AMOUNTS = {
     "linear": Method(_linear, screened=True),
     "svr": Method(lambda s: s.corrected(ScaledSVR()), range(20, 3000), screened=True),
     "gwo-svr": Method(partial(_grey_wolf, levy=False), range(0), screened=True),
-    "igwo-svr": Method(partial(_grey_wolf, levy=True), range(20, 1000), screened=True),
-    "mep": Method(_expression, range(20, 1000)),
-    "ann": Method(_network, range(20, 3000)),
+    "igwo-svr": Method(partial(_grey_wolf, levy=True), range(20, 1000), screened=True, widest=_WIDE),
+    "mep": Method(_expression, range(20, 1000), widest=_WIDE),
+    "ann": Method(_network, range(20, 3000), widest=_WIDE),
     "forest": Method(
         lambda s: s.corrected(RandomForestRegressor(s.trees, random_state=s.seed, **_FOREST)),
         range(20, 10**9),
@@ -148,7 +154,7 @@ def candidates(setup: Setup, named: Sequence[str], rows: int) -> dict[str, Estim
     """
     chosen: dict[str, Estimator] = {}
     for name, method in methods_for(setup.target).items():
-        if name in named if named else rows in method.unasked:
+        if name in named if named else rows in method.unasked and len(setup.target.features) <= method.widest:
             chosen[name] = method.build(setup)
             if method.screened and len(setup.target.features) > 1 and (named or len(chosen) == 1):
                 chosen[f"{name}, screened"] = TrendExtended(Screened(chosen[name]), setup.line)

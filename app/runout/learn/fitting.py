@@ -142,17 +142,20 @@ def _span(feature: Feature, columns: Columns) -> Range:
 
 
 def _envelope(problem: Problem, folds: int, seed: int) -> Envelope:
-    """The smallest ellipsoid of the features' own shape that holds every row, and nearly every new one.
+    """The smallest ellipsoid of the features' own shape that holds nearly every new row.
 
-    Rows lie closer to an ellipsoid that was fitted to them, so groups are held out to size it.
+    Rows lie closer to an ellipsoid that was fitted to them, so groups are held out to size it. Beside
+    separate ranges it also holds every row; as the only check, it must not be stretched by an odd one.
     """
     features, held_out = problem.features, np.zeros(len(problem.values))
     for train, test in problem.splits(folds, seed):
         centre, whitening = _whitened(features[train])
         held_out[test] = np.linalg.norm((features[test] - centre) @ whitening, axis=1)
     centre, whitening = _whitened(features)
-    farthest = np.linalg.norm((features - centre) @ whitening, axis=1).max()
-    whitening /= max(farthest, np.quantile(held_out, ENVELOPE_COVERAGE, method="lower"))
+    radius = np.quantile(held_out, ENVELOPE_COVERAGE, method="lower")
+    if features.shape[1] <= MOST_SEPARATE_RANGES:
+        radius = max(radius, np.linalg.norm((features - centre) @ whitening, axis=1).max())
+    whitening /= radius
     return Envelope(tuple(centre.tolist()), tuple(map(tuple, whitening.tolist())))
 
 
