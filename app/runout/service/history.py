@@ -1,17 +1,22 @@
 """The record as flat rows, for dashboards."""
 
+import asyncio
 import io
+from itertools import chain
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import orjson
+from sqlalchemy import RowMapping
 
-from runout.core.task import Task
+from runout.core.catalog import Catalog
 from runout.service.service import Service
 from runout.service.site_results import flat_answer
 from runout.store.history import SUMMARY, Selection, read_page
 from runout.store.ids import time_of
 from runout.store.site_index import said_in
+
+Row = dict[str, Any]
 
 _COLUMNS = ("received_at", *SUMMARY, "row", "in_range", "level", "evidence", "warnings", "error")
 
@@ -20,7 +25,7 @@ class Page(NamedTuple):
     """Every row has every column. `last` is where the next page begins, if there is one."""
 
     columns: list[str]
-    rows: list[dict[str, Any]]
+    rows: list[Row]
     last: tuple[str, int] | None
 
 
@@ -32,14 +37,8 @@ async def list_requests(
         await service.indexer.catch_up(selection.task)
     async with service.store.connect() as connection:
         found = await read_page(connection, selection, after, limit + 1, newest_first=newest_first)
-    rows = [_flat(dict(row)) for row in found[:limit]]
-    columns = list(_COLUMNS)
-    if selection.task or selection.site_id:
-        names = {selection.task, *(row["task"] for row in rows)}
-        tasks = [task for name, task in service.catalog.tasks.items() if name in names]
-        columns = _columns(tasks, rows)
-    last = (rows[-1]["id"], rows[-1]["row"] or 0) if len(found) > limit else None
-    return Page(columns, [{name: row.get(name) for name in columns} for row in rows], last)
+    last = (found[limit - 1]["id"], found[limit - 1]["row_number"] or 0) if len(found) > limit else None
+    return Page(*await asyncio.to_thread(_table, service.catalog, selection, found[:limit]), last)
 
 
 def as_csv(page: Page) -> bytes:
@@ -55,7 +54,19 @@ def as_csv(page: Page) -> bytes:
     return file.getvalue()
 
 
-def _flat(row: dict[str, Any]) -> dict[str, Any]:
+def _table(catalog: Catalog, selection: Selection, found: Sequence[RowMapping]) -> tuple[list[str], list[Row]]:
+    rows = [_flat(dict(row)) for row in found]
+    columns = list(_COLUMNS)
+    if selection.task or selection.site_id:
+        asked = {selection.task, *(row["task"] for row in rows)}
+        tasks = (task for task in catalog.tasks.values() if task.name in asked)
+        columns += (name for task in tasks for name in (*task.fields, *task.output_columns))
+        # An old record, or one of another kind, may hold columns that the task does not declare.
+        columns = list(dict.fromkeys(chain(columns, *rows)))
+    return columns, [{name: row.get(name) for name in columns} for row in rows]
+
+
+def _flat(row: Row) -> Row:
     inputs, answer = (orjson.loads(row.pop(name) or "{}") for name in ("inputs", "answer"))
     said = said_in(row.pop("names"), row.pop("said"))
     if row["status"] != 200:
@@ -69,9 +80,3 @@ def _flat(row: dict[str, Any]) -> dict[str, Any]:
 def timestamp(request_id: str) -> str:
     """A request's time as RFC 3339 text."""
     return time_of(request_id).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-def _columns(tasks: Sequence[Task], rows: Sequence[Mapping[str, Any]]) -> list[str]:
-    """An old record may hold columns that its task no longer has. They come last."""
-    declared = (name for task in tasks for name in (*task.fields, *task.output_columns))
-    return list(dict.fromkeys((*_COLUMNS, *declared, *(name for row in rows for name in row))))

@@ -1,5 +1,6 @@
 """Map layers as GeoJSON: for each task, the latest result of every site that has a position."""
 
+import asyncio
 from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
@@ -59,7 +60,7 @@ async def list_features(
     async with service.store.connect() as connection:
         rows = await layers.read_sites(connection, (task.name, scenario or ""), box, period, after, limit + 1)
     last = (rows[limit - 1]["cell"], rows[limit - 1][SITE_ID]) if len(rows) > limit else None
-    return Features([_feature(task, row) for row in rows[:limit]], last)
+    return Features(await asyncio.to_thread(lambda: [_feature(task, row) for row in rows[:limit]]), last)
 
 
 async def get_feature(service: Service, task: Task, scenario: str | None, site_id: str) -> Document:

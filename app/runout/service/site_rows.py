@@ -59,7 +59,7 @@ def _said(layout: Layout, rows: pl.DataFrame) -> pl.DataFrame:
         for name in (LATITUDE.name, LONGITUDE.name, *layout.results)
         if name not in (SITE_ID, *_IN_THE_RECORD)
     }
-    return rows.select(**inputs | results, level=pl.lit(layout.level), evidence=pl.lit(layout.evidence))
+    return rows.select(**inputs | results | {"level": pl.lit(layout.level), "evidence": pl.lit(layout.evidence)})
 
 
 def _input(reading: Reading, rows: pl.DataFrame) -> pl.Expr:

@@ -98,13 +98,13 @@ _NO_SORTING = select(
 
 
 def _conditions(selection: Selection) -> list[Any]:
-    conditions: list[Any] = [
-        requests.c[name] == value
-        for name in ("task", "model", "kind", "scenario", "status")
-        if (value := getattr(selection, name)) is not None
-    ]
-    if selection.refused or selection.status not in (None, 200):
-        conditions.append(text(REFUSED))
+    refused = selection.refused or selection.status not in (None, 200)
+    conditions: list[Any] = [text(REFUSED)] if refused else []
+    for name in ("task", "model", "kind", "scenario", "status"):
+        if (value := getattr(selection, name)) is not None:
+            # Refusals are few, but SQLite would rather walk a whole task. An expression hides that index.
+            hidden = refused and name in ("task", "model")
+            conditions.append((requests.c[name] + "" if hidden else requests.c[name]) == value)
     if selection.kind not in (None, "predict"):
         conditions.append(text(NOT_SINGLE))
     if selection.what_if is not None:
