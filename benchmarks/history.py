@@ -19,9 +19,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import orjson
-from uuid_utils import uuid7
 
 from runout.service.indexer import Indexer
+from runout.store.ids import new_id
 from runout.store.store import Store
 from tests.support.gully import GULLY, PREDICT
 from tests.support.postgres import ThrowawayPostgres
@@ -46,7 +46,7 @@ def copies(model, count):
             site = f"watched-{number // watch_every % WATCHED_SITES}"
         place = {"longitude": 95 + side * random.random(), "latitude": 25 + side * random.random()}
         inputs = orjson.dumps(GULLY | place | {"site_id": site}).decode()
-        record = replace(model, id=str(uuid7()), site_id=site, inputs=inputs)
+        record = replace(model, id=new_id(), site_id=site, inputs=inputs)
         if number % rare_every == 1:
             record.status, record.answer = 422, '{"detail": "Refused."}'
         elif number % rare_every == 2:

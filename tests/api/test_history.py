@@ -103,10 +103,8 @@ def test_a_misspelt_task_is_not_an_empty_history(client):
 
 def test_a_site_has_its_results_from_single_requests_and_tables_alike(api):
     single = api.post(PREDICT, json=GULLY | {"site_id": "007"}).json()
-    table = (
-        "Site ID,Basin area (ha),basin_relief_km,channel_length_km\n7,1,1,1\n007,250,1.6,2.06\n007,-1,1,1\n"
-    )
-    batch = api.post(BATCH, content=table, headers=CSV).headers["X-Request-Id"]
+    table = "Site ID,Basin area (ha),basin_relief_km\n7,1,1\n007,250,1.6\n007,-1,1\n"
+    batch = api.post(f"{BATCH}&channel_length_km=2.06", content=table, headers=CSV).headers["X-Request-Id"]
 
     failed, scored, alone = listed(api, site_id="007")
     assert [(row["id"], row["row"]) for row in (failed, scored, alone)] == [

@@ -2,8 +2,8 @@
 
 import asyncio
 import io
+from collections.abc import Sequence
 from itertools import chain
-from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -54,7 +54,9 @@ def as_csv(page: Page) -> bytes:
     return file.getvalue()
 
 
-def _table(catalog: Catalog, selection: Selection, found: Sequence[RowMapping]) -> tuple[list[str], list[Row]]:
+def _table(
+    catalog: Catalog, selection: Selection, found: Sequence[RowMapping]
+) -> tuple[list[str], list[Row]]:
     rows = [_flat(dict(row)) for row in found]
     columns = list(_COLUMNS)
     if selection.task or selection.site_id:

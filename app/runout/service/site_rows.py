@@ -9,6 +9,7 @@ from runout.store.record import Record
 from runout.store.site_index import SiteResult
 from runout.tables.grid import ROW, cell, number
 from runout.tables.layout import Layout, Reading
+from runout.tables.numbers import Convention
 
 _PLACE = (SITE_ID, LONGITUDE.name, LATITUDE.name)
 _IN_THE_RECORD = ("model", "model_version")
@@ -49,17 +50,23 @@ def _results(record: Record, rows: pl.DataFrame) -> list[SiteResult]:
 
 def _said(layout: Layout, rows: pl.DataFrame) -> pl.DataFrame:
     """Each row's inputs under the task's names and in its units, and its results."""
-    inputs = {name: pl.lit(value) for name, value in layout.fixed.items()}
+    inputs = {name: _fixed(given) for name, given in layout.fixed.items()}
     for name, reading in layout.readings.items():
         if name not in _PLACE and cell(reading.position) in rows:
-            read = _input(reading, rows)
-            inputs[name] = read.fill_null(inputs[name]) if name in inputs else read
+            inputs[name] = _input(reading, rows)
     results = {
         name: pl.col(name)
         for name in (LATITUDE.name, LONGITUDE.name, *layout.results)
         if name not in (SITE_ID, *_IN_THE_RECORD)
     }
-    return rows.select(**inputs | results | {"level": pl.lit(layout.level), "evidence": pl.lit(layout.evidence)})
+    return rows.select(
+        **inputs | results | {"level": pl.lit(layout.level), "evidence": pl.lit(layout.evidence)}
+    )
+
+
+def _fixed(given: float | str) -> pl.Expr:
+    value = Convention().parse(pl.Series([str(given)])).item()
+    return pl.lit(given if value is None else value)
 
 
 def _input(reading: Reading, rows: pl.DataFrame) -> pl.Expr:

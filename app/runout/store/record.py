@@ -4,9 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from uuid_utils import uuid7
-
-from runout.store.ids import time_of
+from runout.store.ids import new_id, time_of
 
 
 @dataclass(slots=True, kw_only=True)
@@ -23,7 +21,7 @@ class Record:
         parts: The answer's rows as Parquet files, in order. They are read once, as they are committed.
     """
 
-    id: str = field(default_factory=lambda: str(uuid7()))
+    id: str = field(default_factory=new_id)
     kind: str
     task: str
     model: str | None = None
