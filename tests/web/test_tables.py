@@ -1,0 +1,126 @@
+"""Surveys, seismic records, the map and the history, in a browser."""
+
+import csv
+import io
+import re
+
+from playwright.sync_api import expect
+
+from tests.web.visit import PHONE
+
+VOLUME = "tasks/debris-flow-volume"
+HEADER = "Site,Lat,Lon,Basin area (km2),Basin relief (km),Channel length (km)\n"
+SURVEY = f"""{HEADER}\
+<b>B</b>,31.5,104.5,2.5,1.6,2.06
+007,31.4,104.3,0.1,0.3,0.7
+wide,31.6,104.7,300,2,9
+typo,31.45,104.6,n/a,1,2
+unplaced,,,9,2,5
+""".encode()
+
+
+def drop_survey(visit, content=SURVEY, scenario=None):
+    page = visit.open(f"{VOLUME}/survey")
+    page.get_by_label("Setting").select_option("post_earthquake")
+    if scenario:
+        page.get_by_text("More options").click()
+        page.get_by_label("Scenario").fill(scenario)
+    visit.upload("Survey file", "survey.csv", content)
+    return page
+
+
+def test_a_survey_gives_a_sortable_table_with_row_errors_and_downloads(visit):
+    page = drop_survey(visit)
+    expect(page.locator("tbody tr")).to_have_count(5)
+    assert visit.column("Site") == ["<b>B</b>", "007", "wide", "typo", "unplaced"]
+    expect(page.locator("tr.refused")).to_contain_text('"n/a" is not a number')
+    expect(page.locator("tr.outside")).to_contain_text("Out of range")
+
+    for first in ("007", "wide"):
+        visit.press("Volume (m³)")
+        expect(page.locator("tbody tr").first).to_contain_text(first)
+        assert visit.column("Site")[-1] == "typo"
+    page.get_by_label("Show", exact=True).select_option("Refused")
+    expect(page.locator("tbody tr")).to_have_text([re.compile("typo")])
+
+    saved = list(csv.DictReader(io.StringIO(visit.download("CSV").decode())))
+    assert [bool(row["volume_m3"]) for row in saved] == [True, True, True, False, True]
+    assert visit.download("Excel").startswith(b"PK")
+
+
+def test_the_map_marks_each_site_and_opens_it_by_pointer_or_from_the_table(visit):
+    page = drop_survey(visit)
+    legend = page.locator(".legend")
+    expect(legend.get_by_role("listitem").filter(has_text="Out of range")).to_have_text("Out of range1")
+    expect(legend).to_contain_text("Without a position: 1 row")
+    expect(page.locator(".leaflet-control-scale")).to_contain_text("km")
+    shapes = legend.locator("path").evaluate_all("paths => paths.map(path => path.getAttribute('d'))")
+    assert len(set(shapes)) == len(shapes) == 5
+
+    # The first site lies midway between the others.
+    page.locator(".map").click()
+    expect(page.locator(".popup h3")).to_have_text("<b>B</b>")
+    visit.press("Show row 3 on the map")
+    expect(page.locator(".popup").last).to_contain_text("Out of range")
+    page.get_by_label("Mark by").select_option("Volume")
+    expect(legend.get_by_role("heading")).to_have_text("Volume (m³)")
+
+
+def test_a_missing_column_is_asked_for_beside_its_field(visit_to, server):
+    visit = visit_to(server.url, viewport=PHONE)
+    visit.refusals.append(422)
+    page = visit.open(f"{VOLUME}/survey")
+    visit.upload("Survey file", "survey.csv", SURVEY)
+    expect(page.get_by_label("Setting")).to_have_accessible_description(re.compile("no such column"))
+    page.get_by_label("Setting").select_option("rainfall")
+    visit.press("Score the survey")
+    expect(page.locator("tbody tr")).to_have_count(5)
+    assert visit.fits_its_width()
+
+
+def test_a_large_survey_is_sorted_whole_but_drawn_a_page_at_a_time(visit):
+    rows = (f"s{n},{31 + n % 100 / 100},{104 + n / 1e4},{1 + n / 1e3},1.5,3\n" for n in range(10_000))
+    page = drop_survey(visit, (HEADER + "".join(rows)).encode(), scenario="large")
+    expect(page.get_by_text("1 to 50 of 10,000")).to_be_visible()
+    visit.press("Site")
+    visit.press("Site")
+    expect(page.locator("tbody tr").first).to_contain_text("s9999")
+    assert page.locator("main *").count() < 2500
+
+
+def test_an_answer_too_large_to_hold_is_cut_between_rows(visit, server):
+    route = "/v1/batch/debris-flow-volume?setting=rainfall&format=geojson&scenario=cut"
+    text = server.http.post(route, files={"file": SURVEY}).text
+    read = visit.open().evaluate(
+        """async (start) => {
+            const { readTable } = await import("./console/table/reading.js");
+            return readTable(new Response(start), start.length);
+        }""",
+        text[: text.index("wide")],
+    )
+    assert not read["whole"]
+    assert [feature["properties"]["Site"] for feature in read["features"]] == ["<b>B</b>", "007"]
+
+
+def test_a_sites_history_leads_to_each_answer_again(visit, server, catalog):
+    site = "<i>upper</i>/gully #2"
+    for area in (2, 300):
+        inputs = catalog.task("debris-flow-volume").example | {"site_id": site, "basin_area_km2": area}
+        server.http.post("/v1/predict/debris-flow-volume", json=inputs).raise_for_status()
+    page = visit.open("history")
+    page.get_by_role("link", name=site).first.click()
+    expect(page.get_by_role("img", name=f"Volume (m³) at {site}, over time")).to_be_visible()
+    assert visit.column("Status") == ["! Out of range", "✓ In range"]
+    page.locator("tbody a").first.click()
+    expect(page.locator(".facts")).to_contain_text("300 km²")
+    expect(page.locator(".notice.outside")).to_be_visible()
+
+
+def test_a_survey_opens_again_from_its_record_and_its_sites_are_on_the_tasks_map(visit):
+    page = drop_survey(visit)
+    page.get_by_text("Recorded as").get_by_role("link").last.click()
+    expect(page.get_by_role("heading", name="Recorded request")).to_be_visible()
+    expect(page.locator("tbody tr")).to_have_count(5)
+    visit.open(f"{VOLUME}/map")
+    expect(page.get_by_role("heading", name="Latest results")).to_be_visible()
+    assert sorted(visit.column("Site")) == ["007", "<b>B</b>", "wide"]
