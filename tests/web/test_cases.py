@@ -95,7 +95,7 @@ def test_every_task_answers_its_example_on_a_phone_or_says_why_not(visit_to, ser
             choice.select_option(model["name"])
         visit.press("Predict")
         expect(page.locator(".answer")).not_to_contain_text(re.compile("NaN|undefined"))
-        expect(page.locator(".notice.simulated")).to_have_count(model["evidence"] == "simulated")
+        expect(page.locator(".notice.simulated")).to_have_count(int(model["evidence"] == "simulated"))
         assert page.evaluate("[...document.querySelectorAll('input, select')].every(c => c.labels.length)")
         assert visit.fits_its_width(), task["name"]
 

@@ -37,8 +37,7 @@ def test_the_console_names_no_task_and_parses_no_markup(catalog):
         "/console/missing.js",
         "/console/%2e%2e/settings.py",
         "/console/%00",
-        "/v1/console/cards/front-velocity/mobility/manifest.json",
-        "/v1/console/cards/debris-flow-volume/beichuan-power/plot.svg",
+        "/console/leaflet/%2e%2e/__init__.py",
     ],
 )
 def test_no_other_file_is_served(client, path):

@@ -1,7 +1,7 @@
 // What stands behind an answer, in plain words.
 
 import { el } from "../lib/dom.js";
-import { count, exact, percent, powers } from "../lib/format.js";
+import { count, percent, powers } from "../lib/format.js";
 import { declared, label, words } from "../lib/names.js";
 import { notice } from "../lib/notices.js";
 import { taskLink } from "../lib/routes.js";
@@ -18,7 +18,7 @@ export const evidenceBadge = (evidence) => el("span.badge", { class: evidence },
 
 /** Goes above any number that rests on simulated data. */
 export function simulatedNotice(evidence) {
-  const advice = "The model has never been checked against a real event. Do not design with these numbers.";
+  const advice = "Its scores and intervals say nothing about the field. Do not design with these numbers.";
   return evidence === "simulated" && notice("simulated", "Trained on simulated data", el("p", advice));
 }
 
@@ -34,7 +34,7 @@ export function evidenceSection(task, answer) {
     model
       ? el("p", `${model.evidence_meaning} ${powers(model.summary)}`)
       : el("p", "The model that gave this answer has since been changed or removed."),
-    answer.explanation?.validation.map((validation) => el("p", heldOut(task, validation))),
+    answer.explanation?.validation.map((validation) => el("p", heldOut(task, validation, answer.evidence))),
     el(
       "p.muted",
       `Model ${answer.model}, version ${answer.model_version}. `,
@@ -43,9 +43,10 @@ export function evidenceSection(task, answer) {
   );
 }
 
-function heldOut(task, { output, scheme, groups, coverage, comparisons }) {
-  const cases = comparisons.length ? ` on ${count(comparisons[0].rows, "case")}` : "";
+function heldOut(task, { output, scheme, groups, coverage, comparisons }, evidence) {
+  const noun = evidence === "simulated" ? "simulated case" : "case";
+  const cases = comparisons.length ? ` on ${count(comparisons[0].rows, noun)}` : "";
   const tested = `${label(declared(task, output) ?? { name: output })} was tested${cases}`;
   const covered = coverage == null ? "" : ` Its 90% intervals held ${percent(coverage)} of them.`;
-  return `${tested}, with ${scheme} (${exact(groups)} groups).${covered}`;
+  return `${tested} in ${count(groups, "group")}: ${scheme}.${covered}`;
 }

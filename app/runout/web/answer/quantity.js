@@ -26,7 +26,7 @@ export function quantity(task, output, { outputs, level, in_range }) {
       !bounds && output.interval && el("p.bounds", "No interval: this model cannot say how far off it may be."),
     ),
     value != null && low != null && high > low && intervalBar(low, value, high),
-    !bounds && isChance(output) && bar(CHANCES, 0, value, value),
+    !bounds && isChance(output) && bar(CHANCES, value, value, value),
     el("p.hint", prose(task, output.meaning)),
   );
 }

@@ -6,7 +6,7 @@ import { number, withUnit } from "../lib/format.js";
 import { declared, label } from "../lib/names.js";
 import { along } from "../lib/scale.js";
 
-const MOST_SHOWN = 12;
+const MOST_SHOWN = 20;
 // The share of a track on either side of its range, for values that lie outside. answer.css draws the same.
 const MARGIN = 0.18;
 

@@ -2,7 +2,7 @@
 
 import { el, fill, uniqueId } from "../lib/dom.js";
 import { parseNumber, powers, unit } from "../lib/format.js";
-import { capital, label, words } from "../lib/names.js";
+import { label, words } from "../lib/names.js";
 
 // In half a form's width, more characters than this would make a tall column of text.
 const LONG_MEANING = 110;
@@ -77,7 +77,7 @@ export class Field {
 }
 
 function control(input, attributes) {
-  const choices = input.choices ?? input.labels?.map((name) => [name, capital(words(name))]);
+  const choices = input.choices ?? input.labels?.map((name) => [name, words(name)]);
   if (input.lines) return el("textarea", { rows: input.lines, spellcheck: "false", ...attributes });
   if (!choices) {
     return el("input", { type: input.type ?? "text", autocomplete: "off", spellcheck: "false", ...attributes });

@@ -20,6 +20,13 @@ export function address(path, query = {}) {
   return url.href;
 }
 
+/** `[part, file]` pairs as a body. */
+export function formOf(parts) {
+  const form = new FormData();
+  for (const [part, file] of parts) form.append(part, file);
+  return form;
+}
+
 /** The response, or a `Problem`. With a `body` (a form or plain data) it is a POST. */
 export async function send(url, key, body) {
   const headers = key ? { Authorization: `Bearer ${key}` } : {};

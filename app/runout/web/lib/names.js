@@ -25,7 +25,8 @@ export function prose(task, text) {
     const field = declared(task, name);
     return field ? label(field).toLowerCase() : words(name);
   });
-  return capital(powers(named));
+  // A sentence that starts with a symbol, as in "m v^2", keeps its case.
+  return powers(/^[a-z\d]+_/.test(text) ? capital(named) : named);
 }
 
 export const isChance = (output) => output.unit === "1" && output.name.includes("probability");

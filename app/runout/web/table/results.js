@@ -28,7 +28,7 @@ export async function tableResults(task, record, rows, { noun = "row", leading, 
     simulatedNotice(evidence),
     notes.length > 0 && notice("caution", null, el("ul", notes.map((note) => el("li", powers(note))))),
     picture,
-    await rowsSection(task, rows, leading ?? [readings.site_id?.header]),
+    record.rows > 0 && (await rowsSection(task, rows, leading ?? [readings.site_id?.header])),
     howRead(task, record.answer),
     el(
       "p.muted.small",
@@ -77,5 +77,5 @@ function howRead(task, { readings, fixed }) {
     ),
     ...Object.entries(fixed).map(([name, value]) => item(name, ` is ${value} in every row`)),
   ];
-  return items.length > 0 && folded("How the file was read", el("ul.readings", items));
+  return items.length > 0 && folded("How it was read", el("ul.readings", items));
 }

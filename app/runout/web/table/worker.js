@@ -1,7 +1,7 @@
 // Holds a table's rows, and sorts, filters and pages them away from the page. rows.js is its handle.
 
 import { parseNumber } from "../lib/format.js";
-import { send } from "../lib/http.js";
+import { formOf, send } from "../lib/http.js";
 import { pointsOf } from "./points.js";
 import { readLayer, readTable } from "./reading.js";
 
@@ -18,9 +18,7 @@ let [rows, positions, listed] = [[], [], []];
 
 const methods = {
   async load(url, key, files) {
-    const form = files && new FormData();
-    files?.forEach(([part, file]) => form.append(part, file));
-    const response = await send(url, key, form);
+    const response = await send(url, key, files && formOf(files));
     return { id: response.headers.get("X-Request-Id"), ...keep(await readTable(response)) };
   },
 

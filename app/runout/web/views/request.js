@@ -11,9 +11,10 @@ import { tableResults } from "../table/results.js";
 import { Rows } from "../table/rows.js";
 import { kindName } from "./history.js";
 import { profilePicture } from "./profile.js";
+import { eventResults } from "./record.js";
 
 const PICTURES = { predict: answerPicture, profile: profilePicture };
-const TABLES = ["batch", "waveforms"];
+const TABLES = { batch: surveyResults, waveforms: eventResults };
 const LONGEST_FACT = 200;
 
 export function requestView(tasks, id) {
@@ -23,7 +24,7 @@ export function requestView(tasks, id) {
 async function recorded(tasks, id) {
   const record = await json(`v1/requests/${encodeURIComponent(id)}`);
   const task = tasks.find(({ name }) => name === record.task);
-  const isTable = task && record.status === 200 && TABLES.includes(record.kind);
+  const table = task && record.status === 200 && TABLES[record.kind];
   const save = () => download(`${record.id}.json`, `v1/requests/${record.id}`);
   const asked = el(
     "section.panel.stack.asked",
@@ -38,7 +39,7 @@ async function recorded(tasks, id) {
       ...described(task, record.options),
     ]),
   );
-  return el("div.workbench", { class: isTable ? "stacked" : null }, asked, await (isTable ? table : answer)(task, record));
+  return el("div.workbench", { class: table ? "stacked" : null }, asked, await (table || answer)(task, record));
 }
 
 function answer(task, record) {
@@ -46,7 +47,7 @@ function answer(task, record) {
   return (task && PICTURES[record.kind]?.(task, record.answer)) ?? el("pre", JSON.stringify(record.answer, null, 2));
 }
 
-async function table(task, record) {
+async function surveyResults(task, record) {
   return tableResults(task, record, await Rows.ofTable(`v1/requests/${record.id}/result`));
 }
 

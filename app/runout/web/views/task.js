@@ -9,12 +9,14 @@ import { historyView } from "./history.js";
 import { layerView } from "./layer.js";
 import { modelsView } from "./models.js";
 import { profileView } from "./profile.js";
+import { recordView } from "./record.js";
 import { surveyView } from "./survey.js";
 
 // A tab that `asks` keeps its form and answer while the reader looks elsewhere. The others are read afresh.
 const TABS = [
   { name: "case", title: "One case", view: caseView, asks: true },
   { name: "survey", title: "Survey", view: surveyView, asks: true },
+  { name: "record", title: "Seismic record", view: recordView, asks: true, needs: "waveforms" },
   { name: "profile", title: "Ground profile", view: profileView, asks: true, needs: "profile" },
   { name: "map", title: "Map", view: layerView },
   { name: "history", title: "History", view: (task, site) => historyView([task], site) },
