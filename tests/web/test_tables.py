@@ -2,12 +2,15 @@
 
 import csv
 import io
+import json
 import re
+from pathlib import Path
 
 from playwright.sync_api import expect
 
 from tests.web.visit import PHONE
 
+RECORDS = Path(__file__).parents[2] / "examples" / "rockfall-simulated"
 VOLUME = "tasks/debris-flow-volume"
 HEADER = "Site,Lat,Lon,Basin area (km2),Basin relief (km),Channel length (km)\n"
 SURVEY = f"""{HEADER}\
@@ -100,6 +103,34 @@ def test_an_answer_too_large_to_hold_is_cut_between_rows(visit, server):
     )
     assert not read["whole"]
     assert [feature["properties"]["Site"] for feature in read["features"]] == ["<b>B</b>", "007"]
+
+
+def test_a_seismic_record_shows_its_traces_with_an_event_for_each_row(visit_to, server):
+    visit = visit_to(server.url, viewport=PHONE)
+    page = visit.open("tasks/rockfall/record")
+    page.get_by_label("Model", exact=True).select_option("simulated-soil")
+    stations = (RECORDS / "stations.csv").read_bytes()
+    visit.upload("Stations", "stations.csv", stations)
+    visit.upload("Seismic record", "block.mseed", (RECORDS / "simulated-block-1.mseed").read_bytes())
+    expect(page.locator(".notice.simulated")).to_be_visible()
+    events = list(csv.DictReader(io.StringIO(visit.download("CSV").decode())))
+    assert len(events) > 5
+    assert list(map(float, visit.column("Start (s)"))) == [float(event["start_s"]) for event in events]
+    traces = page.get_by_role("img", name="Ground velocity")
+    expect(traces).to_have_count(len(stations.splitlines()) - 1)
+    expect(traces.first.locator(".span")).to_have_text([str(n + 1) for n in range(len(events))])
+    assert visit.fits_its_width()
+
+
+def test_a_long_form_takes_pasted_inputs_and_opens_at_the_one_at_fault(visit, catalog):
+    example = catalog.task("rockfall").example
+    last = list(example)[-1]
+    page = visit.open("tasks/rockfall")
+    page.get_by_label("Model", exact=True).select_option("simulated-soil")
+    expect(page.locator("input:visible")).to_have_count(1)
+    page.get_by_label("Paste the inputs").fill(json.dumps(example | {last: "many"}))
+    visit.press("Predict")
+    expect(page.locator(f"[name={last}]")).to_be_focused()
 
 
 def test_a_sites_history_leads_to_each_answer_again(visit, server, catalog):

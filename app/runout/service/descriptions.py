@@ -12,6 +12,7 @@ from runout.core.model import Domain, Evidence, Model
 from runout.core.profile import Profile
 from runout.core.signals import Listener
 from runout.core.task import Task
+from runout.seismic.options import options_of
 
 
 class InputDescription(BaseModel):
@@ -117,7 +118,7 @@ def describe(catalog: Catalog, task: Task, *, with_cards: bool) -> TaskDescripti
 
 
 def _waveforms(listener: Listener) -> WaveformsDescription:
-    return WaveformsDescription(options=_inputs(listener.options), extras=_outputs(listener.extras))
+    return WaveformsDescription(options=_inputs(options_of(listener).values()), extras=_outputs(listener.extras))
 
 
 def _profile(profile: Profile) -> ProfileDescription:

@@ -1,6 +1,6 @@
 // A field for files, which takes them dropped on it or chosen in the browser's dialog.
 
-import { el, fill } from "../lib/dom.js";
+import { button, el, fill, uniqueId } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { Field } from "./field.js";
 
@@ -9,26 +9,39 @@ export class FileField extends Field {
   constructor({ multiple = false, submits = false, ...input }) {
     super({ type: "file", missing: "Choose a file.", ...input });
     const { control, node } = this;
-    const chosen = el("span.chosen");
-    const describe = () => {
-      const names = this.files.map((file) => `${file.name} (${size(file.size)})`).join(", ");
-      fill(chosen, names || ["Drop ", multiple ? "files" : "a file", " here, or ", el("span.link", "browse")]);
-    };
+    this.chosen = el("span", { id: uniqueId() });
+    this.remover = button("Remove", () => this.remove(), { class: "quiet" });
     control.multiple = multiple;
-    control.before(chosen);
+    control.setAttribute("aria-describedby", `${this.chosen.id} ${control.getAttribute("aria-describedby")}`);
+    control.after(this.chosen, this.remover);
     node.classList.add("drop");
     // The control itself covers the zone, so the browser handles the drop, the click and the keyboard.
     control.addEventListener("dragenter", () => node.classList.add("over"));
     for (const end of ["dragleave", "drop"]) control.addEventListener(end, () => node.classList.remove("over"));
     control.addEventListener("change", () => {
-      describe();
-      if (submits && this.files.length) control.form.requestSubmit();
+      this.keep([...control.files]);
+      // Otherwise the same file, mended and chosen again, would not count as a change.
+      control.value = "";
+      if (submits) control.form.requestSubmit();
     });
-    describe();
+    this.keep([]);
   }
 
-  get files() {
-    return [...this.control.files];
+  get text() {
+    return this.files.map((file) => `${file.name} (${size(file.size)})`).join(", ");
+  }
+
+  keep(files) {
+    this.files = files;
+    this.remover.hidden = this.input.required || !files.length;
+    const invitation = [`Drop ${this.control.multiple ? "files" : "a file"} here, or `, el("span.link", "browse")];
+    fill(this.chosen, this.text || invitation);
+  }
+
+  remove() {
+    this.keep([]);
+    this.control.focus();
+    this.control.dispatchEvent(new Event("input", { bubbles: true }));
   }
 }
 

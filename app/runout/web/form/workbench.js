@@ -47,7 +47,7 @@ export function workbench({ fields, content, verb, ask, placeholder, stacked = f
 
   function refuse(error) {
     fill(output, failure(error));
-    const message = ({ name }) => error.errors.find((fault) => fault.field === name)?.message ?? "";
+    const message = ({ name }) => error.errors?.find((fault) => fault.field === name)?.message ?? "";
     if (!showFaults(fields.map((field) => [field, powers(forForms(message(field)))]))) reveal();
   }
 

@@ -18,9 +18,12 @@ export function notice(kind, title, ...body) {
 export const forForms = (message) =>
   message.replace(/\?(\w+)=(.+?) \(--.+? on the command line\)/g, (_, name, value) => `“${value}” in the field ${name}`);
 
-/** Why a request failed. Anything but a refusal is a fault of the console, and is thrown on. */
+/** Why a request failed. Anything but a refusal is a fault of the console, and is logged too. */
 export function failure(error, title = "No answer") {
-  if (!(error instanceof Problem)) throw error;
+  if (!(error instanceof Problem)) {
+    reportError(error);
+    return notice("error", "The console could not show this", el("p", error.message));
+  }
   if (error.status === 401) {
     return notice("error", "This server needs a valid API key", el("p", el("a", { href: "#/key" }, "Enter a key")));
   }

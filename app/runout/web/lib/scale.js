@@ -30,7 +30,7 @@ export function linearScale(low, high, { steps = 5, round = true } = {}) {
 
 export function logScale(low, high) {
   const [first, least] = [Math.floor(Math.log10(low)), Math.ceil(Math.log10(high))];
-  const step = Math.max(1, Math.ceil((least - first) / 4));
+  const step = Math.max(1, Math.ceil((least - first) / 5));
   const last = first + step * Math.max(1, Math.ceil((least - first) / step));
   return {
     at: (value) => (Math.log10(value) - first) / (last - first),

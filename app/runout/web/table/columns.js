@@ -22,7 +22,7 @@ export const PROVENANCE = [
     name: "model",
     title: "Model",
     covers: ["evidence", "level"],
-    cell: (row) => [row.model, " ", evidenceBadge(row.evidence), el("p.hint", `${percent(row.level)} intervals`)],
+    cell: ({ model, evidence, level }) => [model, " ", evidenceBadge(evidence), level && el("p.hint", `${percent(level)} intervals`)],
   },
 ];
 

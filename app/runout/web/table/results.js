@@ -29,10 +29,12 @@ export async function tableResults(task, record, rows, { noun = "row", leading, 
     notes.length > 0 && notice("caution", null, el("ul", notes.map((note) => el("li", powers(note))))),
     picture,
     record.rows > 0 && (await rowsSection(task, rows, leading ?? [readings.site_id?.header])),
+    !rows.tally.whole && el("p", `The downloads hold all ${size}, with the ${exact(failed_rows)} that were refused.`),
     howRead(task, record.answer),
     el(
       "p.muted.small",
-      [`The small figures are ${percent(level)} intervals. Model `, card ?? model, `, version ${model_version}. `],
+      // A record that was only measured has no level, and may have no model.
+      level && [`The small figures are ${percent(level)} intervals. Model `, card ?? model, `, version ${model_version}. `],
       ["Recorded as ", el("a", { href: requestLink(id) }, id)],
     ),
   );
