@@ -118,7 +118,9 @@ def describe(catalog: Catalog, task: Task, *, with_cards: bool) -> TaskDescripti
 
 
 def _waveforms(listener: Listener) -> WaveformsDescription:
-    return WaveformsDescription(options=_inputs(options_of(listener).values()), extras=_outputs(listener.extras))
+    return WaveformsDescription(
+        options=_inputs(options_of(listener).values()), extras=_outputs(listener.extras)
+    )
 
 
 def _profile(profile: Profile) -> ProfileDescription:
