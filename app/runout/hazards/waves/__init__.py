@@ -1,0 +1,1 @@
+"""Impulse waves: what a slide raises as it enters a lake, and how far that climbs the far shore."""

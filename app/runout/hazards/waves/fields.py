@@ -1,0 +1,162 @@
+"""The inputs and outputs that the wave tasks share."""
+
+import numpy as np
+
+from runout.core.fields import DIMENSIONLESS, Category, Choice, Number, Quantity
+
+IMPACT_VELOCITY = Number(
+    "impact_velocity_m_s",
+    "m/s",
+    "Speed of the slide as it meets the water.",
+    example=35,
+    maximum=300,
+    aliases=("slide velocity", "impact speed"),
+)
+THICKNESS = Number(
+    "slide_thickness_m",
+    "m",
+    "Greatest thickness of the slide as it meets the water.",
+    example=12,
+    maximum=3000,
+)
+WIDTH = Number(
+    "slide_width_m",
+    "m",
+    "Width of the slide. In a channel, the channel's width if the slide is narrower.",
+    example=80,
+    maximum=100_000,
+)
+VOLUME = Number(
+    "slide_volume_m3", "m3", "Bulk volume of the slide, pores included.", example=60_000, maximum=1e13
+)
+DENSITY = Number(
+    "slide_density_kg_m3",
+    "kg/m3",
+    "Bulk density of the slide, pores included.",
+    example=1700,
+    # Fresh snow is heavier, so a smaller number is in t/m3.
+    minimum=20,
+    maximum=10_000,
+    aliases=("bulk density",),
+)
+IMPACT_ANGLE = Number(
+    "impact_angle_deg",
+    "deg",
+    "Angle of the slide's path to the horizontal at the water.",
+    example=45,
+    maximum=90,
+)
+DEPTH = Number(
+    "water_depth_m",
+    "m",
+    "Still-water depth where the slide enters.",
+    example=40,
+    maximum=11_000,
+    aliases=("still water depth",),
+)
+SLOPE_ANGLE = Number(
+    "slope_angle_deg", "deg", "Angle of the slope down to the water.", example=40, maximum=90
+)
+SLIDE_TYPE = Choice(
+    "slide_type",
+    ("granular", "block"),
+    "granular: debris or broken rock. block: a mass that enters in one piece.",
+    example="granular",
+)
+WATER_BODY = Choice(
+    "water_body",
+    ("channel", "basin"),
+    "channel: the wave cannot spread sideways, as in a narrow reservoir. basin: it spreads in arcs.",
+    example="channel",
+)
+DIRECTION = Number(
+    "direction_deg",
+    "deg",
+    "In a basin, the angle from the slide's axis to the place of interest. If left out, 0: the worst case.",
+    example=None,
+    minimum=-90,
+    maximum=90,
+    minimum_allowed=True,
+    required=False,
+)
+DISTANCE = Number(
+    "distance_m",
+    "m",
+    "Distance from the impact to the place of interest. If left out, run-up is that of the highest wave.",
+    example=600,
+    maximum=1e6,
+    minimum_allowed=True,
+    required=False,
+)
+SHORE_SLOPE = Number(
+    "shore_slope_deg",
+    "deg",
+    "Slope of the shore or the dam's face at that place; 90 for a wall. Run-up needs it.",
+    example=35,
+    maximum=90,
+    required=False,
+)
+FREEBOARD = Number(
+    "freeboard_m",
+    "m",
+    "Height of the dam's crest above still water. Overtopping needs it, and the shore's slope.",
+    example=40,
+    maximum=5000,
+    minimum_allowed=True,
+    required=False,
+)
+# Where the wave goes, and what it meets there.
+SETTING = (DEPTH, SLIDE_TYPE, WATER_BODY, DIRECTION, DISTANCE, SHORE_SLOPE, FREEBOARD)
+
+HEIGHT = Quantity("wave_height_m", "m", "Greatest height from trough to crest; in a basin, at the source.")
+AMPLITUDE = Quantity("wave_amplitude_m", "m", "Greatest height of a crest above still water.")
+PERIOD = Quantity("wave_period_s", "s", "Period of the highest wave.")
+DISTANT_HEIGHT = Quantity(
+    "wave_height_at_distance_m", "m", "Height of the first wave at distance_m.", optional=True
+)
+DISTANT_AMPLITUDE = Quantity(
+    "wave_amplitude_at_distance_m",
+    "m",
+    "The crest that runs up at distance_m. In a basin it may be the second, above the first wave's height.",
+    optional=True,
+)
+DISTANT_PERIOD = Quantity(
+    "wave_period_at_distance_s", "s", "Period of the first wave at distance_m.", interval=False, optional=True
+)
+CELERITY = Quantity("wave_speed_m_s", "m/s", "Speed of the highest crest.", interval=False)
+SOURCE_EXTENT = Quantity(
+    "source_extent_m",
+    "m",
+    "How far the source zone reaches towards the place of interest. Inside it, the highest wave applies.",
+    interval=False,
+)
+IMPULSE = Quantity("impulse_product", DIMENSIONLESS, "Heller and Hager's parameter P.", interval=False)
+RUNUP = Quantity("runup_m", "m", "How high above still water the wave climbs the shore.", optional=True)
+OVERTOPPING = Quantity(
+    "overtopping_probability",
+    DIMENSIONLESS,
+    "Probability that the run-up passes the freeboard. Null from a model that has no intervals.",
+    interval=False,
+    optional=True,
+)
+OVERTOPS = Category(
+    "overtops",
+    ("no", "yes"),
+    "Whether the best estimate of the run-up passes the freeboard.",
+    optional=True,
+    classify=lambda outputs: np.heaviside(outputs[RUNUP.name] - outputs[FREEBOARD.name], 0.0),
+)
+WAVE_OUTPUTS = (
+    HEIGHT,
+    AMPLITUDE,
+    PERIOD,
+    DISTANT_HEIGHT,
+    DISTANT_AMPLITUDE,
+    DISTANT_PERIOD,
+    RUNUP,
+    OVERTOPPING,
+    OVERTOPS,
+    CELERITY,
+    SOURCE_EXTENT,
+    IMPULSE,
+)

@@ -1,0 +1,1 @@
+"""How `flume`, the default model of `wave-height`, is made. Never imported to serve."""

@@ -1,0 +1,117 @@
+"""The equations of the VAW manual (Evers, Heller, Fuchs, Hager and Boes 2019).
+
+Lengths are in water depths h, and periods in units of sqrt(h/g), unless a name gives a unit.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from runout.core.arrays import Array, Mask
+
+GRAVITY = 9.81
+WATER_DENSITY = 1000.0
+# In a channel, the crest's share of the wave's height.
+CREST_SHARE = 4 / 5
+
+# Above every crest in the tests, and over three times the manual's limit. Run-up grows only in proportion
+# beyond it, where the exponential would soon overflow.
+_HIGHEST_CREST = 2.5
+
+# A row each for a basin's first crest, first trough and second crest.
+_RADIAL_DECAY = np.array([[0.4], [0.4], [0.1]])
+_LATERAL_DECAY = np.array([[3.2], [3.6], [3.0]])
+
+
+class Wave(NamedTuple):
+    """In a basin, `height` and `period` are the first wave's, and `amplitude` is the larger crest."""
+
+    height: Array
+    amplitude: Array
+    period: Array
+
+
+def obliquity(impact_angle_deg: Array) -> Array:
+    """C: the share of the slide's speed that drives the wave."""
+    return np.cos(impact_angle_deg * (6 / 7 * np.pi / 180))
+
+
+def impulse_product(froude: Array, thickness: Array, mass: Array, obliquity: Array) -> Array:
+    """Heller and Hager's P, from the slide's Froude number, relative thickness and relative mass."""
+    return froude * np.sqrt(thickness * obliquity * np.sqrt(mass))
+
+
+def channel_extent(impulse: Array) -> Array:
+    """x_M: how far along a channel the wave is highest."""
+    return 11 / 2 * np.sqrt(impulse)
+
+
+def channel_maximum(impulse: Array) -> Wave:
+    """The highest wave in a channel."""
+    height = 5 / 9 * impulse**0.8
+    return Wave(height, CREST_SHARE * height, 9 * np.sqrt(impulse))
+
+
+def channel_wave(impulse: Array, distance: Array) -> Wave:
+    """The wave at a distance beyond x_M."""
+    height = 3 / 4 * (impulse / np.cbrt(distance)) ** 0.8
+    return Wave(height, CREST_SHARE * height, 9 * impulse**0.25 * distance ** (5 / 16))
+
+
+def basin_extent(impulse: Array, width: Array, obliquity: Array, direction_deg: Array) -> Array:
+    """r_0: the radius of the elliptical impact zone in a direction."""
+    ahead = 2.5 * (impulse * width * obliquity) ** 0.25
+    aside = width / 2 + 1.5 * (impulse * obliquity) ** 0.25
+    direction = np.radians(direction_deg)
+    return ahead * aside / np.hypot(ahead * np.sin(direction), aside * np.cos(direction))
+
+
+def basin_source(impulse: Array, width: Array | float, obliquity: Array | float) -> Array:
+    """The first crest, first trough and second crest at the source, a row each."""
+    root = np.sqrt(impulse * width * obliquity)
+    return np.array([0.2 * root * (width / obliquity) ** 0.25, 0.35 * root, 0.14 * np.sqrt(root)])
+
+
+def lateral_loss(obliquity: Array, direction_deg: Array) -> Array:
+    """What each of the three loses, as a logarithm, by leaving the impact zone off the slide's axis."""
+    return np.asarray(np.log(np.cosh(_LATERAL_DECAY / 90 * direction_deg)) * obliquity)
+
+
+def basin_decayed(source: Array, obliquity: Array, direction_deg: Array, travelled: Array) -> Array:
+    """The three after they have travelled r* beyond the impact zone."""
+    root = np.sqrt(travelled)
+    radial = _RADIAL_DECAY * source**-0.3 * root
+    lateral = lateral_loss(obliquity, direction_deg) * np.exp(-0.15 * root)
+    return np.asarray(source * np.exp(-radial - lateral))
+
+
+def basin_wave(amplitudes: Array, travelled: Array | float) -> Wave:
+    """The wave that a first crest, first trough and second crest make."""
+    first_crest, trough, second_crest = amplitudes
+    height = first_crest + trough
+    return Wave(height, np.maximum(first_crest, second_crest), 10 * height**0.2 + travelled / 2)
+
+
+def celerity_m_s(depth_m: Array, amplitude_m: Array, basin: Mask) -> Array:
+    """The speed of the leading crest: a solitary wave's, and a little less in a basin."""
+    return np.where(basin, 0.95, 1.0) * np.sqrt(GRAVITY * (depth_m + amplitude_m))
+
+
+def runup(amplitude: Array, shore_slope_deg: Array) -> Array:
+    """R: how high above still water a crest climbs the shore."""
+    return 2 * amplitude * np.exp(0.4 * np.minimum(amplitude, _HIGHEST_CREST)) * (90 / shore_slope_deg) ** 0.2
+
+
+def amplitude_for_runup(height: Array, shore_slope_deg: Array) -> Array:
+    """The inverse of `runup`: Lambert's W, by Newton's method, which is exact here after four steps."""
+    product = np.maximum(0.2 * height * (shore_slope_deg / 90) ** 0.2, 1e-300)
+    exponent = np.log1p(product)
+    for _ in range(4):
+        exponent = exponent / (1 + exponent) * (1 + np.log(product / exponent))
+    return np.asarray(np.maximum(exponent, product / np.exp(0.4 * _HIGHEST_CREST)) / 0.4)
+
+
+def impact_velocity_m_s(drop_m: Array, slope_deg: Array, friction_angle_deg: Array) -> Array:
+    """The speed of a sliding block whose centre of mass has dropped so far."""
+    kept = 1 - np.tan(np.radians(friction_angle_deg)) / np.tan(np.radians(slope_deg))
+    return np.sqrt(2 * GRAVITY * drop_m * kept)

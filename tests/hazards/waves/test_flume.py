@@ -1,0 +1,176 @@
+"""The default model: accurate on held-out tests, physical everywhere, and one coherent wave."""
+
+import numpy as np
+import pytest
+
+from runout.core.findings import Findings
+from runout.core.model import Query
+from runout.hazards.waves import manual
+from runout.hazards.waves.flume import estimators
+from runout.hazards.waves.flume.lab import read_gauges, read_maxima
+from runout.hazards.waves.height import WAVE_HEIGHT
+from runout.learn.validation import Problem
+from tests.hazards.waves.cases import outputs_of, predict, random_slides, scaled, warned
+
+KINDS = pytest.mark.parametrize("kind", ["granular", "block"])
+BODIES = pytest.mark.parametrize("body", ["channel", "basin"])
+
+
+@pytest.fixture(scope="module")
+def flume(catalog):
+    return catalog.model(WAVE_HEIGHT)
+
+
+def sweep(model, inputs, name, values):
+    return outputs_of(model, WAVE_HEIGHT.columns_of(*(inputs | {name: value} for value in values)))
+
+
+def test_it_beats_the_manual_on_held_out_tests_with_honest_intervals(flume):
+    assert [comparison.rows for comparison in flume.manifest.overall] == [326, 167, 493]
+    for comparison in flume.manifest.overall:
+        own, published = comparison.scores["this model"], comparison.scores["vaw"]
+        assert own["mape_percent"] < 0.6 * published["mape_percent"]
+        assert 85 <= own["coverage_percent"] <= 95
+    for head in flume.manifest.heads:
+        scores = head.validation.comparisons[0].scores
+        assert scores["this model"]["rmse_ln"] < scores["vaw"]["rmse_ln"], head.target
+
+
+def test_the_scored_heads_are_served_unchanged_at_the_tests(flume, shared):
+    tests = read_maxima(shared / "data")
+    served = outputs_of(flume, tests.columns)
+    estimates = flume.estimate(Query(tests.columns, 0.9, Findings(len(tests))))
+    for name, measured in tests.measured.items():
+        rows = ~np.isnan(measured)
+        np.testing.assert_allclose(served[name][rows], estimates[name].band().value[rows], rtol=1e-9)
+
+
+def test_a_decay_record_is_grouped_with_the_test_that_it_repeats(shared):
+    maxima, gauges = read_maxima(shared / "data"), read_gauges(shared / "data")
+    for group in np.unique(gauges.groups):
+        first = gauges.measured["wave_height_at_distance_m"][gauges.groups == group].max()
+        same = maxima.where(maxima.groups == group).measured
+        highest = np.fmax(same["wave_height_m"], same["wave_height_at_distance_m"])
+        assert np.abs(highest / first - 1).min() < 0.1, group
+
+
+def test_a_share_of_the_height_never_sees_a_held_out_test():
+    random = np.random.default_rng(0)
+    features, groups = random.normal(size=(40, 3)), np.arange(40)
+    heights, known = features @ [0.8, 0.4, 0.2] + random.normal(0, 0.05, 40), np.arange(15)
+
+    def held_out(values):
+        estimator = estimators.amplitude(Problem(features, values, groups), groups[:20])
+        return Problem(features, heights - 0.3, groups).take(known).fit(estimator).predict(features[15:20])
+
+    np.testing.assert_array_equal(held_out(heights), held_out(heights + np.isin(groups, range(15, 20))))
+    assert not np.array_equal(held_out(heights), held_out(heights + (groups >= 20)))
+
+
+@pytest.mark.parametrize("spread", [2.5, 7])
+def test_no_change_in_the_slide_breaks_a_trend_by_more_than_the_scatter(flume, spread):
+    columns = random_slides(3000, spread)
+    before = outputs_of(flume, columns)
+    for name in {trend.input for trend in WAVE_HEIGHT.trends}:
+        for factor in (1.05, 1.2, 1.5, 3):
+            after = outputs_of(flume, columns | {name: columns[name] * factor})
+            for trend in (trend for trend in WAVE_HEIGHT.trends if trend.input == name):
+                less, more = (after, before) if trend.falls else (before, after)
+                assert not (more[trend.output] < less[trend.output] * (1 - trend.slack - 1e-9)).any(), (
+                    trend,
+                    factor,
+                )
+
+
+def test_twice_the_speed_always_gives_a_higher_wave(flume):
+    columns = random_slides(3000, 3.5)
+    faster = outputs_of(flume, columns | {"impact_velocity_m_s": 2 * columns["impact_velocity_m_s"]})
+    assert (faster["wave_height_m"] > outputs_of(flume, columns)["wave_height_m"]).all()
+
+
+@KINDS
+def test_outside_its_range_it_follows_the_manual_with_wider_bounds(client, kind):
+    inside, far, further = (
+        predict(client, scaled(f, 0.35, 0.9, depth=10, slide_type=kind)) for f in (1.8, 8, 16)
+    )
+    assert [answer["in_range"] for answer in (inside, far, further)] == [True, False, False]
+    assert further["outputs"]["wave_height_m"] / far["outputs"]["wave_height_m"] == pytest.approx(2**0.8)
+    widths = [
+        a["outputs"]["wave_height_m_high"] / a["outputs"]["wave_height_m"] for a in (inside, far, further)
+    ]
+    assert widths[0] < widths[1] < widths[2]
+
+
+@pytest.mark.parametrize("spread", [2.5, 7])
+@pytest.mark.parametrize("side", ["", "_low", "_high"])
+def test_every_output_describes_the_same_wave(flume, spread, side):
+    columns = random_slides(3000, spread)
+    outputs = outputs_of(flume, columns)
+    height, amplitude, there, crest, runup = (
+        outputs[f"{name}_m{side}"]
+        for name in (
+            "wave_height",
+            "wave_amplitude",
+            "wave_height_at_distance",
+            "wave_amplitude_at_distance",
+            "runup",
+        )
+    )
+    assert np.isfinite(runup).all()
+    for smaller, larger in ((amplitude, height), (there, height), (crest, amplitude)):
+        assert not (smaller > larger * (1 + 1e-12)).any()
+    assert not (crest > there * (1 + 1e-12))[columns["water_body"] == 0].any()
+    np.testing.assert_allclose(runup, 40 * manual.runup(crest / 40, columns["shore_slope_deg"]))
+
+
+@pytest.mark.parametrize(("bound", "probability"), [("_low", 0.9), ("", 0.5), ("_high", 0.1)])
+def test_the_probability_of_overtopping_agrees_with_the_bounds(flume, bound, probability):
+    columns = random_slides(1000, 2)
+    freeboard = outputs_of(flume, columns, level=0.8)[f"runup_m{bound}"]
+    found = outputs_of(flume, columns | {"freeboard_m": freeboard})["overtopping_probability"]
+    np.testing.assert_allclose(found[freeboard < 5000], probability, atol=0.01)
+
+
+def test_a_basins_source_and_runup_are_never_below_the_manuals(flume, catalog):
+    columns = random_slides(3000, 4) | {"water_body": np.ones(3000)}
+    own, published = outputs_of(flume, columns), outputs_of(catalog.model(WAVE_HEIGHT, "vaw"), columns)
+    for name in ("wave_height_m", "runup_m"):
+        assert not (own[name] < published[name] * (1 - 1e-9)).any(), name
+
+
+@KINDS
+@BODIES
+@pytest.mark.parametrize("direction", [0, 80])
+def test_the_wave_leaves_the_source_zone_without_a_step_and_then_fades(flume, kind, body, direction):
+    inputs = scaled(1.4, 0.35, 0.8, slide_type=kind, water_body=body, direction_deg=direction)
+    distances = np.geomspace(20, 4000, 3000)
+    outputs = sweep(flume, inputs, "distance_m", distances)
+    there, inside = outputs["wave_height_at_distance_m"], distances <= outputs["source_extent_m"]
+    assert inside.any()
+    np.testing.assert_allclose(there[inside], outputs["wave_height_m"][inside])
+    assert np.ptp(outputs["wave_height_m"]) < 1e-9
+    assert np.abs(np.diff(there)).max() < 0.01 * there[0]
+    assert there[-1] < 0.6 * there[0]
+
+
+@KINDS
+def test_a_basins_wave_is_highest_on_the_slides_axis_and_alike_to_both_sides(flume, kind):
+    inputs = scaled(1.4, 0.35, 0.8, slide_type=kind, water_body="basin", distance_m=300)
+    heights = sweep(flume, inputs, "direction_deg", np.linspace(-90, 90, 13))["wave_height_at_distance_m"]
+    np.testing.assert_allclose(heights, heights[::-1])
+    assert (np.diff(heights[6:]) < 0).all()
+
+
+def test_a_basins_source_is_said_to_be_unmeasured(client):
+    at_source, at_gauge = (
+        predict(client, scaled(1.4, 0.35, 0.8, water_body="basin", distance_m=d)) for d in (None, 200)
+    )
+    assert (warned(at_source), warned(at_gauge)) == ({("source_not_measured", "wave_height_m")}, set())
+    assert at_source["outputs"]["wave_height_at_distance_m"] is None
+    assert at_source["outputs"]["wave_height_m"] == pytest.approx(at_gauge["outputs"]["wave_height_m"])
+
+
+def test_the_interval_holds_the_scale_model_of_lituya_bay(client):
+    outputs = predict(client, scaled(3.18, 0.75, 6.6, depth=122, shore_slope_deg=45))["outputs"]
+    assert outputs["wave_amplitude_m_low"] < 152 < outputs["wave_amplitude_m_high"]
+    assert outputs["runup_m_low"] < 524 < outputs["runup_m_high"]

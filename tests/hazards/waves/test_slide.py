@@ -1,0 +1,79 @@
+"""From a slide at rest to overtopping."""
+
+import numpy as np
+import pytest
+
+from runout.core.scoring import score
+from runout.hazards.waves.slide import SLIDE_TO_WAVE
+from tests.hazards.waves.cases import predict, warned
+
+EXAMPLE = SLIDE_TO_WAVE.example
+
+
+def chain(client, model=None, **changes):
+    return predict(client, EXAMPLE | changes, "slide-to-wave", model=model)
+
+
+@pytest.mark.parametrize("model", ["flume", "vaw"])
+def test_a_known_friction_gives_the_manuals_speed_and_that_speeds_wave(client, model):
+    outputs = chain(client, model, drop_height_m=110, slope_angle_deg=35, bed_friction_angle_deg=20)[
+        "outputs"
+    ]
+    speed = outputs["impact_velocity_m_s"]
+    assert speed == pytest.approx(32.2, abs=0.05)
+    shared = {
+        name: value for name, value in EXAMPLE.items() if name not in ("drop_height_m", "slope_angle_deg")
+    }
+    direct = predict(client, shared | {"impact_velocity_m_s": speed, "impact_angle_deg": 35}, model=model)[
+        "outputs"
+    ]
+    assert {name: outputs[name] for name in direct} == pytest.approx(direct)
+
+
+def test_the_same_question_gets_the_same_answer(client):
+    assert chain(client)["outputs"] == chain(client)["outputs"]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{}, {"slope_angle_deg": 32}, {"slope_angle_deg": 60}, {"water_body": "basin"}, {"slide_type": "block"}],
+    ids=str,
+)
+def test_bounds_and_overtopping_match_a_fine_grid_of_frictions_and_errors(catalog, changes):
+    model, inputs = catalog.model(SLIDE_TO_WAVE), EXAMPLE | changes
+    shares, errors = (grid.ravel() for grid in np.meshgrid(*[(np.arange(100) + 0.5) / 100] * 2))
+    columns = {
+        name: np.repeat(value, len(shares)) for name, value in SLIDE_TO_WAVE.columns_of(inputs).items()
+    }
+    columns["bed_friction_angle_deg"] = 15 + shares * (min(35, inputs["slope_angle_deg"]) - 15)
+    grid = score(SLIDE_TO_WAVE, model, columns, np.abs(2 * errors - 1)).outputs
+    runups = np.where(errors < 0.5, grid["runup_m_low"], grid["runup_m_high"])
+
+    [outputs] = score(
+        SLIDE_TO_WAVE, model, SLIDE_TO_WAVE.columns_of(inputs | {"freeboard_m": np.quantile(runups, 0.8)})
+    ).rows()
+    assert outputs["overtopping_probability"] == pytest.approx(0.2, abs=0.02)
+    assert np.mean(runups > outputs["runup_m_high"]) == pytest.approx(0.05, abs=0.02)
+    assert np.mean(runups < outputs["runup_m_low"]) == pytest.approx(0.05, abs=0.02)
+
+
+def test_a_model_without_intervals_bounds_only_the_speed(client):
+    outputs = chain(client, "vaw")["outputs"]
+    assert (
+        outputs["impact_velocity_m_s_low"]
+        < outputs["impact_velocity_m_s"]
+        < outputs["impact_velocity_m_s_high"]
+    )
+    assert outputs["runup_m_high"] is outputs["overtopping_probability"] is None
+
+
+def test_a_gentle_slope_still_makes_a_wave_and_is_flagged(client):
+    answer = chain(client, slope_angle_deg=10)
+    assert answer["outputs"]["wave_height_m_low"] > 0
+    assert ("out_of_range", "slope_angle_deg") in warned(answer)
+
+
+def test_a_friction_that_holds_the_slide_is_refused(client):
+    reply = client.post("/v1/predict/slide-to-wave", json=EXAMPLE | {"bed_friction_angle_deg": 40})
+    assert reply.status_code == 422
+    assert "bed_friction_angle_deg" in reply.json()["detail"]
