@@ -1,6 +1,9 @@
 """A table of questions in, a table of answers out, a chunk at a time. All of it is heavy work."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import IO
 
 import polars as pl
@@ -10,10 +13,13 @@ from runout.core.fields import LATITUDE, LONGITUDE
 from runout.core.model import Model
 from runout.core.scoring import score
 from runout.core.task import Task
+from runout.tables.chunk import Chunk
 from runout.tables.layout import Layout
 from runout.tables.options import SITE, Format, ReadOptions
 from runout.tables.reader import Table
 from runout.tables.results import STATUS_COLUMNS, result_frame
+
+_CHUNKS_AHEAD = 2
 
 
 class Batch:
@@ -43,15 +49,27 @@ class Batch:
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """The answers. Ends with an error if no row could be scored."""
-        for chunk in self._table:
-            scored = score(self._task, self._model, chunk.columns, self._level, chunk.findings)
+        for chunk, frame in self._answered():
             self.rows += len(chunk)
             self.failed_rows += int(chunk.findings.refused.sum())
             self.first_errors = self.first_errors or chunk.first_errors()
-            yield result_frame(scored, self._model, self.layout.notes, chunk)
+            yield frame
         if self.failed_rows == self.rows:
             reasons = " ".join(notice.message for notice in self.first_errors[:3])
             raise InvalidInputError(f"No row can be scored. {reasons}", self.first_errors)
+
+    def _answered(self) -> Iterator[tuple[Chunk, pl.DataFrame]]:
+        """The next chunks are scored while this one is written: neither kind of work holds the GIL."""
+        with ThreadPoolExecutor(_CHUNKS_AHEAD, "scoring") as threads:
+            answers = (threads.submit(self._answer, chunk) for chunk in self._table)
+            pending = deque(islice(answers, _CHUNKS_AHEAD))
+            while pending:
+                pending.extend(islice(answers, 1))
+                yield pending.popleft().result()
+
+    def _answer(self, chunk: Chunk) -> tuple[Chunk, pl.DataFrame]:
+        scored = score(self._task, self._model, chunk.columns, self._level, chunk.findings)
+        return chunk, result_frame(scored, self._model, self.layout.notes, chunk)
 
 
 def _repeated_headers(table: Table, results: Sequence[str]) -> dict[int, str]:

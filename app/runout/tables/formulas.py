@@ -1,5 +1,7 @@
 """Keeps a user's text from running as a formula when a spreadsheet opens a CSV file."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 _START = r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]"
@@ -7,10 +9,9 @@ _START = r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]"
 _HARMLESS = r"^\s*[+-][0-9.,' \u00a0\u202f]*([eE][+-]?[0-9]+)?%?\s*$"
 
 
-def guarded(frame: pl.DataFrame) -> pl.DataFrame:
-    """A leading apostrophe is how a spreadsheet is told that a cell is text."""
-    texts = pl.col(pl.String)
-    risky = frame.select(texts.str.contains(f"^{_START}").any())
+def guarded(frame: pl.DataFrame, safe: Iterable[str] = ()) -> pl.DataFrame:
+    """A leading apostrophe is how a spreadsheet is told that a cell is text. `safe` columns need no look."""
+    risky = frame.select(pl.col(pl.String).exclude(list(safe)).str.contains(f"^{_START}").any())
     return frame.with_columns(
         _guard(pl.col(name)).alias(name) for name in risky.columns if risky[name].item()
     )

@@ -37,7 +37,7 @@ from runout.tables.sources import grids
 from runout.tables.units import is_fraction
 
 # Bounds the memory that a model's work on one chunk takes.
-ROWS_PER_CHUNK = 65_536
+ROWS_PER_CHUNK = 32_768
 
 
 def read_table(
@@ -105,18 +105,24 @@ class Table:
         grid, given = self._heading.grid, self._options.decimal
         blocks = filled_blocks(self._heading, self._options.max_rows)
         first = next(blocks)
-        every: Iterator[pl.DataFrame] = chain([first], blocks)
+        every: Iterator[pl.DataFrame] = chain([first], map(self._watch_convention, blocks))
         shown = frozenset([given]) if given else self._marks(first)
         if grid.is_text and not shown:
             with closing(blocks):
                 shown = next(filter(None, map(self._marks, blocks)), shown)
-            every = filled_blocks(self._heading, self._options.max_rows)
+            every = map(self._watch_convention, filled_blocks(self._heading, self._options.max_rows))
         separator = grid.dialect.separator
         self._convention = Convention(shown, points_by_default=separator == "," and not grid.sheet)
         decimal = self._convention.decimal or ("comma" if separator == ";" else "point")
         self.dialect = replace(grid.dialect, decimal=decimal if grid.is_text else "point")
         self._check_percentages(first)
         return every
+
+    def _watch_convention(self, block: pl.DataFrame) -> pl.DataFrame:
+        """Where files were joined, the other mark can turn up late. From there on `1,234` is in doubt."""
+        if not self._options.decimal:
+            self._convention = replace(self._convention, shown=self._marks(block, self._convention.shown))
+        return block
 
     def _marks(self, block: pl.DataFrame, known: frozenset[Decimal] = frozenset()) -> frozenset[Decimal]:
         """A typed number says nothing of how its author writes text."""
@@ -143,8 +149,6 @@ class Table:
                 raise refusal("ambiguous", field.name, message)
 
     def _chunk(self, block: pl.DataFrame) -> Chunk:
-        if not self._options.decimal:
-            self._convention = replace(self._convention, shown=self._marks(block, self._convention.shown))
         findings = Findings(block.height)
         check_shapes(self._heading, block, findings)
         findings.settle()

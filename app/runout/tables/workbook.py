@@ -27,6 +27,7 @@ MAX_TEXT_BYTES = 64 * 2**20
 MAX_PART_BYTES = 16 * 2**20
 MAX_SHEET_CELLS = 20_000_000
 MAX_SHEETS = 200
+_CONTROL = re.compile("_x(00[01][0-9A-F]|005F)_")
 _LITERAL_IN_FORMAT = re.compile(r'"[^"]*"|\\.')
 
 # Its warnings are of styles and extensions that would be lost on saving, and nothing is saved.
@@ -94,7 +95,8 @@ def _shown(cell: Any) -> Cell:
         return repr(value).encode()
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
-    return str(value)
+    # Excel spells a control character as _x000D_.
+    return _CONTROL.sub(lambda code: chr(int(code[1], 16)), str(value))
 
 
 @contextmanager

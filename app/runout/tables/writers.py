@@ -13,6 +13,7 @@ from runout.tables.formulas import guarded
 from runout.tables.grid import cell, number
 from runout.tables.layout import Layout
 from runout.tables.options import Format
+from runout.tables.results import STATUS_COLUMNS
 
 _JSON_NUMBER = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
 
@@ -35,9 +36,9 @@ def write(format: Format, layout: Layout, frames: Iterable[pl.DataFrame], file: 
 def _write_csv(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     dialect, names = layout.dialect, [*map(cell, layout.headers), *layout.results]
 
-    def put(frame: pl.DataFrame) -> None:
+    def put(frame: pl.DataFrame, safe: Iterable[str] = ()) -> None:
         buffer = io.BytesIO()
-        guarded(frame).write_csv(
+        guarded(frame, safe).write_csv(
             buffer,
             include_header=False,
             separator=dialect.separator,
@@ -49,7 +50,8 @@ def _write_csv(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) 
     headers = [header or None for header in (*layout.headers.values(), *layout.results)]
     put(pl.DataFrame([headers], dict.fromkeys(names, pl.String), orient="row"))
     for frame in frames:
-        put(frame.select(names))
+        numeric = (at for at in layout.headers if number(at) in frame and not frame[number(at)].has_nulls())
+        put(frame.select(names), [*map(cell, numeric), *STATUS_COLUMNS])
 
 
 def _write_array(opening: bytes, batches: Iterable[pl.DataFrame], closing: bytes, file: IO[bytes]) -> None:

@@ -1,0 +1,112 @@
+import pytest
+
+from runout.core.errors import InvalidInputError
+from runout.core.fields import LATITUDE, Number
+from runout.tables.options import ReadOptions, parse_columns
+from runout.tables.reader import Table, read_table
+
+
+def field(name, unit, maximum=1e15, **more):
+    return Number(name, unit, "", example=None, maximum=maximum, **more)
+
+
+AREA, VOLUME, SLOPE = field("basin_area_km2", "km2"), field("volume_m3", "m3"), field("slope_deg", "deg")
+SPEED, RAIN, RELIEF = field("speed_m_s", "m/s"), field("rain_mm_h", "mm/h"), field("relief_km", "km")
+SHARE, EVENTS = field("share", "1", 1), field("events_per_century", "1")
+PEOPLE, DENSITY = field("population_per_km2", "1/km2"), field("density_km_km2", "km/km2")
+
+
+def value(wanted, header, cell="2", columns=None):
+    options = ReadOptions(columns=parse_columns(columns))
+    chunk = read_table(f"x;{header}\n;{cell}".encode(), [wanted], options)
+    chunk.raise_errors()
+    return chunk.columns[wanted.name][0]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "header", "factor"),
+    [
+        *((AREA, header, 1) for header in ("BasinAreaKm2", "BASIN AREA [KM²]", "Basin area, sq km")),
+        (AREA, "Basin area\uff08km2\uff09", 1),
+        (AREA, "basin_area_ha", 0.01),
+        (AREA, "Basin area (hm2)", 0.01),
+        (AREA, "Basin area (acres)", 0.0040468564224),
+        (RELIEF, "Relief / m", 0.001),
+        (RELIEF, "Relief in ft", 0.0003048),
+        *((VOLUME, f"Volume ({unit})", 1e4) for unit in ("10^4 m3", "10⁴ m³", "104 m3", "\u00d710^4m^3", "万m3")),
+        (VOLUME, "Volume (1000 m3)", 1e3),
+        (VOLUME, "Volume (million cubic metres)", 1e6),
+        (SPEED, "Speed (km/h)", 1 / 3.6),
+        (SPEED, "speed_km_h", 1 / 3.6),
+        (SPEED, "Speed (m s⁻¹)", 1),
+        (RAIN, "Rain (in/h)", 25.4),
+        (RAIN, "rain_in_h", 25.4),
+        (SLOPE, "Slope (°)", 1),
+        (SLOPE, "Slope (rad)", 57.29577951),
+        (SHARE, "Share (%)", 0.01),
+        (DENSITY, "Density (km-1)", 1),
+        (PEOPLE, "Population (Number of people /km2)", 1),
+        (PEOPLE, "Population (1/ha)", 100),
+        (EVENTS, "events_per_century (Next/A hundred years)", 1),
+        (LATITUDE, "Lat", 1),
+    ],
+)
+def test_a_headers_unit_is_converted(wanted, header, factor):
+    assert value(wanted, header) == pytest.approx(2 * factor, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "header", "cause"),
+    [
+        (AREA, "Basin area (mu)", '"mu" is not a known unit'),
+        (AREA, "Basin area (km)", '"km" measures something else'),
+        (AREA, "Basin area", "names no unit"),
+        (AREA, "basin_area_km2 (ha)", "both km2 and ha"),
+        (AREA, "basin_area_km2;Basin area (ha)", "more than once"),
+        (AREA, "basin_aera_km2", r'Is it "basin_aera_km2".*\?columns=basin_area_km2=basin_aera_km2'),
+        (AREA, "basin_area_b", "no such column"),
+        (RELIEF, "relief_ratio", "no such column"),
+        (VOLUME, "Volume (Mm3)", "not a known unit"),
+        (VOLUME, "Volume (9**9**9 m3)", "not a known unit"),
+        (SLOPE, "Slope (%)", "measures something else"),
+        (SLOPE, "Slope", "names no unit"),
+    ],
+)
+def test_a_header_in_doubt_is_refused(wanted, header, cause):
+    with pytest.raises(InvalidInputError, match=cause):
+        value(wanted, header)
+
+
+@pytest.mark.parametrize(
+    ("header", "columns", "expected"),
+    [
+        ("Fläche, total", "basin_area_km2=fläche, total", 2),
+        ("Fläche (ha)", "basin_area_km2=Fläche (ha)", 0.02),
+        ("a_ha", "basin_area_km2=a_ha", 0.02),
+        ("面积(公顷)", "basin_area_ha=面积(公顷)", 0.02),
+        ("A (plan)", "basin_area(km2)=A (plan)", 2),
+        ("A;basin_area_km2", "basin_area_km2=A", 2),
+    ],
+)
+def test_a_mapped_header_keeps_its_unit(header, columns, expected):
+    assert value(AREA, header, columns=columns) == expected
+
+
+def test_fractions_under_a_percent_header_are_not_divided_again():
+    with pytest.raises(InvalidInputError, match="no value above 1"):
+        value(SHARE, "Share (%)", "0.48")
+    assert value(SHARE, "Share (%)", "0.48", "share(-)=Share (%)") == 0.48
+    assert value(SHARE, "Share (%)", "0.48", "share(%)=Share (%)") == pytest.approx(0.0048)
+    assert value(SHARE, "Share (%)", "48%") == value(SHARE, "share", "48 %") == 0.48
+
+
+def test_a_row_of_units_moves_into_the_headers():
+    table = Table(b"Site,Basin area,relief_km,Depth\n,ha,-,m\nA,250,1,3", [AREA, RELIEF])
+    assert table.headers == ["Site", "Basin area (ha)", "relief_km", "Depth (m)"]
+    assert table.whole().columns["basin_area_km2"].tolist() == [2.5]
+
+
+def test_only_a_likely_slip_for_an_optional_column_is_noted():
+    fields = [AREA, field("deposit_m3", "m3", required=False), LATITUDE]
+    [note] = Table(b"basin_area_km2,deposti_m3,altitude,remark\n1,2,3,4", fields).notes
+    assert note.field == "deposit_m3" and 'Is it "deposti_m3"' in note.message

@@ -1,0 +1,81 @@
+import io
+import json
+
+import openpyxl
+import pyogrio
+import pytest
+
+from runout.tables import sheet_writer
+from tests.support.tables import CASES, HEADER, csv_rows, post, refusal
+
+TEXTS = ["=1+1", "+A1", "-A1", "@SUM(A1)", " =1", "\t=1", "<r>&</r>", "a\x01_x0041_", "http://a.example", "007"]
+RISKY = json.dumps(
+    [{"site_id": text, "=h": -3, "basin_area_km2": 2, "basin_relief_km": 1, "channel_length_km": 2} for text in TEXTS]
+)
+
+
+def sheet_of(response):
+    return openpyxl.load_workbook(io.BytesIO(response.content)).active
+
+
+def test_csv_comes_back_in_the_uploads_own_dialect(client):
+    body = (CASES / "excel-german.csv").read_bytes()
+    answer = post(client, body, format="csv")
+    header, first, _ = csv_rows(answer, ";")
+    assert answer.content.startswith(b"\xef\xbb\xbf")
+    assert header[:5] == [*HEADER.split(","), "volume_m3"]
+    assert header[-5:] == ["in_range", "warnings", "model", "model_version", "error"]
+    assert first[:5] == ["A", "2,5", "1,6", "2,06", str(post(client, body).json()[0]["volume_m3"]).replace(".", ",")]
+
+
+def test_no_text_is_a_formula_in_csv_and_a_negative_number_stays_one(client):
+    header, *rows = csv_rows(post(client, RISKY, format="csv"))
+    assert [row[0] for row in rows] == [f"'{text}" for text in TEXTS[:6]] + TEXTS[6:]
+    assert (header[1], rows[0][1]) == ("'=h", "-3")
+
+
+def test_xlsx_has_numbers_as_numbers_and_text_as_text(client):
+    sheet, expected = sheet_of(post(client, RISKY, format="xlsx")), post(client, RISKY).json()
+    assert {cell.data_type for cell in (*sheet["A"], *sheet[1])} == {"s"}
+    assert [cell.value for cell in sheet[2]] == list(expected[0].values())
+    assert sheet["A1"].font.bold and sheet.max_row == len(TEXTS) + 1
+
+
+@pytest.mark.parametrize("format", ["csv", "json", "xlsx"])
+def test_an_answer_can_be_posted_again(client, format):
+    assert post(client, post(client, RISKY, format=format).content, format="csv").text == post(client, RISKY, format="csv").text
+
+
+def test_a_users_own_columns_survive_a_clash_of_names(client):
+    [row] = post(client, f"{HEADER},volume_m3,note,,note\nA,2,1,2,0050,x,y,z").json()
+    assert list(row.items())[4:8] == [
+        ("volume_m3 (given)", "0050"),
+        ("note", "x"),
+        ("column 7", "y"),
+        ("note (column 8)", "z"),
+    ]
+
+
+def test_json_numbers_come_back_digit_for_digit(client):
+    body = '[{"n": 12345678901234567891, "basin_area_km2": 2, "basin_relief_km": 1, "channel_length_km": 2}]'
+    assert post(client, body).json()[0]["n"] == 12345678901234567891
+    assert sheet_of(post(client, body, format="xlsx"))["A2"].value == "12345678901234567891"
+
+
+def test_gdal_opens_the_geojson_with_its_positions(client):
+    answer = post(client, f"{HEADER},Lat,Lon\nA,2,1,2,31.8,104.4\nB,2,1,2,,\nC,2,1,2,104.4,31.8", format="geojson")
+    geometries = [feature["geometry"] for feature in answer.json()["features"]]
+    assert geometries == [{"type": "Point", "coordinates": [104.4, 31.8]}, None, None]
+    assert pyogrio.read_info(answer.content)["features"] == 3
+
+
+@pytest.mark.parametrize("format", ["csv", "json", "geojson", "xlsx"])
+def test_a_conversion_is_reported_in_every_format(client, format):
+    answer = post(client, (CASES / "other-units.csv").read_bytes(), format=format)
+    text = str(list(sheet_of(answer).values)) if format == "xlsx" else answer.text
+    assert text.count("basin_area_km2 was converted from ha to km2.") == 2
+
+
+def test_more_rows_than_excel_holds_are_refused(client, monkeypatch):
+    monkeypatch.setattr(sheet_writer, "MAX_SHEET_ROWS", len(TEXTS))
+    assert "holds 9 rows" in refusal(post(client, RISKY, format="xlsx"), 413)

@@ -1,0 +1,67 @@
+import subprocess
+import sys
+
+import httpx
+import numpy as np
+import polars as pl
+import pytest
+
+from runout import Client, ServerError
+from tests.support.tables import CASES, SURVEY
+
+TASK = "debris-flow-volume"
+GULLY = {"setting": "rainfall", "basin_area_km2": np.float32(2.5), "basin_relief_km": 1, "channel_length_km": 2}
+
+
+@pytest.fixture
+def runout(client):
+    return Client("http://localhost/", http=client)
+
+
+def test_one_prediction_is_answered_and_can_be_looked_up(runout):
+    answer = runout.predict(TASK, GULLY, level=0.5)
+    assert answer["level"] == 0.5 and runout.result(answer["id"]) == answer
+    assert runout.request(runout.last_request_id)["inputs"]["basin_area_km2"] == 2.5
+
+
+def test_a_refusal_carries_the_servers_explanation(runout):
+    with pytest.raises(ServerError, match="basin_area_km2: -3 is not possible") as caught:
+        runout.predict(TASK, GULLY | {"basin_area_km2": -3})
+    assert (caught.value.status, caught.value.errors[0].field) == (422, "basin_area_km2")
+    assert runout.request(caught.value.request_id)["status"] == 422
+
+
+def test_a_file_or_rows_are_scored(runout, tmp_path):
+    assert len(runout.batch(TASK, SURVEY, setting="post_earthquake", columns={"site_id": "Samples"})) == 72
+    assert runout.batch(TASK, [GULLY])[0]["volume_m3"] == runout.predict(TASK, GULLY)["outputs"]["volume_m3"]
+    assert runout.batch_to_file(TASK, CASES / "bad-rows.csv", tmp_path / "out.xlsx", setting="rainfall") == 4
+    assert (tmp_path / "out.xlsx").read_bytes().startswith(b"PK")
+
+
+@pytest.mark.parametrize("library", ["polars", "pandas"])
+def test_a_frame_keeps_its_rows_and_types(runout, library):
+    columns = {"basin_area_km2": [None, 1.234], "basin_relief_km": [None, 1.0], "channel_length_km": [None, 2.0]}
+    frame = pytest.importorskip(library).DataFrame(columns | {"volume_m3": [None, 5.0]})
+    scored = runout.batch_frame(TASK, frame, setting="rainfall")
+    assert type(scored) is type(frame) and list(scored.columns)[:5] == [*columns, "volume_m3 (given)", "volume_m3"]
+    expected = runout.predict(TASK, GULLY | {"basin_area_km2": 1.234})["outputs"]["volume_m3"]
+    assert scored["volume_m3"][1] == pytest.approx(expected) and "empty" in scored["error"][0]
+    assert scored["basin_area_km2"].dtype == frame["basin_area_km2"].dtype
+
+
+def test_history_follows_its_pages(runout):
+    ids = [runout.predict(TASK, GULLY, scenario="paged")["id"] for _ in range(3)]
+    assert [row["id"] for row in runout.history(scenario="paged", limit=2)] == ids[::-1]
+
+
+def test_the_key_comes_from_the_environment_and_a_proxys_page_is_quoted(monkeypatch):
+    monkeypatch.setenv("RUNOUT_API_KEY", "secret")
+    proxy = httpx.MockTransport(lambda request: httpx.Response(502, text=request.headers["Authorization"]))
+    with pytest.raises(ServerError, match="502 Bad Gateway: Bearer secret"):
+        Client(http=httpx.Client(transport=proxy)).tasks()
+
+
+def test_importing_the_client_loads_neither_onnx_nor_the_server():
+    heavy = {"onnxruntime", "fastapi", "sqlalchemy", "numpy", "polars"}
+    program = f"import sys; from runout import Client; assert not {heavy} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", program], check=True)
