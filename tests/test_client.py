@@ -3,14 +3,18 @@ import sys
 
 import httpx
 import numpy as np
-import polars as pl
 import pytest
 
 from runout import Client, ServerError
 from tests.support.tables import CASES, SURVEY
 
 TASK = "debris-flow-volume"
-GULLY = {"setting": "rainfall", "basin_area_km2": np.float32(2.5), "basin_relief_km": 1, "channel_length_km": 2}
+GULLY = {
+    "setting": "rainfall",
+    "basin_area_km2": np.float32(2.5),
+    "basin_relief_km": 1,
+    "channel_length_km": 2,
+}
 
 
 @pytest.fixture
@@ -40,10 +44,18 @@ def test_a_file_or_rows_are_scored(runout, tmp_path):
 
 @pytest.mark.parametrize("library", ["polars", "pandas"])
 def test_a_frame_keeps_its_rows_and_types(runout, library):
-    columns = {"basin_area_km2": [None, 1.234], "basin_relief_km": [None, 1.0], "channel_length_km": [None, 2.0]}
+    columns = {
+        "basin_area_km2": [None, 1.234],
+        "basin_relief_km": [None, 1.0],
+        "channel_length_km": [None, 2.0],
+    }
     frame = pytest.importorskip(library).DataFrame(columns | {"volume_m3": [None, 5.0]})
     scored = runout.batch_frame(TASK, frame, setting="rainfall")
-    assert type(scored) is type(frame) and list(scored.columns)[:5] == [*columns, "volume_m3 (given)", "volume_m3"]
+    assert type(scored) is type(frame) and list(scored.columns)[:5] == [
+        *columns,
+        "volume_m3 (given)",
+        "volume_m3",
+    ]
     expected = runout.predict(TASK, GULLY | {"basin_area_km2": 1.234})["outputs"]["volume_m3"]
     assert scored["volume_m3"][1] == pytest.approx(expected) and "empty" in scored["error"][0]
     assert scored["basin_area_km2"].dtype == frame["basin_area_km2"].dtype

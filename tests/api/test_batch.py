@@ -37,7 +37,12 @@ def test_every_template_scores_and_its_answer_scores_alike(client, catalog):
 
 
 def test_a_rows_warnings_are_those_of_a_single_request(client):
-    inputs = {"setting": "rainfall", "basin_area_km2": 9876.54, "basin_relief_km": 1.23e-5, "channel_length_km": 150}
+    inputs = {
+        "setting": "rainfall",
+        "basin_area_km2": 9876.54,
+        "basin_relief_km": 1.23456e-3,
+        "channel_length_km": 150,
+    }
     single = client.post("/v1/predict/debris-flow-volume", json=inputs).json()
     [row] = client.post(f"{ROUTE}?format=json", json=[inputs]).json()
     assert row["in_range"] is False
@@ -51,7 +56,9 @@ def test_the_answer_comes_again_in_any_format_from_either_database(make_client, 
     path = f"/v1/requests/{first.headers['x-request-id']}"
     assert client.get(f"{path}/result").content == first.content
     for format in ("csv", "json"):
-        assert client.get(f"{path}/result?format={format}").content == post(client, body, format=format).content
+        assert (
+            client.get(f"{path}/result?format={format}").content == post(client, body, format=format).content
+        )
     record = client.get(path).json()
     assert (record["kind"], record["rows"], record["failed_rows"]) == ("batch", 6, 4)
     assert [row["site_id"] for row in post(client, body).json()] == list("ABCDEF")
@@ -59,7 +66,8 @@ def test_the_answer_comes_again_in_any_format_from_either_database(make_client, 
 
 def test_the_record_has_ids_positions_cells_and_conversions_under_fixed_names(make_client, tmp_path):
     client = make_client()
-    body = "Samples;Basin area (ha);relief (m);channel_length_km;Easting;Northing\n007;250;1600;2,5;2600000;1200000"
+    header = "Samples;Basin area (ha);relief (m);channel_length_km;Easting;Northing"
+    body = f"{header}\n007;250;1600;2,5;2600000;1200000"
     request_id = post(client, body, crs="EPSG:2056").headers["x-request-id"]
 
     async def parts():
@@ -76,9 +84,15 @@ def test_the_record_has_ids_positions_cells_and_conversions_under_fixed_names(ma
 
 
 def test_an_answer_stored_by_the_first_release_opens_without_its_task():
-    layout = Layout.from_json('{"table_version": 1, "headers": {"0": "Depth"}, "results": ["gone_m", "error"]}')
+    layout = Layout.from_json(
+        '{"table_version": 1, "headers": {"0": "Depth"}, "results": ["gone_m", "error"]}'
+    )
     parts, file = Parts(), io.BytesIO()
-    parts.keep(pl.DataFrame({"cell:0": ["2,5"], "number:0": [2.5], "gone_m": [7.0], "error": pl.Series([None], dtype=str)}))
+    parts.keep(
+        pl.DataFrame(
+            {"cell:0": ["2,5"], "number:0": [2.5], "gone_m": [7.0], "error": pl.Series([None], dtype=str)}
+        )
+    )
     write("json", layout, parts.frames(), file)
     assert json.loads(file.getvalue()) == [{"Depth": 2.5, "gone_m": 7.0, "error": None}]
 
@@ -110,7 +124,9 @@ def test_a_wrong_option_is_named(client, options, cause):
 
 def test_a_form_is_told_what_it_lacks(client):
     assert "file=@PATH" in refusal(client.post(ROUTE, files={"file": (None, "survey.csv")}))
-    assert "Options go in the URL" in refusal(client.post(ROUTE, files={"file": b"x"}, data={"setting": "rainfall"}))
+    assert "Options go in the URL" in refusal(
+        client.post(ROUTE, files={"file": b"x"}, data={"setting": "rainfall"})
+    )
     broken = client.post(ROUTE, content=b"x", headers={"Content-Type": "multipart/form-data; boundary=b"})
     assert broken.status_code in (400, 422)
 

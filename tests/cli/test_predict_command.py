@@ -41,7 +41,11 @@ def test_the_servers_row_limit_does_not_apply(monkeypatch):
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [(["absent.csv"], "No such file"), ([CASES / "gbk.csv"], "--encoding"), ([SURVEY, "--set", "x=1"], "No such input")],
+    [
+        (["absent.csv"], "No such file"),
+        ([CASES / "gbk.csv"], "--encoding"),
+        ([SURVEY, "--set", "x=1"], "No such input"),
+    ],
 )
 def test_a_refusal_names_its_cause(arguments, cause):
     result = predict(*arguments)

@@ -23,7 +23,9 @@ def refusal(response, status=422):
 
 
 def csv_rows(response, separator=","):
-    return list(csv.reader(io.StringIO(response.content.decode("utf-8-sig"), newline=""), delimiter=separator))
+    return list(
+        csv.reader(io.StringIO(response.content.decode("utf-8-sig"), newline=""), delimiter=separator)
+    )
 
 
 def workbook(edit=None, **sheets):

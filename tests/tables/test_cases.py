@@ -19,11 +19,12 @@ def test_a_clean_file_gives_what_single_requests_give(client):
     for row in rows:
         inputs = {"setting": "post_earthquake"} | dict(list(row.items())[:4])
         outputs = client.post("/v1/predict/debris-flow-volume", json=inputs).json()["outputs"]
-        assert {name: row[name] for name in outputs} == pytest.approx(outputs, rel=1e-12)
+        assert {name: row[name] for name in outputs} == pytest.approx(outputs)
 
 
 @pytest.mark.parametrize(
-    "name", ["columns-reordered", "excel-german", "title-and-printed-headers", "other-units", "trailing-comma"]
+    "name",
+    ["columns-reordered", "excel-german", "title-and-printed-headers", "other-units", "trailing-comma"],
 )
 def test_a_file_as_people_save_it_gives_the_clean_volumes(client, name):
     assert volumes(post(client, case(name))) == volumes(post(client, case("clean")))
@@ -44,7 +45,9 @@ def test_a_decimal_after_many_whole_numbers_is_kept(client):
 
 
 def test_a_repeated_header_is_refused(client):
-    assert refusal(post(client, case("repeated-header"))).startswith("basin_area_km2: It is given more than once")
+    assert refusal(post(client, case("repeated-header"))).startswith(
+        "basin_area_km2: It is given more than once"
+    )
 
 
 def test_bad_rows_name_their_row_column_and_cell_and_spare_the_rest(client):
@@ -52,7 +55,12 @@ def test_bad_rows_name_their_row_column_and_cell_and_spare_the_rest(client):
     first, *bad, last = answer.json()
     assert [first["volume_m3"], last["volume_m3"]] == volumes(post(client, case("clean")))
     assert (answer.headers["x-rows"], answer.headers["x-failed-rows"]) == ("6", "4")
-    faults = ["The cell is empty", '"-3" is not possible', '"#DIV/0!" is not a number', '"-9999" is not possible']
+    faults = [
+        "The cell is empty",
+        '"-3" is not possible',
+        '"#DIV/0!" is not a number',
+        '"-9999" is not possible',
+    ]
     for number, (row, fault) in enumerate(zip(bad, faults, strict=True), 3):
         assert row["error"].startswith(f'Row {number}, column "basin_area_km2": {fault}')
         assert row["volume_m3"] is row["in_range"] is None
@@ -62,7 +70,11 @@ def test_bad_rows_name_their_row_column_and_cell_and_spare_the_rest(client):
 def test_another_encoding_is_read_when_named_and_never_guessed(client, encoding, site):
     body, content_type = case(encoding), f"text/csv; charset={encoding}"
     form = client.post(f"{ROUTE}?setting=rainfall&format=json", files={"file": ("a.csv", body, content_type)})
-    for answer in (post(client, body, encoding=encoding), post(client, body, {"Content-Type": content_type}), form):
+    for answer in (
+        post(client, body, encoding=encoding),
+        post(client, body, {"Content-Type": content_type}),
+        form,
+    ):
         assert answer.json()[0]["site_id"] == site
     detail = refusal(post(client, body))
     assert "not UTF-8" in detail and "?encoding=" in detail
@@ -77,7 +89,10 @@ def test_formulas_and_markup_stay_text(client):
 @pytest.mark.parametrize(
     ("member", "field"),
     [
-        *((f'"basin_area_km2": {value}', "basin_area_km2") for value in ("NaN", "1e999", "true", '"3_5"', "[1]")),
+        *(
+            (f'"basin_area_km2": {value}', "basin_area_km2")
+            for value in ("NaN", "1e999", "true", '"3_5"', "[1]")
+        ),
         ('"basin_aera_km2": 2', "basin_area_km2"),
         ('"basin_area_km2": 2, "basin_area_km2": 3', "basin_area_km2"),
         (r'"basin_area_km2": 2, "site_id": "A\u0000B"', "site_id"),

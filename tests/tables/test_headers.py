@@ -33,7 +33,10 @@ def value(wanted, header, cell="2", columns=None):
         (AREA, "Basin area (acres)", 0.0040468564224),
         (RELIEF, "Relief / m", 0.001),
         (RELIEF, "Relief in ft", 0.0003048),
-        *((VOLUME, f"Volume ({unit})", 1e4) for unit in ("10^4 m3", "10⁴ m³", "104 m3", "\u00d710^4m^3", "万m3")),
+        *(
+            (VOLUME, f"Volume ({unit})", 1e4)
+            for unit in ("10^4 m3", "10⁴ m³", "104 m3", "\u00d710^4m^3", "万m3")
+        ),
         (VOLUME, "Volume (1000 m3)", 1e3),
         (VOLUME, "Volume (million cubic metres)", 1e6),
         (SPEED, "Speed (km/h)", 1 / 3.6),

@@ -64,11 +64,15 @@ def test_any_dialect_gives_back_the_same_numbers_and_ids(
         text += written.getvalue().removesuffix("\r\n") + line_end
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "BLOCK_LENGTH", block_length)
-        chunks = list(Table(text.encode(encoding), FIELDS, ReadOptions(encoding=encoding.removesuffix("-sig"))))
+        chunks = list(
+            Table(text.encode(encoding), FIELDS, ReadOptions(encoding=encoding.removesuffix("-sig")))
+        )
     found = [
         row
         for chunk in chunks
-        for row in zip(chunk.texts["site_id"], chunk.columns["area_km2"], chunk.columns["depth_m"], strict=True)
+        for row in zip(
+            chunk.texts["site_id"], chunk.columns["area_km2"], chunk.columns["depth_m"], strict=True
+        )
     ]
     assert found == [*table, ("last", 0.5, 1.0)]
     assert not any(chunk.findings.errors or chunk.findings.warnings for chunk in chunks)
@@ -96,7 +100,8 @@ def test_numbers_are_read_by_the_files_own_convention(text, expected):
 
 
 @pytest.mark.parametrize(
-    "text", ['area_km2,x\n"1,234",', "area_km2;x\n1.234;", "area_km2\tx\n1,234\t", "area_km2;x\n1,234;\n2,5;\n2.5;"]
+    "text",
+    ['area_km2,x\n"1,234",', "area_km2;x\n1.234;", "area_km2\tx\n1,234\t", "area_km2;x\n1,234;\n2,5;\n2.5;"],
 )
 def test_a_number_in_doubt_is_refused_until_the_mark_is_named(text):
     with pytest.raises(InvalidInputError, match=r'Row 2, column "area_km2": "1.234" could have.*\?decimal='):
@@ -104,7 +109,9 @@ def test_a_number_in_doubt_is_refused_until_the_mark_is_named(text):
     assert {areas(text, decimal=mark)[0] for mark in ("point", "comma")} == {1.234, 1234}
 
 
-@pytest.mark.parametrize("cell", ["2,5 ha", "3_5", "1,2,3", "1 2", "10²", "inf", "NaN", "0x10", "<5", "5%", "."])
+@pytest.mark.parametrize(
+    "cell", ["2,5 ha", "3_5", "1,2,3", "1 2", "10²", "inf", "NaN", "0x10", "<5", "5%", "."]
+)
 def test_what_is_not_a_number_is_quoted_with_the_spreadsheets_row(cell):
     chunk = read(f'Title\n\nSite;Area (km2)\n"two\nlines";1\n\nB;{cell}')
     assert chunk.errors().to_list() == [None, f'Row 6, column "Area (km2)": "{cell}" is not a number.']

@@ -36,7 +36,11 @@ def test_cells_are_read_as_their_user_sees_them():
 
     rows = [[7, 1e-12, 0.48], ["B", datetime(2024, 5, 2)], ["C", 1, "#DIV/0!"], ["D", True]]
     chunk = read(workbook(style, Data=[["Title"], [], ["site_id", "depth_m", "Share (%)"], *rows]))
-    assert (chunk.texts["site_id"][0], chunk.columns["depth_m"][0], chunk.columns["share"][0]) == ("007", 1e-12, 0.48)
+    assert (chunk.texts["site_id"][0], chunk.columns["depth_m"][0], chunk.columns["share"][0]) == (
+        "007",
+        1e-12,
+        0.48,
+    )
     assert chunk.errors().to_list()[1:] == [
         'Row 5, column "depth_m": "2024-05-02" is not a number.',
         'Row 6, column "Share (%)": "#DIV/0!" is not a number.',
@@ -45,7 +49,11 @@ def test_cells_are_read_as_their_user_sees_them():
 
 
 def test_a_typed_number_is_never_in_doubt_and_settles_nothing_about_text():
-    assert read(workbook(Data=[*TABLE, ["B", "2,5"], ["C", "1.234"]])).columns["depth_m"].tolist() == [1.234, 2.5, 1234]
+    assert read(workbook(Data=[*TABLE, ["B", "2,5"], ["C", "1.234"]])).columns["depth_m"].tolist() == [
+        1.234,
+        2.5,
+        1234,
+    ]
     assert "thousands mark" in read(workbook(Data=[*TABLE, ["B", 2.5], ["C", "1,234"]])).errors()[2]
 
 

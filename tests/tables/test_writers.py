@@ -8,9 +8,23 @@ import pytest
 from runout.tables import sheet_writer
 from tests.support.tables import CASES, HEADER, csv_rows, post, refusal
 
-TEXTS = ["=1+1", "+A1", "-A1", "@SUM(A1)", " =1", "\t=1", "<r>&</r>", "a\x01_x0041_", "http://a.example", "007"]
+TEXTS = [
+    "=1+1",
+    "+A1",
+    "-A1",
+    "@SUM(A1)",
+    " =1",
+    "\t=1",
+    "<r>&</r>",
+    "a\x01_x0041_",
+    "http://a.example",
+    "007",
+]
 RISKY = json.dumps(
-    [{"site_id": text, "=h": -3, "basin_area_km2": 2, "basin_relief_km": 1, "channel_length_km": 2} for text in TEXTS]
+    [
+        {"site_id": text, "=h": -3, "basin_area_km2": 2, "basin_relief_km": 1, "channel_length_km": 2}
+        for text in TEXTS
+    ]
 )
 
 
@@ -25,7 +39,13 @@ def test_csv_comes_back_in_the_uploads_own_dialect(client):
     assert answer.content.startswith(b"\xef\xbb\xbf")
     assert header[:5] == [*HEADER.split(","), "volume_m3"]
     assert header[-5:] == ["in_range", "warnings", "model", "model_version", "error"]
-    assert first[:5] == ["A", "2,5", "1,6", "2,06", str(post(client, body).json()[0]["volume_m3"]).replace(".", ",")]
+    assert first[:5] == [
+        "A",
+        "2,5",
+        "1,6",
+        "2,06",
+        str(post(client, body).json()[0]["volume_m3"]).replace(".", ","),
+    ]
 
 
 def test_no_text_is_a_formula_in_csv_and_a_negative_number_stays_one(client):
@@ -43,7 +63,10 @@ def test_xlsx_has_numbers_as_numbers_and_text_as_text(client):
 
 @pytest.mark.parametrize("format", ["csv", "json", "xlsx"])
 def test_an_answer_can_be_posted_again(client, format):
-    assert post(client, post(client, RISKY, format=format).content, format="csv").text == post(client, RISKY, format="csv").text
+    assert (
+        post(client, post(client, RISKY, format=format).content, format="csv").text
+        == post(client, RISKY, format="csv").text
+    )
 
 
 def test_a_users_own_columns_survive_a_clash_of_names(client):
@@ -63,7 +86,9 @@ def test_json_numbers_come_back_digit_for_digit(client):
 
 
 def test_gdal_opens_the_geojson_with_its_positions(client):
-    answer = post(client, f"{HEADER},Lat,Lon\nA,2,1,2,31.8,104.4\nB,2,1,2,,\nC,2,1,2,104.4,31.8", format="geojson")
+    answer = post(
+        client, f"{HEADER},Lat,Lon\nA,2,1,2,31.8,104.4\nB,2,1,2,,\nC,2,1,2,104.4,31.8", format="geojson"
+    )
     geometries = [feature["geometry"] for feature in answer.json()["features"]]
     assert geometries == [{"type": "Point", "coordinates": [104.4, 31.8]}, None, None]
     assert pyogrio.read_info(answer.content)["features"] == 3

@@ -34,9 +34,14 @@ def write_xlsx(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) 
     parts, last_row = Parts(), 1
     for frame in frames:
         if (last_row := last_row + parts.keep(frame).height) > MAX_SHEET_ROWS:
-            raise TooLargeError(f"An Excel sheet holds {MAX_SHEET_ROWS - 1:,} rows and a header. Ask for CSV.")
+            raise TooLargeError(
+                f"An Excel sheet holds {MAX_SHEET_ROWS - 1:,} rows and a header. Ask for CSV."
+            )
     headers = [*layout.headers.values(), *layout.results]
-    with _empty_workbook(headers, last_row) as empty, ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as book:
+    with (
+        _empty_workbook(headers, last_row) as empty,
+        ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as book,
+    ):
         for name in empty.namelist():
             if name != _SHEET:
                 book.writestr(name, empty.read(name))
@@ -87,7 +92,9 @@ def _given(position: int, frame: pl.DataFrame) -> pl.Expr:
     if number(position) not in frame:
         return _text(text)
     value = pl.col(number(position))
-    return pl.when(value.is_finite() & ~text.str.contains(_LONG_ID)).then(_number(value)).otherwise(_text(text))
+    return (
+        pl.when(value.is_finite() & ~text.str.contains(_LONG_ID)).then(_number(value)).otherwise(_text(text))
+    )
 
 
 def _result(name: str, kind: pl.DataType) -> pl.Expr:
@@ -97,7 +104,7 @@ def _result(name: str, kind: pl.DataType) -> pl.Expr:
 
 
 def _number(value: pl.Expr) -> pl.Expr:
-    return pl.concat_str(pl.lit("><v>"), value, pl.lit("</v>"))
+    return pl.concat_str(pl.lit("><v>"), value.cast(pl.String).str.strip_suffix(".0"), pl.lit("</v>"))
 
 
 def _text(text: pl.Expr) -> pl.Expr:
