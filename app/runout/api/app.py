@@ -21,6 +21,7 @@ from runout.api import (
     requests,
     results,
     tasks,
+    uncertainty,
     waveforms,
 )
 from runout.api.gate import Gate
@@ -38,6 +39,7 @@ ROUTERS = (
     batch.router,
     waveforms.router,
     profiles.router,
+    uncertainty.router,
     tasks.router,
     requests.router,
     results.router,

@@ -66,6 +66,7 @@ HAZARD_CLASS = Category(
     ("low", "moderate", "high"),
     "The USGS combined class, from the likelihood of staley and volume_m3. Null without the basin's inputs.",
     optional=True,
+    classify=lambda columns: staley.hazard_class(staley_likelihood(columns), columns[VOLUME.name]),
 )
 
 _BURN = (STEEP_BURNED, MEAN_DNBR, SOIL_KF)

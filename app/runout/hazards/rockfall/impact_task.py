@@ -62,6 +62,11 @@ def _derive(columns: Columns, findings: Findings) -> Columns:
     return dict(zip(_SPREADS, deviations + np.where(_SIGNED, 0.01, 0.01 * means), strict=True))
 
 
+def intensity_class(energy_kj: Array) -> Array:
+    """An energy on a limit takes the lower class, and an unknown one has none."""
+    return np.asarray(np.searchsorted(INTENSITY_LIMITS_KJ, energy_kj) + 0 * energy_kj)
+
+
 def kinetic_energy(mass_kg: Band, velocity_m_s: Band) -> Band:
     """m v^2 / 2 in kJ. The two errors add as if independent, which overstates them: they tend to cancel."""
     value = mass_kg.value * velocity_m_s.value**2 / 2000
@@ -88,12 +93,11 @@ def _conclude(query: Query, model: LearnedModel) -> Outputs:
 
     mass_kg, velocity_m_s = mass.band().through(unless_far), velocity.band().through(unless_far)
     energy = kinetic_energy(mass_kg, velocity_m_s)
-    intensity = np.searchsorted(INTENSITY_LIMITS_KJ, energy.value) + 0 * energy.value
     return {
         "mass_kg": mass_kg,
         "velocity_m_s": velocity_m_s,
         "kinetic_energy_kj": energy,
-        "intensity_class": intensity,
+        "intensity_class": intensity_class(energy.value),
     }
 
 
@@ -138,6 +142,7 @@ ROCKFALL = Task(
             ("low", "medium", "high"),
             "Swiss intensity class: low up to 30 kJ, medium up to 300 kJ, high above.",
             optional=True,
+            classify=lambda outputs: intensity_class(outputs["kinetic_energy_kj"]),
         ),
     ),
     default_model=None,

@@ -1,0 +1,119 @@
+"""`POST /v1/uncertainty/{task}`: a prediction's body, in which any input may be a range or a distribution."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, Field, TypeAdapter, ValidatorFunctionWrapHandler, WrapValidator, create_model
+
+from runout.api.bodies import read_json
+from runout.api.options import AskOptions, parameters, read_options
+from runout.api.problems import problem_responses
+from runout.api.recording import REFUSALS, Handler, recorded
+from runout.api.schemas import Provenance, inputs_schema, type_name
+from runout.core.fields import SITE_ID, Choice, Input, Number, Quantity
+from runout.core.task import Task
+from runout.core.uncertainty.distributions import Distribution
+from runout.service.service import Service
+from runout.service.uncertainty import Analysis, Plan, analyse
+from runout.store.record import Record
+
+_DESCRIPTION = (
+    'Takes what `/v1/predict` takes, but any number may be a range, as `{"min": 20, "max": 40}`, or a '
+    'distribution, and any choice may be weights, as `{"granular": 3, "block": 1}`. '
+    "Gives quantiles that hold the inputs' spread and the model's error together, the odds of a threshold "
+    "and of each class, and which inputs matter most."
+)
+_VARIED_IN_EXAMPLE = 3
+_Weight = Annotated[float, Field(ge=0, strict=True, allow_inf_nan=False)]
+_Amount = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+
+
+class UncertaintyOptions(Plan, AskOptions):
+    """The route's query parameters."""
+
+
+class UncertaintyAnswer(Analysis, Provenance):
+    """The spread of an answer, and what it comes from."""
+
+
+def router(service: Service) -> APIRouter:
+    routes = APIRouter(tags=["Uncertainty"])
+    for task in service.catalog.tasks.values():
+        inputs = _ranges_schema(task)
+        options = parameters(UncertaintyOptions, list(service.catalog.models(task)))
+        [output] = (option["schema"] for option in options if option["name"] == "output")
+        output["enum"] = [amount.name for amount in task.outputs if isinstance(amount, Quantity)]
+        schema = inputs.model_json_schema(ref_template="#/components/schemas/{model}")
+        routes.add_api_route(
+            f"/v1/uncertainty/{task.name}",
+            recorded(service, "uncertainty", task, _handler(service, task, inputs)),
+            methods=["POST"],
+            operation_id=f"uncertainty_{task.name.replace('-', '_')}",
+            summary=f"{task.title}, from ranges",
+            description=_DESCRIPTION,
+            response_model=UncertaintyAnswer,
+            responses=problem_responses(*REFUSALS),
+            openapi_extra={
+                "parameters": options,
+                "requestBody": {
+                    "required": True,
+                    "content": {"application/json": {"schema": schema, "example": example_ranges(task)}},
+                },
+            },
+        )
+    return routes
+
+
+def example_ranges(task: Task) -> dict[str, Any]:
+    """The task's example, with its first few numbers known to 10%."""
+    example: dict[str, Any] = dict(task.example)
+    numbers = [field for field in task.inputs if isinstance(field, Number) and field.example]
+    for field in numbers[:_VARIED_IN_EXAMPLE]:
+        low, high = sorted(float(f"{example[field.name] * factor:.3g}") for factor in (0.9, 1.1))
+        example[field.name] = {"min": max(low, field.minimum), "max": min(high, field.maximum)}
+    return example
+
+
+def _handler(service: Service, task: Task, schema: type[BaseModel]) -> Handler:
+    async def uncertainty(request: Request, record: Record) -> Response:
+        inputs = vars(await read_json(request, record, schema))
+        record.site_id = inputs[SITE_ID] or None
+        options = read_options(UncertaintyOptions, record.query)
+        model = options.choose_model(service.catalog, task, record)
+        analysis = await service.jobs.run(lambda: analyse(task, model, inputs, options, options.level))
+        record.answer = UncertaintyAnswer(
+            id=record.id,
+            task=task.name,
+            model=model.name,
+            model_version=model.version,
+            evidence=model.evidence,
+            site_id=inputs[SITE_ID],
+            level=options.level,
+            **vars(analysis),
+        ).model_dump_json()
+        return Response(record.answer, media_type="application/json")
+
+    return uncertainty
+
+
+def _ranges_schema(task: Task) -> type[BaseModel]:
+    """A prediction's body, with each of the task's own inputs widened."""
+    single = inputs_schema(task)
+    fields: dict[str, Any] = {
+        field.name: (_uncertain(field), single.model_fields[field.name]) for field in task.inputs
+    }
+    return create_model(type_name(task, "Ranges"), __base__=single, **fields)
+
+
+def _uncertain(field: Input) -> Any:
+    """One value or many. The JSON's shape picks which is checked: a union would report the faults of both."""
+    one: Any = Literal[field.labels] if isinstance(field, Choice) else _Amount
+    many: Any = dict[one, _Weight] if isinstance(field, Choice) else Distribution
+    one = one if field.required else one | None
+
+    def by_shape(value: Any, _: ValidatorFunctionWrapHandler) -> Any:
+        if isinstance(field, Number) and isinstance(value, list):
+            raise ValueError('Write a range as {"min": 20, "max": 40}')
+        return TypeAdapter(many if isinstance(value, dict) else one).validate_python(value)
+
+    return Annotated[one | many, WrapValidator(by_shape)]

@@ -1,0 +1,73 @@
+"""Draws cases from uncertain inputs, and answers them through the one prediction path."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from runout.core.arrays import Array, Columns
+from runout.core.calibration import DEFAULT_LEVEL, Level
+from runout.core.model import Model
+from runout.core.scoring import Scored, score
+from runout.core.task import Task
+from runout.core.uncertainty.distributions import Varied
+
+MODEL_ERROR = "model_error"
+# The highest level that a request may ask for. Beyond it, no model's tail means anything.
+_HIGHEST_LEVEL = 0.999
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Answered cases. `values` holds each output with the model's error added, where it has bounds."""
+
+    scored: Scored
+    values: Columns
+
+
+@dataclass(frozen=True)
+class Study:
+    """A model, the inputs that are known (as columns of one row), and those that vary."""
+
+    task: Task
+    model: Model
+    fixed: Columns
+    varied: Mapping[str, Varied]
+
+    @property
+    def factors(self) -> tuple[str, ...]:
+        """What makes the answer uncertain."""
+        return (*self.varied, MODEL_ERROR)
+
+    def points(self, samples: int, seed: int) -> tuple[Array, Array]:
+        """Two independent sets of scrambled Sobol points, each with a row a factor."""
+        from scipy.stats import qmc
+
+        count = len(self.factors)
+        points = qmc.Sobol(2 * count, rng=seed).random_base2((samples - 1).bit_length())[:samples].T
+        return points[:count], points[count:]
+
+    def draw(self, points: Array) -> Draws:
+        """The cases at these points. The last row places each within the model's own error.
+
+        An error's quantile u is the bound of the interval of level |2u - 1|, on the side where u lies.
+        """
+        inputs = {
+            name: varied.at(row) for (name, varied), row in zip(self.varied.items(), points, strict=False)
+        }
+        error = 2 * points[-1] - 1
+        scored = self.answer(inputs, len(error), np.clip(np.abs(error), 1e-9, _HIGHEST_LEVEL))
+        outputs, values = scored.outputs, {}
+        for output in self.task.outputs:
+            value, *bounds = (outputs[name] for name in output.columns)
+            bound = np.where(error < 0, *bounds) if bounds else value
+            values[output.name] = np.where(np.isnan(bound), value, bound)
+        return Draws(scored, values)
+
+    def answer(self, inputs: Columns, size: int, level: Level = DEFAULT_LEVEL) -> Scored:
+        """Cases that have `inputs`, the known inputs, and any other at its centre."""
+        held = self.fixed | {
+            name: np.array([varied.centre]) for name, varied in self.varied.items() if name not in inputs
+        }
+        columns = {name: np.broadcast_to(value, size) for name, value in held.items()}
+        return score(self.task, self.model, columns | inputs, level)

@@ -1,0 +1,86 @@
+"""What many answered cases say together."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from runout.core.arrays import Array, Mask
+from runout.core.errors import Notice
+from runout.core.fields import Category, Quantity
+from runout.core.findings import Finding
+from runout.core.uncertainty.sampling import Draws
+
+PERCENTILES = (1, 5, 10, 25, 50, 75, 90, 95, 99)
+# Sampling a model's error reaches such levels by design.
+_NOT_NEWS = "level_beyond_calibration"
+
+
+class Spread(BaseModel):
+    """An output over all the cases."""
+
+    mean: float
+    median: float
+    low: float = Field(description="With `high`, holds `level` of the cases.")
+    high: float
+    quantiles: dict[str, float] = Field(description="By percentile: p1, p5, p10, p25, p50 and so on to p99.")
+    includes_model_error: bool = Field(
+        description="If false, this is the inputs' spread alone, and too narrow."
+    )
+
+
+def spread_of(draws: Draws, output: Quantity, level: float) -> Spread | None:
+    """None if no case gives this output."""
+    values = draws.values[output.name]
+    if not (given := ~np.isnan(values)).any():
+        return None
+    shares = [(1 - level) / 2, 0.5, (1 + level) / 2, *(percentile / 100 for percentile in PERCENTILES)]
+    low, median, high, *quantiles = np.quantile(values[given], shares).tolist()
+    return Spread(
+        mean=values[given].mean(),
+        median=median,
+        low=low,
+        high=high,
+        quantiles={f"p{percentile}": value for percentile, value in zip(PERCENTILES, quantiles, strict=True)},
+        includes_model_error=output.interval
+        and not np.isnan(draws.scored.outputs[output.columns[-1]][given]).any(),
+    )
+
+
+def class_probabilities(draws: Draws, output: Category) -> dict[str, float] | None:
+    """The probability of each label. None if no case gives this output.
+
+    It is the mean of the model's own `probability_<label>`, if it gives them, and else a count of the cases.
+    """
+    codes, probabilities = draws.values[output.name], np.array([np.nan])
+    if not (given := ~np.isnan(codes)).any():
+        return None
+    own = [f"probability_{label}" for label in output.labels]
+    if all(name in draws.values for name in own):
+        probabilities = np.array([draws.values[name][given].mean() for name in own])
+    if np.isnan(probabilities).any():
+        if output.classify:
+            codes = output.classify(draws.scored.columns | draws.values)
+        probabilities = np.bincount(codes[given].astype(np.intp), minlength=len(output.labels)) / given.sum()
+    return dict(zip(output.labels, probabilities.tolist(), strict=True))
+
+
+def exceedance(values: Array, threshold: float) -> float:
+    """The share of the answered cases that lie above a threshold."""
+    return float(np.mean(values[~np.isnan(values)] > threshold))
+
+
+def remarks(findings: list[Finding], size: int, opening: str) -> Iterator[Notice]:
+    """One notice for each kind of finding, with its share of the cases and one case as an example."""
+    kinds: dict[tuple[str, str | None], tuple[Mask, Notice]] = {}
+    for finding in findings:
+        if len(finding.rows) and finding.code != _NOT_NEWS:
+            key = finding.code, finding.field
+            if key not in kinds:
+                kinds[key] = np.zeros(size, dtype=np.bool_), next(finding.notices())
+            kinds[key][0][finding.rows] = True
+    for rows, example in kinds.values():
+        share = f"{100 * rows.mean():.3g}%"
+        yield Notice(
+            example.code, example.field, f"{opening} {share} of the samples, such as: {example.message}"
+        )

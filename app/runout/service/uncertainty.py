@@ -1,0 +1,172 @@
+"""Answers a question whose inputs are ranges: one analysis, from the request's values to its report."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from runout.core.arrays import Array
+from runout.core.errors import InvalidInputError, Notice, TooLargeError
+from runout.core.fields import Category, Choice, Number, Quantity
+from runout.core.findings import notices_by_row
+from runout.core.model import Model
+from runout.core.task import Task
+from runout.core.uncertainty.distributions import Distribution, Varied, VariedChoice, VariedNumber
+from runout.core.uncertainty.sampling import Draws, Study
+from runout.core.uncertainty.sensitivity import Curve, SobolIndex, curves, sobol_indices
+from runout.core.uncertainty.summary import Spread, class_probabilities, exceedance, remarks, spread_of
+
+MOST_SAMPLES = 100_000
+MOST_EVALUATIONS = 1_000_000
+_MOST_REFUSED = 0.5
+_LEAST_KEPT = 0.99
+_NOISY_INDEX = 0.05
+
+
+class Plan(BaseModel):
+    """How to sample, and what to report."""
+
+    samples: int = Field(4096, ge=64, le=MOST_SAMPLES, description="Cases to draw. A power of two is best.")
+    seed: int = Field(0, ge=0, lt=2**32, description="The same seed gives the same answer.")
+    output: str | None = Field(
+        None,
+        description="The output that `threshold` and the sensitivities concern. By default the first amount.",
+    )
+    threshold: float | None = Field(None, description="Gives the probability that the output passes this.")
+    sensitivity: Literal["linear", "log", "none"] = Field(
+        "linear",
+        description="Sobol indices of the output, of its logarithm (steadier for wide spreads), or none.",
+    )
+
+
+class Analysis(BaseModel):
+    """What the samples show."""
+
+    samples: int
+    seed: int
+    evaluations: int = Field(description="The cases that the model answered, the Sobol design's included.")
+    in_range: bool = Field(description="False if any sample left the range in which the model has evidence.")
+    out_of_range_share: float = Field(description="The share of the answered samples that did.")
+    refused_share: float = Field(description="The share of samples that got no answer, and are left out.")
+    outputs: dict[str, Spread | None] = Field(description="Null where an optional input was not given.")
+    classes: dict[str, dict[str, float] | None] = Field(description="The probability of each label.")
+    output: str = Field(description="The output that the fields below concern.")
+    threshold: float | None
+    exceedance_probability: float | None
+    sobol: list[SobolIndex] | None
+    one_at_a_time: list[Curve]
+    warnings: list[Notice]
+
+
+def analyse(task: Task, model: Model, inputs: Mapping[str, Any], plan: Plan, level: float) -> Analysis:
+    """Each of `inputs` is a value, a `Distribution`, or for a choice, weights by label."""
+    study = _study(task, model, inputs)
+    evaluations = _evaluations(study, plan)
+    first, second = study.points(plan.samples, plan.seed)
+    draws = study.draw(first)
+    findings = draws.scored.findings
+    if (refused_share := float(findings.refused.mean())) > _MOST_REFUSED:
+        raise _mostly_refused(draws)
+    spreads = {o.name: spread_of(draws, o, level) for o in task.outputs if isinstance(o, Quantity)}
+    output = _subject(plan.output, spreads)
+    warnings = [
+        *remarks(findings.errors, plan.samples, "No answer for"),
+        *remarks(findings.warnings, plan.samples, "In"),
+        *_cut_off(study),
+    ]
+    if not getattr(spreads[output], "includes_model_error", False):
+        message = f"{model.name} gives no bounds for {output}, so its spread is that of the inputs alone."
+        warnings.append(Notice("no_model_error", output, message))
+
+    def on_scale(cases: Draws) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(cases.values[output]) if plan.sensitivity == "log" else cases.values[output]
+
+    sobol = None
+    if plan.sensitivity != "none":
+        sobol = sobol_indices(
+            study, lambda points: on_scale(study.draw(points)), first, second, on_scale(draws)
+        )
+        warnings += _doubts_about(sobol)
+    outside = ~findings.in_range[~findings.refused]
+    return Analysis(
+        samples=plan.samples,
+        seed=plan.seed,
+        evaluations=evaluations,
+        in_range=not outside.any(),
+        out_of_range_share=outside.mean(),
+        refused_share=refused_share,
+        outputs=spreads,
+        classes={o.name: class_probabilities(draws, o) for o in task.outputs if isinstance(o, Category)},
+        output=output,
+        threshold=plan.threshold,
+        exceedance_probability=None
+        if plan.threshold is None
+        else exceedance(draws.values[output], plan.threshold),
+        sobol=sobol,
+        one_at_a_time=curves(study, output),
+        warnings=warnings,
+    )
+
+
+def _study(task: Task, model: Model, inputs: Mapping[str, Any]) -> Study:
+    varied: dict[str, Varied] = {}
+    for name, field in task.fields.items():
+        given = inputs.get(name)
+        if isinstance(field, Number) and isinstance(given, Distribution):
+            varied[name] = VariedNumber(field, given)
+        elif isinstance(field, Choice) and isinstance(given, Mapping):
+            varied[name] = VariedChoice.of(field, given)
+    known = {name: value for name, value in inputs.items() if name not in varied}
+    return Study(task, model, task.columns_of(known), varied)
+
+
+def _evaluations(study: Study, plan: Plan) -> int:
+    passes = 1 if plan.sensitivity == "none" else len(study.factors) + 2
+    if passes * plan.samples > MOST_EVALUATIONS:
+        raise TooLargeError(
+            f"Sobol indices of {len(study.varied)} inputs need {passes} evaluations a sample, and the "
+            f"limit is {MOST_EVALUATIONS:,} in all. Ask for samples={MOST_EVALUATIONS // passes} "
+            "or sensitivity=none."
+        )
+    return passes * plan.samples
+
+
+def _mostly_refused(draws: Draws) -> InvalidInputError:
+    """If no sample has an answer, the fault is worded as a single request's would be."""
+    findings = draws.scored.findings
+    if findings.refused.all():
+        return InvalidInputError.of(*notices_by_row(findings.errors)[0])
+    return InvalidInputError.of(*remarks(findings.errors, len(findings.refused), "No answer for"))
+
+
+def _subject(asked: str | None, spreads: Mapping[str, Spread | None]) -> str:
+    given = [name for name, spread in spreads.items() if spread]
+    if asked is None:
+        return given[0]
+    if asked not in given:
+        fault = "is null for these inputs" if asked in spreads else "is not an amount that this task gives"
+        message = f'"{asked[:60]}" {fault}. Name one of: {", ".join(given)}.'
+        raise InvalidInputError.of(Notice("unknown_output", "output", message))
+    return asked
+
+
+def _cut_off(study: Study) -> list[Notice]:
+    return [
+        Notice(
+            "distribution_cut", name, f"{1 - varied.kept:.0%} of {name} is impossible, and was not sampled."
+        )
+        for name, varied in study.varied.items()
+        if isinstance(varied, VariedNumber) and varied.kept < _LEAST_KEPT
+    ]
+
+
+def _doubts_about(sobol: list[SobolIndex] | None) -> list[Notice]:
+    if sobol is None:
+        message = "Too many samples have no answer (or, for a logarithm, are 0) to give Sobol indices."
+        return [Notice("no_sobol_indices", None, message)]
+    if max(index.sampling_error for index in sobol) > _NOISY_INDEX:
+        message = "The Sobol indices are noisy. Ask for more samples, or for sensitivity=log."
+        return [Notice("noisy_sobol_indices", "samples", message)]
+    return []

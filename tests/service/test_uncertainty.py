@@ -1,0 +1,102 @@
+"""The analysis against functions whose answers are known."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from runout.core.arrays import Band
+from runout.core.errors import InvalidInputError
+from runout.core.fields import Number, Quantity
+from runout.core.model import Equation
+from runout.core.task import Task
+from runout.core.uncertainty.distributions import Distribution
+from runout.service.uncertainty import Plan, analyse
+
+UNIT = Distribution(min=0, max=1)
+
+
+def study(formula, inputs, **plan):
+    """Analyse `formula`, which takes a query and its columns a, b and c."""
+    fields = tuple(Number(name, "1", "A number.", example=1, minimum=-1e9, maximum=1e9) for name in "abc")
+    model = Equation(
+        "known", "", "", lambda query: {"y": formula(query, *(query.columns[name] for name in "abc"))}
+    )
+    task = Task(
+        name="known",
+        title="",
+        summary="",
+        inputs=fields,
+        outputs=(Quantity("y", "1", "It."),),
+        default_model=None,
+    )
+    return analyse(task, model, dict.fromkeys("abc", 1.0) | inputs, Plan(**plan), 0.9)
+
+
+def indices(analysis):
+    return {index.factor: (index.first_order, index.total) for index in analysis.sobol}
+
+
+def ishigami(query, a, b, c):
+    # Raised, since no output is negative.
+    return 20 + np.sin(a) + 7 * np.sin(b) ** 2 + 0.1 * c**4 * np.sin(a)
+
+
+@pytest.mark.parametrize("plan", [{}, {"seed": 1}, {"seed": 2}, {"samples": 10_000}], ids=str)
+def test_sobol_indices_match_ishigamis(plan):
+    found = indices(study(ishigami, dict.fromkeys("abc", Distribution(min=-np.pi, max=np.pi)), **plan))
+    known = {"a": (0.3139, 0.5576), "b": (0.4424, 0.4424), "c": (0, 0.2437), "model_error": (0, 0)}
+    for factor, expected in known.items():
+        assert found[factor] == pytest.approx(expected, abs=0.02), factor
+
+
+def test_quantiles_and_exceedance_hold_the_inputs_spread_and_the_models_error_together():
+    def with_error(query, a, b, c):
+        factor = np.exp(0.4 * stats.norm.ppf((1 + query.level) / 2))
+        return Band(a, a / factor, a * factor)
+
+    inputs = {"a": Distribution(distribution="lognormal", median=10, sd_ln=0.3)}
+    analysis, truth = study(with_error, inputs, threshold=20, sensitivity="log"), stats.lognorm(0.5, scale=10)
+    spread = analysis.outputs["y"]
+    assert spread.includes_model_error
+    assert [spread.low, spread.median, spread.high, spread.quantiles["p75"], spread.mean] == pytest.approx(
+        [*truth.ppf([0.05, 0.5, 0.95, 0.75]), truth.mean()], rel=0.02
+    )
+    assert analysis.exceedance_probability == pytest.approx(truth.sf(20), abs=0.005)
+    assert indices(analysis)["model_error"] == pytest.approx((0.64, 0.64), abs=0.02)
+
+
+def test_one_at_a_time_shares_are_each_inputs_swing_over_their_sum():
+    analysis = study(lambda query, a, b, c: a + 3 * b, {"a": UNIT, "b": UNIT})
+    assert [(curve.input, curve.share) for curve in analysis.one_at_a_time] == [("b", 0.75), ("a", 0.25)]
+    assert analysis.one_at_a_time[0].outputs == pytest.approx(np.linspace(0.5, 3.5, 21))
+    assert [warning.code for warning in analysis.warnings] == ["no_model_error"]
+
+
+def test_the_share_outside_the_fitted_range_is_told():
+    def fitted_below_a_limit(query, a, b, c):
+        query.findings.flag_out_of_range(a > 0.75, "a", "a is {}, too high.", a)
+        return a
+
+    analysis = study(fitted_below_a_limit, {"a": UNIT})
+    assert (analysis.in_range, analysis.out_of_range_share) == (False, 0.25)
+    assert analysis.warnings[0].message.startswith("In 25% of the samples")
+
+
+@pytest.mark.parametrize(("limit", "has_indices"), [(1 / 64, True), (0.25, False)])
+def test_refused_samples_are_counted_and_left_out(limit, has_indices):
+    analysis = study(lambda query, a, b, c: a - limit, {"a": UNIT})
+    assert analysis.refused_share == limit
+    assert analysis.outputs["y"].median == pytest.approx((1 - limit) / 2, abs=0.001)
+    assert analysis.warnings[0].code == "no_answer"
+    assert (analysis.sobol is not None) == has_indices
+
+
+def test_mostly_refused_samples_are_no_answer():
+    with pytest.raises(InvalidInputError, match="No answer for 75% of the samples"):
+        study(lambda query, a, b, c: a - 0.75, {"a": UNIT})
+
+
+def test_an_output_that_nothing_moves_has_no_sensitivity():
+    analysis = study(lambda query, a, b, c: b, {"a": UNIT})
+    assert indices(analysis) == {"a": (0, 0), "model_error": (0, 0)}
+    assert analysis.one_at_a_time[0].share == 0
