@@ -1,5 +1,6 @@
 import asyncio
 import random
+from pathlib import Path
 from urllib.parse import quote
 
 import jsonschema_rs
@@ -194,3 +195,26 @@ def test_a_bad_parameter_is_refused_by_name(client, query):
     response = client.get(f"{ITEMS}?{query}")
     assert response.status_code == 400
     assert response.json()["detail"].startswith(query.partition("=")[0])
+
+
+def test_a_seismic_record_maps_its_last_impact(make_client):
+    api, folder = make_client(), Path(__file__).parents[2] / "examples" / "rockfall-simulated"
+    files = {
+        "file": (folder / "simulated-block-1.mseed").read_bytes(),
+        "stations": (folder / "stations.csv").read_bytes(),
+    }
+    query = {
+        "model": "simulated-soil",
+        "site_id": "gully",
+        "latitude": 44.4,
+        "longitude": 6.7,
+        "format": "json",
+    }
+    response = api.post("/v1/waveforms/rockfall", params=query, files=files)
+    assert response.status_code == 200, response.text
+    impacts = response.json()
+    assert len(impacts) > 1
+    history = listed(api, site_id="gully", order="oldest")
+    assert [row["start_s"] for row in history] == [impact["start_s"] for impact in impacts]
+    properties = api.get("/ogc/collections/rockfall/items/gully").json()["properties"]
+    assert (properties["mass_kg"], properties["evidence"]) == (impacts[-1]["mass_kg"], "simulated")

@@ -17,6 +17,9 @@ SUMMARY = (
 # Asks how the answer would vary, so its numbers are no result of the site.
 UNCERTAINTY = "uncertainty"
 
+_DETOURS = ("enable_sort", "enable_incremental_sort", "enable_mergejoin", "enable_seqscan", "jit")
+_NO_DETOURS = select(*(func.set_config(name, "off", True) for name in _DETOURS))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
@@ -86,15 +89,7 @@ async def follow_indexes(connection: AsyncConnection) -> None:
     After a large upload, and until it has counted the new rows, Postgres would rather read and sort them all.
     """
     if connection.dialect.name == "postgresql":
-        await connection.execute(_NO_SORTING)
-
-
-_NO_SORTING = select(
-    *(
-        func.set_config(name, "off", True)
-        for name in ("enable_sort", "enable_mergejoin", "enable_seqscan", "jit")
-    )
-)
+        await connection.execute(_NO_DETOURS)
 
 
 def _conditions(selection: Selection) -> list[Any]:

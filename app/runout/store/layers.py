@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, RowMapping, literal, or_, select, tuple_
+from sqlalchemy import BigInteger, ColumnElement, RowMapping, Text, bindparam, or_, select, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.store.cells import Box, runs_over
@@ -14,20 +14,27 @@ from runout.store.site_index import Layer
 
 WORLD = Box(-180, -90, 180, 90)
 
+# Not a join: where most requests have one row, Postgres would join by request alone, and then read a
+# whole large table's rows for each of its sites.
+_LATEST = select(site_results.c.said).where(
+    site_results.c.request_id == sites.c.request_id, site_results.c.row_number == sites.c.row_number
+)
 _FEATURES = (
     select(
         *sites.c["site_id", "longitude", "latitude", "cell", "request_id"],
-        *requests.c["kind", "model", "model_version"],
-        site_results.c.said,
-        heading_names().label("names"),
+        *requests.c["model", "model_version"],
+        _LATEST.label("said"),
+        _LATEST.with_only_columns(heading_names()).label("names"),
     )
-    .join_from(
-        sites,
-        site_results,
-        (site_results.c.request_id == sites.c.request_id) & (site_results.c.row_number == sites.c.row_number),
-    )
-    .join(requests, requests.c.id == sites.c.request_id)
+    .join_from(sites, requests, requests.c.id == sites.c.request_id)
     .where(sites.c.cell.is_not(None))
+)
+_ORDER = (sites.c.cell, sites.c.site_id)
+_AFTER = (bindparam("after_cell", type_=BigInteger), bindparam("after_site", type_=Text))
+_ALONG_A_RUN = (
+    _FEATURES.where(tuple_(*_ORDER) > tuple_(*_AFTER), sites.c.cell <= bindparam("last_cell"))
+    .order_by(*_ORDER)
+    .limit(bindparam("most"))
 )
 
 
@@ -41,20 +48,17 @@ async def read_sites(
 ) -> Sequence[RowMapping]:
     """The sites in a box, in the order of their cells. `after` is a cell and a site's id."""
     inside = or_(*(sites.c.longitude.between(side.west, side.east) for side in box.sides()))
-    query = _FEATURES.where(
+    query = _ALONG_A_RUN.where(
         *_on(layer), inside, sites.c.latitude.between(box.south, box.north), *period.holds(sites.c.request_id)
-    ).order_by(sites.c.cell, sites.c.site_id)
+    )
     await follow_indexes(connection)
     found: list[RowMapping] = []
     for first, last in runs_over(box):
         # No site's id is empty, so this comes before the run's first site.
         cell, site_id = max((first, ""), after or (first, ""))
         if cell <= last and len(found) < limit:
-            onward = tuple_(sites.c.cell, sites.c.site_id) > tuple_(
-                literal(cell, BigInteger), literal(site_id)
-            )
-            run = query.where(onward, sites.c.cell <= last).limit(limit - len(found))
-            found += (await connection.execute(run)).mappings()
+            run = {"after_cell": cell, "after_site": site_id, "last_cell": last, "most": limit - len(found)}
+            found += (await connection.execute(query, run)).mappings()
     return found
 
 
