@@ -68,9 +68,10 @@ def test_a_sheet_that_spans_too_many_cells_is_refused(monkeypatch):
         read(workbook(lambda sheet: sheet.cell(3, 16_384, "x"), Data=TABLE))
 
 
-def test_a_workbook_that_unpacks_too_far_is_refused_unopened():
+@pytest.mark.parametrize(("part", "limit"), [("styles", "16,777,216"), ("worksheets/sheet1", "2,097,152")])
+def test_a_workbook_that_unpacks_too_far_is_refused_unopened(part, limit):
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr("xl/styles.xml", bytes(reader.MAX_PART_BYTES + 1))
-    with pytest.raises(TooLargeError, match="16,777,216 bytes"):
+        archive.writestr(f"xl/{part}.xml", bytes(reader.MAX_PART_BYTES + 1))
+    with pytest.raises(TooLargeError, match=limit):
         read(file.getvalue())

@@ -104,3 +104,8 @@ def test_a_conversion_is_reported_in_every_format(client, format):
 def test_more_rows_than_excel_holds_are_refused(client, monkeypatch):
     monkeypatch.setattr(sheet_writer, "MAX_SHEET_ROWS", len(TEXTS))
     assert "holds 9 rows" in refusal(post(client, RISKY, format="xlsx"), 413)
+
+
+def test_long_headers_cannot_swell_a_json_answer_without_limit(client):
+    body = HEADER + f",{'h' * 30_000}" * 30 + "\nA,2,1,2" * 1500
+    assert "Ask for CSV" in refusal(post(client, body), 413)

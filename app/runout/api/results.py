@@ -9,6 +9,7 @@ from pydantic import Field
 
 from runout.api.options import QueryOptions, parameters, read_options
 from runout.api.problems import PROBLEM_JSON, problem_responses
+from runout.core.errors import TooLargeError
 from runout.service.service import Service
 from runout.store.record import Record
 from runout.tables.layout import Layout
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
     from runout.tables.results import Parts
 
+_MAX_KEY_BYTES = 2**30
 _PIECE_BYTES = 4 * 2**20
 _FILE = {"schema": {"type": "string", "format": "binary"}}
 
@@ -88,8 +90,18 @@ def _table_response(
     from runout.tables.results import spool
     from runout.tables.writers import write
 
+    def within_limit() -> Iterator["pl.DataFrame"]:
+        rows = 0
+        for frame in frames:
+            rows += frame.height
+            if format.endswith("json") and rows * layout.header_length > _MAX_KEY_BYTES:
+                raise TooLargeError(
+                    f"JSON repeats the headers in every row, here past {_MAX_KEY_BYTES:,} bytes. Ask for CSV."
+                )
+            yield frame
+
     file = spool()
-    write(format, layout, frames, file)
+    write(format, layout, within_limit(), file)
     size = file.seek(0, 2)
     headers = {
         "Content-Length": str(size),

@@ -55,6 +55,11 @@ class Layout:
     evidence: str | None = None
     level: float | None = None
 
+    @property
+    def header_length(self) -> int:
+        """The characters of the user's headers, which JSON repeats in every row."""
+        return sum(map(len, self.headers.values()))
+
     def to_json(self) -> str:
         """As a record's `answer`."""
         return orjson.dumps(self, option=orjson.OPT_NON_STR_KEYS).decode()

@@ -32,7 +32,7 @@ from runout.tables.options import (
     refusal,
 )
 from runout.tables.positions import EASTING, NORTHING, Projection
-from runout.tables.rows import check_shapes, filled_blocks
+from runout.tables.rows import check_length, check_shapes, filled_blocks
 from runout.tables.sources import grids
 from runout.tables.units import is_fraction
 
@@ -81,6 +81,7 @@ class Table:
         self._fixed = _fixed_values(self.fields, self._options)
         file = io.BytesIO(source) if isinstance(source, bytes) else source
         self._heading = heading = find_heading(grids(file, self._options), self.fields, self._options)
+        check_length(heading, file, self._options.max_rows)
         self.headers, self.sheet = heading.headers, heading.grid.sheet
         self.readings = {name: at for name, at in heading.readings.items() if name not in self._fixed}
         self._numeric = [f for f in self.fields if isinstance(f, Number) and f.name in self.readings]

@@ -1,6 +1,8 @@
 """Which rows of a grid are data: its limits, its empty rows, and those whose shape is wrong."""
 
+from collections import deque
 from collections.abc import Generator
+from typing import IO
 
 import polars as pl
 
@@ -43,6 +45,14 @@ def filled_blocks(heading: Heading, max_rows: int | None) -> Generator[pl.DataFr
             yield block
     if not count:
         raise InvalidInputError("The table has a header, but no rows below it.")
+
+
+def check_length(heading: Heading, file: IO[bytes], max_rows: int | None) -> None:
+    """Refuse too long a text before any of it is scored. Only one with that many lines need be split."""
+    if max_rows and heading.grid.is_text and file.seek(0, 2) > max_rows:
+        file.seek(0)
+        if sum(piece.count(b"\n") for piece in iter(lambda: file.read(2**20), b"")) > max_rows:
+            deque(filled_blocks(heading, max_rows), maxlen=0)
 
 
 def check_shapes(heading: Heading, block: pl.DataFrame, findings: Findings) -> None:

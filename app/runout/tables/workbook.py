@@ -25,6 +25,7 @@ MAX_UNPACKED_BYTES = 256 * 2**20
 # A sheet is read a row at a time, but its shared text and other parts are held whole.
 MAX_TEXT_BYTES = 64 * 2**20
 MAX_PART_BYTES = 16 * 2**20
+MAX_ROW_BYTES = 2 * 2**20
 MAX_SHEET_CELLS = 20_000_000
 MAX_SHEETS = 200
 _CONTROL = re.compile("_x(00[01][0-9A-F]|005F)_")
@@ -55,13 +56,19 @@ def grids(file: IO[bytes], name: str | None) -> Iterator[Grid]:
 
 def _check_size(file: IO[bytes]) -> None:
     """zipfile never unpacks more than a part's stated size."""
-    parts = zipfile.ZipFile(file).infolist()
+    archive = zipfile.ZipFile(file)
+    parts = archive.infolist()
     if sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
         raise TooLargeError(f"A workbook may unpack to at most {MAX_UNPACKED_BYTES:,} bytes. Save it as CSV.")
     for part in parts:
         limit = MAX_TEXT_BYTES if "sharedStrings" in part.filename else MAX_PART_BYTES
         if part.file_size > limit and not re.search("/(worksheets|media)/|calcChain", part.filename):
             raise TooLargeError(f"A workbook's {part.filename} may unpack to at most {limit:,} bytes.")
+        if "/worksheets/" in part.filename:
+            with archive.open(part) as sheet:
+                while len(piece := sheet.read(MAX_ROW_BYTES)) == MAX_ROW_BYTES:
+                    if not re.search(rb"<(\w+:)?row[ >]", piece):
+                        raise TooLargeError(f"A sheet's row may unpack to at most {MAX_ROW_BYTES:,} bytes.")
 
 
 def _blocks(sheet: Any, skip: int, width: int) -> Iterator[pl.DataFrame]:
@@ -69,7 +76,7 @@ def _blocks(sheet: Any, skip: int, width: int) -> Iterator[pl.DataFrame]:
 
 
 def _rows(sheet: Any) -> Iterator[list[Cell]]:
-    cells = 0
+    cells = length = 0
     with _explained():
         for count, row in enumerate(sheet.iter_rows(), 1):
             cells += len(row)
@@ -78,7 +85,13 @@ def _rows(sheet: Any) -> Iterator[list[Cell]]:
                     f"A sheet may span at most {MAX_SHEET_ROWS:,} rows and {MAX_SHEET_CELLS:,} cells, "
                     "empty ones included. Delete what lies beyond the table, or save it as CSV."
                 )
-            yield [None if cell.value is None else _shown(cell) for cell in row]
+            values = [None if cell.value is None else _shown(cell) for cell in row]
+            # Any number of cells can refer to one long shared text.
+            if (length := length + sum(map(len, filter(None, values)))) > MAX_TEXT_BYTES:
+                raise TooLargeError(
+                    f"A sheet may hold at most {MAX_TEXT_BYTES:,} characters. Save it as CSV."
+                )
+            yield values
 
 
 def _shown(cell: Any) -> Cell:

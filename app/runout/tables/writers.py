@@ -15,6 +15,7 @@ from runout.tables.layout import Layout
 from runout.tables.options import Format
 from runout.tables.results import STATUS_COLUMNS
 
+_BYTES_AT_ONCE = 16 * 2**20
 _JSON_NUMBER = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
 
 
@@ -26,11 +27,11 @@ def write(format: Format, layout: Layout, frames: Iterable[pl.DataFrame], file: 
         from runout.tables.sheet_writer import write_xlsx
 
         write_xlsx(layout, frames, file)
-    elif format == "json":
-        _write_array(b"[", (frame.select(_object(layout, frame)) for frame in frames), b"]\n", file)
     else:
-        features = (frame.select(_feature(layout, frame)) for frame in frames)
-        _write_array(b'{"type":"FeatureCollection","features":[', features, b"]}\n", file)
+        opening, element, closing = _ARRAYS[format]
+        rows = max(1, _BYTES_AT_ONCE // (layout.header_length + 1000))
+        pieces = (piece for frame in frames for piece in frame.iter_slices(rows))
+        _write_array(opening, (piece.select(element(layout, piece)) for piece in pieces), closing, file)
 
 
 def _write_csv(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
@@ -118,3 +119,9 @@ def _feature(layout: Layout, frame: pl.DataFrame) -> pl.Expr:
         _object(layout, frame),
         pl.lit("}"),
     )
+
+
+_ARRAYS = {
+    "json": (b"[", _object, b"]\n"),
+    "geojson": (b'{"type":"FeatureCollection","features":[', _feature, b"]}\n"),
+}
