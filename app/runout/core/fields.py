@@ -152,5 +152,5 @@ LONGITUDE = Number(
     maximum=180,
     minimum_allowed=True,
     required=False,
-    aliases=("lon", "lng"),
+    aliases=("lon", "lng", "long"),
 )
