@@ -174,3 +174,13 @@ def test_the_interval_holds_the_scale_model_of_lituya_bay(client):
     outputs = predict(client, scaled(3.18, 0.75, 6.6, depth=122, shore_slope_deg=45))["outputs"]
     assert outputs["wave_amplitude_m_low"] < 152 < outputs["wave_amplitude_m_high"]
     assert outputs["runup_m_low"] < 524 < outputs["runup_m_high"]
+
+
+def test_a_row_alone_and_in_a_batch_agree_to_a_millionth(flume):
+    columns = random_slides(600, 4)
+    batch = outputs_of(flume, columns)
+    for row in range(0, 600, 15):
+        alone = outputs_of(flume, {name: values[row : row + 1] for name, values in columns.items()})
+        assert [values[0] for values in alone.values()] == pytest.approx(
+            [values[row] for values in batch.values()], rel=1e-6
+        )

@@ -15,6 +15,7 @@ from runout.core.learned import LearnedModel
 from runout.core.model import Outputs, Query
 from runout.hazards.waves.fields import (
     AMPLITUDE,
+    DEPTH,
     DISTANCE,
     DISTANT_AMPLITUDE,
     DISTANT_HEIGHT,
@@ -75,7 +76,7 @@ def conclude_wave(query: Query, model: LearnedModel) -> Outputs:
     peak, unmeasured = _peak(query, model, estimates, beyond)
     least = _Least(peak, estimates[AMPLITUDE.name], estimates[DISTANT_HEIGHT.name])
     learned_height, learned_amplitude, learned_distant = least.values
-    refuse_without_height(query, model, learned_height)
+    refuse_without_height(query, model, peak)
 
     # A source that is known only from gauges is never put below the manual's.
     height = least.alone(0, np.where(unmeasured, np.fmax(highest.height / learned_height, 1.0), 1.0))
@@ -117,10 +118,17 @@ def conclude_wave(query: Query, model: LearnedModel) -> Outputs:
     return outputs | dict(shore)
 
 
-def refuse_without_height(query: Query, model: LearnedModel, height: Array) -> None:
+def refuse_without_height(query: Query, model: LearnedModel, height: Estimate) -> None:
     """A model that learned only an amplitude or a period for some case cannot answer it."""
     message = f"The model {model.name} was trained on no {HEIGHT.name} for this case."
-    query.findings.refuse(np.isnan(height) & ~query.findings.refused, "not_covered", None, message)
+    query.findings.refuse(_unanswered(height) & ~query.findings.refused, "not_covered", None, message)
+
+
+def _unanswered(estimate: Estimate) -> Mask:
+    rows = np.ones(len(estimate.columns[DEPTH.name]), dtype=np.bool_)
+    for share in estimate.shares:
+        rows &= ~share.rows
+    return rows
 
 
 def _peak(
@@ -128,7 +136,7 @@ def _peak(
 ) -> tuple[Estimate, Mask]:
     """The greatest height, and the rows where it is the height at a distance, traced back to the source."""
     peak, traced = estimates[HEIGHT.name], estimates[DISTANT_HEIGHT.name]
-    unmeasured = np.isnan(peak.distance())
+    unmeasured = _unanswered(peak)
     if not unmeasured.any():
         return peak, unmeasured
     query.findings.warn(

@@ -100,7 +100,7 @@ FREEBOARD = Number(
     "freeboard_m",
     "m",
     "Height of the dam's crest above still water. Overtopping needs it, and the shore's slope.",
-    example=40,
+    example=22,
     maximum=5000,
     minimum_allowed=True,
     required=False,
