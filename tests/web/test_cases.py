@@ -106,6 +106,20 @@ def test_a_profile_is_drawn_along_its_ground(visit):
     expect(page.get_by_role("img", name=re.compile("along the profile"))).to_have_count(3)
 
 
+def test_a_what_if_shows_the_odds_that_the_api_gives_for_its_ranges(visit, server, catalog):
+    page = visit.open(f"{VOLUME}/what-if")
+    inputs = catalog.task("debris-flow-volume").example | {"basin_area_km2": {"min": 1, "max": 8}}
+    for name, text in (inputs | {"basin_area_km2": "1 to 8"}).items():
+        if name != "setting":
+            page.locator(f"[name={name}]").fill(str(text))
+    page.get_by_label("Threshold").fill("1e6")
+    visit.press("Explore")
+    said = server.http.post("/v1/uncertainty/debris-flow-volume?threshold=1e6", json=inputs).json()
+    odds = page.locator(".result", has_text="passes 1,000,000")
+    expect(odds.locator(".value")).to_have_text(f"{said['exceedance_probability']:.0%}")
+    expect(page.get_by_role("rowheader")).to_have_text(["Model error", "Basin area"])
+
+
 def test_a_users_card_shows_its_markup_as_text_and_its_own_plot(visit):
     card = visit.open("tasks/front-velocity/models/own").locator(".card")
     expect(card.get_by_role("heading")).to_have_text("Notes <b>B</b>")

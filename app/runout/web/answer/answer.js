@@ -4,14 +4,13 @@ import { el } from "../lib/dom.js";
 import { label, prose, valueWithUnit } from "../lib/names.js";
 import { notice } from "../lib/notices.js";
 import { requestLink } from "../lib/routes.js";
-import { category, chancesOf } from "./classes.js";
+import { category, drawnOutputs } from "./classes.js";
 import { evidenceBadge, evidenceSection, simulatedNotice } from "./evidence.js";
 import { quantity } from "./quantity.js";
 import { rangesSection } from "./ranges.js";
 
 export function answerPicture(task, answer, ...more) {
-  const drawnWithClass = task.outputs.flatMap((output) => chancesOf(task, output));
-  const outputs = task.outputs.filter(({ name }) => !drawnWithClass.includes(name));
+  const outputs = drawnOutputs(task);
   const has = ({ name }) => ["", "_low", "_high"].some((end) => answer.outputs[name + end] != null);
   const [given, absent] = [outputs.filter(has), outputs.filter((output) => !has(output))];
   return answerFrame(

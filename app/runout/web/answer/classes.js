@@ -7,14 +7,20 @@ import { along } from "../lib/scale.js";
 import { classSymbol, symbolIcon } from "../lib/symbols.js";
 
 /** The outputs that hold a class's probabilities, in the order of its labels. None unless each has one. */
-export function chancesOf(task, output) {
+function chancesOf(task, output) {
   const names = output.labels?.map((name) => `probability_${name}`) ?? [];
   return names.every((name) => task.outputs.some((other) => other.name === name)) ? names : [];
 }
 
-export function category(task, output, { outputs, in_range }) {
+/** The outputs that get a picture of their own. A class's probabilities are part of its picture. */
+export function drawnOutputs(task) {
+  const chances = task.outputs.flatMap((output) => chancesOf(task, output));
+  return task.outputs.filter(({ name }) => !chances.includes(name));
+}
+
+export function category(task, output, { outputs, in_range }, chances) {
   const chosen = outputs[output.name];
-  const chances = chancesOf(task, output).map((name) => outputs[name]);
+  chances ??= chancesOf(task, output).map((name) => outputs[name]);
   return el(
     "div.result",
     { "data-output": output.name },
@@ -32,7 +38,9 @@ export function category(task, output, { outputs, in_range }) {
   );
 }
 
-export function classScale(task, output, chosen, chances) {
+export const meter = (share) => el("span.meter", el("span", { style: { width: along(Math.min(1, Math.max(0, share))) } }));
+
+function classScale(task, output, chosen, chances) {
   const steps = output.labels.map((name, rank) =>
     el(
       "li",
@@ -40,7 +48,7 @@ export function classScale(task, output, chosen, chances) {
       symbolIcon(classSymbol(rank, output.labels.length)),
       el("span", valueText(task, output, name)),
       chances[rank] != null && [
-        el("span.meter", el("span", { style: { width: along(chances[rank]) } })),
+        meter(chances[rank]),
         el("span.chance", chance(chances[rank])),
       ],
     ),

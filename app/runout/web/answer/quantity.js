@@ -25,13 +25,11 @@ export function quantity(task, output, { outputs, level, in_range }) {
       bounds && el("p.bounds", `${percent(level)} interval: `, el("strong", withUnit(bounds, output.unit))),
       !bounds && output.interval && el("p.bounds", "No interval: this model cannot say how far off it may be."),
     ),
-    value != null && low != null && high > low && intervalBar(low, value, high),
+    value != null && low != null && high > low && bar(amountScale([low, value, high]), low, value, high),
     !bounds && isChance(output) && bar(CHANCES, value, value, value),
     el("p.hint", prose(task, output.meaning)),
   );
 }
-
-export const intervalBar = (low, value, high) => bar(amountScale([low, value, high]), low, value, high);
 
 // The same figures stand beside it as text.
 function bar({ at, ticks, log, print = number }, low, value, high) {

@@ -12,7 +12,7 @@ import { rowClass, scrolling, standing } from "../table/columns.js";
 
 const PAGE = 50;
 const MOST_IN_A_FILE = 1000;
-const KINDS = { predict: "One case", batch: "Survey", waveforms: "Seismic record", profile: "Ground profile" };
+const KINDS = { predict: "One case", batch: "Survey", waveforms: "Seismic record", profile: "Ground profile", uncertainty: "What if" };
 
 export const kindName = (kind) => KINDS[kind] ?? capital(kind);
 

@@ -1,6 +1,7 @@
 // One record: what was asked, and its answer drawn again.
 
 import { answerPicture } from "../answer/answer.js";
+import { spreadPicture } from "../answer/spread.js";
 import { download, json } from "../lib/api.js";
 import { el } from "../lib/dom.js";
 import { exact, number, time, withUnit } from "../lib/format.js";
@@ -13,7 +14,7 @@ import { kindName } from "./history.js";
 import { profilePicture } from "./profile.js";
 import { eventResults } from "./record.js";
 
-const PICTURES = { predict: answerPicture, profile: profilePicture };
+const PICTURES = { predict: answerPicture, profile: profilePicture, uncertainty: spreadPicture };
 const TABLES = { batch: surveyResults, waveforms: eventResults };
 const LONGEST_FACT = 200;
 

@@ -11,6 +11,7 @@ import { modelsView } from "./models.js";
 import { profileView } from "./profile.js";
 import { recordView } from "./record.js";
 import { surveyView } from "./survey.js";
+import { whatIfView } from "./what-if.js";
 
 // A tab that `asks` keeps its form and answer while the reader looks elsewhere. The others are read afresh.
 const TABS = [
@@ -18,6 +19,7 @@ const TABS = [
   { name: "survey", title: "Survey", view: surveyView, asks: true },
   { name: "record", title: "Seismic record", view: recordView, asks: true, needs: "waveforms" },
   { name: "profile", title: "Ground profile", view: profileView, asks: true, needs: "profile" },
+  { name: "what-if", title: "What if", view: whatIfView, asks: true },
   { name: "map", title: "Map", view: layerView },
   { name: "history", title: "History", view: (task, site) => historyView([task], site) },
   { name: "models", title: "Models", view: modelsView },
