@@ -21,7 +21,10 @@ async function start() {
     [tasks, refusal] = [[], error];
   }
   pages = new Map(tasks.map((task) => [task.name, new TaskPage(task)]));
-  fill(sidebar, tasks.map((task) => el("a", { href: taskLink(task.name) }, task.title)));
+  fill(
+    sidebar,
+    tasks.map((task) => el("a", { href: taskLink(task.name) }, task.title)),
+  );
   show();
 }
 
@@ -50,7 +53,9 @@ function show() {
   if (content !== main.firstChild) fill(main, content);
   markCurrent(sections, (href) => href === `#/${route[0] === "tasks" ? "" : (route[0] ?? "")}`);
   markCurrent(sidebar, (href) => route[0] === "tasks" && href === taskLink(route[1]));
-  document.title = route.length ? `${main.querySelector("h1, h2")?.textContent ?? "Console"} · Runout` : "Runout";
+  document.title = route.length
+    ? `${main.querySelector("h1, h2")?.textContent ?? "Console"} · Runout`
+    : "Runout";
 }
 
 addEventListener("hashchange", () => {

@@ -16,9 +16,15 @@ export function answerPicture(task, answer, ...more) {
   return answerFrame(
     task,
     answer,
-    given.slice(0, 1).map((first) => `${label(first)}: ${valueWithUnit(task, first, answer.outputs[first.name])}.`),
-    el("div.results", given.map((output) => (output.labels ? category : quantity)(task, output, answer))),
-    absent.length > 0 && el("p.muted", `Not given for this case: ${absent.map(label).join(", ").toLowerCase()}.`),
+    given
+      .slice(0, 1)
+      .map((first) => `${label(first)}: ${valueWithUnit(task, first, answer.outputs[first.name])}.`),
+    el(
+      "div.results",
+      given.map((output) => (output.labels ? category : quantity)(task, output, answer)),
+    ),
+    absent.length > 0 &&
+      el("p.muted", `Not given for this case: ${absent.map(label).join(", ").toLowerCase()}.`),
     more,
     rangesSection(task, answer.explanation?.ranges ?? []),
   );
@@ -27,13 +33,23 @@ export function answerPicture(task, answer, ...more) {
 /** What surrounds any answer: its standing, its warnings and its evidence. `summary` is read aloud. */
 export function answerFrame(task, answer, summary, ...content) {
   const { in_range, warnings, evidence, site_id } = answer;
-  const list = (some) => el("ul", some.map(({ message }) => el("li", prose(task, message))));
+  const list = (some) =>
+    el(
+      "ul",
+      some.map(({ message }) => el("li", prose(task, message))),
+    );
   const beyond = warnings.filter(({ code }) => !in_range && code === "out_of_range");
   const others = warnings.filter((warning) => !beyond.includes(warning));
-  const doubts = [!in_range && "Outside the model’s range.", evidence === "simulated" && "From simulated data."];
+  const doubts = [
+    !in_range && "Outside the model’s range.",
+    evidence === "simulated" && "From simulated data.",
+  ];
   return el(
     "article.answer.panel.stack",
-    { class: in_range ? null : "extrapolated", "data-summary": [doubts.filter(Boolean), summary].flat().join(" ") },
+    {
+      class: in_range ? null : "extrapolated",
+      "data-summary": [doubts.filter(Boolean), summary].flat().join(" "),
+    },
     el(
       "div.heading",
       el("h2", site_id ? `Answer for ${site_id}` : "Answer"),
@@ -43,7 +59,10 @@ export function answerFrame(task, answer, summary, ...content) {
       notice(
         "outside",
         "Outside the model’s range",
-        el("p", "It has no evidence for a case like this. The numbers are extrapolated, and so are their bounds."),
+        el(
+          "p",
+          "It has no evidence for a case like this. The numbers are extrapolated, and so are their bounds.",
+        ),
         list(beyond),
       ),
     simulatedNotice(evidence),

@@ -38,7 +38,8 @@ export function category(task, output, { outputs, in_range }, chances) {
   );
 }
 
-export const meter = (share) => el("span.meter", el("span", { style: { width: along(Math.min(1, Math.max(0, share))) } }));
+export const meter = (share) =>
+  el("span.meter", el("span", { style: { width: along(Math.min(1, Math.max(0, share))) } }));
 
 function classScale(task, output, chosen, chances) {
   const steps = output.labels.map((name, rank) =>
@@ -47,10 +48,7 @@ function classScale(task, output, chosen, chances) {
       { "aria-current": name === chosen ? "true" : null },
       symbolIcon(classSymbol(rank, output.labels.length)),
       el("span", valueText(task, output, name)),
-      chances[rank] != null && [
-        meter(chances[rank]),
-        el("span.chance", chance(chances[rank])),
-      ],
+      chances[rank] != null && [meter(chances[rank]), el("span.chance", chance(chances[rank]))],
     ),
   );
   return el("ol.classes", { "aria-label": `${label(output)}, from lowest to highest` }, steps);

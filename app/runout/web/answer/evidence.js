@@ -14,7 +14,8 @@ const NAMES = {
 };
 
 export const evidenceName = (evidence) => NAMES[evidence] ?? words(evidence);
-export const evidenceBadge = (evidence) => evidence && el("span.badge", { class: evidence }, evidenceName(evidence));
+export const evidenceBadge = (evidence) =>
+  evidence && el("span.badge", { class: evidence }, evidenceName(evidence));
 
 /** Goes above any number that rests on simulated data. */
 export function simulatedNotice(evidence) {

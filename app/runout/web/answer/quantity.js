@@ -23,7 +23,9 @@ export function quantity(task, output, { outputs, level, in_range }) {
         !in_range && el("span.tag.outside", "Out of range"),
       ),
       bounds && el("p.bounds", `${percent(level)} interval: `, el("strong", withUnit(bounds, output.unit))),
-      !bounds && output.interval && el("p.bounds", "No interval: this model cannot say how far off it may be."),
+      !bounds &&
+        output.interval &&
+        el("p.bounds", "No interval: this model cannot say how far off it may be."),
     ),
     value != null && low != null && high > low && bar(amountScale([low, value, high]), low, value, high),
     !bounds && isChance(output) && bar(CHANCES, value, value, value),

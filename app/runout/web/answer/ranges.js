@@ -13,7 +13,11 @@ const MARGIN = 0.18;
 export function rangesSection(task, checked) {
   const ranges = narrowest(checked);
   if (!ranges.length) return null;
-  const list = (some) => el("ul.ranges", some.map((range) => row(task, range)));
+  const list = (some) =>
+    el(
+      "ul.ranges",
+      some.map((range) => row(task, range)),
+    );
   const outside = ranges.filter((range) => !range.inside);
   return el(
     "section",

@@ -14,13 +14,21 @@ const MOST_FACTORS = 12;
 export function spreadPicture(task, answer) {
   const subject = declared(task, answer.output) ?? { name: answer.output };
   const others = drawnOutputs(task).filter((output) => output !== subject);
-  const results = [subject, ...others].map((output) => (output.labels ? classOdds : spread)(task, output, answer));
-  const outside = answer.out_of_range_share > 0 && `, of which ${chance(answer.out_of_range_share)} are out of range`;
+  const results = [subject, ...others].map((output) =>
+    (output.labels ? classOdds : spread)(task, output, answer),
+  );
+  const outside =
+    answer.out_of_range_share > 0 && `, of which ${chance(answer.out_of_range_share)} are out of range`;
   return answerFrame(
     task,
     answer,
     `The spread of ${label(subject).toLowerCase()} is ready.`,
-    el("p.muted", `From ${exact(answer.samples)} cases`, outside, ". Amounts are their medians, and chances their means."),
+    el(
+      "p.muted",
+      `From ${exact(answer.samples)} cases`,
+      outside,
+      ". Amounts are their medians, and chances their means.",
+    ),
     el("div.results", results[0], exceedance(subject, answer), results.slice(1)),
     answer.sobol && shares(task, subject, answer.sobol),
     curves(task, subject, answer.one_at_a_time),
@@ -32,7 +40,9 @@ function spread(task, output, answer) {
   const { name, meaning = "" } = output;
   const { mean, median, low, high, includes_model_error } = answer.outputs[name];
   if (isChance(output)) return quantity(task, output, { ...answer, outputs: { [name]: mean } });
-  const caveat = includes_model_error ? "" : " This interval holds the inputs’ spread alone, not the model’s error.";
+  const caveat = includes_model_error
+    ? ""
+    : " This interval holds the inputs’ spread alone, not the model’s error.";
   const outputs = { [name]: median, [`${name}_low`]: low, [`${name}_high`]: high };
   return quantity(task, { ...output, meaning: meaning + caveat }, { ...answer, outputs });
 }
@@ -48,7 +58,10 @@ function classOdds(task, output, answer) {
 function exceedance(subject, { threshold, exceedance_probability }) {
   if (threshold == null) return null;
   const title = `Chance that ${label(subject).toLowerCase()} passes ${withUnit(exact(threshold), subject.unit)}`;
-  return el("div.result", el("div", el("h3", title), el("p.value", el("span.number", chance(exceedance_probability)))));
+  return el(
+    "div.result",
+    el("div", el("h3", title), el("p.value", el("span.number", chance(exceedance_probability)))),
+  );
 }
 
 function shares(task, subject, indices) {
@@ -59,12 +72,22 @@ function shares(task, subject, indices) {
       el("td.bar", meter(total)),
       [total, first_order].map((share) => el("td.numeric", chance(share))),
     );
-  const headings = [el("td", { colspan: 2 }), ["In all", "Alone"].map((text) => el("th.numeric", { scope: "col" }, text))];
+  const headings = [
+    el("td", { colspan: 2 }),
+    ["In all", "Alone"].map((text) => el("th.numeric", { scope: "col" }, text)),
+  ];
   return el(
     "section",
     el("h3", `What the spread of ${label(subject).toLowerCase()} comes from`),
-    el("table.shares", el("thead", el("tr", headings)), el("tbody", indices.slice(0, MOST_FACTORS).map(line))),
-    el("p.hint", "Shares of the variance (Sobol indices). “Alone” is what knowing that factor exactly would remove."),
+    el(
+      "table.shares",
+      el("thead", el("tr", headings)),
+      el("tbody", indices.slice(0, MOST_FACTORS).map(line)),
+    ),
+    el(
+      "p.hint",
+      "Shares of the variance (Sobol indices). “Alone” is what knowing that factor exactly would remove.",
+    ),
   );
 }
 
@@ -76,7 +99,9 @@ function curves(task, subject, all) {
   const charts = drawn.map(({ input, values, outputs }) => {
     const title = labelWithUnit(declared(task, input) ?? { name: input });
     const x = { ...linearScale(...extent(values), { steps: 4, round: false }), title };
-    return new Chart(`${label(subject)} against ${title}`, x, y).line(values.map((value, at) => [value, outputs[at]])).node;
+    return new Chart(`${label(subject)} against ${title}`, x, y).line(
+      values.map((value, at) => [value, outputs[at]]),
+    ).node;
   });
   return el(
     "section",

@@ -14,27 +14,47 @@ export class Chart {
     this.area = el(
       "div.plot",
       { role: "img", "aria-label": name },
-      y.ticks.map((tick) => el("span.y-tick", { style: { bottom: along(y.at(tick)) } }, el("span", printed(y, tick)))),
+      y.ticks.map((tick) =>
+        el("span.y-tick", { style: { bottom: along(y.at(tick)) } }, el("span", printed(y, tick))),
+      ),
       x.ticks.map((tick) => el("span.x-tick", { style: { left: along(x.at(tick)) } }, printed(x, tick))),
       this.drawing,
     );
-    this.node = el("figure.chart", y.title && el("figcaption", y.title), this.area, x.title && el("p.x-title", x.title));
+    this.node = el(
+      "figure.chart",
+      y.title && el("figcaption", y.title),
+      this.area,
+      x.title && el("p.x-title", x.title),
+    );
   }
 
   /** Through `[x, y]` points. A null breaks it. */
   line(points, kind = "line") {
-    return this.path(kind, runs(points).map((run) => this.through(run)));
+    return this.path(
+      kind,
+      runs(points).map((run) => this.through(run)),
+    );
   }
 
   /** Between the bounds of `[x, low, high]` points. */
   band(points, kind = "band") {
     const outline = (run) => [...run, ...run.map(([x, , high]) => [x, high]).reverse()];
-    return this.path(kind, runs(points).map((run) => `${this.through(outline(run))}Z`));
+    return this.path(
+      kind,
+      runs(points).map((run) => `${this.through(outline(run))}Z`),
+    );
   }
 
   /** A point, with a whisker if it has bounds. */
   dot(x, y, { low, high, outside } = {}) {
-    if (low != null && high != null) this.line([[x, low], [x, high]], "whisker");
+    if (low != null && high != null)
+      this.line(
+        [
+          [x, low],
+          [x, high],
+        ],
+        "whisker",
+      );
     const style = { left: along(this.x.at(x)), bottom: along(this.y.at(y)) };
     this.area.append(el("span.dot", { style, class: outside ? "outside" : null }));
     return this;

@@ -30,7 +30,11 @@ export function siteChart(task, site, rows) {
 
 function rankScale(task, output) {
   const { at } = linearScale(-0.5, output.labels.length - 0.5, { round: false });
-  return { at, ticks: [...output.labels.keys()], print: (rank) => valueText(task, output, output.labels[rank]) };
+  return {
+    at,
+    ticks: [...output.labels.keys()],
+    print: (rank) => valueText(task, output, output.labels[rank]),
+  };
 }
 
 function timeScale(times) {
@@ -38,5 +42,9 @@ function timeScale(times) {
   const margin = 0.08 * (last - first) + 1000;
   const { at } = linearScale(first - margin, last + margin, { round: false });
   const style = last - first > 2 * DAY ? { dateStyle: "medium" } : { timeStyle: "medium" };
-  return { at, ticks: [first, (first + last) / 2, last], print: new Intl.DateTimeFormat("en-GB", style).format };
+  return {
+    at,
+    ticks: [first, (first + last) / 2, last],
+    print: new Intl.DateTimeFormat("en-GB", style).format,
+  };
 }

@@ -16,7 +16,10 @@ export function tracesPicture(traces, events) {
   const span = extent(traces.flatMap((trace) => [trace.start_s, trace.end_s]));
   const time = linearScale(...span, { steps: 8, round: false });
   const charts = shown.map(([name, pieces], place) => {
-    const x = place === shown.length - 1 ? { ...time, title: "Time from the record’s start (s)" } : { ...time, ticks: [] };
+    const x =
+      place === shown.length - 1
+        ? { ...time, title: "Time from the record’s start (s)" }
+        : { ...time, ticks: [] };
     const [, peak] = extent(pieces.flatMap((piece) => [...piece.min_m_s, ...piece.max_m_s]).map(Math.abs));
     const title = [name, el("span.muted", ` peak ${withUnit(number(peak, 2), "m/s")}`)];
     const y = { ...linearScale(-peak, peak, { round: false }), ticks: [], title };
@@ -26,7 +29,8 @@ export function tracesPicture(traces, events) {
     for (const piece of pieces) chart.band(envelope(piece), "trace");
     return chart.node;
   });
-  const cut = shown.length < channels.length && ` These are the first ${shown.length} of ${channels.length} channels.`;
+  const cut =
+    shown.length < channels.length && ` These are the first ${shown.length} of ${channels.length} channels.`;
   const key = "Shading marks the events, in the order of the table. Each channel is scaled to its own peak.";
   return el("section.stack", el("div.traces", charts), el("p.hint", key, cut));
 }

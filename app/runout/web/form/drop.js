@@ -17,7 +17,8 @@ export class FileField extends Field {
     node.classList.add("drop");
     // The control itself covers the zone, so the browser handles the drop, the click and the keyboard.
     control.addEventListener("dragenter", () => node.classList.add("over"));
-    for (const end of ["dragleave", "drop"]) control.addEventListener(end, () => node.classList.remove("over"));
+    for (const end of ["dragleave", "drop"])
+      control.addEventListener(end, () => node.classList.remove("over"));
     control.addEventListener("change", () => {
       this.keep([...control.files]);
       // Otherwise the same file, mended and chosen again, would not count as a change.
@@ -34,7 +35,10 @@ export class FileField extends Field {
   keep(files) {
     this.files = files;
     this.remover.hidden = this.input.required || !files.length;
-    const invitation = [`Drop ${this.control.multiple ? "files" : "a file"} here, or `, el("span.link", "browse")];
+    const invitation = [
+      `Drop ${this.control.multiple ? "files" : "a file"} here, or `,
+      el("span.link", "browse"),
+    ];
     fill(this.chosen, this.text || invitation);
   }
 

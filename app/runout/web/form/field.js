@@ -28,7 +28,12 @@ export class Field {
     this.node = el(
       "div.field",
       { class: input.meaning?.length > LONG_MEANING ? "wide" : null, oninput: () => this.fault(null) },
-      el("label", { for: id }, input.title ?? label(input), symbol !== "" && el("span.unseen", ` (${symbol})`)),
+      el(
+        "label",
+        { for: id },
+        input.title ?? label(input),
+        symbol !== "" && el("span.unseen", ` (${symbol})`),
+      ),
       el("div.control", this.control, symbol !== "" && el("span.unit", { "aria-hidden": "true" }, symbol)),
       this.faultLine,
       this.hint,
@@ -80,19 +85,32 @@ function control(input, attributes) {
   const choices = input.choices ?? input.labels?.map((name) => [name, words(name)]);
   if (input.lines) return el("textarea", { rows: input.lines, spellcheck: "false", ...attributes });
   if (!choices) {
-    return el("input", { type: input.type ?? "text", autocomplete: "off", spellcheck: "false", ...attributes });
+    return el("input", {
+      type: input.type ?? "text",
+      autocomplete: "off",
+      spellcheck: "false",
+      ...attributes,
+    });
   }
   const blank = input.blank ?? (input.required ? "Choose…" : "Not given");
-  const options = (blank ? [["", blank], ...choices] : choices).map(([value, text]) => el("option", { value }, text));
+  const options = (blank ? [["", blank], ...choices] : choices).map(([value, text]) =>
+    el("option", { value }, text),
+  );
   return el("select", attributes, options);
 }
 
 /** The values of the fields that have one, by name. */
 export function valuesOf(fields) {
-  return Object.fromEntries(fields.map((field) => [field.name, field.value]).filter(([, value]) => value !== undefined));
+  return Object.fromEntries(
+    fields.map((field) => [field.name, field.value]).filter(([, value]) => value !== undefined),
+  );
 }
 
-export const grid = (fields) => el("div.fields", fields.map((field) => field.node));
+export const grid = (fields) =>
+  el(
+    "div.fields",
+    fields.map((field) => field.node),
+  );
 
 /** Fields that are folded away until they are wanted. */
 export const folded = (title, ...content) => el("details", el("summary", title), el("div.stack", content));

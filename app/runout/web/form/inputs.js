@@ -15,7 +15,11 @@ export function fieldsOf(task, inputs, { Kind = Field, ...changes } = {}) {
 }
 
 export function siteFields(task) {
-  const name = new Field({ name: "site_id", title: "Site", meaning: "Your name for it. Its history is kept under it." });
+  const name = new Field({
+    name: "site_id",
+    title: "Site",
+    meaning: "Your name for it. Its history is kept under it.",
+  });
   return [name, ...fieldsOf(task, task.position)];
 }
 
@@ -37,7 +41,10 @@ export function inputsSection(fields, example, others = []) {
       ),
     ),
     isLong(fields)
-      ? [pasteBox([...fields, ...others]), folded(`All ${fields.length} inputs`, finder(fields), grid(fields))]
+      ? [
+          pasteBox([...fields, ...others]),
+          folded(`All ${fields.length} inputs`, finder(fields), grid(fields)),
+        ]
       : requiredFirst(fields),
   );
   fillWith(example);
@@ -57,7 +64,8 @@ function finder(fields) {
     // A search changes no input, so the answer stays current.
     event.stopPropagation();
     const wanted = search.text.toLowerCase();
-    for (const { node, name } of fields) node.hidden = !`${name} ${node.textContent}`.toLowerCase().includes(wanted);
+    for (const { node, name } of fields)
+      node.hidden = !`${name} ${node.textContent}`.toLowerCase().includes(wanted);
   });
   return search.node;
 }
@@ -79,7 +87,10 @@ function pasteBox(fields) {
     const unknown = Object.keys(values).filter((name) => !fields.some((field) => field.name === name));
     const taken = Object.keys(values).length - unknown.length;
     const skipped = unknown.length ? ` Not inputs of this task: ${unknown.slice(0, 5).join(", ")}.` : "";
-    fill(box.hint, taken ? `Filled in ${count(taken, "input")}.${skipped}` : "This is not a JSON object of inputs.");
+    fill(
+      box.hint,
+      taken ? `Filled in ${count(taken, "input")}.${skipped}` : "This is not a JSON object of inputs.",
+    );
   });
   return box.node;
 }

@@ -13,13 +13,19 @@ export function modelField(task) {
   const field = new Field({
     name: "model",
     required: true,
-    choices: task.models.map((model) => [model.name, `${model.name} · ${evidenceName(model.evidence).toLowerCase()}`]),
+    choices: task.models.map((model) => [
+      model.name,
+      `${model.name} · ${evidenceName(model.evidence).toLowerCase()}`,
+    ]),
     blank: hasDefault ? "" : "Choose a model…",
     missing: "Choose a model: this task has no default.",
   });
   const describe = () => {
     const model = task.models.find(({ name }) => name === field.value);
-    fill(field.hint, model ? powers(model.summary) : "No model is safe to use unasked here. Read its card first.");
+    fill(
+      field.hint,
+      model ? powers(model.summary) : "No model is safe to use unasked here. Read its card first.",
+    );
   };
   field.control.addEventListener("change", describe);
   field.node.classList.add("wide");

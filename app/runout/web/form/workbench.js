@@ -11,8 +11,17 @@ import { failure, forForms, notice } from "../lib/notices.js";
 export function workbench({ fields, content, verb, ask, placeholder, stacked = false }) {
   const output = el("section.output", { "aria-label": "Answer", tabindex: "-1" }, placeholder);
   const submit = el("button.primary", { type: "submit" }, verb);
-  const form = el("form.panel.stack", { novalidate: true, onsubmit, oninput }, content, el("div.submit", submit));
-  const stale = notice("note", null, el("p", `The inputs have changed since this answer. Press ${verb} again.`));
+  const form = el(
+    "form.panel.stack",
+    { novalidate: true, onsubmit, oninput },
+    content,
+    el("div.submit", submit),
+  );
+  const stale = notice(
+    "note",
+    null,
+    el("p", `The inputs have changed since this answer. Press ${verb} again.`),
+  );
   stale.classList.add("stale");
   let [answered, edited, latest] = [false, false, 0];
 
@@ -30,7 +39,10 @@ export function workbench({ fields, content, verb, ask, placeholder, stacked = f
     [answered, edited, submit.ariaBusy] = [false, false, "true"];
     output.classList.add("waiting");
     announce("Working…");
-    const outcome = await ask().then((node) => ({ node }), (error) => ({ error }));
+    const outcome = await ask().then(
+      (node) => ({ node }),
+      (error) => ({ error }),
+    );
     if (turn !== latest) return;
     submit.ariaBusy = null;
     output.classList.remove("waiting");

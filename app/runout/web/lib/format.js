@@ -36,7 +36,9 @@ export const percent = (share) => `${number(share * 100)}%`;
 export function unit(code) {
   if (!code || code === "1") return "";
   if (code === "deg") return "°";
-  return code.replace(/^1\//, "per ").replace(/(?<=[a-z)])\^?(-?\d+)(?![\d.])/gi, (_, power) => superscript(power));
+  return code
+    .replace(/^1\//, "per ")
+    .replace(/(?<=[a-z)])\^?(-?\d+)(?![\d.])/gi, (_, power) => superscript(power));
 }
 
 export function withUnit(text, code) {
@@ -46,7 +48,9 @@ export function withUnit(text, code) {
 
 /** Prints the powers in a sentence, as in "10^4 m3". */
 export function powers(text) {
-  return text.replace(/(?<=\b(?:k?m|s))[23]\b|\^-?\d+(?!\.?\d)/g, (power) => superscript(power.replace("^", "")));
+  return text.replace(/(?<=\b(?:k?m|s))[23]\b|\^-?\d+(?!\.?\d)/g, (power) =>
+    superscript(power.replace("^", "")),
+  );
 }
 
 /** In the reader's own time zone. */

@@ -35,11 +35,16 @@ export async function send(url, key, body) {
     body = JSON.stringify(body);
   }
   const response = await fetch(url, { method: body ? "POST" : "GET", headers, body }).catch(() => {
-    const upload = body instanceof FormData ? " If the file has changed since you chose it, choose it again." : "";
+    const upload =
+      body instanceof FormData ? " If the file has changed since you chose it, choose it again." : "";
     throw new Problem({ detail: `The server could not be reached.${upload}` });
   });
   if (response.ok) return response;
   // A proxy's own error page is no problem document.
   const problem = await response.json().catch(() => ({}));
-  throw new Problem({ detail: `The server answered ${response.status}.`, ...problem, status: response.status });
+  throw new Problem({
+    detail: `The server answered ${response.status}.`,
+    ...problem,
+    status: response.status,
+  });
 }

@@ -11,7 +11,8 @@ export function label({ name, unit: code }) {
   return capital(words(name.endsWith(suffix) ? name.slice(0, -suffix.length) : name));
 }
 
-export const labelWithUnit = (field) => (unit(field.unit) ? `${label(field)} (${unit(field.unit)})` : label(field));
+export const labelWithUnit = (field) =>
+  unit(field.unit) ? `${label(field)} (${unit(field.unit)})` : label(field);
 
 /** The input or output of that name, if the task declares one. */
 export function declared(task, name) {

@@ -16,7 +16,10 @@ export function notice(kind, title, ...body) {
 
 /** The server's advice names an option as a URL and a command would. Here it is a field. */
 export const forForms = (message) =>
-  message.replace(/\?(\w+)=(.+?) \(--.+? on the command line\)/g, (_, name, value) => `“${value}” in the field ${name}`);
+  message.replace(
+    /\?(\w+)=(.+?) \(--.+? on the command line\)/g,
+    (_, name, value) => `“${value}” in the field ${name}`,
+  );
 
 /** Why a request failed. Anything but a refusal is a fault of the console, and is logged too. */
 export function failure(error, title = "No answer") {
@@ -25,7 +28,11 @@ export function failure(error, title = "No answer") {
     return notice("error", "The console could not show this", el("p", error.message));
   }
   if (error.status === 401) {
-    return notice("error", "This server needs a valid API key", el("p", el("a", { href: "#/key" }, "Enter a key")));
+    return notice(
+      "error",
+      "This server needs a valid API key",
+      el("p", el("a", { href: "#/key" }, "Enter a key")),
+    );
   }
   return notice("error", title, el("p", forForms(error.detail)));
 }

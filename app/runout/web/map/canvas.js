@@ -9,7 +9,8 @@ const CLOSEST_FIT = 14;
 export class MapCanvas {
   /** `paint(context, map)` draws over the graticule. `pick(point)` hears of a click. */
   constructor(basemap, paint, pick) {
-    const name = "Map of the sites. Arrow keys move it, and plus and minus zoom. The table lists the same sites.";
+    const name =
+      "Map of the sites. Arrow keys move it, and plus and minus zoom. The table lists the same sites.";
     this.node = el("div.map", { role: "group", "aria-label": name });
     this.paint = paint;
     // The canvas is drawn afresh for each view, so no zoom is animated. The wheel still scrolls the page.
@@ -42,14 +43,18 @@ export class MapCanvas {
   resized() {
     if (!this.node.clientWidth) return;
     this.map.invalidateSize();
-    if (this.wanted) this.map.fitBounds(this.wanted, { padding: [24, 24], maxZoom: CLOSEST_FIT, animate: false });
+    if (this.wanted)
+      this.map.fitBounds(this.wanted, { padding: [24, 24], maxZoom: CLOSEST_FIT, animate: false });
     this.wanted = null;
     this.redraw();
   }
 
   popup(position, content) {
     this.map.panInside(position, { padding: [24, 24], animate: false });
-    Leaflet.popup({ maxWidth: 240, maxHeight: 220, offset: [0, 0] }).setLatLng(position).setContent(content).openOn(this.map);
+    Leaflet.popup({ maxWidth: 240, maxHeight: 220, offset: [0, 0] })
+      .setLatLng(position)
+      .setContent(content)
+      .openOn(this.map);
   }
 
   redraw() {

@@ -19,7 +19,11 @@ export function drawGraticule(context, map) {
     context.fillStyle = "#46535f";
   };
   context.font = `11px ${getComputedStyle(context.canvas).fontFamily}`;
-  for (const longitude of multiples(step, Math.max(-180, bounds.getWest()), Math.min(180, bounds.getEast()))) {
+  for (const longitude of multiples(
+    step,
+    Math.max(-180, bounds.getWest()),
+    Math.min(180, bounds.getEast()),
+  )) {
     const { x } = map.latLngToContainerPoint([0, longitude]);
     rule(x, 0, 1, size.y);
     write(degrees(longitude, "E", "W"), x + 4, 13);

@@ -3,7 +3,15 @@
 import { json } from "../lib/api.js";
 import { el, fill, menu, svg } from "../lib/dom.js";
 import { count, exact, number, percent } from "../lib/format.js";
-import { boundsText, isChance, isScale, label, labelWithUnit, valueText, valueWithUnit } from "../lib/names.js";
+import {
+  boundsText,
+  isChance,
+  isScale,
+  label,
+  labelWithUnit,
+  valueText,
+  valueWithUnit,
+} from "../lib/names.js";
 import { classSymbol, NO_VALUE, symbolIcon } from "../lib/symbols.js";
 import { standing } from "../table/columns.js";
 import { MapCanvas } from "./canvas.js";
@@ -28,7 +36,8 @@ export async function siteMap(task, rows, naming) {
   async function refresh() {
     const marked = output;
     const points = await rows.points(marked);
-    const names = marked.labels?.map((name) => valueText(task, marked, name)) ?? binNames(marked, points.breaks);
+    const names =
+      marked.labels?.map((name) => valueText(task, marked, name)) ?? binNames(marked, points.breaks);
     const symbolOf = (rank) => (rank < 0 ? NO_VALUE : classSymbol(rank, names.length));
     sites = new Sites(points, symbolOf);
     const entries = names.map((name, rank) => entry(symbolIcon(symbolOf(rank)), name, points.counts[rank]));
@@ -66,7 +75,11 @@ export async function siteMap(task, rows, naming) {
   }
 
   canvas.fit(await refresh());
-  const choice = menu("Mark by", outputs.map((other) => [other.name, label(other)]), markBy);
+  const choice = menu(
+    "Mark by",
+    outputs.map((other) => [other.name, label(other)]),
+    markBy,
+  );
   return { node: el("div.site-map", canvas.node, el("div.stack", choice, legend)), refresh, locate };
 }
 
@@ -74,7 +87,11 @@ const entry = (icon, name, sites) => el("li", icon, el("span", name), el("span.m
 
 function ringIcon() {
   const stroke = { stroke: RING.colour, "stroke-width": 2, "stroke-dasharray": RING.dashes.join(" ") };
-  return svg("svg.symbol", { viewBox: "-14 -14 28 28" }, svg("circle", { r: RING.radius, fill: "none", ...stroke }));
+  return svg(
+    "svg.symbol",
+    { viewBox: "-14 -14 28 28" },
+    svg("circle", { r: RING.radius, fill: "none", ...stroke }),
+  );
 }
 
 function binNames(output, breaks) {

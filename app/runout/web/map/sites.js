@@ -16,7 +16,11 @@ export class Sites {
 
   draw(context, map) {
     const { x, y, rank, outside } = this.points;
-    const [size, origin, world] = [map.getSize(), map.getPixelBounds().min, map.options.crs.scale(map.getZoom())];
+    const [size, origin, world] = [
+      map.getSize(),
+      map.getPixelBounds().min,
+      map.options.crs.scale(map.getZoom()),
+    ];
     const columns = Math.ceil(size.x / CELL_PX);
     const cells = new Int32Array(columns * Math.ceil(size.y / CELL_PX)).fill(-1);
     for (let site = 0; site < x.length; site++) {
@@ -27,7 +31,11 @@ export class Sites {
       if (cells[cell] < 0 || rank[site] > rank[cells[cell]]) cells[cell] = site;
     }
     const sites = [...cells.filter((site) => site >= 0)].sort((one, other) => rank[one] - rank[other]);
-    this.drawn = sites.map((site) => ({ site, left: x[site] * world - origin.x, top: y[site] * world - origin.y }));
+    this.drawn = sites.map((site) => ({
+      site,
+      left: x[site] * world - origin.x,
+      top: y[site] * world - origin.y,
+    }));
     const side = SPRITE_PX * (sites.length > 400 ? 0.55 : 0.9);
     for (const { site, left, top } of this.drawn) {
       context.drawImage(this.sprite(rank[site], outside[site]), left - side / 2, top - side / 2, side, side);

@@ -22,7 +22,12 @@ export const PROVENANCE = [
     name: "model",
     title: "Model",
     covers: ["evidence", "level"],
-    cell: ({ model, evidence, level }) => [model, " ", evidenceBadge(evidence), level && el("p.hint", `${percent(level)} intervals`)],
+    cell: ({ model, evidence, level }) => [
+      model,
+      " ",
+      evidenceBadge(evidence),
+      level && el("p.hint", `${percent(level)} intervals`),
+    ],
   },
 ];
 
@@ -54,7 +59,14 @@ function outputColumn(task, output) {
       bounds && el("p.hint", bounds),
     ];
   }
-  return { name, title: labelWithUnit(output), kind: labels ? null : "numeric", order: labels, said: true, cell };
+  return {
+    name,
+    title: labelWithUnit(output),
+    kind: labels ? null : "numeric",
+    order: labels,
+    said: true,
+    cell,
+  };
 }
 
 /** A user's own cells are shown as they were given. */

@@ -10,7 +10,9 @@ export function pointsOf(rows, positions, listed, { name, labels }) {
   const index = Uint32Array.from(listed.filter((at) => positions[at]));
   // From every row, so that a filter does not change what a symbol means.
   const breaks = labels ? [] : breaksOf(rows.map((row) => row[name]).filter(Number.isFinite));
-  const rankOf = labels ? (value) => labels.indexOf(value) : (value) => breaks.filter((limit) => value >= limit).length;
+  const rankOf = labels
+    ? (value) => labels.indexOf(value)
+    : (value) => breaks.filter((limit) => value >= limit).length;
   const rank = Int8Array.from(index, (at) => (rows[at][name] == null ? -1 : rankOf(rows[at][name])));
   const outside = Uint8Array.from(index, (at) => rows[at].in_range === false && !rows[at].error);
   const [latitudes, longitudes] = [0, 1].map((axis) => Float64Array.from(index, (at) => positions[at][axis]));
@@ -23,7 +25,12 @@ export function pointsOf(rows, positions, listed, { name, labels }) {
     breaks,
     x: longitudes.map((longitude) => longitude / 360 + 0.5),
     y: latitudes.map(northing),
-    bounds: index.length ? [[south, west], [north, east]] : null,
+    bounds: index.length
+      ? [
+          [south, west],
+          [north, east],
+        ]
+      : null,
     counts: Array.from({ length: labels?.length ?? breaks.length + 1 }, (_, wanted) => tally(rank, wanted)),
     unranked: tally(rank, -1),
     outsiders: tally(outside, 1),

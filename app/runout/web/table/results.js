@@ -24,17 +24,34 @@ export async function tableResults(task, record, rows, { noun = "row", leading, 
   return el(
     "article.panel.stack",
     { "data-summary": `${size}: ${rows.tally.outside} out of range, ${failed_rows} refused.` },
-    el("div.heading", el("div.buttons", el("h2", size), evidenceBadge(evidence)), downloads(record, rows.tally.placed)),
+    el(
+      "div.heading",
+      el("div.buttons", el("h2", size), evidenceBadge(evidence)),
+      downloads(record, rows.tally.placed),
+    ),
     simulatedNotice(evidence),
-    notes.length > 0 && notice("caution", null, el("ul", notes.map((note) => el("li", powers(note))))),
+    notes.length > 0 &&
+      notice(
+        "caution",
+        null,
+        el(
+          "ul",
+          notes.map((note) => el("li", powers(note))),
+        ),
+      ),
     picture,
     record.rows > 0 && (await rowsSection(task, rows, leading ?? [readings.site_id?.header])),
-    !rows.tally.whole && el("p", `The downloads hold all ${size}, with the ${exact(failed_rows)} that were refused.`),
+    !rows.tally.whole &&
+      el("p", `The downloads hold all ${size}, with the ${exact(failed_rows)} that were refused.`),
     howRead(task, record.answer),
     el(
       "p.muted.small",
       // A record that was only measured has no level, and may have no model.
-      level && [`The small figures are ${percent(level)} intervals. Model `, card ?? model, `, version ${model_version}. `],
+      level && [
+        `The small figures are ${percent(level)} intervals. Model `,
+        card ?? model,
+        `, version ${model_version}. `,
+      ],
       ["Recorded as ", el("a", { href: requestLink(id) }, id)],
     ),
   );
@@ -46,12 +63,18 @@ export async function rowsSection(task, rows, leading, trailing) {
   const map = placed ? await (await import("../map/map.js")).siteMap(task, rows, leading[0]) : null;
   const figure = (name, amount) => el("div", el("dt", name), el("dd", exact(amount)));
   const cut = `The counts, the map and the sorting below cover only the first ${exact(all)} rows.`;
-  const doubt = "The model has no evidence for the rows that are out of range: their numbers are extrapolated.";
+  const doubt =
+    "The model has no evidence for the rows that are out of range: their numbers are extrapolated.";
   return [
     !whole && notice("caution", "Too large to show in full", el("p", cut)),
     el(
       "div.heading",
-      el("dl.tallies", figure("In range", inside), figure("Out of range", outside), figure("Refused", refused)),
+      el(
+        "dl.tallies",
+        figure("In range", inside),
+        figure("Out of range", outside),
+        figure("Refused", refused),
+      ),
       outside > 0 && notice("outside", null, el("p", doubt)),
     ),
     map?.node,
@@ -75,7 +98,10 @@ function howRead(task, { readings, fixed }) {
   const item = (name, text) => el("li", el("strong", label(declared(task, name) ?? { name })), text);
   const items = [
     ...Object.entries(readings).map(([name, { header, unit: given, factor }]) =>
-      item(name, ` from the column “${header}”${factor === 1 ? "" : `, in ${unit(given)}, times ${exact(factor)}`}`),
+      item(
+        name,
+        ` from the column “${header}”${factor === 1 ? "" : `, in ${unit(given)}, times ${exact(factor)}`}`,
+      ),
     ),
     ...Object.entries(fixed).map(([name, value]) => item(name, ` is ${value} in every row`)),
   ];

@@ -14,7 +14,8 @@ export class Rows {
   }
 
   /** Posts `files`, as `[part, file]` pairs, or else gets the address. GeoJSON has each row's position. */
-  static ofTable = (path, query, files) => new Rows().#load("load", path, { ...query, format: "geojson" }, files);
+  static ofTable = (path, query, files) =>
+    new Rows().#load("load", path, { ...query, format: "geojson" }, files);
   static ofLayer = (path, query) => new Rows().#load("loadLayer", path, query);
 
   dropNotes = (notes) => this.#call("dropNotes", notes);
@@ -32,7 +33,8 @@ export class Rows {
     const { port1, port2 } = new MessageChannel();
     this.#worker.postMessage({ method, values }, [port2]);
     return new Promise((resolve, reject) => {
-      this.#worker.onerror = () => reject(new Problem({ detail: "The table could not be opened. Reload the page." }));
+      this.#worker.onerror = () =>
+        reject(new Problem({ detail: "The table could not be opened. Reload the page." }));
       port1.onmessage = ({ data: { result, problem } }) => {
         port1.close();
         if (problem) reject(new Problem(problem));

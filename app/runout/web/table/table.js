@@ -24,7 +24,12 @@ export async function sortableTable(rows, columns, map) {
   async function draw() {
     const page = await rows.page(offset, PAGE);
     fill(body, page.map(line));
-    fill(position, listed ? `${exact(offset + 1)} to ${exact(offset + page.length)} of ${exact(listed)}` : "No row matches");
+    fill(
+      position,
+      listed
+        ? `${exact(offset + 1)} to ${exact(offset + page.length)} of ${exact(listed)}`
+        : "No row matches",
+    );
     // A disabled button would drop the focus.
     back.ariaDisabled = offset === 0;
     onward.ariaDisabled = offset + PAGE >= listed;
@@ -81,7 +86,11 @@ export async function sortableTable(rows, columns, map) {
     "div.stack",
     el(
       "div.heading",
-      el("div.buttons", menu("Show", STANDINGS, (standing) => filter({ standing })), search.node),
+      el(
+        "div.buttons",
+        menu("Show", STANDINGS, (standing) => filter({ standing })),
+        search.node,
+      ),
       el("div.buttons", position, back, onward),
     ),
     box,

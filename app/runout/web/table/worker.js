@@ -31,7 +31,8 @@ const methods = {
 
   arrange({ standing, search, sort, order, descending }) {
     const wanted = search.toLowerCase();
-    const holds = (row) => Object.values(row).some((cell) => typeof cell === "string" && cell.toLowerCase().includes(wanted));
+    const holds = (row) =>
+      Object.values(row).some((cell) => typeof cell === "string" && cell.toLowerCase().includes(wanted));
     listed = [...rows.keys()].filter((at) => STANDINGS[standing](rows[at]) && (!wanted || holds(rows[at])));
     const keys = rows.map((row, at) => (sort === null ? at : sortKey(row, sort, order)));
     listed.sort((one, other) => compare(keys[one], keys[other], descending ? -1 : 1));
@@ -79,6 +80,8 @@ onmessage = async ({ data: { method, values }, ports: [port] }) => {
   try {
     port.postMessage({ result: await methods[method](...values) });
   } catch ({ status, detail, errors, message }) {
-    port.postMessage({ problem: { status, errors, detail: detail ?? `The answer could not be read: ${message}` } });
+    port.postMessage({
+      problem: { status, errors, detail: detail ?? `The answer could not be read: ${message}` },
+    });
   }
 };

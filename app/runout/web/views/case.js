@@ -17,7 +17,9 @@ export function caseView(task) {
   return workbench({
     fields: [...inputs, model, ...site, ...options],
     content: [
-      task.waveforms && isLong(inputs) && notice("note", null, el("p", "Runout can measure these inputs in ", record, ".")),
+      task.waveforms &&
+        isLong(inputs) &&
+        notice("note", null, el("p", "Runout can measure these inputs in ", record, ".")),
       inputsSection(inputs, task.example, site),
       grid([model]),
       folded("Site, interval and scenario", grid([...site, ...options])),
@@ -29,7 +31,10 @@ export function caseView(task) {
     ),
     async ask() {
       const query = { ...valuesOf([model, ...options]), explain: true };
-      return answerPicture(task, await json(`v1/predict/${task.name}`, query, valuesOf([...inputs, ...site])));
+      return answerPicture(
+        task,
+        await json(`v1/predict/${task.name}`, query, valuesOf([...inputs, ...site])),
+      );
     },
   });
 }

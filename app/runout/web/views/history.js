@@ -12,7 +12,13 @@ import { rowClass, scrolling, standing } from "../table/columns.js";
 
 const PAGE = 50;
 const MOST_IN_A_FILE = 1000;
-const KINDS = { predict: "One case", batch: "Survey", waveforms: "Seismic record", profile: "Ground profile", uncertainty: "What if" };
+const KINDS = {
+  predict: "One case",
+  batch: "Survey",
+  waveforms: "Seismic record",
+  profile: "Ground profile",
+  uncertainty: "What if",
+};
 
 export const kindName = (kind) => KINDS[kind] ?? capital(kind);
 
@@ -24,7 +30,14 @@ export function historyView(tasks, site) {
       ? { name: "model", choices: only.models.map(({ name }) => [name, name]), blank: "Any" }
       : { name: "task", choices: tasks.map(({ name, title }) => [name, title]), blank: "Any" },
     { name: "site_id", title: "Site" },
-    { name: "status", choices: [["200", "Answered"], ["refused", "Refused"]], blank: "Any" },
+    {
+      name: "status",
+      choices: [
+        ["200", "Answered"],
+        ["refused", "Refused"],
+      ],
+      blank: "Any",
+    },
     { name: "since", title: "From", type: "date" },
     { name: "until", title: "To", type: "date" },
   ].map((filter) => new Field(filter));
@@ -36,11 +49,19 @@ export function historyView(tasks, site) {
     const { since, until, ...chosen } = valuesOf(filters);
     // The table shows local times, so these are local days.
     const period = { since: moment(since, "00:00:00"), until: moment(until, "23:59:59.999") };
-    fill(results, eventually(() => listing(tasks, { task: only?.name, ...chosen, ...period })));
+    fill(
+      results,
+      eventually(() => listing(tasks, { task: only?.name, ...chosen, ...period })),
+    );
   }
 
   search();
-  const form = el("form.panel.filters", { onsubmit: search, "aria-label": "Filters" }, grid(filters), el("button", "Search"));
+  const form = el(
+    "form.panel.filters",
+    { onsubmit: search, "aria-label": "Filters" },
+    grid(filters),
+    el("button", "Search"),
+  );
   return el("div.stack", form, results);
 }
 
@@ -71,14 +92,37 @@ async function listing(tasks, query) {
 
   await readPage();
   if (!rows.length) return empty("Nothing on record", el("p", "No request matches these filters."));
-  const titles = ["Time", !query.task && "Task", "Asked as", "Site", hasResults(query) && "Result", "Status", "Model"];
-  const save = () => download("history.csv", "v1/requests", { ...query, limit: MOST_IN_A_FILE, format: "csv" });
+  const titles = [
+    "Time",
+    !query.task && "Task",
+    "Asked as",
+    "Site",
+    hasResults(query) && "Result",
+    "Status",
+    "Model",
+  ];
+  const save = () =>
+    download("history.csv", "v1/requests", { ...query, limit: MOST_IN_A_FILE, format: "csv" });
   return [
     chart,
     el(
       "div.panel.stack",
-      scrolling("Requests", el("thead", el("tr", titles.map((title) => title && el("th", { scope: "col" }, title)))), body),
-      el("div.heading", older, action(cursor ? `Download the newest ${exact(MOST_IN_A_FILE)} as CSV` : "Download as CSV", save)),
+      scrolling(
+        "Requests",
+        el(
+          "thead",
+          el(
+            "tr",
+            titles.map((title) => title && el("th", { scope: "col" }, title)),
+          ),
+        ),
+        body,
+      ),
+      el(
+        "div.heading",
+        older,
+        action(cursor ? `Download the newest ${exact(MOST_IN_A_FILE)} as CSV` : "Download as CSV", save),
+      ),
     ),
   ];
 }
@@ -88,17 +132,28 @@ const hasResults = (query) => Boolean(query.task || query.site_id);
 
 function line(task, row, query) {
   const siteLink = (site) => (task ? el("a", { href: taskLink(task.name, "history", site) }, site) : site);
-  const size = row.rows > 1 && `${count(row.rows, "row")}${row.failed_rows ? `, ${exact(row.failed_rows)} refused` : ""}`;
+  const size =
+    row.rows > 1 &&
+    `${count(row.rows, "row")}${row.failed_rows ? `, ${exact(row.failed_rows)} refused` : ""}`;
   return el(
     "tr",
     { class: rowClass(row) },
     el("td", el("a", { href: requestLink(row.id) }, time(row.received_at))),
     !query.task && el("td", task?.title ?? row.task),
-    el("td", kindName(row.kind), size && el("p.hint", size), row.scenario && el("p.hint", `What-if: ${row.scenario}`)),
+    el(
+      "td",
+      kindName(row.kind),
+      size && el("p.hint", size),
+      row.scenario && el("p.hint", `What-if: ${row.scenario}`),
+    ),
     el("td.text", row.site_id && siteLink(row.site_id)),
     hasResults(query) && el("td", task && result(task, row)),
     el("td", standing(row)),
-    el("td", row.model, row.evidence === "simulated" && el("p", el("span.badge.simulated", "Simulated data"))),
+    el(
+      "td",
+      row.model,
+      row.evidence === "simulated" && el("p", el("span.badge.simulated", "Simulated data")),
+    ),
   );
 }
 

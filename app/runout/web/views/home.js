@@ -10,7 +10,10 @@ export function homeView(tasks) {
     el(
       "header",
       el("h1", "What do you need to know?"),
-      el("p.lead", "Each answer says how sure it is and what evidence stands behind it, and is kept on record."),
+      el(
+        "p.lead",
+        "Each answer says how sure it is and what evidence stands behind it, and is kept on record.",
+      ),
     ),
     el("ul.tasks", tasks.map(card)),
   ];
@@ -22,6 +25,9 @@ function card(task) {
     "li.panel",
     el("h2", el("a", { href: taskLink(task.name) }, task.title)),
     el("p", powers(task.summary)),
-    el("div.buttons", evidence.length ? evidence.map(evidenceBadge) : el("span.badge", "Needs your own model")),
+    el(
+      "div.buttons",
+      evidence.length ? evidence.map(evidenceBadge) : el("span.badge", "Needs your own model"),
+    ),
   );
 }

@@ -46,6 +46,7 @@ async function refusal(key) {
   if (!/^[!-~]+$/.test(key)) return "A key has only plain letters, digits and signs, and no spaces.";
   return send(address("v1/console/basemap"), key).then(
     () => null,
-    (error) => (error.status === 401 ? "The server does not know this key, or it was revoked." : error.detail),
+    (error) =>
+      error.status === 401 ? "The server does not know this key, or it was revoked." : error.detail,
   );
 }

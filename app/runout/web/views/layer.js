@@ -19,7 +19,10 @@ export function layerView(task) {
 
   function show(event) {
     event?.preventDefault();
-    fill(results, eventually(() => layer(task, scenario.value)));
+    fill(
+      results,
+      eventually(() => layer(task, scenario.value)),
+    );
   }
 
   show();
@@ -27,7 +30,11 @@ export function layerView(task) {
     "div.stack",
     results,
     el("form.panel.filters", { onsubmit: show }, grid([scenario]), el("button", "Map this scenario")),
-    el("p.muted.small", "QGIS and ArcGIS can add this layer, as OGC API Features, from ", el("code", address("ogc"))),
+    el(
+      "p.muted.small",
+      "QGIS and ArcGIS can add this layer, as OGC API Features, from ",
+      el("code", address("ogc")),
+    ),
   );
 }
 
@@ -35,7 +42,10 @@ async function layer(task, scenario) {
   const rows = await Rows.ofLayer(`ogc/collections/${task.name}/items`, { scenario, limit: SITES_PER_PAGE });
   const { tally } = rows;
   if (!tally.all) {
-    return empty("No site on this map yet", el("p", "A site appears once it is answered with a latitude and a longitude."));
+    return empty(
+      "No site on this map yet",
+      el("p", "A site appears once it is answered with a latitude and a longitude."),
+    );
   }
   return el(
     "article.panel.stack",

@@ -41,7 +41,8 @@ function render(node, path) {
   // The page's own title is its h1.
   if (/^h[1-6]$/.test(tag)) return el(`h${Math.min(6, Number(tag[1]) + 1)}`, children);
   if (tag === "table") return el("div.scroller", { tabindex: "0" }, el("table", children));
-  if (tag === "a" && /^https?:\/\//.test(target)) return el("a", { href: target, rel: "noreferrer" }, children);
+  if (tag === "a" && /^https?:\/\//.test(target))
+    return el("a", { href: target, rel: "noreferrer" }, children);
   if (tag === "img" && /^[\w-]+\.svg$/.test(target)) return picture(`${path}/${target}`, children.join(""));
   return children;
 }

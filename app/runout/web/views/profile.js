@@ -13,17 +13,25 @@ import { label, labelWithUnit } from "../lib/names.js";
 import { empty } from "../lib/notices.js";
 import { extent, linearScale } from "../lib/scale.js";
 
-const KEY = "Shading is the interval; where it fills to the top, it has no upper bound. Lines only join the points.";
+const KEY =
+  "Shading is the interval; where it fills to the top, it has no upper bound. Lines only join the points.";
 
 /** Two columns of numbers, typed or pasted from a spreadsheet. */
 class PointsField extends Field {
   get pairs() {
-    return this.text.split("\n").map((line) => line.trim().split(/\s*[;\s]\s*|, /).map(parseNumber));
+    return this.text.split("\n").map((line) =>
+      line
+        .trim()
+        .split(/\s*[;\s]\s*|, /)
+        .map(parseNumber),
+    );
   }
 
   check() {
     const bad = this.pairs.findIndex((pair) => pair.length !== 2 || pair.some(Number.isNaN));
-    return super.check() ?? (bad < 0 ? null : `Line ${bad + 1} is not two numbers with a space between them.`);
+    return (
+      super.check() ?? (bad < 0 ? null : `Line ${bad + 1} is not two numbers with a space between them.`)
+    );
   }
 }
 
@@ -44,7 +52,12 @@ export function profileView(task) {
   points.value = example_points.map((pair) => pair.join(" ")).join("\n");
   return workbench({
     fields: [...inputs, points, model, ...site, ...options],
-    content: [inputsSection(inputs, example), points.node, grid([model]), folded("Site, interval and scenario", grid([...site, ...options]))],
+    content: [
+      inputsSection(inputs, example),
+      points.node,
+      grid([model]),
+      folded("Site, interval and scenario", grid([...site, ...options])),
+    ],
     verb: "Predict",
     placeholder: empty("No answer yet", el("p", summary)),
     async ask() {
@@ -57,12 +70,16 @@ export function profileView(task) {
 
 export function profilePicture(task, answer) {
   const [distance, elevation] = task.profile.place;
-  const series = (...names) => answer.points.map((point) => [distance.name, ...names].map((name) => point[name] ?? null));
+  const series = (...names) =>
+    answer.points.map((point) => [distance.name, ...names].map((name) => point[name] ?? null));
   const x = { ...linearScale(...extent(series().flat()), { round: false }), title: labelWithUnit(distance) };
 
   function chart(field, ...names) {
     const values = series(...names).flatMap(([, ...amounts]) => amounts.filter((amount) => amount !== null));
-    const y = { ...linearScale(...extent(values.length ? values : [0]), { steps: 4 }), title: labelWithUnit(field) };
+    const y = {
+      ...linearScale(...extent(values.length ? values : [0]), { steps: 4 }),
+      title: labelWithUnit(field),
+    };
     return new Chart(`${label(field)} along the profile`, x, y);
   }
 

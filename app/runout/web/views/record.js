@@ -17,8 +17,18 @@ const PREVIEW_SPANS = 1200;
 
 export function recordView(task) {
   const [record, stations, windows] = [
-    { name: "file", title: "Seismic record", meaning: "miniSEED, SAC, SEG-2 or CSV, in one file or several.", required: true, multiple: true, submits: true },
-    { name: "stations", meaning: "StationXML, or a table of each station’s sensitivity and its position or distance." },
+    {
+      name: "file",
+      title: "Seismic record",
+      meaning: "miniSEED, SAC, SEG-2 or CSV, in one file or several.",
+      required: true,
+      multiple: true,
+      submits: true,
+    },
+    {
+      name: "stations",
+      meaning: "StationXML, or a table of each station’s sensitivity and its position or distance.",
+    },
     { name: "windows", meaning: "A table of start_s and end_s. Without one, the events are picked." },
   ].map((input) => new FileField(input));
   const files = [record, stations, windows];
@@ -27,7 +37,11 @@ export function recordView(task) {
   const options = [site, levelField(), scenarioField(), ...numbers];
   return workbench({
     fields: [...files, model, sensitivity, ...options],
-    content: [record.node, grid([model, sensitivity, stations]), folded("More options", grid([windows, ...options]))],
+    content: [
+      record.node,
+      grid([model, sensitivity, stations]),
+      folded("More options", grid([windows, ...options])),
+    ],
     verb: "Find the events",
     stacked: true,
     async ask() {

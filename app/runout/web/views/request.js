@@ -40,12 +40,21 @@ async function recorded(tasks, id) {
       ...described(task, record.options),
     ]),
   );
-  return el("div.workbench", { class: table ? "stacked" : null }, asked, await (table || answer)(task, record));
+  return el(
+    "div.workbench",
+    { class: table ? "stacked" : null },
+    asked,
+    await (table || answer)(task, record),
+  );
 }
 
 function answer(task, record) {
-  if (record.status !== 200) return notice("error", `Refused (${record.status})`, el("p", record.answer.detail));
-  return (task && PICTURES[record.kind]?.(task, record.answer)) ?? el("pre", JSON.stringify(record.answer, null, 2));
+  if (record.status !== 200)
+    return notice("error", `Refused (${record.status})`, el("p", record.answer.detail));
+  return (
+    (task && PICTURES[record.kind]?.(task, record.answer)) ??
+    el("pre", JSON.stringify(record.answer, null, 2))
+  );
 }
 
 async function surveyResults(task, record) {
@@ -61,4 +70,8 @@ function described(task, values) {
   });
 }
 
-const facts = (pairs) => el("dl.facts", pairs.map(([name, value]) => value != null && el("div", el("dt", name), el("dd", value))));
+const facts = (pairs) =>
+  el(
+    "dl.facts",
+    pairs.map(([name, value]) => value != null && el("div", el("dt", name), el("dd", value))),
+  );

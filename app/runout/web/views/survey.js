@@ -16,7 +16,11 @@ const READING = [
   { name: "decimal", title: "Decimal mark", labels: ["point", "comma"], blank: "From the file" },
   { name: "encoding", meaning: "If it is not UTF-8: windows-1252, gbk and so on." },
   { name: "sheet", meaning: "For a workbook with several." },
-  { name: "crs", title: "Coordinate system", meaning: "For columns of eastings and northings, as in EPSG:2056." },
+  {
+    name: "crs",
+    title: "Coordinate system",
+    meaning: "For columns of eastings and northings, as in EPSG:2056.",
+  },
 ];
 
 export function surveyView(task) {
@@ -27,9 +31,14 @@ export function surveyView(task) {
     submits: true,
     meaning: "CSV or Excel, with a row for each site. Add latitude and longitude to get a map.",
   });
-  const shared = fieldsOf(task, isLong(task.inputs) ? [] : task.inputs, { required: false, blank: "From the file" });
+  const shared = fieldsOf(task, isLong(task.inputs) ? [] : task.inputs, {
+    required: false,
+    blank: "From the file",
+  });
   // A survey seldom has a column for a choice such as its setting, so those stay in sight.
-  const [choices, numbers] = [true, false].map((isChoice) => shared.filter(({ input }) => Boolean(input.labels) === isChoice));
+  const [choices, numbers] = [true, false].map((isChoice) =>
+    shared.filter(({ input }) => Boolean(input.labels) === isChoice),
+  );
   const model = modelField(task);
   const options = [levelField(), scenarioField()];
   const reading = READING.map((option) => new Field(option));
@@ -37,14 +46,23 @@ export function surveyView(task) {
   return workbench({
     fields: [file, model, ...shared, ...options, ...reading],
     content: [
-      el("div.heading", el("h2", "Many sites at once"), action("Download a template", template, { class: "quiet" })),
+      el(
+        "div.heading",
+        el("h2", "Many sites at once"),
+        action("Download a template", template, { class: "quiet" }),
+      ),
       file.node,
       grid([model, ...choices]),
       folded(
         "More options",
         grid(options),
         el("fieldset", el("legend", "If the file is not read as it should be"), grid(reading)),
-        numbers.length > 0 && el("fieldset", el("legend", "The same for every row, if the file has no such column"), grid(numbers)),
+        numbers.length > 0 &&
+          el(
+            "fieldset",
+            el("legend", "The same for every row, if the file has no such column"),
+            grid(numbers),
+          ),
       ),
     ],
     verb: "Score the survey",

@@ -31,7 +31,8 @@ class RangeField extends Field {
   }
 
   check() {
-    if (this.ends.length !== 2) return /\d\s*-\s*\d/.test(this.text) ? "Write a range as “20 to 40”." : super.check();
+    if (this.ends.length !== 2)
+      return /\d\s*-\s*\d/.test(this.text) ? "Write a range as “20 to 40”." : super.check();
     const [first, second] = this.ends.map((end) => this.checkNumber(end));
     return first ?? second ?? (this.value.min < this.value.max ? null : "Give the smaller number first.");
   }
@@ -39,17 +40,26 @@ class RangeField extends Field {
 
 export function whatIfView(task) {
   const inputs = fieldsOf(task, task.inputs, { Kind: RangeField });
-  const amounts = task.outputs.filter((output) => !output.labels).map((output) => [output.name, labelWithUnit(output)]);
+  const amounts = task.outputs
+    .filter((output) => !output.labels)
+    .map((output) => [output.name, labelWithUnit(output)]);
   const asked = [
     new Field({ name: "output", title: "Output to study", choices: amounts, blank: "" }),
-    new Field({ name: "threshold", meaning: "In that output’s unit. Gives the chance of passing it.", ...ANY_AMOUNT }),
+    new Field({
+      name: "threshold",
+      meaning: "In that output’s unit. Gives the chance of passing it.",
+      ...ANY_AMOUNT,
+    }),
     modelField(task),
   ];
   const sensitivity = new Field({
     name: "sensitivity",
     title: "Share out the variance of",
     meaning: "The logarithm is steadier if the output spans factors of ten.",
-    choices: [["linear", "the output"], ["log", "its logarithm"]],
+    choices: [
+      ["linear", "the output"],
+      ["log", "its logarithm"],
+    ],
     blank: "",
   });
   const options = [levelField(), sensitivity];
@@ -59,7 +69,10 @@ export function whatIfView(task) {
     verb: "Explore",
     placeholder: empty(
       "How much does your doubt matter?",
-      el("p", "Write any input as a range, such as “20 to 40”. You get the spread of the answer, and the inputs that are most worth measuring better."),
+      el(
+        "p",
+        "Write any input as a range, such as “20 to 40”. You get the spread of the answer, and the inputs that are most worth measuring better.",
+      ),
     ),
     async ask() {
       const query = valuesOf([...asked, ...options]);
@@ -70,8 +83,11 @@ export function whatIfView(task) {
 
 /** The example, with its first few numbers known to a tenth. */
 function exampleRanges(task) {
-  const varied = task.inputs.filter(({ unit, example, maximum }) => unit && example > 0 && 1.1 * example < maximum);
-  const range = (example) => [0.9, 1.1].map((factor) => Number((factor * example).toPrecision(3))).join(" to ");
+  const varied = task.inputs.filter(
+    ({ unit, example, maximum }) => unit && example > 0 && 1.1 * example < maximum,
+  );
+  const range = (example) =>
+    [0.9, 1.1].map((factor) => Number((factor * example).toPrecision(3))).join(" to ");
   const ranges = varied.slice(0, VARIED_IN_EXAMPLE).map(({ name, example }) => [name, range(example)]);
   return { ...task.example, ...Object.fromEntries(ranges) };
 }
