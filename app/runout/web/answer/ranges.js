@@ -55,7 +55,7 @@ function row(task, range) {
     "li",
     { class: inside ? null : "beyond", "data-range": name },
     el("span", label(field ?? { name }), !field && el("span.muted", " (derived)")),
-    el("span.own", withUnit(number(value, 4), field?.unit)),
+    el("span.own", withUnit(number(value, inside ? 3 : 4), field?.unit)),
     el(
       "span.track",
       { role: "img", "aria-label": `The range is ${end(low)} to ${end(high)}.` },

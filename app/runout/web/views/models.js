@@ -37,6 +37,7 @@ function render(node, path) {
   const { tag, target } = node;
   if (tag === "code" || tag === "pre") return el(tag, node.children);
   const children = node.children.map((child) => render(child, path));
+  if (tag === "th" && !children.length) return el("td");
   if (PLAIN_TAGS.has(tag)) return el(tag, children);
   // The page's own title is its h1.
   if (/^h[1-6]$/.test(tag)) return el(`h${Math.min(6, Number(tag[1]) + 1)}`, children);
