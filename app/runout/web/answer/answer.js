@@ -1,6 +1,8 @@
 // One case's answer as a picture. Doubts come before the numbers.
 
+import { folded } from "../form/field.js";
 import { el } from "../lib/dom.js";
+import { chance } from "../lib/format.js";
 import { label, prose, valueWithUnit } from "../lib/names.js";
 import { notice } from "../lib/notices.js";
 import { requestLink } from "../lib/routes.js";
@@ -24,7 +26,10 @@ export function answerPicture(task, answer, ...more) {
       given.map((output) => (output.labels ? category : quantity)(task, output, answer)),
     ),
     absent.length > 0 &&
-      el("p.muted", `Not given for this case: ${absent.map(label).join(", ").toLowerCase()}.`),
+      folded(
+        `Not given for this case: ${absent.map(label).join(", ").toLowerCase()}`,
+        absent.map((output) => el("p.hint", el("strong", `${label(output)}. `), prose(task, output.meaning))),
+      ),
     more,
     rangesSection(task, answer.explanation?.ranges ?? []),
   );
@@ -32,7 +37,8 @@ export function answerPicture(task, answer, ...more) {
 
 /** What surrounds any answer: its standing, its warnings and its evidence. `summary` is read aloud. */
 export function answerFrame(task, answer, summary, ...content) {
-  const { in_range, warnings, evidence, site_id } = answer;
+  const { in_range, warnings, evidence, site_id, out_of_range_share } = answer;
+  const cases = out_of_range_share ? `${chance(out_of_range_share)} of these cases` : "a case like this";
   const list = (some) =>
     el(
       "ul",
@@ -59,10 +65,7 @@ export function answerFrame(task, answer, summary, ...content) {
       notice(
         "outside",
         "Outside the model’s range",
-        el(
-          "p",
-          "It has no evidence for a case like this. The numbers are extrapolated, and so are their bounds.",
-        ),
+        el("p", `It has no evidence for ${cases}. The numbers are extrapolated, and so are their bounds.`),
         list(beyond),
       ),
     simulatedNotice(evidence),

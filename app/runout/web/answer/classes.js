@@ -5,6 +5,7 @@ import { chance } from "../lib/format.js";
 import { isScale, label, prose, valueText } from "../lib/names.js";
 import { along } from "../lib/scale.js";
 import { classSymbol, symbolIcon } from "../lib/symbols.js";
+import { headline } from "./quantity.js";
 
 /** The outputs that hold a class's probabilities, in the order of its labels. None unless each has one. */
 function chancesOf(task, output) {
@@ -24,15 +25,7 @@ export function category(task, output, { outputs, in_range }, chances) {
   return el(
     "div.result",
     { "data-output": output.name },
-    el(
-      "div",
-      el("h3", label(output)),
-      el(
-        "p.value",
-        el("span.number", valueText(task, output, chosen)),
-        !in_range && el("span.tag.outside", "Out of range"),
-      ),
-    ),
+    el("div", headline(label(output), in_range, valueText(task, output, chosen))),
     isScale(task, output) && classScale(task, output, chosen, chances),
     el("p.hint", prose(task, output.meaning)),
   );

@@ -7,31 +7,29 @@ import { declared, isChance, label, labelWithUnit } from "../lib/names.js";
 import { extent, linearScale } from "../lib/scale.js";
 import { answerFrame } from "./answer.js";
 import { category, drawnOutputs, meter } from "./classes.js";
-import { quantity } from "./quantity.js";
+import { headline, quantity } from "./quantity.js";
 
 const MOST_FACTORS = 12;
 
 export function spreadPicture(task, answer) {
-  const subject = declared(task, answer.output) ?? { name: answer.output };
+  const subject = task.outputs.find(({ name }) => name === answer.output) ?? { name: answer.output };
   const others = drawnOutputs(task).filter((output) => output !== subject);
   const results = [subject, ...others].map((output) =>
     (output.labels ? classOdds : spread)(task, output, answer),
   );
-  const outside =
-    answer.out_of_range_share > 0 && `, of which ${chance(answer.out_of_range_share)} are out of range`;
+  const { p1, p99 } = answer.outputs[answer.output].quantiles;
   return answerFrame(
     task,
     answer,
     `The spread of ${label(subject).toLowerCase()} is ready.`,
-    el(
-      "p.muted",
-      `From ${exact(answer.samples)} cases`,
-      outside,
-      ". Amounts are their medians, and chances their means.",
-    ),
+    el("p.muted", `From ${exact(answer.samples)} cases. Amounts are their medians, and chances their means.`),
     el("div.results", results[0], exceedance(subject, answer), results.slice(1)),
-    answer.sobol && shares(task, subject, answer.sobol),
-    curves(task, subject, answer.one_at_a_time),
+    p1 === p99
+      ? el(
+          "p",
+          `${label(subject)} is the same in at least 98% of the cases, so there is no spread to share out.`,
+        )
+      : [answer.sobol && shares(task, subject, answer.sobol), curves(task, subject, answer.one_at_a_time)],
   );
 }
 
@@ -55,13 +53,10 @@ function classOdds(task, output, answer) {
   return category(task, renamed, { ...answer, outputs: { [renamed.name]: likeliest } }, chances);
 }
 
-function exceedance(subject, { threshold, exceedance_probability }) {
+function exceedance(subject, { threshold, exceedance_probability, in_range }) {
   if (threshold == null) return null;
   const title = `Chance that ${label(subject).toLowerCase()} passes ${withUnit(exact(threshold), subject.unit)}`;
-  return el(
-    "div.result",
-    el("div", el("h3", title), el("p.value", el("span.number", chance(exceedance_probability)))),
-  );
+  return el("div.result.whole", el("div", headline(title, in_range, chance(exceedance_probability))));
 }
 
 function shares(task, subject, indices) {

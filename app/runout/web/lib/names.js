@@ -46,8 +46,8 @@ export const valueWithUnit = (task, output, value) =>
   withUnit(valueText(task, output, value), value == null ? null : output.unit);
 
 /** "88,000 to 2,110,000", or null if the row has no bounds for this output. */
-export function boundsText(task, output, row) {
-  const bounds = [row[`${output.name}_low`], row[`${output.name}_high`]];
-  if (bounds.every((bound) => bound == null)) return null;
-  return bounds.map((bound) => (bound == null ? "no bound" : valueText(task, output, bound))).join(" to ");
+export function boundsText(task, output, row, printLast = valueText) {
+  const [low, high] = [row[`${output.name}_low`], row[`${output.name}_high`]];
+  if (high == null) return low == null ? null : `${printLast(task, output, low)} or more`;
+  return `${low == null ? "up" : valueText(task, output, low)} to ${printLast(task, output, high)}`;
 }

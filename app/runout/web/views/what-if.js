@@ -7,11 +7,12 @@ import { levelField, modelField } from "../form/options.js";
 import { workbench } from "../form/workbench.js";
 import { json } from "../lib/api.js";
 import { el } from "../lib/dom.js";
-import { parseNumber } from "../lib/format.js";
+import { exact, parseNumber } from "../lib/format.js";
 import { labelWithUnit } from "../lib/names.js";
 import { empty } from "../lib/notices.js";
 
 const VARIED_IN_EXAMPLE = 3;
+const SAMPLES = [4096, 16_384, 65_536];
 const ANY_AMOUNT = { unit: "1", minimum: 0, minimum_allowed: true, maximum: Infinity, limits: "at least 0" };
 
 /** A number, or a range such as "20 to 40", in which any value is as likely as another. */
@@ -54,15 +55,20 @@ export function whatIfView(task) {
   ];
   const sensitivity = new Field({
     name: "sensitivity",
-    title: "Share out the variance of",
-    meaning: "The logarithm is steadier if the output spans factors of ten.",
+    title: "Sensitivity",
+    meaning: "Log is steadier if the output spans factors of ten.",
     choices: [
-      ["linear", "the output"],
-      ["log", "its logarithm"],
+      ["linear", "linear"],
+      ["log", "log"],
     ],
     blank: "",
   });
-  const options = [levelField(), sensitivity];
+  const samples = new Field({
+    name: "samples",
+    choices: SAMPLES.map((size) => [size, exact(size)]),
+    blank: "",
+  });
+  const options = [levelField(), samples, sensitivity];
   return workbench({
     fields: [...inputs, ...asked, ...options],
     content: [inputsSection(inputs, exampleRanges(task)), grid(asked), folded("More options", grid(options))],
