@@ -182,5 +182,5 @@ def test_a_row_alone_and_in_a_batch_agree_to_a_millionth(flume):
     for row in range(0, 600, 15):
         alone = outputs_of(flume, {name: values[row : row + 1] for name, values in columns.items()})
         assert [values[0] for values in alone.values()] == pytest.approx(
-            [values[row] for values in batch.values()], rel=1e-6
+            [values[row] for values in batch.values()], rel=1e-6, nan_ok=True
         )

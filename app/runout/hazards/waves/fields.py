@@ -29,6 +29,13 @@ WIDTH = Number(
 VOLUME = Number(
     "slide_volume_m3", "m3", "Bulk volume of the slide, pores included.", example=60_000, maximum=1e13
 )
+IMMERSED_VOLUME = Number(
+    "immersed_volume_m3",
+    "m3",
+    "Only the part of the slide that is under water as the wave forms, not the whole slide.",
+    example=0.0005,
+    maximum=VOLUME.maximum,
+)
 DENSITY = Number(
     "slide_density_kg_m3",
     "kg/m3",
