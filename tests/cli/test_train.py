@@ -223,3 +223,13 @@ def test_repeats_and_a_sites_rows_are_held_out_together(train, models, extra, op
 
     assert result.exit_code == 0, result.output
     assert manifest(models)["heads"][0]["validation"]["groups"] == groups
+
+
+def test_a_table_without_a_measurement_that_the_answer_needs_is_refused_at_once(train, catalog):
+    task = catalog.task("wave-height-at-rest")
+    table, _ = around_the_example(task, None)
+
+    result = train(without(table, "wave_height_m"), task=task.name)
+
+    assert result.stderr.startswith("Error: A model of only wave_amplitude_m could not answer")
+    assert "Add a column for wave_height_m" in result.stderr

@@ -84,7 +84,7 @@ def test_an_input_that_never_varied_takes_its_effect_from_the_reference_model(ca
     low, high = scored.outputs["volume_m3"]
     assert high / low == pytest.approx(2**0.382748483)
     assert scored.findings.in_range.tolist() == [True, False]
-    assert any("is taken from `beichuan-power`" in note for note in trained.notes)
+    assert any("every row has the same basin_relief_km" in note for note in trained.notes)
 
 
 def test_the_main_plot_is_small_and_the_same_on_every_run():

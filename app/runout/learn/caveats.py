@@ -1,11 +1,10 @@
 """What the user of a newly trained head must know, in sentences for its card."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from runout.core.manifest import Head
-from runout.core.model import Model
 from runout.learn.fitting import FEWEST_ROWS_TO_CALIBRATE, THIS_MODEL, FittedHead
 from runout.learn.inspection import formula
 from runout.learn.methods.common import varies
@@ -20,16 +19,19 @@ def deciding_measure(head: Head) -> str:
     return "brier" if head.target.classes else "rmse_ln" if head.target.log else "rmse"
 
 
-def caveats(title: str, fitted: FittedHead, rivals: Sequence[Model]) -> Iterator[str]:
+def caveats(title: str, fitted: FittedHead) -> Iterator[str]:
     """Weak calibration, rivals that did better, gaps in the data, and the formula if there is one."""
     head = fitted.head
     yield from (f"{title}: {doubt}" for doubt in (*_of_interval(fitted), *_of_rivals(fitted)))
     fixed = np.array([feature.name for feature in head.target.features])[
         ~varies(fitted.data.features(head.target))
     ]
-    if len(fixed) and not head.target.classes:
-        effect = f"is taken from `{rivals[0].name}`" if rivals else "is unknown, and taken as none"
-        yield f"{title}: every row has the same {', '.join(fixed)}, so the effect of a change {effect}."
+    if len(fixed):
+        borrowed = fitted.data.task.default_model and not head.target.classes
+        yield (
+            f"{title}: every row has the same {', '.join(fixed)}, so other values are out of range."
+            + (" A number's effect there is taken from the task's default model." if borrowed else "")
+        )
     if unseen := [label for code, label in enumerate(head.target.classes) if code not in fitted.observed]:
         yield f"{title}: no row is {' or '.join(unseen)}, so these rows say nothing about such cases."
     if (text := formula(fitted.estimator, head.target)) and len(text) <= _LONGEST_FORMULA:

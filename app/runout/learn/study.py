@@ -115,9 +115,8 @@ def _setup(target: Target, dataset: Dataset, plan: Plan) -> Setup:
         )
     if target.classes:
         return setup
-    return replace(
-        setup, line=physical_line(target, dataset.for_target(target), next(iter(plan.rivals), None))
-    )
+    reference = plan.rivals[0] if plan.rivals and dataset.task.default_model else None
+    return replace(setup, line=physical_line(target, dataset.for_target(target), reference))
 
 
 def _fixed(values: Array) -> Baseline:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
 
 from runout.core.errors import InvalidInputError
 from runout.core.findings import notices_by_row
@@ -36,7 +37,8 @@ def train(dataset: Dataset, plan: Plan, progress: Progress = lambda title, done:
     ready = assess(dataset)
     for target in ready.targets:
         check_methods(target, [name for name in plan.methods if name not in plan.own_methods])
-    with warnings.catch_warnings():
+    # The matrices are small: more threads only wait on each other, and make the last digits vary.
+    with threadpool_limits(1), warnings.catch_warnings():
         # Held-out scores judge a fit that stopped at its limit of iterations like any other.
         warnings.simplefilter("ignore", ConvergenceWarning)
         _rehearse(dataset, ready.targets, plan, ready.skipped)
@@ -51,7 +53,7 @@ def train(dataset: Dataset, plan: Plan, progress: Progress = lambda title, done:
     notes = [
         *plan.notes,
         *ready.skipped,
-        *(note for study in studies for note in caveats(study.title, study.fitted, plan.rivals)),
+        *(note for study in studies for note in caveats(study.title, study.fitted)),
         *broken_trends(trained.model(), dataset),
     ]
     return Training(replace(trained, notes=list(dict.fromkeys(notes))), studies)
