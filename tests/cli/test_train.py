@@ -33,7 +33,9 @@ def train(tmp_path, models, monkeypatch):
             if not drawn:
                 patch.setattr("runout.learn.report.markup.draw", lambda *_: "")
                 patch.setattr("runout.learn.bundle.main_plot", lambda *_: "")
-            return CliRunner().invoke(app, ["train", task, str(path), "--name", name, *options], catch_exceptions=False)
+            return CliRunner().invoke(
+                app, ["train", task, str(path), "--name", name, *options], catch_exceptions=False
+            )
 
     return run
 
@@ -54,7 +56,16 @@ def test_by_default_every_suitable_method_competes_beside_the_bundled_models(tra
     for line in ("power-law", "linear", "igwo-svr", "mep", "ann", "forest", "surveys", "beichuan-power"):
         assert re.search(rf"\n\s*{line}\b.* \d", result.stdout), line
     report = (models / VOLUME / "mine" / "report.html").read_text()
-    for heading in ("R2", "RMSE", "MAE", "MAPE (%)", "NSE", "RRMSE", "Performance index", "Variance inflation"):
+    for heading in (
+        "R2",
+        "RMSE",
+        "MAE",
+        "MAPE (%)",
+        "NSE",
+        "RRMSE",
+        "Performance index",
+        "Variance inflation",
+    ):
         assert f"<th>{heading}</th>" in report
     for label in ("90% interval", "Residuals", "Importance", "Generation", "Round", "Hidden neurons"):
         assert label in pictures(report)
@@ -131,9 +142,18 @@ def test_a_file_as_a_survey_saves_it_gives_the_model_of_a_clean_one(train, model
         "Volume (10^4 m3)": clean["volume_m3"] / 1e4,
     }
     saved = {header: [str(cell).replace(".", ",") for cell in cells] for header, cells in saved.items()}
-    options = ["--set", "setting=post_earthquake", "--columns", "basin_area_km2=Fläche", "--encoding", "cp1252"]
+    options = [
+        "--set",
+        "setting=post_earthquake",
+        "--columns",
+        "basin_area_km2=Fläche",
+        "--encoding",
+        "cp1252",
+    ]
 
-    result = train(saved, "--method", "power-law", "--group", "Tal", *options, delimiter=";", encoding="cp1252")
+    result = train(
+        saved, "--method", "power-law", "--group", "Tal", *options, delimiter=";", encoding="cp1252"
+    )
 
     assert "volume_m3 was converted" in result.output
     assert manifest(models)["heads"][0]["errors"] == pytest.approx(expected)
@@ -202,7 +222,9 @@ def test_too_few_rows_for_an_interval_are_said_and_give_null_bounds(train, model
     result = train(gullies(7))
 
     assert "7 rows are too few to calibrate an interval" in result.stdout
-    outputs = make_client(models_dir=models).post(f"/v1/predict/{VOLUME}?model=mine", json=GULLY).json()["outputs"]
+    outputs = (
+        make_client(models_dir=models).post(f"/v1/predict/{VOLUME}?model=mine", json=GULLY).json()["outputs"]
+    )
     assert outputs["volume_m3"] > 0
     assert outputs["volume_m3_low"] is outputs["volume_m3_high"] is None
 

@@ -23,7 +23,9 @@ TARGET = volume_target("post_earthquake")
 def dataset(table):
     inputs = {name: np.asarray(table[name], dtype=float) for name in GULLY if name != "setting"}
     inputs["setting"] = np.zeros(len(table["valley"]))
-    return Dataset.of(VOLUME_TASK, inputs, {"volume_m3": table["volume_m3"]}, np.array(table["valley"]), "valley")
+    return Dataset.of(
+        VOLUME_TASK, inputs, {"volume_m3": table["volume_m3"]}, np.array(table["valley"]), "valley"
+    )
 
 
 DATA = dataset(gullies())
@@ -75,7 +77,10 @@ def test_a_method_that_breaks_a_trend_is_scored_but_not_chosen():
 
 
 def test_an_input_that_never_varied_takes_its_effect_from_the_reference_model(catalog):
-    data, equation = dataset(gullies() | {"basin_relief_km": np.ones(40)}), catalog.model(VOLUME_TASK, "beichuan-power")
+    data, equation = (
+        dataset(gullies() | {"basin_relief_km": np.ones(40)}),
+        catalog.model(VOLUME_TASK, "beichuan-power"),
+    )
 
     trained = train(data, Plan(name="mine", source="", methods=["power-law"], rivals=[equation])).trained
 

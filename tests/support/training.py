@@ -19,7 +19,9 @@ def write_csv(path, columns, **dialect):
     with path.open("w", newline="", encoding=dialect.pop("encoding", "utf-8")) as file:
         writer = csv.writer(file, **dialect)
         writer.writerow(columns)
-        writer.writerows(["" if cell != cell else cell for cell in row] for row in zip(*columns.values(), strict=True))
+        writer.writerows(
+            ["" if cell != cell else cell for cell in row] for row in zip(*columns.values(), strict=True)
+        )
     return path
 
 
@@ -52,19 +54,26 @@ def around_the_example(task, teacher, rows=36):
     findings = Findings(rows)
     data = Dataset(task, prepare(task, inputs, findings), {}, np.arange(rows), "row").where(~findings.refused)
     table = {
-        field.name: [task.example.get(field.name, "")] * len(data) if isinstance(field, Choice) else data.columns[field.name]
+        field.name: [task.example.get(field.name, "")] * len(data)
+        if isinstance(field, Choice)
+        else data.columns[field.name]
         for field in task.inputs
     }
     truths = {}
     for target in task.targets:
-        if target.name in table or not task.suits(target, data.columns, feature_matrix(data.columns, target.features)).any():
+        if (
+            target.name in table
+            or not task.suits(target, data.columns, feature_matrix(data.columns, target.features)).any()
+        ):
             continue
         if teacher:
             (truth,) = answers([teacher], target, data).values()
         else:
             truth = target.from_learned(np.full(len(data), -1.0 - len(truths) / 4), data.columns)
         if target.classes:
-            table[target.name] = ["" if np.isnan(p).any() else random.choice(target.classes, p=p) for p in truth]
+            table[target.name] = [
+                "" if np.isnan(p).any() else random.choice(target.classes, p=p) for p in truth
+            ]
         else:
             table[target.name], truths[target.name] = truth * random.lognormal(0, 0.03, len(data)), truth[0]
     return table, truths

@@ -39,7 +39,9 @@ def run_training(dataset: Dataset, plan: Plan, start_from: str | None = None) ->
     bundled = bundled_models(task)
     plan = replace(plan, rivals=bundled, start=_starting_network(task, start_from))
     if start_from not in (None, FROM_SCRATCH, *(model.name for model in bundled)):
-        doubt = f"`dbn` continued from `{start_from}`. If that learned from these rows, the scores are too good."
+        doubt = (
+            f"`dbn` continued from `{start_from}`. If that learned from these rows, the scores are too good."
+        )
         plan = replace(plan, notes=[*plan.notes, doubt])
     with shelve(models_dir, task.name, plan.name, [model.name for model in bundled]) as slot:
         training = _with_progress(dataset, plan)
