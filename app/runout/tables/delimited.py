@@ -19,7 +19,7 @@ from runout.tables.grid import CELLS_PER_BLOCK, COUNT, HEAD_ROWS, Grid, blocks_o
 from runout.tables.layout import Dialect
 from runout.tables.options import MAX_CELL_LENGTH, MAX_LINE_LENGTH, how_to_set, refusal
 
-SEPARATORS = ",;\t| "
+SEPARATORS = ",;\t|"
 BLOCK_LENGTH = 3 * 2**18
 _HEAD_LENGTH = 2**16
 # Excel obeys this first line, and does not count it as a row.
@@ -70,8 +70,9 @@ def grids(file: IO[bytes], encoding: str | None) -> Iterator[Grid]:
             raise InvalidInputError(_not_in(encoding))
         declared = _SEPARATOR_LINE.fullmatch(first)
         head = ("" if declared else first) + stream.read(_HEAD_LENGTH) + _line(stream)
-    for separator in declared[1] if declared else SEPARATORS:
-        if separator != SEPARATORS[0] and separator not in head:
+    # The likeliest first, since the search ends with the first that gives a whole header.
+    for separator in declared[1] if declared else [*sorted(SEPARATORS, key=head.count, reverse=True), " "]:
+        if separator != "," and separator not in head:
             continue
         padded = separator == " " or head.count(f"{separator} ") > 0.9 * head.count(separator)
         reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator, skipinitialspace=padded)

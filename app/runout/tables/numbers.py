@@ -74,7 +74,10 @@ def marks_shown(columns: Iterable[pl.Series], known: frozenset[Decimal] = frozen
         # A few cells nearly always show one mark, and only a cell with the other character can add to that.
         known = known or _marks(cells.head(50))
         if len(known) == 1:
-            cells = cells.filter(cells.str.contains("," if "point" in known else ".", literal=True))
+            [mark] = known
+            cells = cells.filter(cells.str.contains("," if mark == "point" else ".", literal=True))
+            if len(cells):
+                cells = cells.filter(~cells.str.contains(_PATTERNS[mark]))
         if len(cells) and len(known) < 2:
             known |= _marks(cells)
     return known
