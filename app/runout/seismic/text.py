@@ -87,7 +87,7 @@ def _columns(
     parts: list[list[Array]] = [[] for _ in headers]
     rows: list[Array] = []
     for block in grid.blocks(skip, len(headers)):
-        block = block.filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()))
+        block = block.filter(pl.any_horizontal(pl.col(pl.String).is_not_null()))
         for row in block.filter(pl.col(cell(len(headers))).str.strip_chars() != "")[ROW].head(1):
             raise file.fault(f"has more cells in row {row} than it has columns.")
         for at, header in enumerate(headers):
@@ -105,7 +105,7 @@ def _columns(
 
 def _values(cells: pl.Series, decimal: Decimal) -> Array:
     if not cells.head(1).str.contains(r"^\s*\d{4}-\d\d-\d\d").any():
-        return np.asarray(numbers.parse(cells, decimal).to_numpy(), dtype=np.float64)
+        return np.asarray(numbers.Convention(frozenset([decimal])).parse(cells).to_numpy(), dtype=np.float64)
     try:
         times = cells.str.strip_chars().str.to_datetime(time_unit="us", time_zone="UTC", strict=False)
     except pl.exceptions.PolarsError:
