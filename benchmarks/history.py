@@ -2,7 +2,7 @@
 
     .venv/bin/python -m benchmarks.history [--records 1000000] [--sqlite]
 
-Every record is a copy of a real prediction's, at a site with a position. Half the sites are new, and the
+Every record is a copy of a real prediction's, at a site with a position. A site has two results, and the
 mapped area grows with them, so each query has about as many rows to return at both sizes. The two servers
 are asked in turn, and no ANALYZE or VACUUM is run for them. A million records take about 2 GB of disk.
 """
@@ -34,7 +34,8 @@ SITES_PER_SQUARE_DEGREE = 2500
 
 
 def side_of(count):
-    return math.sqrt(count / 2 / SITES_PER_SQUARE_DEGREE)
+    sites = (count - WATCHED_SITES * RESULTS_EACH) / 2
+    return math.sqrt(sites / SITES_PER_SQUARE_DEGREE)
 
 
 def copies(model, count):

@@ -101,7 +101,12 @@ def _create_site_index() -> None:
         sa.Column("cell", sa.BigInteger),
         sqlite_with_rowid=False,
     )
-    _partial_index("sites_by_cell", "sites", ["task", "scenario", "cell", "site_id"], "cell IS NOT NULL")
+    _partial_index(
+        "sites_by_cell",
+        "sites",
+        ["task", "scenario", "cell", "site_id", "longitude", "latitude"],
+        "cell IS NOT NULL",
+    )
     op.create_index("sites_by_request", "sites", ["request_id"])
     op.create_table(
         "extents",

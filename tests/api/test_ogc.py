@@ -31,11 +31,15 @@ def test_a_site_shows_its_latest_result_at_its_latest_position(api):
         assert properties == pytest.approx(answer["outputs"] | {"evidence": answer["evidence"], "level": 0.9})
 
 
-def test_a_refusal_a_failed_row_or_a_what_if_leaves_the_layer_alone(api):
+def test_a_refusal_a_failed_row_an_uncertainty_run_or_a_what_if_leaves_the_layer_alone(api):
     ask(api, site_id="A", longitude=104, latitude=31)
     before = layer(api)
     ask(api, site_id="A", longitude=1, latitude=1, basin_area_km2=-1)
     upload(api, [("A", 2, 2, -1), ("B", 2, 95, 1), ("C" * 4000, 2, 2, 1), (None, None, None, 1)])
+    ranged = GULLY | {"site_id": "A", "longitude": 5, "latitude": 5, "basin_area_km2": {"min": 2, "max": 3}}
+    run = api.post(f"/v1/uncertainty/{TASK}", json=ranged).raise_for_status().json()["id"]
+    assert listed(api, site_id="A")[0]["id"] == run
+    assert run not in [row["id"] for row in listed(api, site_id="A", what_if=False)]
     wet = ask(api, "?scenario=wet", site_id="A", longitude=3, latitude=3)
     wet_table = upload(api, [("B", 4, 4, 1)], "&scenario=wet")
 

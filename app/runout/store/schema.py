@@ -133,7 +133,17 @@ sites = Table(
     Column("longitude", Double),
     Column("latitude", Double),
     Column("cell", BigInteger),
-    _partial_index("sites_by_cell", "task", "scenario", "cell", "site_id", where="cell IS NOT NULL"),
+    # With the position in it, a site that lies just outside a box is passed over without reading its row.
+    _partial_index(
+        "sites_by_cell",
+        "task",
+        "scenario",
+        "cell",
+        "site_id",
+        "longitude",
+        "latitude",
+        where="cell IS NOT NULL",
+    ),
     Index("sites_by_request", "request_id"),
     sqlite_with_rowid=False,
 )
