@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from runout.cli import index, keys, predict, prune, rebuild, serve, tasks, train
+from runout.cli import index, keys, predict, prune, rebuild, serve, simulate, tasks, train
 from runout.cli.failures import explained
 
 app = typer.Typer(
@@ -27,3 +27,4 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
 for command in _COMMANDS:
     app.command()(explained(command))
 app.add_typer(keys.app, name="keys")
+app.add_typer(simulate.app, name="simulate")

@@ -1,0 +1,1 @@
+"""Discrete-element runs of the chute, on LIGGGHTS. An offline tool: serving never imports it."""
