@@ -3,7 +3,7 @@
     .venv/bin/python -m benchmarks.history [--records 1000000] [--sqlite]
 
 Every record is a copy of a real prediction's, at a site with a position. A site has two results, and the
-mapped area grows with them, so each query has about as many rows to return at both sizes. The two servers
+mapped area grows with the sites, so each query returns about as many rows at both sizes. The two servers
 are asked in turn, and no ANALYZE or VACUUM is run for them. A million records take about 2 GB of disk.
 """
 
