@@ -41,7 +41,7 @@ def browser():
     if not (chromium := shutil.which("chromium")):
         missing("Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
 
 @pytest.fixture

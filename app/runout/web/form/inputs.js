@@ -25,8 +25,11 @@ export function siteFields(task) {
 
 /** The fields, filled with the example, with the optional ones apart. `others` are pasted into as well. */
 export function inputsSection(fields, example, others = []) {
+  const paste = pasteField([...fields, ...others]);
   const fillWith = (values) => {
     for (const field of fields) field.value = values[field.name];
+    paste.value = null;
+    fill(paste.hint, paste.input.meaning);
     section.dispatchEvent(new Event("input", { bubbles: true }));
   };
   const section = el(
@@ -41,10 +44,7 @@ export function inputsSection(fields, example, others = []) {
       ),
     ),
     isLong(fields)
-      ? [
-          pasteBox([...fields, ...others]),
-          folded(`All ${fields.length} inputs`, finder(fields), grid(fields)),
-        ]
+      ? [paste.node, folded(`All ${fields.length} inputs`, finder(fields), grid(fields))]
       : requiredFirst(fields),
   );
   fillWith(example);
@@ -67,10 +67,11 @@ function finder(fields) {
     for (const { node, name } of fields)
       node.hidden = !`${name} ${node.textContent}`.toLowerCase().includes(wanted);
   });
+  search.control.addEventListener("keydown", (event) => event.key === "Enter" && event.preventDefault());
   return search.node;
 }
 
-function pasteBox(fields) {
+function pasteField(fields) {
   const box = new Field({
     name: "pasted",
     title: "Paste the inputs as JSON",
@@ -92,5 +93,5 @@ function pasteBox(fields) {
       taken ? `Filled in ${count(taken, "input")}.${skipped}` : "This is not a JSON object of inputs.",
     );
   });
-  return box.node;
+  return box;
 }

@@ -86,9 +86,11 @@ export function cellsOf(columns, row) {
   return columns.map((column) => (column === said[0] ? error : !column.said && cell(column)));
 }
 
-function statusTag({ error, in_range }) {
+function statusTag({ error, in_range, warnings }) {
   if (error) return el("span.tag.error", "× Refused");
   if (in_range === false) return el("span.tag.outside", "! Out of range");
+  // In a wide table the warning itself may be out of sight.
+  if (in_range && warnings) return el("span.tag.warned", "In range, with a warning");
   return el("span.muted", in_range ? "✓ In range" : "Answered");
 }
 

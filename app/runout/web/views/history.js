@@ -148,7 +148,7 @@ function line(task, row, query) {
     ),
     el("td.text", row.site_id && siteLink(row.site_id)),
     hasResults(query) && el("td", task && result(task, row)),
-    el("td", standing(row)),
+    el("td.brief", standing(row)),
     el(
       "td",
       row.model,
