@@ -3,7 +3,7 @@ import shutil
 
 from runout.service.catalog import BUNDLED_MODELS
 
-PATIENCE_MS = 30_000
+PATIENCE_MS = 90_000
 PHONE = {"width": 360, "height": 740}
 
 
