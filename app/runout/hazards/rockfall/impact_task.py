@@ -4,6 +4,7 @@ import json
 from importlib.resources import files
 
 import numpy as np
+from pydantic import JsonValue
 
 from runout.core.arrays import Array, Band, Columns
 from runout.core.fields import Category, Number, Quantity
@@ -18,7 +19,11 @@ from runout.hazards.rockfall.impacts import FASTEST_HZ, LISTENER, RATE, SLOWEST_
 # The Swiss intensity classes for rockfall.
 INTENSITY_LIMITS_KJ = (30.0, 300.0)
 # In diameters of the training data's envelope, or widths of a range. Beyond it a signal is no known impact.
-FAR_OUT = 0.5
+FAR_OUT = 0.25
+# A model keeps the least and the greatest mass that it was trained on under this name among its facts.
+MASS_SPAN = "mass_span_kg"
+# Estimates scatter by about this factor, so one that lies less far beyond those masses is no surprise.
+_MASS_MARGIN = 1.3
 
 # The features of one simulated impact.
 _EXAMPLE: dict[str, float] = json.loads(files(__package__).joinpath("example.json").read_bytes())
@@ -67,6 +72,12 @@ def intensity_class(energy_kj: Array) -> Array:
     return np.asarray(np.searchsorted(INTENSITY_LIMITS_KJ, energy_kj) + 0 * energy_kj)
 
 
+def mass_facts(mass_kg: Array) -> dict[str, JsonValue]:
+    """What a model should keep of the masses that it learns from."""
+    known = mass_kg[~np.isnan(mass_kg)]
+    return {MASS_SPAN: [float(known.min()), float(known.max())]} if len(known) else {}
+
+
 def kinetic_energy(mass_kg: Band, velocity_m_s: Band) -> Band:
     """m v^2 / 2 in kJ. The two errors add as if independent, which overstates them: they tend to cancel."""
     value = mass_kg.value * velocity_m_s.value**2 / 2000
@@ -92,6 +103,11 @@ def _conclude(query: Query, model: LearnedModel) -> Outputs:
         return np.where(far, np.nan, values)
 
     mass_kg, velocity_m_s = mass.band().through(unless_far), velocity.band().through(unless_far)
+    if span := model.manifest.facts.get(MASS_SPAN):
+        lightest, heaviest = np.array(span)
+        beyond = (mass_kg.value < lightest / _MASS_MARGIN) | (mass_kg.value > heaviest * _MASS_MARGIN)
+        message = f"mass_kg is {{}}, but the model has only seen blocks of {lightest:g} to {heaviest:g} kg."
+        query.findings.flag_out_of_range(beyond, "mass_kg", message, mass_kg.value)
     energy = kinetic_energy(mass_kg, velocity_m_s)
     return {
         "mass_kg": mass_kg,

@@ -13,7 +13,7 @@ from runout.core.signals import Event, Heard, Hearing, Seismogram
 from runout.core.target import Target
 from runout.hazards.rockfall.alignment import nearest_picks
 from runout.hazards.rockfall.curve import learning_curve
-from runout.hazards.rockfall.impact_task import MASS, ROCKFALL, VELOCITY
+from runout.hazards.rockfall.impact_task import MASS, ROCKFALL, VELOCITY, mass_facts
 from runout.hazards.rockfall.impacts import Setup, hear
 from runout.hazards.rockfall.learners import BROAD_KERNEL, PAPER_FOREST, BroadKernel, site_methods
 from runout.hazards.rockfall.simulator import Impact, Site
@@ -69,13 +69,14 @@ def train_simulated_soil(data: Path) -> Trained:
             "`source known exactly` is the same kernel, given each impact's true impulse, contact time and "
             "place, which is all that the simulated waves carry. Its error comes from the ground's strength "
             "and the angle of incidence, which vary from impact to impact.",
-            "The choice of the kernel and of the number of blocks followed trials on these same launches.",
+            "The kernel was one of six learners tried on these same launches, first on 150 blocks.",
+            "The interval of the kinetic energy joins those of mass and speed, and is not calibrated itself.",
         ],
         credits=[
             f"{BLOCKS} simulated launches of blocks of 39 to 468 kg past {len(site.stations)} geophones at "
             f"{site.rate_hz:g} Hz, from `runout.hazards.rockfall.simulator`."
         ],
-        facts=Setup.at(site.rate_hz, len(site.stations)).facts(),
+        facts=Setup.at(site.rate_hz, len(site.stations)).facts() | mass_facts(dataset.measured[MASS.name]),
     )
 
 
