@@ -62,11 +62,17 @@ def test_the_feature_table_needs_no_model_and_gives_the_same_masses_as_a_batch(c
 
 
 def test_sac_files_json_traces_and_a_raw_body_give_the_same_masses(client):
-    counts, query = {n: c[:6000] for n, c in counts_of(launch()[1]).items()}, SOIL | {"sensitivity": SENSITIVITY}
+    counts, query = (
+        {n: c[:6000] for n, c in counts_of(launch()[1]).items()},
+        SOIL | {"sensitivity": SENSITIVITY},
+    )
     expected = masses(client.post("/v1/waveforms/rockfall", params=query, content=miniseed(counts).content))
     assert len(expected) > 2
     assert masses(post(client, sac(counts), **query)) == pytest.approx(expected, rel=1e-3)
-    body = {"sampling_rate_hz": 1000, "traces": [{"samples": samples.tolist()} for samples in counts.values()]}
+    body = {
+        "sampling_rate_hz": 1000,
+        "traces": [{"samples": samples.tolist()} for samples in counts.values()],
+    }
     assert masses(client.post("/v1/waveforms/rockfall", params=query, json=body)) == pytest.approx(expected)
 
 
@@ -85,7 +91,9 @@ def test_a_dead_and_a_noisy_geophone_cost_only_themselves(client):
     size = len(traces[0].velocity)
     counts = counts_of(traces) | {"G03": np.zeros(size, np.int32), "G09": noise(size) * 3000}
     rows = post(client, [miniseed(counts)], sensitivity=SENSITIVITY, **SOIL).json()
-    assert all("G03" in row["warnings"] and "G09" in row["warnings"] and row["channels"] == 12 for row in rows)
+    assert all(
+        "G03" in row["warnings"] and "G09" in row["warnings"] and row["channels"] == 12 for row in rows
+    )
     assert np.median([row["mass_kg"] or 0 for row in rows]) == pytest.approx(impacts[0].mass_kg, rel=0.35)
 
 
@@ -136,9 +144,14 @@ def test_windows_that_go_over_the_record_again_and_again_are_refused(client):
 def test_real_regional_records_give_one_volume_at_the_events_place(client, shared):
     index = pl.read_csv(shared / "data/seismic/esec/index.csv", infer_schema_length=None).filter(eventid=236)
     stations = File("s", index.drop("distance_km").write_csv().encode())
-    files, place = real(shared, "esec/236/*"), {"latitude": index["event_lat"][0], "longitude": index["event_lon"][0]}
+    files, place = (
+        real(shared, "esec/236/*"),
+        {"latitude": index["event_lat"][0], "longitude": index["event_lon"][0]},
+    )
     assert "distance is not known" in post(client, files, "rockfall-volume", stations).json()["detail"]
-    reply = post(client, files, "rockfall-volume", stations, format="geojson", rock_density_kg_m3=2000, **place)
+    reply = post(
+        client, files, "rockfall-volume", stations, format="geojson", rock_density_kg_m3=2000, **place
+    )
     [feature] = reply.json()["features"]
     row = feature["properties"]
     assert feature["geometry"]["coordinates"] == [place["longitude"], place["latitude"]]

@@ -16,7 +16,10 @@ CHANNELS = {f"G{number}": noise(seed=number) + 50_000 for number in (1, 2, 3)}
 
 
 def csv(header="time_s,G1,G2,G3", time=lambda n: f"{n / 1000:.3f}", separator=",", before="", end="\n"):
-    rows = ([time(n), *map(str, row)] if time else map(str, row) for n, row in enumerate(zip(*CHANNELS.values(), strict=True)))
+    rows = (
+        [time(n), *map(str, row)] if time else map(str, row)
+        for n, row in enumerate(zip(*CHANNELS.values(), strict=True))
+    )
     return File("record.csv", (before + end.join([header, *map(separator.join, rows), ""])).encode())
 
 
@@ -42,7 +45,9 @@ def halves(second_start):
 
 SAME_RECORD = {
     "miniSEED": lambda: [miniseed(CHANNELS)],
-    "little-endian miniSEED": lambda: [written(stream(CHANNELS), "MSEED", "a", byteorder="<", encoding="INT32")],
+    "little-endian miniSEED": lambda: [
+        written(stream(CHANNELS), "MSEED", "a", byteorder="<", encoding="INT32")
+    ],
     "miniSEED in two files": lambda: halves(1.5)[::-1],
     "one file twice": lambda: [miniseed(CHANNELS)] * 2,
     "three components": lambda: [miniseed(CHANNELS | {("G1", c): noise() for c in ("DPN", "DPE", "DP1")})],
@@ -52,7 +57,9 @@ SAME_RECORD = {
     "CSV in ms": lambda: [csv("Time (ms),G1,G2,G3", str)],
     "CSV with dates": lambda: [csv("time,G1,G2,G3", lambda n: f"2026-06-01T10:00:{n / 1000:06.3f}Z")],
     "CSV with numbered channels": lambda: [csv("t,1,2,3", before="# Logger 7\n")],
-    "German CSV": lambda: [csv("time;G1;G2;G3", lambda n: f"{n / 1000:.3f}".replace(".", ","), ";", "\ufeff", "\r\n")],
+    "German CSV": lambda: [
+        csv("time;G1;G2;G3", lambda n: f"{n / 1000:.3f}".replace(".", ","), ";", "\ufeff", "\r\n")
+    ],
     "JSON": lambda: [traces_json()],
 }
 
@@ -119,7 +126,10 @@ BAD_CHANNELS = {
     "spike": lambda: spoiled(100, 1e7),
     "filled": lambda: spoiled(slice(900, 2100), 0),
     "clipped": lambda: spoiled(slice(0, 200), np.clip(9000 * np.sin(np.arange(200) / 6), -5000, 5000)),
-    "has a gap": lambda: [miniseed(CHANNELS | {"BAD": noise(900)}), miniseed({"BAD": noise(900)}, start=START + 2)],
+    "has a gap": lambda: [
+        miniseed(CHANNELS | {"BAD": noise(900)}),
+        miniseed({"BAD": noise(900)}, start=START + 2),
+    ],
     "given twice": lambda: [miniseed(CHANNELS | {"BAD": noise()}), miniseed({"BAD": noise(seed=9)})],
     # A flipped bit among the compressed samples, and a count of samples that no record has room for.
     "are damaged": lambda: [changed(miniseed({"BAD": noise()} | CHANNELS), 202, b"\x55")],
@@ -142,7 +152,9 @@ def test_a_gap_in_every_channel_parts_the_record_and_is_never_filled():
     assert [len(trace.velocity) for take in seismogram.takes for trace in take] == [1500] * 6
 
 
-@pytest.mark.parametrize("limit", [{"samples": 8999}, {"channels": 2}, {"samples_per_channel": 2999}, {"segments": 2}])
+@pytest.mark.parametrize(
+    "limit", [{"samples": 8999}, {"channels": 2}, {"samples_per_channel": 2999}, {"segments": 2}]
+)
 @pytest.mark.parametrize("format", ["miniSEED", "SAC", "SEG-2", "CSV", "JSON"])
 def test_a_record_past_a_limit_is_refused(format, limit):
     with pytest.raises(TooLargeError):

@@ -12,7 +12,9 @@ CHANNELS = {"G1": noise(), "G2": noise()}
 
 
 def read(stations, record=None, sensitivity=None):
-    return read_seismogram([record or miniseed(CHANNELS)], read_stations(File("s", stations.encode())), sensitivity)
+    return read_seismogram(
+        [record or miniseed(CHANNELS)], read_stations(File("s", stations.encode())), sensitivity
+    )
 
 
 def sensitivities(seismogram):
@@ -29,8 +31,9 @@ def station(code, value, unit="M/S", dates='startDate="2026-01-01T00:00:00Z"'):
 
 
 def xml(*stations, before=""):
+    network = f'<Network code="XX">{"".join(stations)}</Network>'
     root = '<FDSNStationXML xmlns="http://www.fdsn.org/xml/station/1">'
-    return f'<?xml version="1.0"?>{before}{root}<Network code="XX">{"".join(stations)}</Network></FDSNStationXML>'
+    return f'<?xml version="1.0"?>{before}{root}{network}</FDSNStationXML>'
 
 
 @pytest.mark.parametrize(
@@ -39,21 +42,30 @@ def xml(*stations, before=""):
         "station,sensitivity\nG1,1e6\ng2,4e6\nG3,9e6",
         "seed_id,sensitivity,sensitivity_hz\nXX.G1..DPZ,1e6,1\nXX.G1..DPN,7,1\nXX.G2..DPZ,4e6,1",
         "Network;Station;Channel;Sensitivity (counts per m/s)\nXX;G1;DPZ;1000000,0\nXX;G2;DPZ;4000000,0",
-        xml(station("G1", 5, dates='endDate="2026-01-01T00:00:00"'), station("G1", 1e6), station("G2", 0.004, "nm/s")),
+        xml(
+            station("G1", 5, dates='endDate="2026-01-01T00:00:00"'),
+            station("G1", 1e6),
+            station("G2", 0.004, "nm/s"),
+        ),
     ],
 )
 def test_each_channel_gets_its_own_sensitivity(table):
     assert sensitivities(read(table, sensitivity=3)) == pytest.approx([1e6, 4e6], rel=1e-4)
 
 
-@pytest.mark.parametrize("table", ["channel,sensitivity\n01,1e6\n02,4e6", "station,channel,sensitivity\nA,1,1e6\nB,2,4e6"])
+@pytest.mark.parametrize(
+    "table", ["channel,sensitivity\n01,1e6\n02,4e6", "station,channel,sensitivity\nA,1,1e6\nB,2,4e6"]
+)
 def test_seg2_channels_go_by_their_number(table):
     assert sensitivities(read(table, seg2(CHANNELS))) == pytest.approx([1e6, 4e6], rel=1e-4)
 
 
 @pytest.mark.parametrize(
     ("table", "cause"),
-    [("station,sensitivity\nG1,1e6", "units are not known"), (xml(station("G1", 1e6), station("G2", 4, "M/S**2")), "M/S**2")],
+    [
+        ("station,sensitivity\nG1,1e6", "units are not known"),
+        (xml(station("G1", 1e6), station("G2", 4, "M/S**2")), "M/S**2"),
+    ],
 )
 def test_a_channel_with_no_sensitivity_to_velocity_is_left_out(table, cause):
     seismogram = read(table)
@@ -73,8 +85,8 @@ def test_distances_come_from_a_grid_from_the_globe_or_as_stated():
     ("table", "cause"),
     [
         ("station,sensitivity\nG1,1e6\nG1,2e6", "they disagree"),
-        ("station,sensitivity\nG1,high", 'Row 2, column "sensitivity"'),
-        ("station,sensitivity\nG1,0", "is 0"),
+        ("station,sensitivity\nG1,high", 'G1: "high" is not a number'),
+        ("station,sensitivity\nG1,0", '"0" is not a number of counts'),
         ("sensitivity\n1e6", "must name its station"),
         ("station,x_m\nG1,5", "needs x_m and y_m"),
         (xml(station("G1", 1e6))[:-9], "not valid StationXML"),

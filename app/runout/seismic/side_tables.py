@@ -12,6 +12,7 @@ from runout.seismic.places import END, PLACE_FIELDS, START, place_of, window_of
 from runout.seismic.segments import File, Station
 from runout.seismic.stations import Entry, Stations, codes_of, stations_fault
 from runout.seismic.stationxml import read_stationxml
+from runout.tables.numbers import Convention, marks_shown
 from runout.tables.options import Field, ReadOptions, Text
 from runout.tables.reader import read_table
 
@@ -29,18 +30,8 @@ _CODES = (
 )
 _STATION_FIELDS = (
     *_CODES,
-    Number(
-        "sensitivity",
-        "1",
-        "Counts per m/s. It is negative for a sensor that is wired in reverse.",
-        example=None,
-        minimum=-1e18,
-        maximum=1e18,
-        required=False,
-        aliases=("sensitivity counts per m/s", "sensitivity counts/(m/s)", "counts per m/s"),
-    ),
-    # The frequency at which it was measured, which must not be taken for a second sensitivity.
-    Text("sensitivity_hz", required=False),
+    # Read as text, because headers spell "counts per m/s" in ways that no parser of units follows.
+    Text("sensitivity", required=False, aliases=("counts per m/s", "sensitivity counts per m/s")),
     Number("distance_km", "km", "Distance to the source.", example=None, maximum=20_000, required=False),
     *PLACE_FIELDS,
 )
@@ -50,16 +41,19 @@ def read_stations(file: File, encoding: str | None = None) -> Stations:
     """From StationXML, or from a table with a row a station or a channel."""
     if file.content[:100].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
         return read_stationxml(file.content)
-    entries = []
-    for row in rows_of(file, "stations", _STATION_FIELDS, encoding):
-        if not (codes := codes_of(*(row.get(field.name) or "" for field in _CODES))):
+    rows, entries = list(rows_of(file, "stations", _STATION_FIELDS, encoding)), []
+    typed = pl.Series([row.get("sensitivity") for row in rows], dtype=pl.String)
+    for row, text, sensitivity in zip(
+        rows, typed, Convention(marks_shown([typed])).parse(typed), strict=True
+    ):
+        if not (codes := codes_of(*(names := [row[field.name] for field in _CODES if field.name in row]))):
             raise stations_fault("Each row must name its station or channel, in a column of that name.")
-        if row.get("sensitivity") == 0:
-            raise stations_fault(
-                f"The sensitivity of {'.'.join(sorted(codes))} is 0. It is in counts per m/s."
-            )
+        # A sensor that is wired in reverse has a negative one.
+        if text and text.strip() and not 0 < abs(sensitivity or 0) < 1e18:
+            fault = f'"{text[:40]}" is not a number of counts per m/s'
+            raise stations_fault(f"The sensitivity of {'.'.join(names)[:100]}: {fault}.")
         distance_m = row["distance_km"] * 1000 if "distance_km" in row else None
-        entries.append(Entry(codes, Station(row.get("sensitivity"), place_of(row), distance_m)))
+        entries.append(Entry(codes, Station(sensitivity, place_of(row), distance_m)))
     return Stations(entries)
 
 

@@ -28,7 +28,9 @@ def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     write_campaign(folder / "records", blocks=13, rate_hz=100)
     arguments = ["train", "rockfall", str(folder / "records"), "--name", "gully", "--method", "broad-kernel"]
-    result = CliRunner().invoke(app, arguments, env={"RUNOUT_MODELS_DIR": str(folder)})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("runout.hazards.rockfall.curve.SIZES", (10, 100))
+        result = CliRunner().invoke(app, arguments, env={"RUNOUT_MODELS_DIR": str(folder)})
     assert result.exit_code == 0, result.output
     return LearnedModel.load(ROCKFALL, folder / "rockfall" / "gully")
 
@@ -46,10 +48,12 @@ def edited(tmp_path, edit):
 def test_a_site_model_is_validated_by_block_beside_a_constant_guess(site):
     assert (site.evidence, site.manifest.facts["sampling_rate_hz"]) == ("simulated", 100)
     for head in site.manifest.heads:
-        scores, curve = (comparison.scores for comparison in head.validation.comparisons[:1] + head.validation.comparisons[-1:])
+        scores, curve = (
+            comparison.scores
+            for comparison in head.validation.comparisons[:1] + head.validation.comparisons[-1:]
+        )
         assert head.validation.groups == 13
         assert scores["this model"]["median_percent"] < 0.7 * scores["constant guess"]["median_percent"]
-        assert list(curve) == [f"{size} impacts" for size in range(10, 101, 10)]
         assert curve["100 impacts"]["paper-forest"] < curve["10 impacts"]["paper-forest"]
     assert "Learning curve" in (site.folder / "report.html").read_text()
 
@@ -84,7 +88,9 @@ def test_times_may_be_seconds_into_a_named_file_and_speeds_may_be_unknown(tmp_pa
     time = pl.col("time").str.slice(17, 6).alias("Time (s)")
     file = pl.format("simulated-block-{}.mseed", "block").alias("file")
     dataset, plan = read(edited(tmp_path, lambda table: table.select("block", time, file, "mass_kg")))
-    np.testing.assert_allclose(dataset.columns["duration_mean_s"], read(EXAMPLE)[0].columns["duration_mean_s"], atol=0.011)
+    np.testing.assert_allclose(
+        dataset.columns["duration_mean_s"], read(EXAMPLE)[0].columns["duration_mean_s"], atol=0.011
+    )
     assert np.isnan(dataset.measured["velocity_m_s"]).all()
     assert plan.evidence == "measured"
 

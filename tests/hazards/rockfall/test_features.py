@@ -53,7 +53,13 @@ def test_two_tones_have_the_moments_of_two_lines():
     power = np.average([100, 300], weights=[1, 0.64])
     gyration = np.sqrt(np.average([100**2, 300**2], weights=[1, 0.64]))
     expect(found, 1e-6, central_frequency=340 / 1.8, lower_frequency=100, upper_frequency=300)
-    expect(found, 1e-6, power_centroid=power, power_gyration=gyration, power_width=np.sqrt(gyration**2 - power**2))
+    expect(
+        found,
+        1e-6,
+        power_centroid=power,
+        power_gyration=gyration,
+        power_width=np.sqrt(gyration**2 - power**2),
+    )
     expect(found, 1e-6, spectrum_peaks=2, spectrum_peak_height=0.9, spectrum_quarter3=0.4)
     expect(found, 0.02, frame_bandwidth=200, frame_lower_gap=340 / 1.8 - 100, frame_upper_gap=300 - 340 / 1.8)
 
@@ -63,7 +69,12 @@ def test_a_gaussian_burst_has_its_envelope_and_its_width():
     found = features(np.exp(-0.5 * ((TIME - 0.5) / width) ** 2) * tone(30))
     expect(found, 0.005, rise_over_fall=1 / 3, envelope_max_over_mean=2 / (width * np.sqrt(2 * np.pi)))
     expect(found, 0.005, peak_frequency=30, power_width=1 / (2 * np.sqrt(2) * np.pi * width))
-    expect(found, 0.005, signal_kurtosis=1.5 * 2 / (width * np.sqrt(2 * np.pi)), spectrum_max=width * np.sqrt(np.pi / 2))
+    expect(
+        found,
+        0.005,
+        signal_kurtosis=1.5 * 2 / (width * np.sqrt(2 * np.pi)),
+        spectrum_max=width * np.sqrt(np.pi / 2),
+    )
     expect(found, 0, frame_max_peaks=1, frame_mean_peaks=1, frame_max_over_mean_peaks=1)
 
 
@@ -108,7 +119,12 @@ def test_features_are_finite_on_degenerate_signals(signal, scale):
 
 @pytest.mark.parametrize(
     ("pattern", "format", "count"),
-    [("esec/*/*", "MSEED", 265), ("dolomieu*/*", "MSEED", 10), ("luhu*/*", "SAC", 4), ("hammer*/*", "SEG2", 96)],
+    [
+        ("esec/*/*", "MSEED", 265),
+        ("dolomieu*/*", "MSEED", 10),
+        ("luhu*/*", "SAC", 4),
+        ("hammer*/*", "SEG2", 96),
+    ],
 )
 def test_features_are_finite_on_every_real_trace(shared, pattern, format, count):
     traces = [trace for file in real(shared, pattern) for trace in decode(file.content, format)]

@@ -21,7 +21,9 @@ def soil(catalog):
 
 
 def answer(task, model, traces, windows=None, **given):
-    heard = task.listener.hear(Hearing(Seismogram([traces], windows=windows), given=given, facts=model.manifest.facts))
+    heard = task.listener.hear(
+        Hearing(Seismogram([traces], windows=windows), given=given, facts=model.manifest.facts)
+    )
     assert heard.events
     return score(task, model, heard.columns(list(task.fields)))
 
@@ -39,6 +41,8 @@ def shaking(band_hz, envelope):
 def test_the_bundled_model_is_small_and_says_that_it_is_simulated(soil):
     assert soil.evidence == "simulated"
     assert sum(path.stat().st_size for path in soil.folder.iterdir()) < 3e6
+    for head in soil.manifest.heads:
+        assert list(head.validation.comparisons[-1].scores) == [f"{n} impacts" for n in range(10, 101, 10)]
 
 
 def test_new_simulated_blocks_are_in_range_and_weighed_as_the_card_says(soil):
@@ -51,8 +55,13 @@ def test_new_simulated_blocks_are_in_range_and_weighed_as_the_card_says(soil):
         assert np.nanmedian(np.abs(outputs[name] / truth - 1)) < most
         assert np.mean((outputs[f"{name}_low"] < truth) & (truth < outputs[f"{name}_high"])) > 0.8
     energy = data.measured["mass_kg"] * data.measured["velocity_m_s"] ** 2 / 2000
-    assert np.mean((outputs["kinetic_energy_kj_low"] < energy) & (energy < outputs["kinetic_energy_kj_high"])) > 0.85
-    np.testing.assert_allclose(outputs["kinetic_energy_kj"], outputs["mass_kg"] * outputs["velocity_m_s"] ** 2 / 2000)
+    assert (
+        np.mean((outputs["kinetic_energy_kj_low"] < energy) & (energy < outputs["kinetic_energy_kj_high"]))
+        > 0.85
+    )
+    np.testing.assert_allclose(
+        outputs["kinetic_energy_kj"], outputs["mass_kg"] * outputs["velocity_m_s"] ** 2 / 2000
+    )
     weighed = ~np.isnan(outputs["mass_kg"])
     assert (outputs["intensity_class"] == (outputs["kinetic_energy_kj"] > 30))[weighed].all()
 
@@ -86,15 +95,21 @@ def test_a_block_of_five_tonnes_is_out_of_range_and_is_never_called_small(soil):
 
 
 def test_features_of_another_rate_are_refused(client):
-    reply = client.post("/v1/predict/rockfall?model=simulated-soil", json=ROCKFALL.example | {"sampling_rate_hz": 500})
+    reply = client.post(
+        "/v1/predict/rockfall?model=simulated-soil", json=ROCKFALL.example | {"sampling_rate_hz": 500}
+    )
     assert (reply.status_code, reply.json()["errors"][0]["field"]) == (422, "sampling_rate_hz")
 
 
 def regional(name, amplitude, distance_km):
     time = np.arange(8000) / 40
-    burst = np.exp(-0.5 * ((time - 100) / 10) ** 2) * (np.sin(2 * np.pi * 2.5 * time) + np.sin(2 * np.pi * 0.7 * time))
+    burst = np.exp(-0.5 * ((time - 100) / 10) ** 2) * (
+        np.sin(2 * np.pi * 2.5 * time) + np.sin(2 * np.pi * 0.7 * time)
+    )
     noise = np.random.default_rng(0).normal(0, 1e-9, len(time))
-    return Trace(name, 40.0, 0.0, (amplitude * burst + noise).astype(np.float32), distance_m=distance_km * 1000)
+    return Trace(
+        name, 40.0, 0.0, (amplitude * burst + noise).astype(np.float32), distance_m=distance_km * 1000
+    )
 
 
 def test_regional_stations_combine_into_the_geometric_mean_of_their_answers(catalog):

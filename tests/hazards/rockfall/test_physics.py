@@ -47,5 +47,7 @@ def test_the_simulation_is_no_cleaner_than_the_field():
             first = round(impact.time_s * 1000)
             velocity = np.array([trace.velocity[first : first + 900] for trace in traces], dtype=float)
             distances = np.array([trace.distance_to(impact.place) for trace in traces])
-            pairs.append((impact.velocity_m_s, classical(velocity, 1000, distances, 1450, 450)["body_a0_m2_s"]))
+            pairs.append(
+                (impact.velocity_m_s, classical(velocity, 1000, distances, 1450, 450)["body_a0_m2_s"])
+            )
     assert 0.1 < np.corrcoef(np.transpose(pairs))[0, 1] ** 2 < 0.55

@@ -102,10 +102,10 @@ def _autocorrelation(signal: Array, rate_hz: float) -> list[Array]:
     lagged = np.fft.irfft(padded.real**2 + padded.imag**2)[:, :size]
     strength = np.abs(_over(lagged, lagged[:, :1]))
     early, late = (part.sum(axis=-1) / rate_hz for part in np.split(strength, [size // 3], axis=-1))
-    # A centred mean over a twentieth of the window. The autocorrelation is even, hence the reflection.
-    reach = max(1, size // 40)
-    summed = np.pad(strength, ((0, 0), (reach + 1, reach)), mode="reflect").cumsum(axis=-1)
-    smooth = summed[:, 2 * reach + 1 :] - summed[:, :size]
+    # A centred Gaussian, a fortieth of the window wide, over both signs of the lag. A plain moving mean
+    # would leave a ripple, and each of its crests would count.
+    even = 2 * np.fft.rfft(strength, 2 * size).real - strength[:, :1]
+    smooth = np.fft.irfft(even * np.exp(-0.5 * (np.pi * np.arange(size + 1) / 40) ** 2))[:, :size]
     return [_peaks(smooth, 0.4).sum(axis=-1), early, late, _peak_over(early, late)]
 
 
