@@ -156,7 +156,8 @@ def test_real_regional_records_give_one_volume_at_the_events_place(client, share
     row = feature["properties"]
     assert feature["geometry"]["coordinates"] == [place["longitude"], place["latitude"]]
     assert row["volume_m3_low"] < index["volume_m3"][0] < row["volume_m3_high"]
-    assert (row["channels"], row["mass_kg"]) == (6, pytest.approx(2000 * row["volume_m3"]))
+    assert (row["channels"], row["mass_kg"]) == (5, pytest.approx(2000 * row["volume_m3"]))
+    assert "no event stands out" in row["warnings"]
 
 
 def test_the_command_line_answers_as_the_route_does_for_a_record_and_for_its_features(example, tmp_path):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from datetime import UTC, datetime
 
 from runout.core.errors import InvalidInputError, Notice
@@ -24,8 +23,8 @@ PLACE_FIELDS = (
     _coordinate("x_m", "Easting of the source, on the stations' grid.", "easting"),
     _coordinate("y_m", "Northing of the source, on the stations' grid.", "northing"),
     _coordinate("z_m", "Elevation of the source.", "elevation", "altitude"),
-    replace(LATITUDE, meaning="Latitude of the source (WGS84).", aliases=("lat", "station lat")),
-    replace(LONGITUDE, meaning="Longitude of the source (WGS84).", aliases=("lon", "lng", "station lon")),
+    LATITUDE,
+    LONGITUDE,
 )
 START = _time("start_s", "Start of a window to measure, from the record's start. Leave it out to pick them.")
 END = _time("end_s", "End of that window.")

@@ -1,12 +1,13 @@
 """The small tables that come with a record: its stations, and the windows to measure."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from runout.core.errors import InvalidInputError, Notice
-from runout.core.fields import Number
+from runout.core.fields import LATITUDE, LONGITUDE, Number
 from runout.core.signals import Window
 from runout.seismic.places import END, PLACE_FIELDS, START, place_of, window_of
 from runout.seismic.segments import File, Station
@@ -28,12 +29,15 @@ _CODES = (
     Text("location", required=False, aliases=("loc",)),
     Text("channel", required=False, aliases=("channel number", "cha", "trace")),
 )
+# As a table heads them that also has the event's position.
+_OF_THE_STATION = {"station_lat": LATITUDE, "station_lon": LONGITUDE}
 _STATION_FIELDS = (
     *_CODES,
     # Read as text, because headers spell "counts per m/s" in ways that no parser of units follows.
     Text("sensitivity", required=False, aliases=("counts per m/s", "sensitivity counts per m/s")),
     Number("distance_km", "km", "Distance to the source.", example=None, maximum=20_000, required=False),
     *PLACE_FIELDS,
+    *(replace(field, name=name, aliases=()) for name, field in _OF_THE_STATION.items()),
 )
 
 
@@ -52,6 +56,7 @@ def read_stations(file: File, encoding: str | None = None) -> Stations:
         if text and text.strip() and not 0 < abs(sensitivity or 0) < 1e18:
             fault = f'"{text[:40]}" is not a number of counts per m/s'
             raise stations_fault(f"The sensitivity of {'.'.join(names)[:100]}: {fault}.")
+        row |= {field.name: row[name] for name, field in _OF_THE_STATION.items() if name in row}
         distance_m = row["distance_km"] * 1000 if "distance_km" in row else None
         entries.append(Entry(codes, Station(sensitivity, place_of(row), distance_m)))
     return Stations(entries)
