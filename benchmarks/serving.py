@@ -109,7 +109,7 @@ def batches(model: LearnedModel, ours: list[Server], peers: list[Server], rounds
 
 
 def _let_sites_be_indexed(model: LearnedModel, ours: list[Server]) -> None:
-    """Reading a layer waits for the index, so that one server's background work never slows another's turn."""
+    """Reading a layer waits for the index, so no server's background work slows another's turn."""
     for server in ours:
         seconds_to_ask(f"{server.url}/ogc/collections/{model.task.name}/items?limit=1")
 
