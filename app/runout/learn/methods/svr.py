@@ -15,8 +15,8 @@ from runout.learn.methods.grey_wolf import hunt
 # Base-10 logarithms of the penalty C, and of the kernel's gamma times the number of features.
 SEARCH_LOW = np.array([-2.0, -2.0])
 SEARCH_HIGH = np.array([2.0, 1.0])
-# Settings a tenth of a decade apart differ by far less than the noise of a cross-validated error.
-_SEARCH_STEP = 0.1
+# Settings this close differ by far less than the noise of a cross-validated error.
+_SEARCH_STEP = 0.025
 # The search costs the square of the rows or more, and a sample finds much the same settings.
 _MOST_ROWS_TO_TUNE = 400
 

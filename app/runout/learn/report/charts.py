@@ -51,10 +51,11 @@ def importance(study: Study, axes: Axes) -> None:
     """The inputs whose shuffling costs the most."""
     order = np.argsort(study.probe.importance, kind="stable")[-_MOST_BARS:]
     names = [study.fitted.head.target.features[feature].name for feature in order]
-    axes.barh(names, study.probe.importance[order].clip(min=0), color=ACCENT, height=0.6)
+    harm = study.probe.importance.clip(min=0)
+    axes.barh(names, harm[order] / (harm.sum() or 1.0), color=ACCENT, height=0.6)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.xaxis.set_major_locator(MaxNLocator(4))
-    axes.set(title="Importance", xlabel="Rise in squared error if shuffled")
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
+    axes.set(title="Importance", xlabel="Share of the harm done by shuffling")
 
 
 def learning(study: Study, axes: Axes) -> None:
@@ -77,7 +78,7 @@ def hidden_sizes(scores: dict[int, float], axes: Axes) -> None:
     axes.plot(list(scores), list(scores.values()), "o-", color=ACCENT, markersize=4)
     axes.plot(best, scores[best], "o", color=ALERT)
     axes.set_xticks(list(scores))
-    axes.set(title="ann: hidden size", xlabel="Hidden neurons", ylabel="R2 of the middle three runs")
+    axes.set(title="ann: hidden size", xlabel="Hidden neurons", ylabel="R2 of what the line leaves")
 
 
 def correlations(names: Sequence[str], features: Array, axes: Axes) -> None:
