@@ -35,7 +35,7 @@ BETWEEN_BLOCKS_S = 120
 def time_features() -> tuple[float, float, float]:
     traces = np.random.default_rng(0).standard_normal((14, 1000))
     features_ms, hilbert_ms = (
-        100 * min(timeit.repeat(work, number=10, repeat=30))
+        100 * min(timeit.repeat(work, timer=time.process_time, number=10, repeat=30))
         for work in (lambda: impact_features(traces, 1000, PAPER_BANDS_HZ), lambda: hilbert(traces))
     )
     return features_ms, hilbert_ms, features_ms / hilbert_ms

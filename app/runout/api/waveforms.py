@@ -141,7 +141,7 @@ def _handler(service: Service, task: Task, listener: Listener, schema: type[Wave
 
 def _read(upload: Upload) -> File:
     name = "".join(filter(str.isprintable, printable(upload.name or "")))[-_LONGEST_NAME:]
-    return File(name or "the upload", upload.file.read())
+    return File(name or "file", upload.file.read())
 
 
 def _only(uploads: Sequence[Upload], field: str) -> File | None:

@@ -138,7 +138,7 @@ class Dropped:
     def _line(self, reason: str) -> str:
         names = list(self._names[reason])
         more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-        return f"Left out {', '.join(names[:_NAMED])}{more}: {reason}."
+        return f"Left out channel {', '.join(names[:_NAMED])}{more}: {reason}."
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,7 @@ class Listening:
             answers = _unscored(task, findings, self.notes)
         if self.events and findings.refused.all():
             reasons = [Notice(f.code, f.field, next(f.notices()).message) for f in findings.errors[:3]]
-            raise InvalidInputError.of(*reasons)
+            raise InvalidInputError.of(*reasons, *self.notes)
 
         spans = self._spans()
         known = {name: pl.Series(values, nan_to_null=True) for name, values in (measured | position).items()}

@@ -143,9 +143,11 @@ def _measure(stations: Sequence[_Station], window: Window, hearing: Hearing) -> 
         warnings.append(Notice("short_period_sensor", None, _SHORT_PERIOD))
     else:
         values["low_envelope_area_m"] = _geometric_mean([s.area(s.low_signal, window) for s in used])
-    if max(s.trace.end_s for s in used) - window.end_s < 2 * _STEP_S and hearing.record.windows is None:
-        message = "The record ends before the event does, so the volume may be too small."
-        warnings.append(Notice("event_cut_short", "end_s", message))
+    before_s = window.start_s - min(s.trace.start_s for s in used)
+    after_s = max(s.trace.end_s for s in used) - window.end_s
+    if min(before_s, after_s) < 2 * _STEP_S and hearing.record.windows is None:
+        message = "The event runs to an end of the record, so the volume may be too small."
+        warnings.append(Notice("event_cut_short", None, message))
     return Event(window, len(used), values, warnings)
 
 
