@@ -46,7 +46,8 @@ def around_the_example(task, teacher, rows=36):
     """
     random = np.random.default_rng(0)
     inputs = {name: np.repeat(values, rows) for name, values in task.columns_of(task.example).items()}
-    spread = 6.0 if task.targets[0].classes else 1.15
+    # Many inputs that each move on their own soon leave the teacher's joint range.
+    spread = 6.0 if task.targets[0].classes else 1.15 if len(task.inputs) < 100 else 1.02
     for field in task.inputs:
         if isinstance(field, Number):
             factors = spread ** (random.uniform(-1, 1, rows) + np.linspace(-1, 1, rows) * (spread > 2))

@@ -31,7 +31,7 @@ _CODES = (
 )
 # As a table heads them that also has the event's position.
 _OF_THE_STATION = {"station_lat": LATITUDE, "station_lon": LONGITUDE}
-_STATION_FIELDS = (
+_STATION_FIELDS: tuple[Field, ...] = (
     *_CODES,
     # Read as text, because headers spell "counts per m/s" in ways that no parser of units follows.
     Text("sensitivity", required=False, aliases=("counts per m/s", "sensitivity counts per m/s")),
