@@ -34,7 +34,7 @@ def singles(
     model: LearnedModel, ours: list[Server], peers: list[Server], limit: Server, seconds: int, rounds: int
 ) -> None:
     """Medians of rounds in which the servers take turns."""
-    rows = workloads.table(model.task, 2000)
+    rows = workloads.table_in_range(model.task, model, 2000)
     features = workloads.features(model, rows)
     everyone = [*ours, *peers, limit]
     load = {
@@ -76,8 +76,8 @@ def singles(
 
 
 def batches(model: LearnedModel, ours: list[Server], peers: list[Server], rounds: int) -> None:
-    rows = workloads.table(model.task, BATCH_ROWS, seed=1)
-    located = workloads.table(model.task, BATCH_ROWS, seed=1, located=True)
+    rows = workloads.table_in_range(model.task, model, BATCH_ROWS, seed=1)
+    located = workloads.table_in_range(model.task, model, BATCH_ROWS, seed=1, located=True)
     features = workloads.features(model, rows)
     timers = {}
     for server in ours:
@@ -117,7 +117,8 @@ def _let_sites_be_indexed(model: LearnedModel, ours: list[Server]) -> None:
 def million(model: LearnedModel, ours: list[Server], seconds: int) -> None:
     """Growth from 100,000 rows, the peak of memory, and single requests meanwhile."""
     small, large = (
-        workloads.table(model.task, n, seed=2).write_csv().encode() for n in (BATCH_ROWS, 10 * BATCH_ROWS)
+        workloads.table_in_range(model.task, model, n, seed=2).write_csv().encode()
+        for n in (BATCH_ROWS, 10 * BATCH_ROWS)
     )
 
     def measure(server: Server) -> tuple:

@@ -3,10 +3,12 @@
 import numpy as np
 import polars as pl
 
+from runout.core.arrays import Columns
 from runout.core.fields import Choice
 from runout.core.findings import Findings
 from runout.core.learned import LearnedModel
-from runout.core.scoring import prepare
+from runout.core.model import Model
+from runout.core.scoring import prepare, score
 from runout.core.target import feature_matrix
 from runout.core.task import Task
 
@@ -31,7 +33,23 @@ def table(
     return pl.DataFrame(columns)
 
 
+def table_in_range(
+    task: Task, model: Model, rows: int, *, located: bool = False, seed: int = 0
+) -> pl.DataFrame:
+    """Such rows as the model has evidence for, which is what a usual survey holds."""
+    pool = table(task, 3 * rows + 100, located=located, seed=seed)
+    while (kept := pool.filter(score(task, model, _columns(task, pool)).findings.in_range)).height < rows:
+        pool = table(task, 2 * pool.height, located=located, seed=seed)
+    return kept.head(rows)
+
+
 def features(model: LearnedModel, rows: pl.DataFrame) -> np.ndarray:
     """What the graph reads for these rows. The peers are handed this, so they derive and check nothing."""
-    columns = prepare(model.task, model.task.columns_of(*rows.to_dicts()), Findings(len(rows)))
+    columns = prepare(model.task, _columns(model.task, rows), Findings(len(rows)))
     return np.nan_to_num(feature_matrix(columns, model.manifest.inputs)).round(4)
+
+
+def _columns(task: Task, rows: pl.DataFrame) -> Columns:
+    codes = {field.name: pl.Enum(field.labels) for field in task.inputs if isinstance(field, Choice)}
+    coded = rows.select(*task.example).cast({name: codes[name] for name in codes if name in rows})
+    return {column.name: column.to_physical().cast(pl.Float64).to_numpy() for column in coded}

@@ -72,7 +72,10 @@ def test_the_largest_batch_fits_in_1_gb_and_other_requests_are_answered_meanwhil
     with ThreadPoolExecutor(1) as thread:
         lines, meanwhile = thread.submit(upload), 0
         while not lines.done():
-            meanwhile += server.http.get("/health/live").is_success and server.http.post(PREDICT, json=GULLY).is_success
+            meanwhile += (
+                server.http.get("/health/live").is_success
+                and server.http.post(PREDICT, json=GULLY).is_success
+            )
     assert lines.result() == rows + 1
     # A blocked event loop would answer only before and after the job.
     assert meanwhile > 20

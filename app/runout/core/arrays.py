@@ -15,6 +15,9 @@ Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 Columns = dict[str, Array]
 
+# True if a mask has any row. `Mask.any` takes several times as long, dozens of times in each request.
+some: Callable[[Mask], int | np.intp] = np.count_nonzero
+
 
 @dataclass(slots=True)
 class Band:

@@ -30,9 +30,17 @@ class Calibration:
         self.highest_level = count / (count + 1)
         self._rarity = np.append(rarity, _FAR_TAIL)
         self._widths = np.concatenate([[0.0], widths, [tail]])
+        self._usual_width = self._half_width(DEFAULT_LEVEL)
 
     def half_width(self, level: Level) -> Array:
         """The error that is not passed with probability `level`."""
+        return (
+            self._usual_width
+            if isinstance(level, float) and level == DEFAULT_LEVEL
+            else self._half_width(level)
+        )
+
+    def _half_width(self, level: Level) -> Array:
         return np.asarray(np.interp(-np.log1p(-level), self._rarity, self._widths))
 
     def exceedance(self, margin: Array) -> Array:

@@ -9,7 +9,7 @@ from runout.core.calibration import Calibration, Level, widening
 from runout.core.target import Target
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Share:
     """One head's part of an estimate. The arrays span the batch, but hold only at `rows`.
 
@@ -24,9 +24,9 @@ class Share:
     threshold: Array | float = np.nan
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Estimate:
-    """The heads' shares joined. Every result is NaN at rows that no head suits."""
+    """The heads' shares, all on one scale, joined. Every result is NaN at rows that no head suits."""
 
     shares: list[Share]
     columns: Columns
@@ -35,22 +35,26 @@ class Estimate:
     def band(self) -> Band:
         """The value and its interval, which widens outside the fitted range."""
         band = np.full((3, self._size), np.nan)
+        if not self.shares:
+            return Band(*band)
+        learned, width, distance = band
         for share in self.shares:
-            width = share.calibration.half_width(self.level) if share.calibration else np.nan
-            learned = share.learned + _SIDES * (width * widening(share.distance))
-            learned[0] = share.learned
-            np.copyto(band, share.target.from_learned(learned, self.columns), where=share.rows)
-        return Band(*band)
+            np.copyto(learned, share.learned, where=share.rows)
+            if share.calibration:
+                np.copyto(width, share.calibration.half_width(self.level), where=share.rows)
+                np.copyto(distance, share.distance, where=share.rows)
+        band[1:] = learned + _SIDES * (width * widening(distance))
+        return Band(*self.shares[0].target.from_learned(band, self.columns))
 
     def exceedance(self, limit: Array) -> Array:
         """The probability that the truth is above `limit`, from the same errors as the interval."""
         probability = np.full(self._size, np.nan)
+        if self.shares:
+            limit = self.shares[0].target.to_learned(limit, self.columns)
         for share in self.shares:
             if share.calibration:
-                margin = (share.target.to_learned(limit, self.columns) - share.learned) / widening(
-                    share.distance
-                )
-                np.copyto(probability, share.calibration.exceedance(margin), where=share.rows)
+                margin = (limit - share.learned) / widening(share.distance)
+                probability[share.rows] = share.calibration.exceedance(margin[share.rows])
         return probability
 
     def probabilities(self, classes: int) -> Array:
@@ -79,4 +83,4 @@ class Estimate:
         return len(next(iter(self.columns.values())))
 
 
-_SIDES = np.array([[0.0], [-1.0], [1.0]])
+_SIDES = np.array([[-1.0], [1.0]])

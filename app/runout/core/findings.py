@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from runout.core.arrays import Array, Indices, Mask
+from runout.core.arrays import Array, Indices, Mask, some
 from runout.core.errors import Notice
 
 if TYPE_CHECKING:
@@ -60,14 +60,14 @@ class Findings:
         self.warnings: list[Finding] = []
         self.refused: Mask = np.zeros(size, dtype=np.bool_)
         self.in_range: Mask = ~self.refused
-        self._open: Mask = ~self.refused
+        self._open: Mask | bool = True
         self._warned: dict[tuple[str, str | None], Mask] = {}
 
     def refuse(
         self, rows: Mask, code: str, field: str | None, message: str, values: Array | None = None
     ) -> None:
         """Give these rows an error and no answer. The edges put the field's name before the message."""
-        if rows.any() and (rows := rows & self._open).any():
+        if some(rows) and some(rows := rows & self._open):
             self.refused |= rows
             self.errors.append(_finding(rows, code, field, message, values, ERROR_DIGITS))
 
@@ -75,7 +75,7 @@ class Findings:
         self, rows: Mask, code: str, field: str | None, message: str, values: Array | None = None
     ) -> None:
         """Give these rows a warning, once for each code and field. The message must stand on its own."""
-        if not rows.any():
+        if not some(rows):
             return
         if (warned := self._warned.get((code, field))) is not None:
             self._warned[code, field] = rows | warned
@@ -88,7 +88,7 @@ class Findings:
         self, rows: Mask, field: str | None, message: str, values: Array | None = None
     ) -> None:
         """Warn that these rows lie beyond the model's evidence, and clear their `in_range`."""
-        if rows.any():
+        if some(rows):
             self.in_range &= ~rows
             self.warn(rows, "out_of_range", field, message, values)
 

@@ -1,65 +1,29 @@
 """A trained model: an ONNX graph and its manifest. Loading one never runs code."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import ValidationError
 
-from runout.core.arrays import Array, Mask
-from runout.core.calibration import Calibration
+from runout.core.arrays import Array, Columns, Mask, some
 from runout.core.errors import ModelError
 from runout.core.estimate import Estimate, Share
 from runout.core.fields import Choice
-from runout.core.manifest import CARD_FILE, GRAPH_FILE, MANIFEST_FILE, PLOT_FILE, Head, Manifest
+from runout.core.manifest import CARD_FILE, GRAPH_FILE, MANIFEST_FILE, PLOT_FILE, Manifest
 from runout.core.model import Domain, Outputs, Query
-from runout.core.ranges import EnvelopeCheck, RangeCheck
 from runout.core.runtime import Runtime
+from runout.core.served_head import ServedHead
 from runout.core.target import feature_matrix
 from runout.core.task import Task
 from runout.core.trigger import Response, Trigger
 
 if TYPE_CHECKING:
     from runout.core.catalog import Catalog
-
-
-class _ServedHead:
-    """A head with its checks prepared, and its place in the graph's input and output."""
-
-    def __init__(self, head: Head, manifest: Manifest, first_output: int) -> None:
-        self.head, self.target, self.cuts = head, head.target, head.cuts
-        self.last_output = first_output + head.target.width - 1
-        self.inputs = np.array([manifest.inputs.index(feature) for feature in head.target.features])
-        self.outputs = (
-            slice(first_output, first_output + head.target.width) if head.target.classes else first_output
-        )
-        self.calibration = Calibration(head.errors) if head.errors else None
-        self.case = tuple(head.target.when.items())
-        # Heads with the same limits share one check of them.
-        self.limits = repr((head.ranges, head.envelope, head.target.features))
-        self.ranges = RangeCheck(head.ranges)
-        self.envelope = EnvelopeCheck(head.envelope) if head.envelope else None
-
-    def distance(self, query: Query, features: Array, rows: Mask) -> Array:
-        distance = self.ranges.flag(query.columns, query.findings, rows)
-        if self.envelope:
-            distance = np.maximum(distance, self.envelope.flag(features, query.findings, rows))
-        return distance
-
-    def share(self, query: Query, estimates: Array, rows: Mask, distance: Array) -> Share:
-        if query.findings.trail:
-            query.findings.trail.heads.append(self.head)
-        if self.calibration and (beyond := np.greater(query.level, self.calibration.highest_level)).any():
-            query.findings.warn(
-                rows & beyond,
-                "level_beyond_calibration",
-                "level",
-                f"The model has too few held-out cases to calibrate a level above "
-                f"{self.calibration.highest_level:.3f}; these bounds are extrapolated.",
-            )
-        return Share(self.target, self.calibration, rows, estimates[:, self.outputs], distance)
 
 
 class LearnedModel:
@@ -84,7 +48,7 @@ class LearnedModel:
         self._conclude = task.conclude
         self._runtime = Runtime(graph)
         starts = np.cumsum([0] + [head.target.width for head in manifest.heads]).tolist()
-        self._heads = [_ServedHead(head, manifest, starts[i]) for i, head in enumerate(manifest.heads)]
+        self._heads = [ServedHead(head, manifest, starts[i]) for i, head in enumerate(manifest.heads)]
         self._cases = {head.case for head in self._heads}
 
     @classmethod
@@ -123,28 +87,39 @@ class LearnedModel:
         matrix = feature_matrix(query.columns, self.manifest.inputs)
         estimates = self._runtime(matrix)
         shares: dict[str, list[Share]] = {target.name: [] for target in self.task.targets}
-        answered = np.zeros(len(matrix), dtype=np.bool_)
-        asked = {case: self.task.chose(dict(case), query.columns).any() for case in self._cases}
         distances: dict[tuple[str, bytes], Array] = {}
-        for head in (head for head in self._heads if asked[head.case]):
-            features = matrix[:, head.inputs]
-            rows = self.task.suits(head.target, query.columns, features)
-            earlier = shares.setdefault(head.target.name, [])
-            for share in earlier:
-                rows &= ~share.rows
-            if rows.any():
-                if (check := (head.limits, rows.tobytes())) not in distances:
-                    distances[check] = head.distance(query, features, rows)
-                share = head.share(query, estimates, rows, distances[check])
-                trigger = head.target.trigger
-                earlier.append(self._triggered(share, head, trigger, query, matrix) if trigger else share)
+        answered = np.zeros(len(matrix), dtype=np.bool_)
+        for head, rows in self._assign(query.columns, matrix):
+            if (check := (head.limits, rows.tobytes())) not in distances:
+                distances[check] = head.distance(query, matrix, rows)
                 answered |= rows
-        if not answered.all():
-            query.findings.refuse(~answered, "not_covered", None, self._coverage())
+            share = head.share(query, estimates, rows, distances[check])
+            if trigger := head.target.trigger:
+                share = self._triggered(share, head, trigger, query, matrix)
+            shares.setdefault(head.target.name, []).append(share)
+        query.findings.refuse(~answered, "not_covered", None, self._coverage)
         return {name: Estimate(parts, query.columns, query.level) for name, parts in shares.items()}
 
+    def _assign(self, columns: Columns, matrix: Array) -> Iterator[tuple[ServedHead, Mask]]:
+        """Each head that is the first of its column to suit some rows, with those rows."""
+        chosen = {case: made for case in self._cases if some(made := self.task.chose(dict(case), columns))}
+        missing = np.isnan(matrix.T)
+        incomplete = set(np.flatnonzero(missing.any(axis=1)).tolist()) if some(missing) else set()
+        taken: dict[str, Mask] = {}
+        for head in self._heads:
+            if head.case not in chosen:
+                continue
+            rows = chosen[head.case]
+            for column in incomplete.intersection(head.inputs):
+                rows = rows & ~missing[column]
+            if (earlier := taken.get(head.target.name)) is not None:
+                rows = rows & ~earlier
+            if some(rows):
+                taken[head.target.name] = rows if earlier is None else rows | earlier
+                yield head, rows
+
     def _triggered(
-        self, share: Share, head: _ServedHead, trigger: Trigger, query: Query, matrix: Array
+        self, share: Share, head: ServedHead, trigger: Trigger, query: Query, matrix: Array
     ) -> Share:
         """An event's share, read from its response to the trigger."""
         column = head.inputs[head.target.column_of(trigger.feature)]
@@ -159,6 +134,7 @@ class LearnedModel:
             threshold=response.threshold(cuts[query.columns[choice.name].astype(np.intp)]),
         )
 
+    @cached_property
     def _coverage(self) -> str:
         optional = {name for name, field in self.task.fields.items() if not field.required}
         cases = [

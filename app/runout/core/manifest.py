@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue, StringConstraints
+from pydantic import BaseModel, ConfigDict, JsonValue, StringConstraints, field_validator
 
 from runout.core.model import Evidence
 from runout.core.ranges import Envelope, Range
@@ -75,3 +75,11 @@ class Manifest(_Part):
     credits: list[str]
     seed: int
     libraries: dict[str, str]
+
+    @field_validator("heads")
+    @classmethod
+    def _one_scale_a_column(cls, heads: list[Head]) -> list[Head]:
+        scales = {(head.target.name, head.target.per, head.target.log) for head in heads}
+        if len(scales) > len({head.target.name for head in heads}):
+            raise ValueError("the heads of one column must be learned on one scale")
+        return heads

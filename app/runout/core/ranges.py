@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runout.core.arrays import Array, Columns, Mask
+from runout.core.arrays import Array, Columns, Mask, some
 from runout.core.findings import Findings
 
 # A row on the very edge must not be pushed over it by rounding in a derived number.
@@ -52,6 +52,8 @@ class RangeCheck:
         if findings.trail and np.all(rows):
             inside = (~outside[:, 0]).tolist()
             findings.trail.ranges.extend(zip(self.ranges, values[:, 0].tolist(), inside, strict=True))
+        if not some(outside):
+            return squared
         for index in np.flatnonzero(outside.any(axis=1)).tolist():
             span, beyond = self.ranges[index], outside[index]
             findings.flag_out_of_range(beyond, span.name, self._messages[index], values[index])
@@ -79,12 +81,14 @@ class EnvelopeCheck:
 
     def flag(self, features: Array, findings: Findings, rows: Mask) -> Array:
         """Flag those of `rows` that lie outside, and return their distance from it, in its diameters."""
-        radius = np.linalg.norm((features - self._centre) @ self._whitening, axis=1)
-        outside = (radius > 1 + _EDGE_TOLERANCE) & rows
+        whitened = (features - self._centre) @ self._whitening
+        squared = np.einsum("ij,ij->i", whitened, whitened)
+        if not some(outside := (squared > (1 + _EDGE_TOLERANCE) ** 2) & rows):
+            return np.zeros(len(rows))
         findings.flag_out_of_range(
             outside, None, "Taken together, these inputs are unlike any that the model was fitted on."
         )
-        return np.where(outside, (radius - 1) / 2, 0.0)
+        return np.where(outside, (np.sqrt(squared) - 1) / 2, 0.0)
 
 
 def _short(number: float) -> str:

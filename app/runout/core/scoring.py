@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Columns, Mask
+from runout.core.arrays import Array, Band, Columns, Mask, some
 from runout.core.calibration import DEFAULT_LEVEL, Level
 from runout.core.fields import Category
 from runout.core.findings import Findings
@@ -68,7 +68,7 @@ def finish(task: Task, model: Model, columns: Columns, outputs: Outputs, finding
     matrix = _stack(task, outputs, len(findings.refused))
     findings.settle()
     _refuse_unphysical(task, model, matrix, findings)
-    if findings.refused.any():
+    if findings.errors:
         matrix[:, findings.refused] = np.nan
         findings.drop_warnings_of_refused()
     return Scored(task, columns, matrix, findings)
@@ -88,7 +88,7 @@ def _refuse_unphysical(task: Task, model: Model, matrix: Array, findings: Findin
     """The last guard: no negative, infinite or missing number leaves as an answer."""
     negative = matrix < 0
     undefined = np.isinf(matrix) | (np.isnan(matrix) & _required(task))
-    if not (negative | undefined).any():
+    if not some(negative | undefined):
         return
     for index, name in enumerate(task.output_columns):
         message = (

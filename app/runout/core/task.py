@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import and_
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -131,7 +132,5 @@ class Task:
 
     def chose(self, labels: Mapping[str, str], columns: Columns) -> Mask:
         """Which rows made all these choices."""
-        rows = np.ones(len(next(iter(columns.values()))), dtype=np.bool_)
-        for name, label in labels.items():
-            rows &= columns[name] == self._codes[name][label]
-        return rows
+        made = [columns[name] == self._codes[name][label] for name, label in labels.items()]
+        return reduce(and_, made) if made else np.ones(len(next(iter(columns.values()))), dtype=np.bool_)

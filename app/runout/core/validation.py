@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from runout.core.arrays import Array, Columns, Mask
+from runout.core.arrays import Array, Columns, Mask, some
 from runout.core.fields import LATITUDE, LONGITUDE, Input
 from runout.core.findings import Findings
 from runout.core.task import Task
@@ -19,15 +19,15 @@ def validate(task: Task, columns: Columns, findings: Findings) -> Columns:
     values = np.array([columns.get(name, absent) for name in task.fields])
     least, greatest, required, example = _limits(task)
     missing = np.isnan(values)
-    if ((values < least) | (values > greatest) | (missing & required)).any():
+    if some((values < least) | (values > greatest) | (missing & required)):
         for field, column in zip(task.fields.values(), values, strict=True):
             check_limits(field, column, findings)
     no_latitude, no_longitude = missing[-2:]
-    if (half_placed := no_latitude ^ no_longitude).any():
+    if some(half_placed := no_latitude ^ no_longitude):
         message = "A position needs both latitude and longitude."
         findings.refuse(half_placed & no_latitude, "missing", LATITUDE.name, message)
         findings.refuse(half_placed & no_longitude, "missing", LONGITUDE.name, message)
-    if findings.refused.any():
+    if findings.errors:
         values[:, findings.refused] = example
     return dict(zip(task.fields, values, strict=True))
 

@@ -9,7 +9,11 @@ from numpy.typing import NDArray
 from onnx import TensorProto, compose, helper, numpy_helper
 from skl2onnx import to_onnx
 from sklearn.base import is_classifier
+from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import VotingRegressor
+from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
 from runout.core.arrays import Array
@@ -18,6 +22,8 @@ from runout.learn.validation import Estimator
 
 OPSETS = {"": 18, "ai.onnx.ml": 3}
 IR_VERSION = 9
+# Weights that sum to less keep a float32 exponential's error far inside the parity check.
+_LIGHT_WEIGHTS = 50
 
 # The name of a tensor in the graph. Between estimators it is always a float64 matrix with a row a case.
 Tensor = str
@@ -63,14 +69,18 @@ class Graph:
         """A fitted estimator's predictions, a classifier's probabilities, or a transformer's output."""
         if hasattr(fitted, "to_graph"):
             return str(fitted.to_graph(self, features))
+        if _is_affine(fitted):
+            return self._affine(fitted, features)
         if isinstance(fitted, Pipeline):
             for _, step in fitted.steps:
                 features = self.estimator(step, features)
             return features
         if isinstance(fitted, SVR) and fitted.kernel == "rbf":
             # ONNX's own SVMRegressor is float32 only, and 3 to 5 times slower.
+            weights = fitted.dual_coef_.T
+            single = bool(np.abs(weights).sum() < _LIGHT_WEIGHTS)
             kernel_sum = self.gaussian_sum(
-                features, fitted.support_vectors_, fitted._gamma, fitted.dual_coef_.T
+                features, fitted.support_vectors_, fitted._gamma, weights, single=single
             )
             return self.op("Add", kernel_sum, fitted.intercept_)
         return self._converted(fitted, features)
@@ -124,6 +134,13 @@ class Graph:
             self._constants.append(constant)
         return self._added[key]
 
+    def _affine(self, fitted: Estimator, features: Tensor) -> Tensor:
+        """One operator where skl2onnx would write a dozen, read off the origin and the unit vectors."""
+        width = fitted.n_features_in_
+        apply = fitted.predict if hasattr(fitted, "predict") else fitted.transform
+        values = apply(np.vstack([np.zeros(width), np.eye(width)])).reshape(width + 1, -1)
+        return self.op("Gemm", features, values[1:] - values[0], values[0])
+
     def _converted(self, fitted: Estimator, features: Tensor) -> Tensor:
         # Trees compare float32 values, in scikit-learn as in ONNX.
         single = hasattr(fitted, "apply")
@@ -136,3 +153,13 @@ class Graph:
         self._constants += part.initializer
         # A classifier gives its labels first and its probabilities last.
         return self.op("Cast", part.output[-1].name, to=TensorProto.DOUBLE)
+
+
+def _is_affine(fitted: Estimator) -> bool:
+    if isinstance(fitted, Pipeline):
+        return all(_is_affine(step) for _, step in fitted.steps)
+    if isinstance(fitted, VotingRegressor):
+        return all(map(_is_affine, fitted.estimators_))
+    if isinstance(fitted, ColumnTransformer):
+        return all(step == "passthrough" for _, step, _ in fitted.transformers)
+    return isinstance(fitted, LinearRegression | StandardScaler)

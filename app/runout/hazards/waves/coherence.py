@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Mask
+from runout.core.arrays import Array, Band, Mask, some
 from runout.core.estimate import Estimate
 from runout.core.findings import Findings
 from runout.core.learned import LearnedModel
@@ -62,7 +62,7 @@ class _Least:
         probability = np.ones_like(limit)
         parts = ~(self._absent | np.isinf(multiples))
         for estimate, multiple, rows in zip(self._estimates, multiples, parts, strict=True):
-            if rows.any():
+            if some(rows):
                 np.minimum(probability, estimate.exceedance(limit / multiple), out=probability, where=rows)
         return probability
 
@@ -96,7 +96,7 @@ def conclude_wave(query: Query, model: LearnedModel) -> Outputs:
     }
 
     crest, crest_band = amplitude, amplitude_band
-    if (placed := ~np.isnan(columns[DISTANCE.name])).any():
+    if some(placed := ~np.isnan(columns[DISTANCE.name])):
         fading = 1 - (columns[REACH.name] - 1) / _JOIN
         own = np.where(beyond, np.fmax(height_band.value * fading / learned_distant, 1.0), np.inf)
         kept = np.where(np.isnan(learned_distant), np.fmin(distant.height / highest.height, 1.0), 1.0)
@@ -137,7 +137,7 @@ def _peak(
     """The greatest height, and the rows where it is the height at a distance, traced back to the source."""
     peak, traced = estimates[HEIGHT.name], estimates[DISTANT_HEIGHT.name]
     unmeasured = _unanswered(peak)
-    if not unmeasured.any():
+    if not some(unmeasured):
         return peak, unmeasured
     query.findings.warn(
         unmeasured & ~beyond,
@@ -145,9 +145,15 @@ def _peak(
         HEIGHT.name,
         "No test measured the wave at its source: its bounds are borrowed from gauges further out.",
     )
-    if (unmeasured & beyond).any():
+    if some(unmeasured & beyond):
         zero = np.zeros(len(beyond))
-        at_source = query.columns | {REACH.name: zero + 1, LATERAL_LOSS.name: zero}
+        # With no water body, the other rows suit no head and cost nothing.
+        only_these = np.where(unmeasured, query.columns[WATER_BODY.name], np.nan)
+        at_source = query.columns | {
+            REACH.name: zero + 1,
+            LATERAL_LOSS.name: zero,
+            WATER_BODY.name: only_these,
+        }
         traced = model.estimate(Query(at_source, query.level, Findings(len(beyond))))[DISTANT_HEIGHT.name]
     shares = [replace(share, rows=share.rows & unmeasured) for share in traced.shares]
     return replace(peak, shares=peak.shares + shares), unmeasured

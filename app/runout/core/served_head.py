@@ -1,0 +1,48 @@
+"""A head of a trained model, ready to serve."""
+
+import numpy as np
+
+from runout.core.arrays import Array, Mask
+from runout.core.calibration import Calibration
+from runout.core.estimate import Share
+from runout.core.manifest import Head, Manifest
+from runout.core.model import Query
+from runout.core.ranges import EnvelopeCheck, RangeCheck
+
+
+class ServedHead:
+    """A head with its checks prepared, and its place in the graph's input and output."""
+
+    def __init__(self, head: Head, manifest: Manifest, first_output: int) -> None:
+        self.head, self.target, self.cuts = head, head.target, head.cuts
+        self.case = tuple(head.target.when.items())
+        self.inputs = [manifest.inputs.index(feature) for feature in head.target.features]
+        self.last_output = first_output + head.target.width - 1
+        self._outputs = slice(first_output, self.last_output + 1) if head.target.classes else first_output
+        self._calibration = Calibration(head.errors) if head.errors else None
+        # Heads with the same limits share one check of them.
+        self.limits = repr((head.ranges, head.envelope, head.target.features))
+        self._ranges = RangeCheck(head.ranges)
+        self._envelope = EnvelopeCheck(head.envelope) if head.envelope else None
+
+    def distance(self, query: Query, matrix: Array, rows: Mask) -> Array:
+        """Flag those of its rows that lie beyond its evidence, and say how far."""
+        distance = self._ranges.flag(query.columns, query.findings, rows)
+        if self._envelope:
+            features = matrix.T.take(self.inputs, axis=0).T
+            distance = np.maximum(distance, self._envelope.flag(features, query.findings, rows))
+        return distance
+
+    def share(self, query: Query, estimates: Array, rows: Mask, distance: Array) -> Share:
+        """Its part of the graph's output."""
+        if query.findings.trail:
+            query.findings.trail.heads.append(self.head)
+        if self._calibration and (beyond := query.level > self._calibration.highest_level) is not False:
+            query.findings.warn(
+                rows & beyond,
+                "level_beyond_calibration",
+                "level",
+                f"The model has too few held-out cases to calibrate a level above "
+                f"{self._calibration.highest_level:.3f}; these bounds are extrapolated.",
+            )
+        return Share(self.target, self._calibration, rows, estimates[:, self._outputs], distance)
