@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: setup serve test lint
+.PHONY: setup serve test lint benchmark
 
 setup: .venv/.built
 
@@ -20,3 +20,6 @@ lint: setup
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+benchmark: setup
+	.venv/bin/python -m benchmarks

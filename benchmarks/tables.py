@@ -1,6 +1,6 @@
 """Tables through HTTP, record included, against a server of its own on SQLite.
 
-    .venv/bin/python benchmarks/tables.py [--rows 100000] [--repeats 5] [--only clean messy] [--million]
+    python -m benchmarks.tables [--rows 100000] [--repeats 5] [--only clean messy] [--million]
 
 A messy file must take at most twice the time of a clean one. The gullies are simulated. CPU time and
 peak memory are the server's, from /proc, so this runs on Linux.
@@ -10,7 +10,6 @@ import argparse
 import io
 import os
 import statistics
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,7 +18,6 @@ import numpy as np
 import polars as pl
 import xlsxwriter
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support.server import Server
 
 ROUTE = "/v1/batch/debris-flow-volume?setting=post_earthquake"

@@ -1,6 +1,6 @@
 """An uncertainty analysis against a batch of as many rows, for each pass of the model that it needs.
 
-    python benchmarks/uncertainty.py [--samples 10000]
+    python -m benchmarks.uncertainty [--samples 10000]
 
 Both go through the whole application, in this process, and are recorded in a temporary SQLite file.
 """
