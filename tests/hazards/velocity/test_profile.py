@@ -136,3 +136,11 @@ def test_a_flat_crest_does_not_make_the_slope_below_look_safe(along):
 def test_a_question_that_the_ground_contradicts_is_refused(along, ground, inputs, words):
     with pytest.raises(InvalidInputError, match=words):
         along(*ground, **inputs)
+
+
+def test_a_surveyed_cliff_gives_the_single_answers_free_fall(along, ask):
+    foot = 500 / np.tan(np.radians(80))
+    answer = along(np.array([0, foot, 5000]), np.array([500.0, 0, 0]), slide_volume_m3=1000)
+    single = ask(slide_volume_m3=1000, drop_height_m=500, slope_angle_deg=80)
+    assert answer.outputs[SPEED] == pytest.approx(single[SPEED])
+    assert answer.outputs[SPEED] > 85

@@ -6,7 +6,14 @@ from runout.core.arrays import Array, Band, Columns, Mask
 from runout.core.findings import Findings
 from runout.core.model import Outputs, Query
 from runout.hazards.velocity.physics import squared_speed_from_rest, time_from_rest, velocity_class
-from runout.hazards.velocity.spread import bounds, drag_scenarios, margin_scenarios, normal_deviate
+from runout.hazards.velocity.spread import (
+    AIRBORNE_DEG,
+    airborne_drag,
+    bounds,
+    drag_scenarios,
+    margin_scenarios,
+    normal_deviate,
+)
 
 
 def refuse_holding_friction(columns: Columns, findings: Findings) -> Columns:
@@ -38,7 +45,7 @@ def descend(query: Query, runout: Band) -> Outputs:
     deviate = normal_deviate(query.level)
     margin, margin_by_law = margin_scenarios(runout, foot, deviate)
     flag_gentle_slope(findings, "slope_angle_deg", margin[0], margin_by_law)
-    drag = drag_scenarios(columns, deviate)
+    drag = eased_on_cliffs(query, drag_scenarios(columns, deviate), columns["slope_angle_deg"])
     drive = -sine * np.expm1(-margin)
     friction = columns["friction_coefficient"]
     if (friction_given := ~np.isnan(friction)).any():
@@ -46,6 +53,13 @@ def descend(query: Query, runout: Band) -> Outputs:
         warn_of_no_spread(findings, friction_given & drag_given(columns))
 
     reach = foot * np.exp(margin)
+    findings.flag_out_of_range(
+        reach[0] ** 3 < columns["slide_volume_m3"],
+        "drop_height_m",
+        "A runout of {} m is less than the slide's own size. So large a slide with so small a drop spreads "
+        "farther than its law of runout says.",
+        reach[0],
+    )
     peak = bounds(np.sqrt(squared_speed_from_rest(drive, drag, length)))
     outputs: dict[str, Array | Band] = {
         "front_velocity_m_s": peak,
@@ -73,6 +87,21 @@ def descend(query: Query, runout: Band) -> Outputs:
         reach[0],
     )
     return outputs | {"velocity_at_distance_m_s": bounds(speed), "arrival_time_s": bounds(time)}
+
+
+def eased_on_cliffs(query: Query, drag: Array, slope_deg: Array) -> Array:
+    """Turbulent drag comes from the bed, and would hold a falling rock to a fraction of its real speed."""
+    steep = (slope_deg > AIRBORNE_DEG[0]) & np.isnan(query.columns["turbulence_m_s2"])
+    if not steep.any():
+        return drag
+    query.findings.warn(
+        steep,
+        "airborne",
+        None,
+        "On a slope this steep the slide is taken to leave the ground, in part or whole, so its speed nears "
+        "that of a free fall. Give turbulence_m_s2 for a flow that keeps to its bed.",
+    )
+    return airborne_drag(drag, steep * np.interp(slope_deg, AIRBORNE_DEG, (0.0, 1.0)))
 
 
 def drag_given(columns: Columns) -> Mask:

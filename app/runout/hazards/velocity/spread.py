@@ -21,6 +21,9 @@ TURBULENCE_RANGE_M_S2 = (100.0, 2000.0)
 DEPTH_FACTOR = 2.0
 # The mean absolute error of ln(L/H) about the law of runout, rounded up.
 MEAN_MOBILITY_ERROR = 0.35
+# An assumption too: between these slope angles a slide leaves the ground, whose drag then ceases to hold it.
+AIRBORNE_DEG = (60.0, 75.0)
+_LEAST_CONTACT = 1e-12
 
 _ANGLES = np.radians([[0.0], [30.0], [60.0], [90.0]])
 _MOBILITY_SHARE = np.vstack([[0.0], -np.cos(_ANGLES), np.cos(_ANGLES)])
@@ -54,6 +57,11 @@ def drag_scenarios(columns: Columns, deviate: Array) -> Array:
     sigma = np.sqrt(_TURBULENCE_SIGMA**2 * no_turbulence + _DEPTH_SIGMA**2 * no_depth)
     drag: Array = turbulence * depth * np.exp(_DRAG_SHARE * deviate * sigma)
     return drag
+
+
+def airborne_drag(drag: Array, airborne: Array) -> Array:
+    """The drag of a slide with this share of its way in the air. Slow scenarios keep to the ground."""
+    return np.where(_DRAG_SHARE < 0, drag, drag / np.maximum((1 - airborne) ** 2, _LEAST_CONTACT))
 
 
 def margin_scenarios(runout: Band, foot: Array, deviate: Array) -> tuple[Array, Array]:

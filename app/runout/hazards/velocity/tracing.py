@@ -13,11 +13,12 @@ from runout.hazards.velocity.fields import (
     PEAK_SPEED,
     RELEASE,
     RHEOLOGY,
+    TURBULENCE,
     VELOCITY_CLASS,
     VOLUME,
 )
 from runout.hazards.velocity.physics import velocity_class
-from runout.hazards.velocity.slope import drag_given, flag_gentle_slope, warn_of_no_spread
+from runout.hazards.velocity.slope import drag_given, eased_on_cliffs, flag_gentle_slope, warn_of_no_spread
 from runout.hazards.velocity.spread import bounds, drag_scenarios, margin_scenarios, normal_deviate
 from runout.hazards.velocity.track import Motion, Track, slide_as_block, slide_to_travel_line
 
@@ -85,6 +86,8 @@ def _by_law(query: Query, model: Model, track: Track, drag: Array, deviate: Arra
     # Off a vertical slope every slide moves, so the model gives its law of runout unconditioned.
     drop = track.fall.max(keepdims=True)
     cliff = {"drop_height_m": drop, "slope_angle_deg": np.array([90.0]), "distance_m": np.array([np.nan])}
+    # With its turbulence known, the slide raises no warning about that imagined cliff.
+    cliff[TURBULENCE.name] = np.ones(1)
     by_law = model.answer(replace(query, columns=query.columns | cliff))["runout_m"]
     assert isinstance(by_law, Band)
     margin, margin_by_law = margin_scenarios(by_law, drop / gradient, deviate)
@@ -99,6 +102,7 @@ def _by_law(query: Query, model: Model, track: Track, drag: Array, deviate: Arra
         "The ground just below the release is too gentle to move on. The slide is assumed to cross it, "
         "to the steeper ground beyond. Check that the release is where you mean it to be.",
     )
+    drag = eased_on_cliffs(query, drag, np.degrees(np.arctan([gradient])))
     return slide_to_travel_line(track, friction, drag, foot)
 
 
