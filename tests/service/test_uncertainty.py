@@ -100,3 +100,20 @@ def test_an_output_that_nothing_moves_has_no_sensitivity():
     analysis = study(lambda query, a, b, c: b, {"a": UNIT})
     assert indices(analysis) == {"a": (0, 0), "model_error": (0, 0)}
     assert analysis.one_at_a_time[0].share == 0
+
+
+def test_a_slide_that_never_arrives_has_no_arrival_time(catalog):
+    task = catalog.task("front-velocity")
+
+    def arrival(**changes):
+        inputs, plan = task.example | changes, Plan(sensitivity="none")
+        return analyse(task, catalog.model(task), inputs, plan, 0.9)
+
+    runout = arrival().outputs["runout_m"].quantiles
+    for percentile in (25, 75):
+        analysis = arrival(distance_m=runout[f"p{percentile}"])
+        spread = analysis.outputs["arrival_time_s"]
+        assert spread.share_of_cases == pytest.approx(1 - percentile / 100, abs=0.01)
+        assert spread.includes_model_error
+        assert len(set(spread.quantiles.values())) == len(spread.quantiles)
+        assert ("partial_output", "arrival_time_s") in {(w.code, w.field) for w in analysis.warnings}

@@ -74,6 +74,7 @@ def analyse(task: Task, model: Model, inputs: Mapping[str, Any], plan: Plan, lev
         *remarks(findings.errors, plan.samples, "No answer for"),
         *remarks(findings.warnings, plan.samples, "In"),
         *_cut_off(study),
+        *_partial(spreads),
     ]
     if not getattr(spreads[output], "includes_model_error", False):
         message = f"{model.name} gives no bounds for {output}, so its spread is that of the inputs alone."
@@ -159,6 +160,19 @@ def _cut_off(study: Study) -> list[Notice]:
         )
         for name, varied in study.varied.items()
         if isinstance(varied, VariedNumber) and varied.kept < _LEAST_KEPT
+    ]
+
+
+def _partial(spreads: Mapping[str, Spread | None]) -> list[Notice]:
+    return [
+        Notice(
+            "partial_output",
+            name,
+            f"{name} is null in {100 * (1 - spread.share_of_cases):.3g}% of the samples. "
+            "Its figures describe the others alone.",
+        )
+        for name, spread in spreads.items()
+        if spread and spread.share_of_cases < 1
     ]
 
 

@@ -60,8 +60,10 @@ class Study:
         outputs, values = scored.outputs, {}
         for output in self.task.outputs:
             value, *bounds = (outputs[name] for name in output.columns)
-            bound = np.where(error < 0, *bounds) if bounds else value
-            values[output.name] = np.where(np.isnan(bound), value, bound)
+            if bounds:
+                # Beside another bound, a null one is a case with no such output: a slide that never arrives.
+                value = np.where(np.isnan(bounds).all(axis=0), value, np.where(error < 0, *bounds))
+            values[output.name] = value
         return Draws(scored, values)
 
     def answer(self, inputs: Columns, size: int, level: Level = DEFAULT_LEVEL) -> Scored:

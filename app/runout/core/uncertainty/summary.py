@@ -24,6 +24,9 @@ class Spread(BaseModel):
     low: float = Field(description="With `high`, holds `level` of the cases.")
     high: float
     quantiles: dict[str, float] = Field(description="By percentile: p1, p5, p10, p25, p50 and so on to p99.")
+    share_of_cases: float = Field(
+        description="The answered cases that have this output: for an arrival time, those that arrive."
+    )
     includes_model_error: bool = Field(
         description="If false, this is the inputs' spread alone, and too narrow."
     )
@@ -36,14 +39,15 @@ def spread_of(draws: Draws, output: Quantity, level: float) -> Spread | None:
         return None
     shares = [(1 - level) / 2, 0.5, (1 + level) / 2, *(percentile / 100 for percentile in PERCENTILES)]
     low, median, high, *quantiles = np.quantile(values[given], shares).tolist()
+    bounds = [draws.scored.outputs[name][given] for name in output.columns[1:]]
     return Spread(
         mean=values[given].mean(),
         median=median,
         low=low,
         high=high,
         quantiles={f"p{percentile}": value for percentile, value in zip(PERCENTILES, quantiles, strict=True)},
-        includes_model_error=output.interval
-        and not np.isnan(draws.scored.outputs[output.columns[-1]][given]).any(),
+        share_of_cases=given.sum() / (~draws.scored.findings.refused).sum(),
+        includes_model_error=output.interval and not np.isnan(bounds).all(axis=0).any(),
     )
 
 
