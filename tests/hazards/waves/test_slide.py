@@ -5,7 +5,7 @@ import pytest
 
 from runout.core.scoring import score
 from runout.hazards.waves.slide import SLIDE_TO_WAVE
-from tests.hazards.waves.cases import predict, warned
+from tests.hazards.waves.cases import predict, random_slides, warned
 
 EXAMPLE = SLIDE_TO_WAVE.example
 
@@ -77,3 +77,19 @@ def test_a_friction_that_holds_the_slide_is_refused(client):
     reply = client.post("/v1/predict/slide-to-wave", json=EXAMPLE | {"bed_friction_angle_deg": 40})
     assert reply.status_code == 422
     assert "bed_friction_angle_deg" in reply.json()["detail"]
+
+
+@pytest.mark.parametrize("side", ["_low", "_high"])
+def test_the_widened_bounds_still_describe_one_wave(catalog, side):
+    random = np.random.default_rng(0)
+    columns = random_slides(500, 3) | {
+        "drop_height_m": 10 ** random.uniform(1.3, 3, 500),
+        "slope_angle_deg": random.uniform(20, 80, 500),
+    }
+    outputs = score(SLIDE_TO_WAVE, catalog.model(SLIDE_TO_WAVE), columns).outputs
+    height, amplitude, there, crest = (
+        outputs[f"wave_{name}_m{side}"]
+        for name in ("height", "amplitude", "height_at_distance", "amplitude_at_distance")
+    )
+    for smaller, larger in ((amplitude, height), (there, height), (crest, amplitude)):
+        assert (smaller <= larger).all()

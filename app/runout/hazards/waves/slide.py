@@ -12,8 +12,12 @@ from runout.core.model import Outputs, Query
 from runout.core.task import Loan, Task, Trend
 from runout.hazards.waves import manual
 from runout.hazards.waves.fields import (
+    AMPLITUDE,
     DENSITY,
+    DISTANT_AMPLITUDE,
+    DISTANT_HEIGHT,
     FREEBOARD,
+    HEIGHT,
     IMPACT_ANGLE,
     IMPACT_VELOCITY,
     OVERTOPPING,
@@ -50,6 +54,7 @@ _USUAL_FRICTION_DEG = 15.0, 35.0
 # A slope that fails is steeper than its friction, so on a gentle one the spread starts at this share of it.
 _GENTLE_SHARE = 0.75
 _LEAST, _MOST = "least_friction_deg", "most_friction_deg"
+_AT_MOST = (AMPLITUDE, HEIGHT), (DISTANT_HEIGHT, HEIGHT), (DISTANT_AMPLITUDE, AMPLITUDE)
 # Gauss and Legendre's rule on 0 to 1, for the mean over the spread.
 _NODES, _WEIGHTS = (np.array(np.polynomial.legendre.leggauss(6)) + np.array([[1], [0]])) / 2
 
@@ -87,6 +92,8 @@ def _through_wave_model(query: Query, model: str) -> Outputs:
         for name, band in outputs.items():
             if isinstance(band, Band):
                 _widen(band, ends[name], rows)
+        for part, whole in _AT_MOST:
+            _cap(outputs[part.name], outputs[whole.name])
     if len(rows) and len(rows := rows[~np.isnan(columns[FREEBOARD.name][rows])]):
         spread = _at_speeds(query, model, columns, _speed(columns, _NODES[:, None]), rows)
         np.asarray(outputs[OVERTOPPING.name])[rows] = np.minimum(_WEIGHTS @ spread[OVERTOPPING.name], 1.0)
@@ -111,6 +118,13 @@ def _widen(band: Band, ends: Array, rows: Indices) -> None:
     by_friction = np.log(ends / value)
     band.low[rows] = value * np.exp(-np.hypot(np.log(band.low[rows] / value), by_friction[0]))
     band.high[rows] = value * np.exp(np.hypot(np.log(band.high[rows] / value), by_friction[1]))
+
+
+def _cap(part: Array | Band, whole: Array | Band) -> None:
+    """Bounds that were widened apart must still describe one wave."""
+    if isinstance(part, Band) and isinstance(whole, Band):
+        np.minimum(part.low, whole.low, out=part.low)
+        np.minimum(part.high, whole.high, out=part.high)
 
 
 _NOTES = """
