@@ -73,3 +73,10 @@ def test_the_cards_scores_come_from_the_whole_inventory(shared, catalog):
     problem = Problem(volumes.features(YIELD), volumes.learned(YIELD), volumes.groups)
     errors = np.abs(cross_predict(power_law(), problem, len(volumes), 0) - problem.values)
     np.testing.assert_allclose(np.sort(errors), catalog.model(TASK).manifest.heads[0].errors, atol=1e-3)
+
+
+def test_gartners_bounds_stay_usable_just_beyond_its_largest_burn(ask):
+    answer = ask({"basin_area_km2": 60, "burned_area_km2": 60}, model="gartner")
+    assert not answer["in_range"]
+    # Inside its range the factor is 5.5.
+    assert 5.6 < answer["outputs"]["volume_m3_high"] / answer["outputs"]["volume_m3"] < 12

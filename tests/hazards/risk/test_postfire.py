@@ -194,3 +194,10 @@ def test_the_cards_scores_come_from_the_storm_records_with_each_fire_whole(share
     pooled = fit_occurrence(storms, inner_folds=2).head.validation.comparisons[0].scores
     for name, scores in catalog.model(TASK).manifest.heads[0].validation.comparisons[0].scores.items():
         assert pooled[name] == pytest.approx(scores, rel=1e-3)
+
+
+def test_more_steep_burned_ground_than_burned_ground_is_flagged(ask):
+    answer = ask(TASK.example | {"steep_burned_fraction": 0.9, "burned_area_km2": 0.16})
+    assert not answer["in_range"]
+    assert [warning["field"] for warning in answer["warnings"]] == ["burned_area_km2"]
+    assert ask(NO_BASIN | {"steep_burned_fraction": 0.9})["in_range"]

@@ -22,7 +22,7 @@ LEAST_BURNED_KM2 = 0.005
 _SURVEYED = RangeCheck(
     (
         Range(RAIN_INTENSITY.name, 12, 79),
-        Range(BURNED_AREA.name, 0.01, 18.5, log=False),
+        Range(BURNED_AREA.name, 0.01, 18.5),
         Range(BASIN_RELIEF.name, 0.098, 2.031),
     )
 )
@@ -46,7 +46,11 @@ def _formula(query: Query) -> Outputs:
     from scipy.special import ndtri
 
     flag_outside_southern_california(query.columns, query.findings, "it is often ten times too high")
-    distance = _SURVEYED.flag(query.columns, query.findings)
+    burned = query.columns[BURNED_AREA.name]
+    message = f"The equation gives next to nothing for so little burn, so {LEAST_BURNED_KM2} km2 was assumed."
+    query.findings.flag_out_of_range(burned < LEAST_BURNED_KM2, BURNED_AREA.name, message)
+    as_read = query.columns | {BURNED_AREA.name: np.maximum(burned, LEAST_BURNED_KM2)}
+    distance = _SURVEYED.flag(as_read, query.findings)
     factor = np.exp(ndtri(0.5 + query.level / 2) * RESIDUAL_ERROR_LN * widening(distance))
     volume = gartner_volume(query.columns)
     return flow_outputs(Band(volume, volume / factor, volume * factor))

@@ -14,7 +14,9 @@ from runout.core.ranges import Range, RangeCheck
 from runout.core.target import Feature, Target
 from runout.core.task import Task, Trend
 from runout.core.trigger import Trigger
+from runout.hazards.debris_flow.basin import BASIN_AREA
 from runout.hazards.debris_flow.burn import (
+    BURNED_AREA,
     RAIN_INTENSITY,
     REGION,
     REGION_FEATURES,
@@ -74,6 +76,8 @@ _BURN = (STEEP_BURNED, MEAN_DNBR, SOIL_KF)
 UNSCALED_DNBR = 2
 # With more than this share badly burned, no basin's mean dNBR is that small.
 _CLEARLY_BURNED = 0.05
+# By this share of a basin, two maps of its burn may disagree.
+_MAP_MISMATCH = 0.1
 # Keeps the logarithm of an untouched basin's susceptibility finite.
 _LEAST_SUSCEPTIBILITY = 0.02
 
@@ -110,6 +114,13 @@ def _derive(columns: Columns, findings: Findings) -> Columns:
         findings.warn(
             tiny, "check_unit", MEAN_DNBR.name, f"A mean_dnbr of {{}} means no burn. {remedy}", dnbr
         )
+    share = columns[BURNED_AREA.name] / columns[BASIN_AREA.name]
+    message = (
+        f"{BURNED_AREA.name} is {{}} of the basin, less than {STEEP_BURNED.name}, which is a part of it. "
+        "Check both: the volume or the probability is wrong."
+    )
+    contradictory = columns[STEEP_BURNED.name] > share + _MAP_MISMATCH
+    findings.flag_out_of_range(contradictory, BURNED_AREA.name, message, share)
     return {SUSCEPTIBILITY.name: _susceptibility(columns) + _LEAST_SUSCEPTIBILITY, **region_columns(columns)}
 
 
