@@ -80,3 +80,10 @@ def test_training_again_meets_the_targets_and_gives_the_bundled_model(shared, ca
         scores = head.validation.comparisons[0].scores
         assert scores["this model"]["rmse_ln"] <= min(target, scores["beichuan-power"]["rmse_ln"])
         assert head.errors == pytest.approx(shipped.errors, abs=1e-3)
+
+
+@pytest.mark.parametrize(("area", "deposit"), [(50, 1e5), (0.1, 2e7)])
+def test_a_deposit_that_does_not_suit_its_basin_is_out_of_range(ask, area, deposit):
+    answer = ask(basin_area_km2=area, landslide_deposit_m3=deposit)
+    assert [warning["field"] for warning in answer["warnings"]] == ["mean_deposit_depth_m"]
+    assert spread(answer) > 1.5 * spread(ask(landslide_deposit_m3=2e6))

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Mask
+from runout.core.arrays import Array, Band, Columns, Mask
 from runout.core.fields import Choice, Number
+from runout.core.findings import Findings
 from runout.core.learned import LearnedModel
 from runout.core.model import Domain, Equation, Outputs, Query
 from runout.core.ranges import RangeCheck
@@ -33,12 +34,23 @@ DEPOSIT = Number(
     aliases=("landslide deposit volume",),
 )
 BASIN = (BASIN_AREA, BASIN_RELIEF, CHANNEL_LENGTH)
+# The deposit spread over the whole basin. A deposit and a basin can each be in range, and yet not match.
+DEPOSIT_DEPTH = Feature("mean_deposit_depth_m")
 
 
 def volume_target(setting: str, *, with_deposit: bool = False) -> Target:
     """The volume in one setting. The first feature is the one that says most."""
     inputs = (DEPOSIT, *BASIN) if with_deposit else BASIN
-    return Target(VOLUME.name, tuple(Feature(field.name) for field in inputs), when={SETTING.name: setting})
+    return Target(
+        VOLUME.name,
+        tuple(Feature(field.name) for field in inputs),
+        when={SETTING.name: setting},
+        also_checked=(DEPOSIT_DEPTH,) if with_deposit else (),
+    )
+
+
+def _derive(columns: Columns, findings: Findings) -> Columns:
+    return {DEPOSIT_DEPTH.name: columns[DEPOSIT.name] / (1e6 * columns[BASIN_AREA.name])}
 
 
 def _conclude(query: Query, model: LearnedModel) -> Outputs:
@@ -94,6 +106,7 @@ VOLUME_TASK = Task(
     inputs=(SETTING, *BASIN, DEPOSIT),
     outputs=FLOW_OUTPUTS,
     default_model="surveys",
+    derive=_derive,
     targets=tuple(
         volume_target(setting, with_deposit=with_deposit)
         for setting in SETTING.labels
