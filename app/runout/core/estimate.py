@@ -7,6 +7,7 @@ import numpy as np
 from runout.core.arrays import Array, Band, Columns, Mask
 from runout.core.calibration import Calibration, Level, widening
 from runout.core.target import Target
+from runout.core.tether import Tether
 
 
 @dataclass(slots=True)
@@ -21,6 +22,7 @@ class Share:
     rows: Mask
     learned: Array
     distance: Array
+    tether: Tether | None = None
     threshold: Array | float = np.nan
 
 
@@ -43,7 +45,12 @@ class Estimate:
             if share.calibration:
                 np.copyto(width, share.calibration.half_width(self.level), where=share.rows)
                 np.copyto(distance, share.distance, where=share.rows)
-        band[1:] = learned + _SIDES * (width * widening(distance))
+        reach = width * widening(distance)
+        for share in self.shares:
+            if tether := share.tether:
+                tied = np.minimum(reach, width * widening(tether.distance) + tether.leeway)
+                reach = np.where(share.rows, tied, reach)
+        band[1:] = learned + _SIDES * reach
         return Band(*self.shares[0].target.from_learned(band, self.columns))
 
     def exceedance(self, limit: Array) -> Array:
@@ -53,7 +60,10 @@ class Estimate:
             limit = self.shares[0].target.to_learned(limit, self.columns)
         for share in self.shares:
             if share.calibration:
-                margin = (limit - share.learned) / widening(share.distance)
+                margin = (gap := limit - share.learned) / widening(share.distance)
+                if tether := share.tether:
+                    below, above = (_SIDES * gap - tether.leeway) / widening(tether.distance)
+                    margin = np.where(gap < 0, np.minimum(margin, -below), np.maximum(margin, above))
                 probability[share.rows] = share.calibration.exceedance(margin[share.rows])
         return probability
 

@@ -17,7 +17,7 @@ from runout.core.fields import Choice
 from runout.core.manifest import CARD_FILE, GRAPH_FILE, MANIFEST_FILE, PLOT_FILE, Manifest
 from runout.core.model import Domain, Outputs, Query
 from runout.core.runtime import Runtime
-from runout.core.served_head import ServedHead
+from runout.core.served_head import Beyond, ServedHead
 from runout.core.target import feature_matrix
 from runout.core.task import Task
 from runout.core.trigger import Response, Trigger
@@ -87,11 +87,11 @@ class LearnedModel:
         matrix = feature_matrix(query.columns, self.manifest.inputs)
         estimates = self._runtime(matrix)
         shares: dict[str, list[Share]] = {target.name: [] for target in self.task.targets}
-        distances: dict[tuple[str, bytes], Array] = {}
+        distances: dict[tuple[str, bytes], Beyond] = {}
         answered = np.zeros(len(matrix), dtype=np.bool_)
         for head, rows in self._assign(query.columns, matrix):
             if (check := (head.limits, rows.tobytes())) not in distances:
-                distances[check] = head.distance(query, matrix, rows)
+                distances[check] = head.beyond(query, matrix, rows, self.task.exponents)
                 answered |= rows
             share = head.share(query, estimates, rows, distances[check])
             if trigger := head.target.trigger:

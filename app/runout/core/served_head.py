@@ -1,13 +1,21 @@
 """A head of a trained model, ready to serve."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from runout.core.arrays import Array, Mask
+from runout.core.arrays import Array, Columns, Mask, some
 from runout.core.calibration import Calibration
 from runout.core.estimate import Share
+from runout.core.findings import Findings
 from runout.core.manifest import Head, Manifest
 from runout.core.model import Query
 from runout.core.ranges import EnvelopeCheck, RangeCheck
+from runout.core.target import feature_matrix
+from runout.core.tether import Tether, tether
+
+# How far rows lie outside a head's evidence, and what holds their bounds there.
+Beyond = tuple[Array, Tether | None]
 
 
 class ServedHead:
@@ -25,15 +33,26 @@ class ServedHead:
         self._ranges = RangeCheck(head.ranges)
         self._envelope = EnvelopeCheck(head.envelope) if head.envelope else None
 
-    def distance(self, query: Query, matrix: Array, rows: Mask) -> Array:
+    def beyond(self, query: Query, matrix: Array, rows: Mask, exponents: Mapping[str, float]) -> Beyond:
         """Flag those of its rows that lie beyond its evidence, and say how far."""
-        distance = self._ranges.flag(query.columns, query.findings, rows)
+        features = matrix.T.take(self.inputs, axis=0).T if self._envelope else matrix
+        distance = self._distance(query.columns, features, query.findings, rows)
+        if not (exponents and some(distance > 0)):
+            return distance, None
+
+        def unflagged(columns: Columns) -> Array:
+            features = feature_matrix(columns, self.target.features)
+            return self._distance(columns, features, Findings(len(rows)), rows)
+
+        return distance, tether(query.columns, self.head.ranges, exponents, unflagged, distance)
+
+    def _distance(self, columns: Columns, features: Array, findings: Findings, rows: Mask) -> Array:
+        distance = self._ranges.flag(columns, findings, rows)
         if self._envelope:
-            features = matrix.T.take(self.inputs, axis=0).T
-            distance = np.maximum(distance, self._envelope.flag(features, query.findings, rows))
+            distance = np.maximum(distance, self._envelope.flag(features, findings, rows))
         return distance
 
-    def share(self, query: Query, estimates: Array, rows: Mask, distance: Array) -> Share:
+    def share(self, query: Query, estimates: Array, rows: Mask, outside: Beyond) -> Share:
         """Its part of the graph's output."""
         if query.findings.trail:
             query.findings.trail.heads.append(self.head)
@@ -45,4 +64,4 @@ class ServedHead:
                 f"The model has too few held-out cases to calibrate a level above "
                 f"{self._calibration.highest_level:.3f}; these bounds are extrapolated.",
             )
-        return Share(self.target, self._calibration, rows, estimates[:, self._outputs], distance)
+        return Share(self.target, self._calibration, rows, estimates[:, self._outputs], *outside)

@@ -1,7 +1,7 @@
 """A typed question, declared once. Schemas, templates, forms and validation all come from it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import and_
 from typing import TYPE_CHECKING
@@ -73,6 +73,8 @@ class Task:
             whose inputs contradict each other.
         targets: What a model can learn, in order of preference.
         conclude: Turns a learned model's estimates into the outputs.
+        exponents: About which power of an input or derived number its learned amounts go as. It limits
+            how their bounds widen outside that number's range.
         default_model: None if no model is safe to use unasked.
         loan: Lets it answer through another task's models. Its default then follows that task's.
         listener: Lets it be asked with a seismic record.
@@ -90,6 +92,7 @@ class Task:
     conclude: Callable[[Query, "LearnedModel"], Outputs] | None = None
     equations: tuple[Equation, ...] = ()
     trends: tuple[Trend, ...] = ()
+    exponents: Mapping[str, float] = field(default_factory=dict)
     loan: Loan | None = None
     listener: Listener | None = None
     profile: Profile | None = None

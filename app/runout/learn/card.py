@@ -68,8 +68,8 @@ def _interval(head: Head) -> str:
         return "There are too few held-out rows to calibrate an interval, so the bounds are null."
     return (
         f"The 90% interval is {size} either way, and covered {head.validation.coverage:.1%} of held-out "
-        f"measurements. Outside the fitted range it grows by {WIDENING_PER_RANGE:g} times that width "
-        "for each range's width of distance: a rule, which no data can check."
+        f"measurements. Outside the fitted range it grows by up to {WIDENING_PER_RANGE:g} times that "
+        "width for each range's width of distance: a rule, which no data can check."
     )
 
 

@@ -80,3 +80,10 @@ def test_gartners_bounds_stay_usable_just_beyond_its_largest_burn(ask):
     assert not answer["in_range"]
     # Inside its range the factor is 5.5.
     assert 5.6 < answer["outputs"]["volume_m3_high"] / answer["outputs"]["volume_m3"] < 12
+
+
+def test_lighter_rain_than_any_on_record_has_a_lower_upper_bound(ask):
+    highs = [
+        ask({"rain_intensity_15min_mm_h": rain})["outputs"]["volume_m3_high"] for rain in (0.1, 2, 6, 12)
+    ]
+    assert highs == sorted(highs)

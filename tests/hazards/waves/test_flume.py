@@ -184,3 +184,33 @@ def test_a_row_alone_and_in_a_batch_agree_to_a_millionth(flume):
         assert [values[0] for values in alone.values()] == pytest.approx(
             [values[row] for values in batch.values()], rel=1e-6, nan_ok=True
         )
+
+
+@KINDS
+@pytest.mark.parametrize(
+    ("name", "growing"),
+    [
+        ("slide_thickness_m", np.geomspace(0.1, 400, 60)),
+        ("slide_volume_m3", np.geomspace(10, 1e8, 60)),
+        ("impact_velocity_m_s", np.geomspace(0.1, 300, 60)),
+        ("distance_m", np.geomspace(1e5, 300, 60)),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_far_outside_its_range_the_bounds_still_follow_the_trend(flume, kind, name, growing):
+    outputs = sweep(flume, WAVE_HEIGHT.example | {"slide_type": kind}, name, growing)
+    for side in ("_low", "_high"):
+        bound = outputs[f"wave_height_at_distance_m{side}"]
+        assert (bound > 0.7 * np.maximum.accumulate(bound)).all(), side
+    probability = outputs["overtopping_probability"]
+    assert (probability > np.maximum.accumulate(probability) - 0.1).all()
+
+
+@KINDS
+@BODIES
+def test_a_boulders_upper_bounds_do_not_dwarf_a_landslides(client, kind, body):
+    slide = WAVE_HEIGHT.example | {"slide_type": kind, "water_body": body}
+    boulder = slide | {"slide_volume_m3": 1, "slide_thickness_m": 0.3, "slide_width_m": 2}
+    small, large = predict(client, boulder)["outputs"], predict(client, slide)["outputs"]
+    assert small["wave_height_m_high"] < large["wave_height_m_high"] / 2
+    assert small["runup_m_high"] < 1.1 * large["runup_m_high"]

@@ -80,5 +80,6 @@ POSTFIRE_VOLUME_TASK = Task(
     targets=(YIELD,),
     conclude=_conclude,
     equations=(GARTNER,),
+    exponents={RAIN_INTENSITY.name: 1.0},
     trends=tuple(Trend(field.name, VOLUME.name) for field in (*BURNED_BASIN, RAIN_INTENSITY)),
 )

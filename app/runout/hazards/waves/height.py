@@ -25,11 +25,14 @@ from runout.hazards.waves.fields import (
     WIDTH,
 )
 from runout.hazards.waves.impact import (
+    FROUDE,
     LATERAL_LOSS,
     LENGTH_SCALE,
     OFF_AXIS,
     REACH,
     RELATIVE_DENSITY,
+    RELATIVE_MASS,
+    RELATIVE_THICKNESS,
     RELATIVE_WIDTH,
     SLIDE,
     TIME_SCALE,
@@ -89,6 +92,14 @@ WAVE_HEIGHT = Task(
     ),
     conclude=conclude_wave,
     equations=(VAW,),
+    # The manual's. The width counts in a basin, and the decay lies between a channel's and a basin's.
+    exponents={
+        FROUDE.name: 0.8,
+        RELATIVE_THICKNESS.name: 0.4,
+        RELATIVE_MASS.name: 0.2,
+        RELATIVE_WIDTH.name: 0.6,
+        REACH.name: -0.5,
+    },
     trends=(
         *growth_with(IMPACT_VELOCITY.name, THICKNESS.name, VOLUME.name),
         Trend(DISTANCE.name, DISTANT_HEIGHT.name, falls=True, slack=SCATTER),

@@ -1,0 +1,53 @@
+"""Keeps a widening interval physical.
+
+Beyond a range, bounds can widen faster than the answer moves, so that a pebble gets a higher upper bound
+than a landslide. Where physics says which way the answer goes, the other bound is tied to the range's edge.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from runout.core.arrays import Array, Columns, some
+from runout.core.ranges import Range
+
+# The share of the trend's movement that each bound may lose. An answer can level off as its cause grows, so
+# the lower bound may stay where it was at the edge. It must vanish with its cause, so the upper one follows.
+_LAG = np.array([[1.0], [0.5]])
+
+
+@dataclass(frozen=True, slots=True)
+class Tether:
+    """No bound lies further out than at the `distance` of the case at the edge, plus `leeway`.
+
+    Both have a row for the lower bound and one for the upper. The leeway is a logarithm.
+    """
+
+    distance: Array
+    leeway: Array
+
+
+def tether(
+    columns: Columns,
+    ranges: Sequence[Range],
+    exponents: Mapping[str, float],
+    distance_of: Callable[[Columns], Array],
+    distance: Array,
+) -> Tether:
+    """For rows at `distance` outside `ranges`, whose answers go as `exponents` of the numbers there."""
+    edges: tuple[Columns, Columns] = {}, {}
+    movement = np.zeros((2, len(distance)))
+    for span in ranges:
+        if not (exponent := exponents.get(span.name)):
+            continue
+        values = columns[span.name]
+        if some((values < span.low) | (values > span.high)):
+            edge = values.clip(span.low, span.high)
+            gain = exponent * np.log(values / edge)
+            for side, moved in enumerate((gain, -gain)):
+                if some(beyond := moved > 0):
+                    edges[side][span.name] = np.where(beyond, edge, values)
+                    movement[side] += np.where(beyond, moved, 0.0)
+    at_edges = [distance_of(columns | edge) if edge else distance for edge in edges]
+    return Tether(np.array(at_edges), _LAG * movement)
