@@ -45,6 +45,7 @@ class Settings(BaseSettings):
     max_rows: int = Field(2_000_000, gt=0)
     max_heavy_jobs: int = Field(2, gt=0)
     max_waiting_jobs: int = Field(32, ge=0)
+    max_stall_seconds: float = Field(60, gt=0)
     max_queued_records: int = Field(10_000, gt=0)
 
     @property

@@ -24,6 +24,7 @@ from runout.api import (
     uncertainty,
     waveforms,
 )
+from runout.api.admission import Admission
 from runout.api.gate import Gate
 from runout.api.logs import AccessLog
 from runout.api.observer import Observer
@@ -79,7 +80,9 @@ def create_app(settings: Settings | None = None) -> ASGIApp:
     finish_document(app)
 
     # From the inside out. CORS is outside the gate, so that a dashboard can read why it was refused.
-    layers: ASGIApp = Gate(Shortcut(PublicAddress(app, settings.public_url), predictions.routes), service)
+    layers: ASGIApp = PublicAddress(app, settings.public_url)
+    layers = Admission(layers, settings.max_heavy_jobs + settings.max_waiting_jobs)
+    layers = Gate(Shortcut(layers, predictions.routes), service)
     if settings.cors_origins:
         layers = CORSMiddleware(
             layers,

@@ -8,15 +8,17 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
 from fastapi import Request
-from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
 
 from runout.api.problems import printable
-from runout.core.errors import InvalidInputError, Notice
+from runout.core.errors import InvalidInputError, Notice, TooLargeError
 
 FILE = "file"
-_BYTES_IN_MEMORY = 8 * 2**20
+# For all of a request's files together.
+_BYTES_IN_MEMORY = 4 * 2**20
+_MOST_TEXTS = 20
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,21 @@ async def received(
             file.seek(0)
             yield [Upload(FILE, None, content_type, file)]
         return
+    parser = MultiPartParser(
+        request.headers,
+        request.stream(),
+        max_files=most,
+        max_fields=_MOST_TEXTS,
+        max_part_size=_BYTES_IN_MEMORY // _MOST_TEXTS,
+    )
+    parser.spool_max_size = _BYTES_IN_MEMORY // most
     try:
-        form = await request.form(max_files=most, max_fields=20)
-    except (FormParserError, LookupError, UnicodeError):
+        form = await parser.parse()
+    except MultiPartException as error:
+        if error.message.startswith("Too many files"):
+            raise TooLargeError(f"This route takes at most {most:,} file(s) in a form.") from None
+        raise InvalidInputError(f"The body is not a valid multipart form. {error.message}") from None
+    except (LookupError, UnicodeError):
         raise InvalidInputError("The body is not a valid multipart form.") from None
     try:
         # A browser sends an empty text for a file that was not picked.

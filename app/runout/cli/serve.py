@@ -20,11 +20,13 @@ def serve(
     import asyncio
     import logging.config
     from contextlib import ExitStack
+    from functools import partial
     from tempfile import TemporaryDirectory
 
     import uvicorn
 
     from runout.api.app import create_app
+    from runout.api.connections import Connection
     from runout.api.logs import LOGGING
     from runout.api.loopback import is_loopback
     from runout.api.metrics import SHARED_FOLDER_VARIABLE
@@ -58,6 +60,7 @@ def serve(
             host=host,
             port=port,
             workers=workers,
+            http=partial(Connection, max_stall_seconds=settings.max_stall_seconds),  # type: ignore[arg-type]
             log_config=LOGGING,
             access_log=False,
             proxy_headers=False,

@@ -5,28 +5,18 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from runout.core.errors import UnavailableError
-
 Result = TypeVar("Result")
 
 
 class HeavyJobs:
-    """Runs `running` jobs at once, lets `waiting` more queue, and refuses the rest."""
+    """Runs `running` jobs at once. The others wait, and `api.admission` bounds how many."""
 
-    def __init__(self, running: int, waiting: int) -> None:
+    def __init__(self, running: int) -> None:
         self._threads = ThreadPoolExecutor(running, "heavy-job")
-        self._capacity = running + waiting
-        self._admitted = 0
 
     async def run(self, job: Callable[[], Result]) -> Result:
         """The job's result, from another thread."""
-        if self._admitted >= self._capacity:
-            raise UnavailableError(f"{self._capacity} large jobs are already running or waiting.")
-        self._admitted += 1
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, job)
-        finally:
-            self._admitted -= 1
+        return await asyncio.get_running_loop().run_in_executor(self._threads, job)
 
     def close(self) -> None:
         """Wait for the jobs that have begun."""

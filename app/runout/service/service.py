@@ -35,7 +35,7 @@ class Service:
         self.keyring = Keyring(self.store)
         self.indexer = Indexer(self.store)
         self.singles = shared_inference()
-        self.jobs = HeavyJobs(settings.max_heavy_jobs, settings.max_waiting_jobs)
+        self.jobs = HeavyJobs(settings.max_heavy_jobs)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

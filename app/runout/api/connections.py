@@ -1,0 +1,53 @@
+"""Limits on a connection. They hold before a request is whole, and so before its key is known."""
+
+import asyncio
+from typing import Any
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+MAX_HEADER_BYTES = 64 * 1024
+
+
+class Connection(HttpToolsProtocol):
+    """uvicorn's own would keep headers of any size, and wait for ever for a caller that has stalled."""
+
+    def __init__(self, *, max_stall_seconds: float, **uvicorns: Any) -> None:
+        super().__init__(**uvicorns)
+        self._stall_seconds = max_stall_seconds
+        self._received = self._headers_began = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._watch(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._watching.cancel()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._received += len(data)
+        super().data_received(data)
+        if self._received - self._headers_began > MAX_HEADER_BYTES:
+            self.send_400_response(f"A request's headers may have at most {MAX_HEADER_BYTES:,} bytes.")
+
+    def on_message_begin(self) -> None:
+        self._headers_began = self._received
+        super().on_message_begin()
+
+    def on_body(self, body: bytes) -> None:
+        # More headers may follow a chunked body.
+        self._headers_began = self._received
+        super().on_body(body)
+
+    def _watch(self, before: object) -> None:
+        """One timer a connection, so that a request pays for none."""
+        cycle, unsent = self.cycle, self.transport.get_write_buffer_size()
+        expects_more = not self.flow.read_paused and (not cycle or cycle.more_body or cycle.response_complete)
+        progress = self._received, unsent, cycle and cycle.expected_content_length
+        waiting_at = progress if unsent or expects_more else None
+        if waiting_at and waiting_at == before:
+            self.transport.abort()
+        else:
+            self._watching: asyncio.TimerHandle = self.loop.call_later(
+                self._stall_seconds, self._watch, waiting_at
+            )
