@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.gully import BATCH, GULLY, PREDICT, survey
+from tests.support.seismic import miniseed, noise
 
 ONCE = {"Idempotency-Key": "survey 7"}
 
@@ -45,3 +46,12 @@ def test_a_key_is_never_answered_with_another_requests_result(client):
 def test_a_corrected_request_may_keep_its_key(client):
     assert client.post(PREDICT, json=GULLY | {"basin_area_km2": -1}, headers=ONCE).status_code == 422
     assert client.post(PREDICT, json=GULLY, headers=ONCE).status_code == 200
+
+
+def test_a_retry_gets_what_came_with_the_rows_too(make_client):
+    client, record = make_client(), miniseed({"G1": noise()}).content
+    url = "/v1/waveforms/rockfall?features_only=true&sensitivity=1e9&preview=10"
+    first, retry = (client.post(url, content=record, headers=ONCE) for _ in range(2))
+    assert retry.json() == first.json()
+    assert (len(retry.json()["traces"]), retry.headers["x-request-id"]) == (1, first.headers["x-request-id"])
+    assert recorded(client) == [200]

@@ -2,6 +2,7 @@
 
 import io
 import json
+import select
 import socket
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -138,10 +139,9 @@ def test_unfinished_uploads_hold_little_memory(server, callers, start):
 
 def test_an_upload_that_finds_no_place_is_refused_before_it_is_sent(server):
     with ExitStack() as stack:
-        for _ in range(34):
-            stack.enter_context(opened(server, head(10**8)))
-        eventually(lambda: server.http.post(BATCH, content=survey(1)).status_code == 503)
-        reply = stack.enter_context(opened(server, head(10**8))).recv(1000)
+        callers = [stack.enter_context(opened(server, head(10**8))) for _ in range(35)]
+        [refused, *_], _, _ = select.select(callers, [], [], 30)
+        reply = refused.recv(1000)
         assert reply.startswith(b"HTTP/1.1 503")
         assert b"retry-after" in reply
         assert server.http.post(PREDICT, json=GULLY).status_code == 200

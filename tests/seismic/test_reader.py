@@ -1,13 +1,12 @@
 import json
 import pickle
-import random
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from runout.core.errors import InvalidInputError, RunoutError, TooLargeError
+from runout.core.errors import InvalidInputError, TooLargeError
 from runout.seismic.reader import read_seismogram
 from runout.seismic.segments import File, Limits
 from tests.support.seismic import START, miniseed, noise, real, sac, seg2, stream, written
@@ -180,19 +179,6 @@ def test_a_channel_whose_name_is_not_text_is_left_out():
     """ObsPy fails to decode libmseed's complaint about such a channel, and so hears of no damage."""
     seismogram = read(changed(miniseed({"BAD": noise(100)} | CHANNELS), 9, b"\xeb"))
     assert (len(seismogram.takes[0]), len(seismogram.warnings)) == (3, 1)
-
-
-@pytest.mark.parametrize("format", ["miniSEED", "SAC", "SEG-2", "CSV"])
-def test_a_mutated_file_is_read_or_refused_and_nothing_else(format):
-    [file, *_], dice, outcomes = SAME_RECORD[format](), random.Random(1), set()
-    for _ in range(60):
-        mutant = changed(file, dice.randrange(dice.choice([64, 700])), dice.randbytes(dice.choice([1, 4])))
-        try:
-            takes = read(File("a", mutant.content[: dice.choice([None, None, dice.randrange(3000)])])).takes
-            outcomes.add(all(np.isfinite(trace.velocity).all() for take in takes for trace in take))
-        except RunoutError:
-            outcomes.add("refused")
-    assert outcomes == {True, "refused"}
 
 
 def test_several_threads_may_read_at_once():

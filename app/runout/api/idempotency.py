@@ -5,6 +5,7 @@ the rule holds across workers and replicas, and for two copies in flight at once
 """
 
 import hashlib
+from operator import attrgetter
 
 import orjson
 from fastapi import Response
@@ -22,6 +23,7 @@ PARAMETER = {
     "description": "Any unique text. A retry that repeats it gets the first answer and no second record.",
     "schema": {"type": "string"},
 }
+_basis = attrgetter("model", "model_version", "answer")
 
 
 def mark(record: Record, sent: bytes) -> None:
@@ -32,7 +34,7 @@ def mark(record: Record, sent: bytes) -> None:
     record.idempotency_key = _hash(record.key_name, sent.decode("latin-1"), refusal)
 
 
-async def first_answer(service: Service, retry: Record) -> Response:
+async def first_answer(service: Service, retry: Record, own_reply: Response) -> Response:
     """The reply to the request that holds this record's key."""
     first = await service.store.with_idempotency_key(retry.idempotency_key)
     if first is None:
@@ -41,7 +43,13 @@ async def first_answer(service: Service, retry: Record) -> Response:
         message = f"It was already used for a different request, {first.id}."
         raise InvalidInputError.of(Notice("reused", "Idempotency-Key", message))
     retry.id = first.id
-    response = await replay(service, first)
+    # The record keeps a table's rows, but not what came with them, such as a preview. The same file, read
+    # the same way by the same model, has just given all of it again.
+    if retry.parts is not None and _basis(first) == _basis(retry):
+        response = own_reply
+        response.headers["X-Request-Id"] = first.id
+    else:
+        response = await replay(service, first)
     response.headers["Idempotent-Replayed"] = "true"
     return response
 

@@ -1,5 +1,6 @@
 """Errors as RFC 9457 problem documents."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 from typing import Any
@@ -19,6 +20,8 @@ from runout.core.errors import (
     TooLargeError,
     UnavailableError,
 )
+
+_log = logging.getLogger(__name__)
 
 PROBLEM_JSON = "application/problem+json"
 _STATUSES: dict[type[RunoutError], int] = {
@@ -64,6 +67,12 @@ def problem_of(error: RunoutError | HTTPException) -> Response:
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
     headers = {"Retry-After": _RETRY_AFTER_SECONDS} if status == 503 else None
     return problem(status, str(error), error.notices if isinstance(error, InvalidInputError) else (), headers)
+
+
+def out_of_disk(error: OSError, request_id: str) -> UnavailableError:
+    """Logs why a temporary file failed, and gives the error for the caller."""
+    _log.error("A temporary file failed: %s", error, extra={"request_id": request_id})
+    return UnavailableError("The server cannot use its temporary files. Its disk may be full.")
 
 
 def printable(text: str) -> str:

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from runout.api import idempotency
-from runout.api.problems import problem, problem_of
+from runout.api.problems import out_of_disk, problem, problem_of
 from runout.api.scope import HEADERS, KEY_NAME, RECORD
 from runout.core.errors import RunoutError, UnavailableError
 from runout.core.task import Task
@@ -41,7 +41,7 @@ def recorded(service: Service, kind: str, task: Task, handle: Handler) -> Endpoi
             try:
                 await service.store.add(record)
             except DuplicateError:
-                return await idempotency.first_answer(service, record)
+                return await idempotency.first_answer(service, record, response)
         except RunoutError as error:
             return problem_of(error)
         response.raw_headers.append((b"x-request-id", record.id.encode()))
@@ -62,8 +62,7 @@ async def _reply(handle: Handler, request: Request, record: Record) -> Response:
     except ClientDisconnect:
         return _refusal(problem(400, "The caller hung up before the body was complete."), record)
     except OSError as error:
-        _log.error("A temporary file failed: %s", error, extra={"request_id": record.id})
-        raise UnavailableError("The server cannot use its temporary files. Its disk may be full.") from None
+        raise out_of_disk(error, record.id) from None
     except Exception:
         _log.exception("The request failed.", extra={"request_id": record.id})
         return _refusal(problem(500, f"Runout failed. Its log has the cause, under {record.id}."), record)

@@ -7,8 +7,9 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
+from runout.api.links import query_of
 from runout.api.options import QueryOptions, parameters, read_options
-from runout.api.problems import PROBLEM_JSON, problem_responses
+from runout.api.problems import PROBLEM_JSON, out_of_disk, problem_responses
 from runout.core.errors import TooLargeError
 from runout.service.service import Service
 from runout.store.record import Record
@@ -63,11 +64,14 @@ async def replay(service: Service, record: Record, format: Format | None = None)
     """The reply that a request got, status and all."""
     if record.status == 200 and (layout := Layout.from_json(record.answer)):
         parts = await service.jobs.run(_no_parts)
-        async for part in service.store.parts(record.id):
-            parts.add(part)
-        response = await service.jobs.run(
-            lambda: _table_response(record, layout, format or layout.format, parts.frames())
-        )
+        try:
+            async for part in service.store.parts(record.id):
+                parts.add(part)
+            response = await service.jobs.run(
+                lambda: _table_response(record, layout, format or layout.format, parts.frames())
+            )
+        except OSError as error:
+            raise out_of_disk(error, record.id) from None
     elif record.status == 200 and format not in (None, "json"):
         raise refusal("invalid", "format", "This answer is not a table, so it comes only as json.")
     else:
@@ -132,7 +136,7 @@ def router(service: Service) -> APIRouter:
     )
     async def get_result(id: str, request: Request) -> Response:
         """The answer as it was first given, or a table in another format. No model runs."""
-        options = read_options(ResultOptions, request.url.query)
+        options = read_options(ResultOptions, query_of(request))
         return await replay(service, await service.store.get(id), options.format)
 
     return routes

@@ -20,6 +20,9 @@ def explained(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
             command(*args, **kwargs)
         except RunoutError as error:
             _fail(str(error))
+        except ModuleNotFoundError as error:
+            # The Docker image leaves out the training libraries.
+            _fail(f"This command needs {error.name}, which is not installed. Use a full install of Runout.")
         except BrokenPipeError:
             raise
         except OSError as error:

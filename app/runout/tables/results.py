@@ -23,7 +23,8 @@ from runout.core.scoring import Scored
 from runout.tables.chunk import Chunk, in_words
 
 STATUS_COLUMNS = ("in_range", "warnings", "model", "model_version", "error")
-_BYTES_IN_MEMORY = 32 * 2**20
+# Each of a worker's 34 heavy requests may hold two while its caller reads.
+_BYTES_IN_MEMORY = 8 * 2**20
 
 
 def spool() -> IO[bytes]:
