@@ -6,7 +6,8 @@ setup: .venv/.built
 
 .venv/.built: pyproject.toml uv.lock
 	test -x .venv/bin/uv || { $(PYTHON) -m venv .venv && .venv/bin/pip install --quiet uv; }
-	.venv/bin/uv sync --locked --inexact --python .venv/bin/python
+	.venv/bin/uv sync --locked --inexact --compile-bytecode --python .venv/bin/python
+	.venv/bin/python -m compileall -q app
 	touch $@
 
 serve: setup

@@ -51,7 +51,8 @@ class Server:
 
     def __enter__(self) -> "Server":
         self.folder.mkdir(parents=True, exist_ok=True)
-        environment = os.environ | NO_TELEMETRY | self.environment
+        # Every program may keep its bytecode, as it would after an ordinary install.
+        environment = os.environ | NO_TELEMETRY | {"PYTHONDONTWRITEBYTECODE": ""} | self.environment
         with httpx.Client(base_url=self.url) as http, (self.folder / "log").open("wb") as log:
             started = time.perf_counter()
             self._process = subprocess.Popen(

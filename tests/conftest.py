@@ -60,7 +60,7 @@ def catalog(_own_settings):
 @pytest.fixture(scope="session")
 def client(_own_settings):
     """The application on SQLite, shared by all tests. Use `make_client` for an empty record."""
-    with TestClient(create_app(), base_url="http://localhost") as client:
+    with TestClient(create_app(Settings(access_log=False)), base_url="http://localhost") as client:
         yield client
 
 
@@ -70,7 +70,8 @@ def make_client(tmp_path):
     with ExitStack() as stack:
 
         def make(**settings):
-            app = create_app(Settings(**{"database_url": f"sqlite:///{tmp_path}/runout.db", **settings}))
+            defaults = {"database_url": f"sqlite:///{tmp_path}/runout.db", "access_log": False}
+            app = create_app(Settings(**defaults | settings))
             return stack.enter_context(TestClient(app, base_url="http://localhost"))
 
         yield make

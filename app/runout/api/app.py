@@ -28,7 +28,7 @@ from runout.api.admission import Admission
 from runout.api.gate import Gate
 from runout.api.logs import AccessLog
 from runout.api.observer import Observer
-from runout.api.openapi import DESCRIPTION, PAGE_OPTIONS, finish_document
+from runout.api.openapi import PAGE_OPTIONS, describe
 from runout.api.problems import explain_errors
 from runout.api.proxies import PublicAddress
 from runout.api.shortcut import Shortcut
@@ -61,23 +61,23 @@ def create_app(settings: Settings | None = None) -> ASGIApp:
         async with service.running():
             # What start-up made lives for ever, so the collector need not walk it again and again.
             gc.freeze()
+            gc.enable()
             yield
         access_log.flush()
 
     app = FastAPIOffline(
         title="Runout",
         version=version("runout"),
-        description=DESCRIPTION,
         lifespan=lifespan,
         redoc_url=None,
         swagger_ui_parameters=PAGE_OPTIONS,
-        generate_unique_id_function=lambda route: route.name,
     )
     predictions = predict.router(service)
-    for router in (predictions, *(make(service) for make in ROUTERS)):
+    routers = [predictions, *(make(service) for make in ROUTERS)]
+    for router in routers:
         app.include_router(router)
     explain_errors(app)
-    finish_document(app)
+    describe(app, routers)
 
     # From the inside out. CORS is outside the gate, so that a dashboard can read why it was refused.
     layers: ASGIApp = PublicAddress(app, settings.public_url)

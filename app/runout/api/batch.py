@@ -1,17 +1,18 @@
 """`POST /v1/batch/{task}`: a table in, the same table out with its answers."""
 
+from functools import cache, partial
 from typing import Any
 
 import orjson
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from pydantic import Field, create_model
 
-from runout.api.options import Label, parameters, read_options
-from runout.api.problems import problem_responses
-from runout.api.recording import REFUSALS, Handler, recorded
+from runout.api.options import Label, read_options
+from runout.api.recording import Handler
 from runout.api.results import TABLE_RESPONSE, answer_with_table
 from runout.api.schemas import input_definition, type_name
 from runout.api.table_options import ReadingOptions
+from runout.api.task_routes import Signature, TaskRouter
 from runout.api.uploads import FILE, Upload, received
 from runout.core.errors import RunoutError
 from runout.core.fields import SITE_ID
@@ -37,26 +38,18 @@ class TableOptions(ReadingOptions):
     site_id: Label | None = Field(None, description="For a table whose rows are all of one site.")
 
 
-def router(service: Service) -> APIRouter:
-    routes = APIRouter(tags=["Batch"])
+def router(service: Service) -> TaskRouter:
+    routes = TaskRouter(service, "batch", "Batch")
     for task in service.catalog.tasks.values():
-        typed: dict[str, Any] = {name: input_definition(f, required=False) for name, f in task.fields.items()}
-        shown = create_model(type_name(task, "BatchOptions"), __base__=TableOptions, **typed)
-        routes.add_api_route(
-            f"/v1/batch/{task.name}",
-            recorded(service, "batch", task, _handler(service, task)),
-            methods=["POST"],
-            operation_id=f"batch_{task.name.replace('-', '_')}",
-            summary=task.title,
-            description=f"{task.summary}\n{_DESCRIPTION}",
-            response_class=Response,
-            responses=TABLE_RESPONSE | problem_responses(*REFUSALS),
-            openapi_extra={
-                "parameters": parameters(shown, list(service.catalog.models(task))),
-                "requestBody": {"required": True, "content": _bodies(task)},
-            },
-        )
+        description = f"{task.summary}\n{_DESCRIPTION}"
+        routes.add_task(task, _handler(service, task), task.title, description, partial(_signature, task))
     return routes
+
+
+def _signature(task: Task) -> Signature:
+    typed: dict[str, Any] = {name: input_definition(f, required=False) for name, f in task.fields.items()}
+    shown = create_model(type_name(task, "BatchOptions"), __base__=TableOptions, **typed)
+    return Signature(shown, _bodies(task), TABLE_RESPONSE)
 
 
 def _bodies(task: Task) -> dict[str, Any]:
@@ -71,17 +64,20 @@ def _bodies(task: Task) -> dict[str, Any]:
     }
 
 
-def _handler(service: Service, task: Task) -> Handler:
-    # Inputs are taken as text, and read as a cell would be.
+@cache
+def _options_schema(task: Task) -> type[TableOptions]:
+    """Inputs are taken as text, and read as a cell would be."""
     inputs: dict[str, Any] = dict.fromkeys(task.fields, (str | None, None))
-    schema = create_model("BatchOptions", __base__=TableOptions, **inputs)
+    return create_model("BatchOptions", __base__=TableOptions, **inputs)
 
+
+def _handler(service: Service, task: Task) -> Handler:
     def answer(upload: Upload, record: Record) -> Response:
         from runout.service.batches import Batch
 
         described = upload.describe()
         try:
-            options = read_options(schema, record.query)
+            options = read_options(_options_schema(task), record.query)
             model = options.choose_model(service.catalog, task, record)
             reading = options.reading(upload, [SITE_ID, *task.fields], service.settings.max_rows, options.crs)
             batch = Batch(task, model, options.level, upload.file, reading, options.format)

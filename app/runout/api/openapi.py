@@ -1,13 +1,17 @@
-"""Finishes the OpenAPI document that FastAPI derives from the routes."""
+"""The OpenAPI document: what FastAPI derives from the routes, and what it cannot see."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from fastapi import FastAPI
+import orjson
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.openapi.utils import get_openapi
+from starlette.routing import Route
 
-from runout.api import idempotency
 from runout.api.credentials import SECURITY_SCHEMES
 from runout.api.problems import Problem
+from runout.api.task_routes import TaskRouter
 
 DESCRIPTION = """
 Landslide hazard predictions: impulse waves, front velocity, debris-flow volume and risk, and rockfall.
@@ -27,13 +31,17 @@ PAGE_OPTIONS = {
 }
 
 
-def finish_document(app: FastAPI) -> None:
-    """Add what the routes refer to but FastAPI cannot see."""
-    derive = app.openapi
+def describe(app: FastAPI, routers: Sequence[APIRouter]) -> None:
+    """Give the application its document, which is worked out when it is first asked for."""
 
     @cache
     def document() -> dict[str, Any]:
-        whole = derive()
+        shown = APIRouter(generate_unique_id_function=lambda route: route.name)
+        for router in routers:
+            shown.include_router(router.described() if isinstance(router, TaskRouter) else router)
+        whole = get_openapi(
+            title=app.title, version=app.version, description=DESCRIPTION, routes=shown.routes
+        )
         problem = Problem.model_json_schema(ref_template="#/components/schemas/{model}")
         whole["components"]["schemas"] |= {**problem.pop("$defs"), "Problem": problem}
         whole["components"]["securitySchemes"] = SECURITY_SCHEMES
@@ -41,10 +49,15 @@ def finish_document(app: FastAPI) -> None:
         whole["security"] = [{name: []} for name in SECURITY_SCHEMES] + [{}]
         for path in whole["paths"].values():
             if "post" in path:
-                path["post"].setdefault("parameters", []).append(idempotency.PARAMETER)
                 # A body that a route declares by hand brings along the types that it refers to.
                 for body in path["post"].get("requestBody", {}).get("content", {}).values():
                     whole["components"]["schemas"] |= body.get("schema", {}).pop("$defs", {})
         return whole
 
-    app.openapi = document  # type: ignore[method-assign]
+    def serve_document(request: Request) -> Response:
+        prefix = request.scope.get("root_path")
+        servers = {"servers": [{"url": prefix}]} if prefix else {}
+        return Response(orjson.dumps(document() | servers), media_type="application/json")
+
+    # Ahead of FastAPI's own route, which would work the document out on the event loop.
+    app.router.routes.insert(0, Route("/openapi.json", serve_document))

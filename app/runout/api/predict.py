@@ -1,14 +1,16 @@
 """`POST /v1/predict/{task}`: one typed route a task."""
 
+from functools import partial
+
 import orjson
-from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, Field
+from fastapi import Request, Response
+from pydantic import Field
 
 from runout.api.bodies import read_json
-from runout.api.options import AskOptions, parameters, read_options
-from runout.api.problems import problem_responses
-from runout.api.recording import REFUSALS, Handler, recorded
+from runout.api.options import AskOptions, read_options
+from runout.api.recording import Handler
 from runout.api.schemas import answer_schema, inputs_schema
+from runout.api.task_routes import Signature, TaskRouter
 from runout.core.fields import SITE_ID
 from runout.core.task import Task
 from runout.service.explanations import explain
@@ -23,31 +25,21 @@ class PredictOptions(AskOptions):
     )
 
 
-def router(service: Service) -> APIRouter:
-    routes = APIRouter(tags=["Predict"])
+def router(service: Service) -> TaskRouter:
+    routes = TaskRouter(service, "predict", "Predict")
     for task in service.catalog.tasks.values():
-        inputs = inputs_schema(task)
-        body = {"schema": inputs.model_json_schema(), "example": task.example}
-        routes.add_api_route(
-            f"/v1/predict/{task.name}",
-            recorded(service, "predict", task, _handler(service, task, inputs)),
-            methods=["POST"],
-            operation_id=f"predict_{task.name.replace('-', '_')}",
-            summary=task.title,
-            description=task.summary,
-            response_model=answer_schema(task),
-            responses=problem_responses(*REFUSALS),
-            openapi_extra={
-                "parameters": parameters(PredictOptions, list(service.catalog.models(task))),
-                "requestBody": {"required": True, "content": {"application/json": body}},
-            },
-        )
+        routes.add_task(task, _handler(service, task), task.title, task.summary, partial(_signature, task))
     return routes
 
 
-def _handler(service: Service, task: Task, schema: type[BaseModel]) -> Handler:
+def _signature(task: Task) -> Signature:
+    body = {"schema": inputs_schema(task).model_json_schema(), "example": task.example}
+    return Signature(PredictOptions, {"application/json": body}, answer_schema(task))
+
+
+def _handler(service: Service, task: Task) -> Handler:
     async def predict(request: Request, record: Record) -> Response:
-        inputs = vars(await read_json(request, record, schema))
+        inputs = vars(await read_json(request, record, inputs_schema(task)))
         record.site_id = inputs[SITE_ID] or None
         options = read_options(PredictOptions, record.query)
         model = options.choose_model(service.catalog, task, record)

@@ -1,16 +1,17 @@
 """`POST /v1/profile/{task}`: a typed route for each task that can be asked along surveyed ground."""
 
 import re
+from functools import partial
 
 import orjson
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from starlette.types import Message
 
 from runout.api.bodies import parse_json, read_body
-from runout.api.options import AskOptions, parameters, read_options
-from runout.api.problems import problem_responses
+from runout.api.options import AskOptions, read_options
 from runout.api.profile_schemas import SurveyOptions, answer_schema, bodies, body_schema, options_schema
-from runout.api.recording import REFUSALS, Handler, recorded
+from runout.api.recording import Handler
+from runout.api.task_routes import Signature, TaskRouter
 from runout.api.uploads import Upload, received
 from runout.core.errors import InvalidInputError, Notice
 from runout.core.fields import SITE_ID
@@ -29,27 +30,20 @@ the parameters below. {POINTS_LIMIT}
 """
 
 
-def router(service: Service) -> APIRouter:
-    routes = APIRouter(tags=["Profile"])
+def router(service: Service) -> TaskRouter:
+    routes = TaskRouter(service, "profile", "Profile")
     for task in service.catalog.tasks.values():
-        if (profile := task.profile) is None:
-            continue
-        shown = options_schema(profile, typed=True)
-        routes.add_api_route(
-            f"/v1/profile/{task.name}",
-            recorded(service, "profile", task, _handler(service, task, profile)),
-            methods=["POST"],
-            operation_id=f"profile_{task.name.replace('-', '_')}",
-            summary=profile.whole.title,
-            description=f"{profile.whole.summary}\n{_DESCRIPTION}",
-            response_model=answer_schema(profile),
-            responses=problem_responses(*REFUSALS),
-            openapi_extra={
-                "parameters": parameters(shown, list(service.catalog.models(task))),
-                "requestBody": {"required": True, "content": bodies(profile)},
-            },
-        )
+        if profile := task.profile:
+            handler, description = (
+                _handler(service, task, profile),
+                f"{profile.whole.summary}\n{_DESCRIPTION}",
+            )
+            routes.add_task(task, handler, profile.whole.title, description, partial(_signature, profile))
     return routes
+
+
+def _signature(profile: Profile) -> Signature:
+    return Signature(options_schema(profile, typed=True), bodies(profile), answer_schema(profile))
 
 
 def _handler(service: Service, task: Task, profile: Profile) -> Handler:

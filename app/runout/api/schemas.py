@@ -1,6 +1,7 @@
 """A task's declaration as pydantic models: the types of a request, and what the OpenAPI page shows."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
@@ -37,6 +38,7 @@ def input_definition(field: Input, *, required: bool) -> Definition:
     return (annotation if required else annotation | None), info
 
 
+@cache
 def inputs_schema(task: Task) -> type[BaseModel]:
     """The body of a single request. It is strict, or pydantic would read `true` as 1 and "3_5" as 35."""
     fields: dict[str, Any] = {

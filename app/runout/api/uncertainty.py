@@ -1,15 +1,16 @@
 """`POST /v1/uncertainty/{task}`: a prediction's body, in which any input may be a range or a distribution."""
 
+from functools import cache, partial
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from pydantic import BaseModel, Field, TypeAdapter, ValidatorFunctionWrapHandler, WrapValidator, create_model
 
 from runout.api.bodies import read_json
-from runout.api.options import AskOptions, parameters, read_options
-from runout.api.problems import problem_responses
-from runout.api.recording import REFUSALS, Handler, recorded
+from runout.api.options import AskOptions, read_options
+from runout.api.recording import Handler
 from runout.api.schemas import Provenance, inputs_schema, type_name
+from runout.api.task_routes import Signature, TaskRouter
 from runout.core.fields import SITE_ID, Choice, Input, Number, Quantity
 from runout.core.task import Task
 from runout.core.uncertainty.distributions import Distribution
@@ -36,32 +37,21 @@ class UncertaintyAnswer(Analysis, Provenance):
     """The spread of an answer, and what it comes from."""
 
 
-def router(service: Service) -> APIRouter:
-    routes = APIRouter(tags=["Uncertainty"])
+def router(service: Service) -> TaskRouter:
+    routes = TaskRouter(service, "uncertainty", "Uncertainty")
     for task in service.catalog.tasks.values():
-        inputs = _ranges_schema(task)
-        options = parameters(UncertaintyOptions, list(service.catalog.models(task)))
-        [output] = (option["schema"] for option in options if option["name"] == "output")
-        output["enum"] = [amount.name for amount in task.outputs if isinstance(amount, Quantity)]
-        schema = inputs.model_json_schema(ref_template="#/components/schemas/{model}")
-        routes.add_api_route(
-            f"/v1/uncertainty/{task.name}",
-            recorded(service, "uncertainty", task, _handler(service, task, inputs)),
-            methods=["POST"],
-            operation_id=f"uncertainty_{task.name.replace('-', '_')}",
-            summary=f"{task.title}, from ranges",
-            description=_DESCRIPTION,
-            response_model=UncertaintyAnswer,
-            responses=problem_responses(*REFUSALS),
-            openapi_extra={
-                "parameters": options,
-                "requestBody": {
-                    "required": True,
-                    "content": {"application/json": {"schema": schema, "example": example_ranges(task)}},
-                },
-            },
-        )
+        title = f"{task.title}, from ranges"
+        routes.add_task(task, _handler(service, task), title, _DESCRIPTION, partial(_signature, task))
     return routes
+
+
+def _signature(task: Task) -> Signature:
+    amounts: Any = Literal[tuple(output.name for output in task.outputs if isinstance(output, Quantity))]
+    output = (amounts | None, UncertaintyOptions.model_fields["output"])
+    shown = create_model("UncertaintyOptions", __base__=UncertaintyOptions, output=output)
+    schema = _ranges_schema(task).model_json_schema(ref_template="#/components/schemas/{model}")
+    bodies = {"application/json": {"schema": schema, "example": example_ranges(task)}}
+    return Signature(shown, bodies, UncertaintyAnswer)
 
 
 def example_ranges(task: Task) -> dict[str, Any]:
@@ -74,9 +64,9 @@ def example_ranges(task: Task) -> dict[str, Any]:
     return example
 
 
-def _handler(service: Service, task: Task, schema: type[BaseModel]) -> Handler:
+def _handler(service: Service, task: Task) -> Handler:
     async def uncertainty(request: Request, record: Record) -> Response:
-        inputs = vars(await read_json(request, record, schema))
+        inputs = vars(await read_json(request, record, _ranges_schema(task)))
         record.site_id = inputs[SITE_ID] or None
         options = read_options(UncertaintyOptions, record.query)
         model = options.choose_model(service.catalog, task, record)
@@ -96,6 +86,7 @@ def _handler(service: Service, task: Task, schema: type[BaseModel]) -> Handler:
     return uncertainty
 
 
+@cache
 def _ranges_schema(task: Task) -> type[BaseModel]:
     """A prediction's body, with each of the task's own inputs widened."""
     single = inputs_schema(task)

@@ -3,17 +3,19 @@
 import io
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import orjson
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from pydantic import Field, create_model
 
-from runout.api.options import AskOptions, Label, parameters, read_options
-from runout.api.problems import printable, problem_responses
-from runout.api.recording import REFUSALS, Handler, recorded
+from runout.api.options import AskOptions, Label, read_options
+from runout.api.problems import printable
+from runout.api.recording import Handler
 from runout.api.results import TABLE_RESPONSE, answer_with_table
 from runout.api.schemas import input_definition, type_name
+from runout.api.task_routes import Signature, TaskRouter
 from runout.api.uploads import FILE, Upload, received
 from runout.core.signals import Listener
 from runout.core.task import Task
@@ -56,8 +58,8 @@ class WaveformOptions(AskOptions):
     encoding: str | None = Field(None, description=HELP["encoding"])
 
 
-def router(service: Service) -> APIRouter:
-    routes = APIRouter(tags=["Seismic records"])
+def router(service: Service) -> TaskRouter:
+    routes = TaskRouter(service, "waveforms", "Seismic records")
     for task in service.catalog.tasks.values():
         if task.listener is None:
             continue
@@ -65,21 +67,16 @@ def router(service: Service) -> APIRouter:
             n: input_definition(f, required=False) for n, f in options_of(task.listener).items()
         }
         schema = create_model(type_name(task, "WaveformOptions"), __base__=WaveformOptions, **typed)
-        routes.add_api_route(
-            f"/v1/waveforms/{task.name}",
-            recorded(service, "waveforms", task, _handler(service, task, task.listener, schema)),
-            methods=["POST"],
-            operation_id=f"waveforms_{task.name.replace('-', '_')}",
-            summary=task.title,
-            description=f"{task.summary}\n{_DESCRIPTION}",
-            response_class=Response,
-            responses=TABLE_RESPONSE | problem_responses(*REFUSALS),
-            openapi_extra={
-                "parameters": parameters(schema, list(service.catalog.models(task))),
-                "requestBody": {"required": True, "content": _bodies()},
-            },
+        handler, description = (
+            _handler(service, task, task.listener, schema),
+            f"{task.summary}\n{_DESCRIPTION}",
         )
+        routes.add_task(task, handler, task.title, description, partial(_signature, schema))
     return routes
+
+
+def _signature(options: type[WaveformOptions]) -> Signature:
+    return Signature(options, _bodies(), TABLE_RESPONSE)
 
 
 def _bodies() -> dict[str, Any]:

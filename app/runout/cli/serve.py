@@ -1,5 +1,6 @@
 """`runout serve`."""
 
+import gc
 import os
 from typing import Annotated
 
@@ -17,6 +18,8 @@ def serve(
     workers: Annotated[int, typer.Option(min=1, help="Processes; one for each core is a good start.")] = 1,
 ) -> None:
     """Migrate the database and serve the API."""
+    # Start-up makes no garbage to speak of. The application turns the collector back on.
+    gc.disable()
     import asyncio
     import logging.config
     from contextlib import ExitStack
@@ -51,6 +54,7 @@ def serve(
     )
     with ExitStack() as cleanup:
         if workers > 1:
+            gc.enable()
             os.environ[SHARED_FOLDER_VARIABLE] = cleanup.enter_context(
                 TemporaryDirectory(prefix="runout-metrics-")
             )

@@ -38,9 +38,18 @@ class Coalescer(Generic[Item, Result]):
         if self._runner:
             await self._runner
 
+    async def _gather(self) -> None:
+        """In a crowd, let callers who are already at the door join: each takes two turns of the loop."""
+        seen = 1
+        while seen < len(self._waiting) < self._most:
+            seen = len(self._waiting)
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+
     async def _run(self) -> None:
         try:
             while self._waiting:
+                await self._gather()
                 batch, self._waiting = self._waiting[: self._most], self._waiting[self._most :]
                 try:
                     results = await self._work([item for item, _ in batch])

@@ -76,6 +76,8 @@ def fixed_value(field: Input, given: float | str) -> float:
 
 def read_choices(field: Choice, cells: pl.Series, findings: Findings) -> Array:
     """The labels' codes."""
+    if (exact := cells.cast(pl.Enum(field.labels), strict=False)).null_count() == cells.null_count():
+        return exact.to_physical().cast(pl.Float64).to_numpy()
     codes = {squash(label): field.code(label) for label in field.labels}
     spellings = cells.drop_nulls().unique().to_list()
     known = {text: codes[key] for text in spellings if (key := squash(text)) in codes}

@@ -20,7 +20,7 @@ from runout.tables.layout import Dialect
 from runout.tables.options import MAX_CELL_LENGTH, MAX_LINE_LENGTH, how_to_set, refusal
 
 SEPARATORS = ",;\t|"
-BLOCK_LENGTH = 3 * 2**18
+BLOCK_LENGTH = 2**20
 _HEAD_LENGTH = 2**16
 # Excel obeys this first line, and does not count it as a row.
 _SEPARATOR_LINE = re.compile(r'"?sep=([,;\t|:])"?[,;\t]*\s*', re.IGNORECASE)

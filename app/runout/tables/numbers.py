@@ -70,7 +70,8 @@ class Convention:
 
 def marks_shown(columns: Iterable[pl.Series], known: frozenset[Decimal] = frozenset()) -> frozenset[Decimal]:
     """`known`, and the decimal marks that these cells can only be read with."""
-    for cells in columns:
+    # Once a mark is known, all columns can be searched as one.
+    for cells in [pl.concat(every)] if known and (every := list(columns)) else columns:
         # A few cells nearly always show one mark, and only a cell with the other character can add to that.
         known = known or _marks(cells.head(50))
         if len(known) == 1:

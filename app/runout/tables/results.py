@@ -73,7 +73,7 @@ class Parts:
     def keep(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Add a frame, and hand it on."""
         part = io.BytesIO()
-        frame.write_parquet(part, compression="zstd", compression_level=1, statistics=False)
+        frame.write_parquet(part, compression="lz4", statistics=False)
         self.add(part.getvalue())
         return frame
 
