@@ -188,3 +188,11 @@ def test_a_table_with_the_papers_headers_and_units_is_graded_as_the_example(head
     assert reply.status_code == 200, reply.text
     expected = grade(GRADE_TASK.example)["outputs"]
     assert {name: reply.json()[0][name] for name in expected} == pytest.approx(expected)
+
+
+def test_a_grade_that_its_probabilities_do_not_favour_says_so(grade):
+    answer = grade({name: limits[3] for name, (_, limits) in TABLE.items()})
+    assert answer["outputs"]["risk_grade"] == "extreme"
+    assert answer["outputs"]["probability_high"] > 0.5
+    assert [warning["code"] for warning in answer["warnings"]] == ["borderline_grade"]
+    assert not grade(GRADE_TASK.example)["warnings"]

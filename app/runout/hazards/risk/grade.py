@@ -22,6 +22,8 @@ from runout.hazards.risk.survey_error import SurveyError
 INDEX_FACT = "index"
 # Surveys print outflows in 10^4 m3, where nearly all are below this; few real debris flows are.
 _SUSPICIOUS_OUTFLOW_M3 = 200
+# A grade less likely than this seems to contradict its own probabilities.
+_UNLIKELY = 0.25
 
 GRADE = Category("risk_grade", GRADES, "How dangerous the gully is.")
 SCORE = Quantity(
@@ -86,11 +88,19 @@ def _outputs(grade: Array, score: Array, probabilities: Array, leading_factor: A
     return {GRADE.name: grade, SCORE.name: score, LEADING_FACTOR.name: leading_factor, **named}
 
 
-def _by_index(index: Index, error: SurveyError, columns: Columns, score: Array | None = None) -> Outputs:
-    values = indicator_matrix(columns)
+def _by_index(index: Index, error: SurveyError, query: Query, score: Array | None = None) -> Outputs:
+    values = indicator_matrix(query.columns)
     classes = index.classes(values)
     score = index.score(classes) if score is None else tidy(score)
-    return _outputs(index.grade(score), score, error.probabilities(values), index.leading_factor(classes))
+    grade, probabilities = index.grade(score), error.probabilities(values)
+    query.findings.warn(
+        probabilities[grade.astype(np.intp), np.arange(len(grade))] < _UNLIKELY,
+        "borderline_grade",
+        GRADE.name,
+        "Values lie on or near their class limits, so a new survey would more likely give another grade. "
+        "risk_grade follows the values as given, and one on a limit takes the higher class.",
+    )
+    return _outputs(grade, score, probabilities, index.leading_factor(classes))
 
 
 def _by_probabilities(probabilities: Array, columns: Columns) -> Outputs:
@@ -111,7 +121,7 @@ def _own_index(model: LearnedModel) -> tuple[Index, SurveyError]:
 def _conclude(query: Query, model: LearnedModel) -> Outputs:
     estimates = model.estimate(query)
     if INDEX_FACT in model.manifest.facts:
-        return _by_index(*_own_index(model), query.columns, estimates[SCORE.name].band().value)
+        return _by_index(*_own_index(model), query, estimates[SCORE.name].band().value)
     return _by_probabilities(estimates[GRADE.name].probabilities(len(GRADES)), query.columns)
 
 
@@ -121,7 +131,7 @@ _SINGLE_GULLY = RangeCheck([basin_range(BUNDLED_INDEX)])
 
 def _bundled_index(query: Query) -> Outputs:
     _SINGLE_GULLY.flag(query.columns, query.findings)
-    return _by_index(BUNDLED_INDEX, _BUNDLED_ERROR, query.columns)
+    return _by_index(BUNDLED_INDEX, _BUNDLED_ERROR, query)
 
 
 _INDEX_NOTES = """
