@@ -5,6 +5,8 @@ from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from runout.api.packets import HeadWithBody
+
 MAX_HEADER_BYTES = 64 * 1024
 
 
@@ -33,6 +35,12 @@ class Connection(HttpToolsProtocol):
     def on_message_begin(self) -> None:
         self._headers_began = self._received
         super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        super().on_headers_complete()
+        # The reply to a POST always has a body to wait for.
+        if self.cycle and self.scope["method"] == "POST":
+            self.cycle.transport = HeadWithBody(self.transport)  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         # More headers may follow a chunked body.
