@@ -49,6 +49,8 @@ ROUTERS = (
     metrics.router,
     console.router,
 )
+# More than the requests in flight hold, which Python's default of 700 would scan over and over.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def create_app(settings: Settings | None = None) -> ASGIApp:
@@ -61,6 +63,7 @@ def create_app(settings: Settings | None = None) -> ASGIApp:
         async with service.running():
             # What start-up made lives for ever, so the collector need not walk it again and again.
             gc.freeze()
+            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             gc.enable()
             yield
         access_log.flush()

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import orjson
 from fastapi import Request
 from pydantic import BaseModel, ValidationError
+from starlette.requests import ClientDisconnect
 
 from runout.api.faults import invalid
 from runout.core.errors import InvalidInputError, Notice, TooLargeError
@@ -27,9 +28,14 @@ async def read_json(
 
 async def read_body(request: Request, limit: int, advice: str) -> bytes:
     """The body, refused with `advice` as soon as it passes `limit` bytes."""
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
+    # `request.stream()` would cost as much as parsing a small body.
+    body, more = bytearray(), True
+    while more:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        body += message.get("body", b"")
+        more = message.get("more_body", False)
         if len(body) > limit:
             raise TooLargeError(f"This route takes at most {limit:,} bytes. {advice}")
     return bytes(body)
@@ -38,7 +44,7 @@ async def read_body(request: Request, limit: int, advice: str) -> bytes:
 def parse_json(body: bytes, record: Record, schema: type[Body]) -> Body:
     """A body that has been read. A long one belongs in a heavy job."""
     try:
-        text = body.decode("utf-8-sig")
+        text = body.decode().removeprefix("\ufeff")
         parsed = schema.model_validate(_DECODER.decode(text))
     except (ValueError, RecursionError, InvalidInputError) as error:
         # What was refused may not be JSON at all, so the record keeps it as a string.

@@ -46,7 +46,7 @@ class Observer:
                         "method": scope["method"],
                         "route": route,
                         "status": status,
-                        "duration_ms": round(seconds * 1e3, 2),
+                        "duration_ms": round(seconds * 1e6) / 1e3,
                         "key": scope.get(KEY_NAME),
                         "client": (scope.get("client") or (None,))[0],
                     }

@@ -67,7 +67,7 @@ async def _reply(handle: Handler, request: Request, record: Record) -> Response:
         _log.exception("The request failed.", extra={"request_id": record.id})
         return _refusal(problem(500, f"Runout failed. Its log has the cause, under {record.id}."), record)
     finally:
-        record.duration_ms = round((perf_counter() - started) * 1e3, 3)
+        record.duration_ms = round((perf_counter() - started) * 1e6) / 1e3
 
 
 def _refusal(response: Response, record: Record) -> Response:

@@ -26,7 +26,8 @@ class Coalescer(Generic[Item, Result]):
 
     def submit(self, item: Item) -> asyncio.Future[Result]:
         """Queue an item. It is worked on even if its caller stops waiting."""
-        loop = asyncio.get_running_loop()
+        # Asking for the running loop is a system call.
+        loop = self._runner.get_loop() if self._runner else asyncio.get_running_loop()
         future: asyncio.Future[Result] = loop.create_future()
         self._waiting.append((item, future))
         if self._runner is None:
