@@ -159,6 +159,12 @@ def test_headers_without_end_are_cut_off(server, start):
             connection.sendall(b"Name: " + b"a" * MEBIBYTE + b"\r\n")
 
 
+def test_the_headers_of_many_requests_on_one_connection_do_not_add_up(server):
+    assert all(
+        server.http.get("/health/live", headers={"Cookie": "a" * 30_000}).is_success for _ in range(10)
+    )
+
+
 def test_a_caller_that_stalls_is_cut_off_and_gives_up_its_place(serve):
     server = serve(max_stall_seconds=0.5, max_heavy_jobs=1, max_waiting_jobs=0)
     for start in (b"", b"GET / HT", head(100, url=PREDICT) + b"{", head(100) + HEADER):

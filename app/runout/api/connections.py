@@ -17,6 +17,7 @@ class Connection(HttpToolsProtocol):
         super().__init__(**uvicorns)
         self._stall_seconds = max_stall_seconds
         self._received = self._headers_began = 0
+        self._last_checked: object = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -27,14 +28,11 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        # Every request comes this way, and `super()` would cost more than the check.
         self._received += len(data)
-        super().data_received(data)
+        HttpToolsProtocol.data_received(self, data)
         if self._received - self._headers_began > MAX_HEADER_BYTES:
-            self.send_400_response(f"A request's headers may have at most {MAX_HEADER_BYTES:,} bytes.")
-
-    def on_message_begin(self) -> None:
-        self._headers_began = self._received
-        super().on_message_begin()
+            self._check_headers()
 
     def on_headers_complete(self) -> None:
         super().on_headers_complete()
@@ -45,7 +43,13 @@ class Connection(HttpToolsProtocol):
     def on_body(self, body: bytes) -> None:
         # More headers may follow a chunked body.
         self._headers_began = self._received
-        super().on_body(body)
+        HttpToolsProtocol.on_body(self, body)
+
+    def _check_headers(self) -> None:
+        """So many bytes with no body may be those of many requests. Twice in one request, they are not."""
+        if self.scope is self._last_checked:
+            self.send_400_response(f"A request's headers may have at most {MAX_HEADER_BYTES:,} bytes.")
+        self._last_checked, self._headers_began = self.scope, self._received
 
     def _watch(self, before: object) -> None:
         """One timer a connection, so that a request pays for none."""

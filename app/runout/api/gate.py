@@ -44,10 +44,10 @@ class Gate:
     async def _refusal(self, scope: Scope, headers: Mapping[bytes, bytes]) -> Response | None:
         secret = take_secret(scope, headers)
         is_page = scope["path"] in _PAGES or scope["path"].startswith(_PAGE_FILES)
-        foreign = why_foreign(headers, self._settings.cors_origins)
         # The address is checked here too, for a server that was not started by `runout serve`.
         keyed = self._always_keyed or not is_loopback((scope.get("server") or ("",))[0])
-        if is_page and (keyed or not foreign):
+        foreign = None if keyed else why_foreign(headers, self._settings.cors_origins)
+        if is_page and not foreign:
             return None
         await self._keyring.refresh()
         if keyed or self._keyring.any_exist:
