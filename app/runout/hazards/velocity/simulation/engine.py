@@ -10,7 +10,7 @@ import numpy as np
 from runout.core.arrays import Array
 from runout.core.errors import RunoutError
 from runout.hazards.velocity.simulation.front import Speeds, speeds
-from runout.hazards.velocity.simulation.rig import SOFT_MODULUS_PA, Design, Resolution
+from runout.hazards.velocity.simulation.rig import Design, Resolution
 from runout.hazards.velocity.simulation.scripts import (
     FRAMES_FILE,
     GRAINS_FILE,
@@ -37,7 +37,7 @@ class Pack:
     @classmethod
     def poured(cls, resolution: Resolution, folder: Path) -> "Pack":
         """Always with soft grains: the pack is left unloaded, so it suits any modulus."""
-        soft = replace(resolution, shear_modulus_pa=SOFT_MODULUS_PA)
+        soft = replace(resolution, shear_modulus_pa=5e6, rayleigh_share=0.2)
         return cls(_frames(pour_script(soft), folder)[-1], resolution)
 
     def release(self, design: Design, folder: Path) -> Speeds:

@@ -12,8 +12,6 @@ SOURCE_LENGTH_M = 0.4
 GRADING = {10: 5, 20: 13, 30: 12, 40: 20, 50: 40, 60: 10}
 DENSITY_KG_M3 = 2500.0
 POISSON_RATIO = 0.25
-SOFT_MODULUS_PA = 5e6
-_SHARE_OF_RAYLEIGH_TIME = 0.2
 
 
 class Design(NamedTuple):
@@ -43,11 +41,13 @@ class Resolution:
 
     Attributes:
         finest_grain_mm: Finer grains are replaced by the same mass of these.
+        rayleigh_share: The time step, over the time in which a Rayleigh wave crosses the finest grain.
         seed: Places the grains that are poured into the source.
     """
 
     finest_grain_mm: int
     shear_modulus_pa: float
+    rayleigh_share: float
     seed: int = 0
 
     @property
@@ -61,9 +61,9 @@ class Resolution:
 
     @property
     def time_step_s(self) -> float:
-        """A share of the time in which a Rayleigh wave crosses the finest grain."""
+        """Shorter for stiffer and for finer grains."""
         wave_speed = (0.1631 * POISSON_RATIO + 0.8766) * math.sqrt(self.shear_modulus_pa / DENSITY_KG_M3)
-        return _SHARE_OF_RAYLEIGH_TIME * math.pi * min(self.mass_shares) / wave_speed
+        return self.rayleigh_share * math.pi * min(self.mass_shares) / wave_speed
 
     def steps(self, seconds: float) -> int:
         """How many time steps last so long."""
@@ -71,7 +71,7 @@ class Resolution:
 
 
 RESOLUTIONS = {
-    "coarse": Resolution(30, SOFT_MODULUS_PA),
-    "standard": Resolution(20, SOFT_MODULUS_PA),
-    "paper": Resolution(10, 1e8),
+    "coarse": Resolution(30, 5e6, 0.2),
+    "standard": Resolution(20, 5e6, 0.35),
+    "paper": Resolution(10, 1e8, 0.2),
 }
