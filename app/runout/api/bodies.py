@@ -1,8 +1,7 @@
 """Reads a small JSON body, and notes it in the record whether or not it is sound."""
 
 import json
-from collections import Counter
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import orjson
 from fastapi import Request
@@ -10,7 +9,8 @@ from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 
 from runout.api.faults import invalid
-from runout.core.errors import InvalidInputError, Notice, TooLargeError
+from runout.core.errors import InvalidInputError, TooLargeError
+from runout.core.repeats import without_repeats
 from runout.store.record import Record
 
 Body = TypeVar("Body", bound=BaseModel)
@@ -54,16 +54,8 @@ def parse_json(body: bytes, record: Record, schema: type[Body]) -> Body:
     return parsed
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
-        raise InvalidInputError.of(Notice("repeated", name, "It is given twice."))
-    return members
-
-
 # Unlike faster parsers, this one reads NaN and lone surrogates, so their errors can name the field.
-_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+_DECODER = json.JSONDecoder(object_pairs_hook=without_repeats)
 
 
 def _explain(error: Exception, schema: type[BaseModel]) -> InvalidInputError:

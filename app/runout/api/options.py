@@ -1,6 +1,5 @@
 """Query parameters. An unknown one is refused: ignoring `?modle=vaw` would answer another question."""
 
-from collections import Counter
 from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 from urllib.parse import parse_qsl
@@ -10,9 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from runout.api.faults import invalid
 from runout.core.calibration import DEFAULT_LEVEL
 from runout.core.catalog import Catalog
-from runout.core.errors import InvalidInputError, Notice
 from runout.core.fields import SITE_ID_MAX_LENGTH
 from runout.core.model import Model
+from runout.core.repeats import without_repeats
 from runout.core.task import Task
 from runout.store.record import Record
 
@@ -57,12 +56,8 @@ def read_options(schema: type[Options], query: str) -> Options:
 
 @lru_cache(maxsize=256)
 def _read_options(schema: type[QueryOptions], query: str) -> QueryOptions:
-    pairs = parse_qsl(query)
-    for name, count in Counter(name for name, _ in pairs).most_common(1):
-        if count > 1:
-            raise InvalidInputError.of(Notice("repeated", name, "It is given twice."))
     try:
-        return schema.model_validate(dict(pairs))
+        return schema.model_validate(without_repeats(parse_qsl(query)))
     except ValidationError as error:
         raise invalid(error.errors(), schema.model_fields) from None
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from runout.api.bodies import read_json
 from runout.api.options import AskOptions, read_options
 from runout.api.recording import Handler
-from runout.api.schemas import answer_schema, inputs_schema
+from runout.api.schemas import answer_schema, inputs_schema, provenance
 from runout.api.task_routes import Signature, TaskRouter
 from runout.core.fields import SITE_ID
 from runout.core.task import Task
@@ -46,18 +46,8 @@ def _handler(service: Service, task: Task) -> Handler:
         outputs, in_range, warnings = await service.singles.submit(
             Question(task, model, inputs, options.level)
         )
-        document = {
-            "id": record.id,
-            "task": task.name,
-            "model": model.name,
-            "model_version": model.version,
-            "evidence": model.evidence,
-            "site_id": inputs[SITE_ID],
-            "level": options.level,
-            "in_range": in_range,
-            "outputs": outputs,
-            "warnings": warnings,
-        }
+        document = provenance(record, model, inputs[SITE_ID], options.level)
+        document["in_range"], document["outputs"], document["warnings"] = in_range, outputs, warnings
         if options.explain:
             document["explanation"] = explain(task, model, inputs).model_dump()
         # orjson writes NaN as null.

@@ -11,6 +11,7 @@ from runout.api.bodies import parse_json, read_body
 from runout.api.options import AskOptions, read_options
 from runout.api.profile_schemas import SurveyOptions, answer_schema, bodies, body_schema, options_schema
 from runout.api.recording import Handler
+from runout.api.schemas import provenance
 from runout.api.task_routes import Signature, TaskRouter
 from runout.api.uploads import Upload, received
 from runout.core.errors import InvalidInputError, Notice
@@ -71,16 +72,8 @@ def _handler(service: Service, task: Task, profile: Profile) -> Handler:
         body = upload.file.read()
         survey, options = from_json(body, record) if _JSON_OBJECT.match(body) else from_table(upload, record)
         model = options.choose_model(service.catalog, task, record)
-        provenance = {
-            "id": record.id,
-            "task": task.name,
-            "model": model.name,
-            "model_version": model.version,
-            "evidence": model.evidence,
-            "site_id": record.site_id,
-            "level": options.level,
-        }
-        return orjson.dumps(provenance | answer_profile(profile, model, survey, options.level)._asdict())
+        known = provenance(record, model, record.site_id, options.level)
+        return orjson.dumps(known | answer_profile(profile, model, survey, options.level)._asdict())
 
     async def along_profile(request: Request, record: Record) -> Response:
         # Read first, so that this route's own limit stops a body long before the limit on uploads would.

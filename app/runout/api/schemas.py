@@ -9,9 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 from runout.api.options import Label
 from runout.core.errors import Notice
 from runout.core.fields import DIMENSIONLESS, SITE_ID, Category, Choice, Input, Output
-from runout.core.model import Evidence
+from runout.core.model import Evidence, Model
 from runout.core.task import Task
 from runout.service.explanations import Explanation
+from runout.store.record import Record
 
 # The annotation and the field that `create_model` takes.
 Definition = tuple[Any, Any]
@@ -69,6 +70,19 @@ class Provenance(BaseModel):
     level: float = Field(description="The probability that the truth lies between `_low` and `_high`.")
     in_range: bool = Field(description="False if the model has no evidence for inputs like these.")
     warnings: list[Notice]
+
+
+def provenance(record: Record, model: Model, site_id: str | None, level: float) -> dict[str, Any]:
+    """The part of `Provenance` that is known before the model runs. Every JSON answer starts with it."""
+    return {
+        "id": record.id,
+        "task": record.task,
+        "model": model.name,
+        "model_version": model.version,
+        "evidence": model.evidence,
+        "site_id": site_id,
+        "level": level,
+    }
 
 
 def answer_schema(task: Task) -> type[BaseModel]:

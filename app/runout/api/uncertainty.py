@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidatorFunctionWrapHandler
 from runout.api.bodies import read_json
 from runout.api.options import AskOptions, read_options
 from runout.api.recording import Handler
-from runout.api.schemas import Provenance, inputs_schema, type_name
+from runout.api.schemas import Provenance, inputs_schema, provenance, type_name
 from runout.api.task_routes import Signature, TaskRouter
 from runout.core.fields import SITE_ID, Choice, Input, Number, Quantity
 from runout.core.task import Task
@@ -71,16 +71,8 @@ def _handler(service: Service, task: Task) -> Handler:
         options = read_options(UncertaintyOptions, record.query)
         model = options.choose_model(service.catalog, task, record)
         analysis = await service.jobs.run(lambda: analyse(task, model, inputs, options, options.level))
-        record.answer = UncertaintyAnswer(
-            id=record.id,
-            task=task.name,
-            model=model.name,
-            model_version=model.version,
-            evidence=model.evidence,
-            site_id=inputs[SITE_ID],
-            level=options.level,
-            **vars(analysis),
-        ).model_dump_json()
+        known = provenance(record, model, inputs[SITE_ID], options.level)
+        record.answer = UncertaintyAnswer(**known, **vars(analysis)).model_dump_json()
         return Response(record.answer, media_type="application/json")
 
     return uncertainty

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import IO, Any, TextIO
@@ -10,6 +9,7 @@ from typing import IO, Any, TextIO
 import polars as pl
 
 from runout.core.errors import InvalidInputError, TooLargeError
+from runout.core.repeats import without_repeats
 from runout.tables.delimited import decoded
 from runout.tables.grid import Cell, Grid, block_of, cell, check_width
 from runout.tables.options import MAX_LINE_LENGTH, refusal
@@ -50,17 +50,12 @@ def _too_many_cells() -> TooLargeError:
     return TooLargeError(f"A JSON table may have at most {MAX_JSON_CELLS:,} cells. Send it as CSV.")
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
-        raise refusal("repeated", name, "It is given twice in one row.")
-    return members
-
-
 # Numbers stay as they were typed, so that a long id loses no digit.
 _DECODER = json.JSONDecoder(
-    object_pairs_hook=_without_repeats, parse_float=str.encode, parse_int=str.encode, parse_constant=str
+    object_pairs_hook=lambda pairs: without_repeats(pairs, "It is given twice in one row."),
+    parse_float=str.encode,
+    parse_int=str.encode,
+    parse_constant=str,
 )
 
 

@@ -7,8 +7,9 @@ from runout.core.scoring import score
 from runout.hazards.debris_flow.burn import REGION
 from runout.hazards.debris_flow.postfire import BURNED_BASIN
 from runout.hazards.risk import staley
-from runout.hazards.risk.postfire import OCCURRENCE, staley_likelihood
+from runout.hazards.risk.postfire import OCCURRENCE
 from runout.hazards.risk.postfire import POSTFIRE_RISK_TASK as TASK
+from runout.hazards.risk.postfire_fields import staley_likelihood
 from runout.hazards.risk.postfire_recipe import fit_occurrence
 from runout.hazards.risk.storms import read_storms
 from runout.learn.bundle import Trained

@@ -6,7 +6,6 @@ import numpy as np
 
 from runout.core.arrays import Array, Band, Columns
 from runout.core.asking import ask
-from runout.core.fields import DIMENSIONLESS, Category, Number, Quantity
 from runout.core.findings import Findings
 from runout.core.learned import LearnedModel
 from runout.core.model import Domain, Equation, Outputs, Query
@@ -26,52 +25,18 @@ from runout.hazards.debris_flow.burn import (
 from runout.hazards.debris_flow.flow import VOLUME
 from runout.hazards.debris_flow.postfire import BURNED_BASIN, POSTFIRE_VOLUME_TASK
 from runout.hazards.risk import staley
-
-STEEP_BURNED = Number(
-    "steep_burned_fraction",
-    DIMENSIONLESS,
-    "Share of the basin, from 0 to 1, both burned at moderate or high severity and steeper than 23 degrees.",
-    example=0.55,
-    minimum_allowed=True,
-    maximum=1,
-    aliases=("prophm23",),
-)
-MEAN_DNBR = Number(
-    "mean_dnbr",
-    DIMENSIONLESS,
-    "Mean differenced normalised burn ratio of the basin, on its scale of about 0 to 1000.",
-    example=420,
-    minimum=-500,
-    maximum=2000,
-)
-SOIL_KF = Number(
-    "soil_kf",
-    DIMENSIONLESS,
-    "Mean erodibility of the soil's fine fraction: the KF factor of the US soil surveys.",
-    example=0.24,
-    minimum_allowed=True,
-    maximum=1,
-    aliases=("kf", "kf factor"),
-)
-PROBABILITY = Quantity(
-    "debris_flow_probability", DIMENSIONLESS, "Probability that the storm sets off a flow.", interval=False
-)
-THRESHOLD = Quantity(
-    "threshold_intensity_mm_h",
-    "mm/h",
-    "Peak 15-minute intensity at which to warn. Null if no storm would reach it.",
-    interval=False,
-    optional=True,
-)
-HAZARD_CLASS = Category(
-    "hazard_class",
-    ("low", "moderate", "high"),
-    "The USGS combined class, from the likelihood of staley and volume_m3. Null without the basin's inputs.",
-    optional=True,
-    classify=lambda columns: staley.hazard_class(staley_likelihood(columns), columns[VOLUME.name]),
+from runout.hazards.risk.postfire_fields import (
+    BURN,
+    HAZARD_CLASS,
+    MEAN_DNBR,
+    PROBABILITY,
+    SOIL_KF,
+    STEEP_BURNED,
+    THRESHOLD,
+    staley_likelihood,
+    staley_susceptibility,
 )
 
-_BURN = (STEEP_BURNED, MEAN_DNBR, SOIL_KF)
 # A ratio that was not multiplied by 1000 is at most this.
 UNSCALED_DNBR = 2
 # With more than this share badly burned, no basin's mean dNBR is that small.
@@ -87,21 +52,12 @@ OCCURRENCE = Target(
     (
         Feature(RAIN_INTENSITY.name),
         SUSCEPTIBILITY,
-        *(Feature(field.name, log=False) for field in _BURN),
+        *(Feature(field.name, log=False) for field in BURN),
         *REGION_FEATURES,
     ),
     classes=("no", "yes"),
     trigger=Trigger(RAIN_INTENSITY.name, steps=(4, 8, 12, 18, 27, 40, 60, 100), by=REGION.name),
 )
-
-
-def staley_likelihood(columns: Columns) -> Array:
-    """M1's probability, from the task's inputs."""
-    return staley.likelihood(columns[RAIN_INTENSITY.name], _susceptibility(columns))
-
-
-def _susceptibility(columns: Columns) -> Array:
-    return staley.susceptibility(*(columns[field.name] for field in _BURN))
 
 
 def _derive(columns: Columns, findings: Findings) -> Columns:
@@ -121,7 +77,10 @@ def _derive(columns: Columns, findings: Findings) -> Columns:
     )
     contradictory = columns[STEEP_BURNED.name] > share + _MAP_MISMATCH
     findings.flag_out_of_range(contradictory, BURNED_AREA.name, message, share)
-    return {SUSCEPTIBILITY.name: _susceptibility(columns) + _LEAST_SUSCEPTIBILITY, **region_columns(columns)}
+    return {
+        SUSCEPTIBILITY.name: staley_susceptibility(columns) + _LEAST_SUSCEPTIBILITY,
+        **region_columns(columns),
+    }
 
 
 def _outputs(query: Query, probability: Array, threshold: Array) -> Outputs:
@@ -179,7 +138,7 @@ _SURVEYED = RangeCheck(
 def _staley(query: Query) -> Outputs:
     flag_outside_southern_california(query.columns, query.findings, "it overstates the probability")
     _SURVEYED.flag(query.columns, query.findings)
-    threshold = staley.even_odds_intensity(_susceptibility(query.columns))
+    threshold = staley.even_odds_intensity(staley_susceptibility(query.columns))
     return _outputs(query, staley_likelihood(query.columns), threshold)
 
 
@@ -208,7 +167,7 @@ POSTFIRE_RISK_TASK = Task(
     inputs=(
         REGION,
         replace(RAIN_INTENSITY, minimum_allowed=True),
-        *_BURN,
+        *BURN,
         *(replace(field, required=False) for field in BURNED_BASIN),
     ),
     outputs=(
@@ -227,8 +186,8 @@ POSTFIRE_RISK_TASK = Task(
     conclude=_conclude,
     equations=(STALEY,),
     trends=(
-        *(Trend(field.name, PROBABILITY.name) for field in (RAIN_INTENSITY, *_BURN)),
-        *(Trend(field.name, THRESHOLD.name, falls=True) for field in _BURN),
+        *(Trend(field.name, PROBABILITY.name) for field in (RAIN_INTENSITY, *BURN)),
+        *(Trend(field.name, THRESHOLD.name, falls=True) for field in BURN),
         Trend(RAIN_INTENSITY.name, HAZARD_CLASS.name),
     ),
 )

@@ -10,13 +10,8 @@ from sklearn.pipeline import make_pipeline
 from runout.core.arrays import Array, Columns
 from runout.core.model import Evidence
 from runout.hazards.debris_flow.burn import RAIN_INTENSITY, REGION_FEATURES
-from runout.hazards.risk.postfire import (
-    OCCURRENCE,
-    POSTFIRE_RISK_TASK,
-    STALEY,
-    SUSCEPTIBILITY,
-    staley_likelihood,
-)
+from runout.hazards.risk.postfire import OCCURRENCE, POSTFIRE_RISK_TASK, STALEY, SUSCEPTIBILITY
+from runout.hazards.risk.postfire_fields import staley_likelihood
 from runout.hazards.risk.storms import CREDITS, read_storms
 from runout.learn.bundle import Trained
 from runout.learn.dataset import Dataset

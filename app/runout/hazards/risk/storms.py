@@ -8,7 +8,8 @@ import polars.selectors as cs
 
 from runout.hazards.debris_flow.burn import REGION
 from runout.hazards.debris_flow.postfire_recipe import region_code
-from runout.hazards.risk.postfire import OCCURRENCE, POSTFIRE_RISK_TASK, SOIL_KF, UNSCALED_DNBR
+from runout.hazards.risk.postfire import OCCURRENCE, POSTFIRE_RISK_TASK, UNSCALED_DNBR
+from runout.hazards.risk.postfire_fields import SOIL_KF
 from runout.learn.dataset import Dataset
 
 CREDITS = (

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from runout.core.arrays import Array
+from runout.core.constants import GRAVITY
 from runout.core.signals import Place, Trace
 from runout.hazards.rockfall.features import frequencies
 
-GRAVITY = 9.81
 MASS_KG = (39.0, 468.0)
 ROCK_DENSITY_KG_M3 = 2650.0
 YIELD_PRESSURE_PA = (0.5e6, 2e6)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from runout.core.arrays import Array, Columns
+from runout.core.constants import GRAVITY
 from runout.core.findings import Findings
 from runout.core.target import Feature
 from runout.hazards.waves import manual
@@ -52,7 +53,7 @@ def slide_numbers(columns: Columns, volume_m3: Array) -> Columns:
     depth = columns[DEPTH.name]
     density = columns[DENSITY.name] / manual.WATER_DENSITY
     return {
-        FROUDE.name: columns[IMPACT_VELOCITY.name] / np.sqrt(manual.GRAVITY * depth),
+        FROUDE.name: columns[IMPACT_VELOCITY.name] / np.sqrt(GRAVITY * depth),
         RELATIVE_THICKNESS.name: columns[THICKNESS.name] / depth,
         RELATIVE_DENSITY.name: density,
         RELATIVE_MASS.name: density * volume_m3 / (columns[WIDTH.name] * depth * depth),
@@ -90,5 +91,5 @@ def derive_impact(columns: Columns, findings: Findings) -> Columns:
         IMPULSE.name: impulse,
         SOURCE_EXTENT.name: extent * depth,
         LENGTH_SCALE: scale * depth,
-        TIME_SCALE: np.sqrt(depth / manual.GRAVITY),
+        TIME_SCALE: np.sqrt(depth / GRAVITY),
     }

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from runout.core.arrays import Array, Mask
+from runout.core.constants import GRAVITY
 
-GRAVITY = 9.81
 WATER_DENSITY = 1000.0
 # In a channel, the crest's share of the wave's height.
 CREST_SHARE = 4 / 5

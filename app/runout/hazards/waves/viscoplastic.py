@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from runout.core.arrays import Array, Band, Columns
+from runout.core.constants import GRAVITY
 from runout.core.fields import DIMENSIONLESS, Number
 from runout.core.findings import Findings
 from runout.core.learned import LearnedModel
@@ -77,7 +78,7 @@ _SLOPE = Feature(fields.SLOPE_ANGLE.name, log=False)
 
 def _bingham_number(columns: Columns) -> Array:
     """The yield stress over the stress that drives the slide at rest."""
-    weight = columns[DENSITY.name] * manual.GRAVITY * columns[INITIAL_THICKNESS.name]
+    weight = columns[DENSITY.name] * GRAVITY * columns[INITIAL_THICKNESS.name]
     return columns[YIELD_STRESS.name] / (weight * np.sin(np.radians(columns[_SLOPE.name])))
 
 

@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from runout.core.constants import GRAVITY
 from runout.hazards.waves.fields import AMPLITUDE, DISTANT_HEIGHT, HEIGHT, PERIOD, SLIDE_TYPE, WATER_BODY
 from runout.hazards.waves.height import WAVE_HEIGHT
 from runout.hazards.waves.impact import ASSUMED_IMPACT_ANGLE_DEG, ASSUMED_RELATIVE_WIDTH
-from runout.hazards.waves.manual import GRAVITY, WATER_DENSITY
+from runout.hazards.waves.manual import WATER_DENSITY
 from runout.learn.dataset import Dataset
 
 CREDITS = (

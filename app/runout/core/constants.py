@@ -1,0 +1,3 @@
+"""Physical constants that several hazards share, in SI units."""
+
+GRAVITY = 9.81
