@@ -149,7 +149,8 @@ OVERTOPPING = Quantity(
 OVERTOPS = Category(
     "overtops",
     ("no", "yes"),
-    "Whether the best estimate of the run-up passes the freeboard.",
+    "Whether the best estimate of the run-up passes the freeboard. "
+    "A no does not mean safe: read overtopping_probability and the upper bound of runup_m.",
     optional=True,
     classify=lambda outputs: np.heaviside(outputs[RUNUP.name] - outputs[FREEBOARD.name], 0.0),
 )
