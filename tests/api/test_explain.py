@@ -18,8 +18,8 @@ def test_asking_for_an_explanation_changes_nothing_else(client):
 
 def test_the_ranges_and_scores_are_those_of_the_head_that_answered(client):
     quake, rain = explained(client, GULLY), explained(client, GULLY | {"setting": "rainfall"})
-    assert [span["inside"] for span in quake["explanation"]["ranges"]] == [True] * 3
-    assert [span["inside"] for span in rain["explanation"]["ranges"]] == [False] * 3
+    assert [span["inside"] for span in quake["explanation"]["ranges"]] == [True] * 4
+    assert [span["inside"] for span in rain["explanation"]["ranges"]] == [False] * 3 + [True]
     assert [head["when"] for head in rain["explanation"]["validation"]] == [{"setting": "rainfall"}]
 
 

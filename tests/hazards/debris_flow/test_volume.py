@@ -59,13 +59,19 @@ def test_a_deposit_that_is_not_used_says_so(ask):
 
 
 def test_beyond_the_data_the_volume_keeps_rising_and_the_interval_widens(ask):
-    edge, near, far = (ask(basin_area_km2=area) for area in (54, 200, 2000))
+    edge, near, far = (ask(basin_area_km2=area, channel_length_km=14) for area in (54, 200, 2000))
     assert (edge["in_range"], near["in_range"]) == (True, False)
     assert (
         near["warnings"][0]["message"] == "basin_area_km2 is 200, outside the model's range of 0.06 to 54.2."
     )
     assert 1.5 * edge["outputs"]["volume_m3"] < near["outputs"]["volume_m3"] < far["outputs"]["volume_m3"] / 2
     assert spread(edge) < spread(near) < spread(far)
+
+
+def test_an_area_and_a_length_that_fit_no_basin_are_out_of_range(ask):
+    answer = ask(basin_area_km2=50, channel_length_km=0.6)
+    assert [warning["field"] for warning in answer["warnings"]] == ["area_over_length_squared"]
+    assert not answer["in_range"]
 
 
 def test_a_setting_is_never_assumed(client):
@@ -84,6 +90,6 @@ def test_training_again_meets_the_targets_and_gives_the_bundled_model(shared, ca
 
 @pytest.mark.parametrize(("area", "deposit"), [(50, 1e5), (0.1, 2e7)])
 def test_a_deposit_that_does_not_suit_its_basin_is_out_of_range(ask, area, deposit):
-    answer = ask(basin_area_km2=area, landslide_deposit_m3=deposit)
+    answer = ask(basin_area_km2=area, channel_length_km=2 * area**0.5 - 0.01, landslide_deposit_m3=deposit)
     assert [warning["field"] for warning in answer["warnings"]] == ["mean_deposit_depth_m"]
     assert spread(answer) > 1.5 * spread(ask(landslide_deposit_m3=2e6))

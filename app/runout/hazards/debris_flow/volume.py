@@ -36,6 +36,8 @@ DEPOSIT = Number(
 BASIN = (BASIN_AREA, BASIN_RELIEF, CHANNEL_LENGTH)
 # The deposit spread over the whole basin. A deposit and a basin can each be in range, and yet not match.
 DEPOSIT_DEPTH = Feature("mean_deposit_depth_m")
+# Likewise an area and a length: no basin of 50 km2 drains through 600 m of channel.
+FORM = Feature("area_over_length_squared")
 
 
 def volume_target(setting: str, *, with_deposit: bool = False) -> Target:
@@ -45,12 +47,16 @@ def volume_target(setting: str, *, with_deposit: bool = False) -> Target:
         VOLUME.name,
         tuple(Feature(field.name) for field in inputs),
         when={SETTING.name: setting},
-        also_checked=(DEPOSIT_DEPTH,) if with_deposit else (),
+        also_checked=(DEPOSIT_DEPTH, FORM) if with_deposit else (FORM,),
     )
 
 
 def _derive(columns: Columns, findings: Findings) -> Columns:
-    return {DEPOSIT_DEPTH.name: columns[DEPOSIT.name] / (1e6 * columns[BASIN_AREA.name])}
+    area = columns[BASIN_AREA.name]
+    return {
+        DEPOSIT_DEPTH.name: columns[DEPOSIT.name] / (1e6 * area),
+        FORM.name: area / columns[CHANNEL_LENGTH.name] ** 2,
+    }
 
 
 def _conclude(query: Query, model: LearnedModel) -> Outputs:

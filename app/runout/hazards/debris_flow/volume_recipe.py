@@ -100,6 +100,8 @@ def train_surveys(data: Path) -> Trained:
             "`rainfall` rests on four extreme storms in Korea, in basins below 0.3 km2. Rain is no input.",
             "The error with a known deposit is so small that some surveyed volumes may have been estimated "
             "from the deposits. Treat that interval as optimistic.",
+            "Without a deposit, the volume falls by up to a third as the relief rises above 1 km. That is "
+            "in the data, and well inside the interval; it is no law.",
             "About a dozen designs were compared on these same folds before this one was fixed, so its "
             "scores are slightly optimistic.",
             "Models do not carry between regions. Where you have local volumes, train on them.",
