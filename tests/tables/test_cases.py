@@ -1,5 +1,7 @@
 """Files of the kinds that break model servers and CSV readers, through HTTP."""
 
+import json
+
 import pytest
 
 from tests.support.tables import CASES, ROUTE, csv_rows, post, refusal
@@ -86,19 +88,28 @@ def test_formulas_and_markup_stay_text(client):
     assert [row[0] for row in csv_rows(post(client, body, format="csv"))[1:]] == ["'=1+1", "<b>B</b>"]
 
 
-@pytest.mark.parametrize(
-    ("member", "field"),
-    [
-        *(
-            (f'"basin_area_km2": {value}', "basin_area_km2")
-            for value in ("NaN", "1e999", "true", '"3_5"', "[1]")
-        ),
-        ('"basin_aera_km2": 2', "basin_area_km2"),
-        ('"basin_area_km2": 2, "basin_area_km2": 3', "basin_area_km2"),
-        (r'"basin_area_km2": 2, "site_id": "A\u0000B"', "site_id"),
-        (r'"basin_area_km2": 2, "site_id": "\ud800"', "site_id"),
-    ],
-)
-def test_a_bad_json_row_is_refused_by_its_field(client, member, field):
-    answer = post(client, f'[{{"basin_relief_km": 1, "channel_length_km": 2, {member}}}]')
-    assert (answer.status_code, answer.json()["errors"][0]["field"]) == (422, field)
+BAD_MEMBERS = [
+    *((f'"basin_area_km2": {value}', "basin_area_km2") for value in ("NaN", "1e999", "true", '"3_5"', "[1]")),
+    ('"basin_aera_km2": 2', "basin_area_km2"),
+    ('"basin_area_km2": 2, "basin_area_km2": 3', "basin_area_km2"),
+    (r'"basin_area_km2": 2, "site_id": "A\u0000B"', "site_id"),
+    (r'"basin_area_km2": 2, "site_id": "\ud800"', "site_id"),
+    (r'"basin_area_km2": "A\u0000B"', "basin_area_km2"),
+]
+
+
+def test_a_bad_json_row_is_refused_by_its_field_and_recorded(make_client, database_url):
+    client = make_client(database_url=database_url)
+    for member, field in BAD_MEMBERS:
+        answer = post(client, f'[{{"basin_relief_km": 1, "channel_length_km": 2, {member}}}]')
+        assert (answer.status_code, answer.json()["errors"][0]["field"]) == (422, field), member
+        assert client.get(f"/v1/requests/{answer.headers['x-request-id']}").json()["status"] == 422
+
+
+def test_a_nul_in_one_rows_id_spares_the_others_in_the_answer_and_the_record(make_client, database_url):
+    client = make_client(database_url=database_url)
+    gully = {"basin_area_km2": 2, "basin_relief_km": 1, "channel_length_km": 2, "remark\0": "\0"}
+    answer = post(client, json.dumps([{"site_id": site, **gully} for site in ("A\0B", "C")]))
+
+    assert [row["error"] is None for row in answer.json()] == [False, True]
+    assert client.get(f"/v1/requests/{answer.headers['x-request-id']}/result").json() == answer.json()

@@ -1,3 +1,6 @@
+import re
+
+import numpy as np
 import pytest
 
 from runout.core.errors import InvalidInputError
@@ -85,6 +88,8 @@ def test_a_header_in_doubt_is_refused(wanted, header, cause):
     [
         ("Fläche, total", "basin_area_km2=fläche, total", 2),
         ("Fläche (ha)", "basin_area_km2=Fläche (ha)", 0.02),
+        ("Area (ha) total", "basin_area_km2=Area (ha) total", 0.02),
+        ("Area (ha)", "basin_area_km2=areaha", 0.02),
         ("a_ha", "basin_area_km2=a_ha", 0.02),
         ("面积(公顷)", "basin_area_ha=面积(公顷)", 0.02),
         ("A (plan)", "basin_area(km2)=A (plan)", 2),
@@ -113,3 +118,49 @@ def test_only_a_likely_slip_for_an_optional_column_is_noted():
     fields = [AREA, field("deposit_m3", "m3", required=False), LATITUDE]
     [note] = Table(b"basin_area_km2,deposti_m3,altitude,remark\n1,2,3,4", fields).notes
     assert note.field == "deposit_m3" and 'Is it "deposti_m3"' in note.message
+
+
+def test_an_optional_column_in_other_words_is_noted_by_its_unit():
+    fields = [AREA, field("landslide_deposit_m3", "m3", required=False)]
+    [note] = Table(b"basin_area_km2,Deposit depth (m),Deposit volume (10^4 m3)\n1,2,3", fields).notes
+    assert 'Is it "Deposit volume (10^4 m3)"' in note.message
+
+
+def test_the_option_that_a_refusal_offers_mends_every_header_without_a_unit_at_once():
+    text, fields = b"Basin area,Relief,V (km/h)\n2,3,36", [AREA, RELIEF, SPEED]
+    with pytest.raises(InvalidInputError) as refusal:
+        Table(text, fields, ReadOptions(columns={"speed_m_s": "V (km/h)"}))
+    [offered] = re.findall(r"\?columns=([\w=,]+) ", str(refusal.value))
+
+    table = Table(text, fields, ReadOptions(columns=parse_columns(offered.replace("relief_km", "relief_m"))))
+    assert np.concatenate(list(table.whole().columns.values())) == pytest.approx([2, 0.003, 10])
+
+
+def test_a_refusal_quotes_whole_headers_and_not_their_words():
+    with pytest.raises(InvalidInputError, match=r'Is it "Basin relief H \(km\)"'):
+        Table(b"Basin area A (km2),Basin relief H (km)\n2,3", [AREA, RELIEF])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [b"Site,Basin area,Relief\n,,\n\n,ha,m\nA,250,900", b"May,(ha),m\nSite,Basin area,Relief\nA,250,900"],
+)
+def test_units_may_stand_after_empty_rows_or_above_the_header(text):
+    columns = Table(text, [AREA, RELIEF]).whole().columns
+    assert [values.tolist() for values in columns.values()] == [[2.5], [0.9]]
+
+
+@pytest.mark.parametrize(
+    "row", ["relief_km,basin_area_km2", "Basin area (ha),relief_km", "Basin area (mu),relief_km", "ha,km"]
+)
+def test_a_second_table_is_never_read_by_the_first_ones_header(row):
+    with pytest.raises(InvalidInputError, match="Row 4 gives other units or another order"):
+        read_table(f"basin_area_km2,relief_km\n1,2\n\n{row}\n3,4".encode(), [AREA, RELIEF])
+
+
+@pytest.mark.parametrize(
+    "row", ["Basin area (km2),relief_km", "km2,km", "relief_km,is from a map", "(a),(b)"]
+)
+def test_a_repeated_header_or_a_footnote_costs_only_its_row(row):
+    chunk = read_table(f"basin_area_km2,relief_km\n1,2\n{row}\n3,4".encode(), [AREA, RELIEF])
+    assert chunk.findings.refused.tolist() == [False, True, False]

@@ -3,6 +3,7 @@ import zipfile
 from datetime import datetime
 
 import pytest
+import xlsxwriter
 
 from runout.core.errors import InvalidInputError, TooLargeError
 from runout.core.fields import Number
@@ -75,3 +76,15 @@ def test_a_workbook_that_unpacks_too_far_is_refused_unopened(part, limit):
         archive.writestr(f"xl/{part}.xml", bytes(reader.MAX_PART_BYTES + 1))
     with pytest.raises(TooLargeError, match=limit):
         read(file.getvalue())
+
+
+def test_a_formula_is_read_by_its_saved_value_and_without_one_is_not_an_empty_cell():
+    rows, saved = [["depth_m", "share"], [1, "=1/2"]], io.BytesIO()
+    with xlsxwriter.Workbook(saved) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, rows[0])
+        sheet.write(1, 0, 1)
+        sheet.write_formula(1, 1, "=1/2", value=0.5)
+
+    assert read(saved.getvalue()).columns["share"].tolist() == [0.5]
+    assert read(workbook(Data=rows)).errors()[0] == 'Row 2, column "share": "=1/2" is not a number.'

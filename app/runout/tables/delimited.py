@@ -82,7 +82,7 @@ def grids(file: IO[bytes], encoding: str | None) -> Iterator[Grid]:
             rows = [[head[: MAX_CELL_LENGTH + 1]]]
         splitter = _Splitter(file, encoding, separator, padded, bool(declared))
         dialect = Dialect(separator=separator.replace(" ", ","), byte_order_mark=marked)
-        yield Grid(rows, splitter.blocks, dialect, is_text=True)
+        yield Grid(rows, splitter.blocks, dialect, is_text=True, is_split_at_spaces=separator == " ")
 
 
 class _Splitter:

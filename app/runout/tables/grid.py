@@ -41,6 +41,7 @@ class Grid:
     sheet: str | None = None
     is_text: bool = False
     is_typed_by_hand: bool = True
+    is_split_at_spaces: bool = False
 
 
 def cell(position: int) -> str:

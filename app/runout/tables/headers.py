@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from runout.core.errors import InvalidInputError, Notice
 from runout.core.fields import DIMENSIONLESS, LATITUDE, LONGITUDE, Choice, Number
 from runout.tables.layout import Reading
-from runout.tables.names import Match, Vocabulary, nearest
+from runout.tables.names import Match, Vocabulary, as_option, nearest
 from runout.tables.options import Field, Text, how_to_set, refusal
 from runout.tables.units import factor_for, parse_unit
 
@@ -23,6 +23,7 @@ def read_headers(
     readings = {}
     message = "The table has no column of the name that it was mapped to."
     faults = [Notice("missing_column", name, message) for name in vocabulary.unmet(headers)]
+    unitless = {}
     for name, found in candidates.items():
         try:
             position, match = _only(found, headers)
@@ -31,6 +32,13 @@ def read_headers(
             )
         except InvalidInputError as error:
             faults += error.notices
+            if faults[-1].code == "no_unit":
+                unitless[name] = headers[position]
+    if unitless:
+        # The option is given once, so its one value must mend every column.
+        mapping = _mapping({**vocabulary.columns, **unitless})
+        message = f"Or keep the headers, and use {mapping}, with each name ending in its column's unit."
+        faults.append(Notice("no_unit", None, message))
     return readings, faults
 
 
@@ -57,9 +65,7 @@ def _reading(position: int, header: str, match: Match, below: str) -> Reading:
     if not stated:
         if match.is_exact or field.unit == DIMENSIONLESS or field in (LATITUDE, LONGITUDE):
             return Reading(position, header, field.unit)
-        remedy = (
-            f'If it is in {field.unit}, head it "{header} ({field.unit})" or use {_mapping(field, header)}.'
-        )
+        remedy = f'Add the one that it is in, as in "{header} ({field.unit})".'
         raise refusal("no_unit", field.name, f'The column "{header}" names no unit. {remedy}')
     factors = set()
     for unit in stated:
@@ -78,7 +84,7 @@ def absence(field: Field, spare: Collection[str]) -> Notice | None:
     """The fault of a required field that has no column, or the doubt about an optional one."""
     header = nearest(field, list(spare))
     unit = f", in {field.unit}" if isinstance(field, Number) and field.unit != DIMENSIONLESS else ""
-    question = f'Is it "{header}"{unit}? Then use {_mapping(field, header)}.' if header else ""
+    question = f'Is it "{header}"{unit}? Then use {_mapping({field.name: header})}.' if header else ""
     if not field.required:
         return (
             Notice("column_not_used", field.name, f"No column gives {field.name}. {question}")
@@ -91,9 +97,9 @@ def absence(field: Field, spare: Collection[str]) -> Notice | None:
             f"Add it, or give every row {field.limits}: ?{example} (--set on the command line). {question}"
         )
     else:
-        remedy = question or f"Add it, or name its header: {_mapping(field, 'HEADER')}."
+        remedy = question or f"Add it, or name its header: {_mapping({field.name: 'HEADER'})}."
     return Notice("missing_column", field.name, f"The table has no such column. {remedy.strip()}")
 
 
-def _mapping(field: Field, header: str) -> str:
-    return how_to_set("columns", f"{field.name}={header}")
+def _mapping(headers: Mapping[str, str]) -> str:
+    return how_to_set("columns", ",".join(f"{name}={as_option(header)}" for name, header in headers.items()))

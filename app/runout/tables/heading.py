@@ -1,7 +1,7 @@
 """Finds the table in a file: its sheet or separator, its header row, and what its columns hold."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from runout.core.errors import InvalidInputError, Notice, TooLargeError
@@ -9,9 +9,9 @@ from runout.core.fields import Number
 from runout.tables.grid import Grid, check_width
 from runout.tables.headers import absence, read_headers
 from runout.tables.layout import Reading
-from runout.tables.names import Vocabulary
+from runout.tables.names import Vocabulary, is_unit_of
 from runout.tables.options import MAX_CELL_LENGTH, MAX_COLUMNS, Field, ReadOptions, how_to_set, refusal
-from runout.tables.units import parse_unit
+from runout.tables.units import factor_for, parse_unit
 
 _MOST_FAULTS = 20
 _NUMERIC = re.compile(r"[\d\s.,+\-eE]*\d[\d\s.,%]*")
@@ -27,6 +27,28 @@ class Heading:
     readings: dict[str, Reading]
     notes: list[Notice]
     ends_with_required: bool
+    vocabulary: Vocabulary
+
+    def is_contradicted_by(self, row: Sequence[str]) -> bool:
+        """Whether a later row is a header, or a row of units, that puts a number elsewhere or in another unit."""
+        matches = {name: self.vocabulary.match(at.header) for name, at in self.readings.items()}
+        fields = {name: m.field for name, m in matches.items() if m and isinstance(m.field, Number)}
+        for name, field in fields.items():
+            reading = self.readings[name]
+            unit = _bare(row[reading.position][:40])
+            if is_unit_of(unit, field) and factor_for(unit, field) != reading.factor:
+                return True
+        readings, faults = read_headers(row, [], self.vocabulary)
+        unknown = {fault.field for fault in faults if fault.code == "unknown_unit"} & fields.keys()
+        named = fields.keys() & readings.keys()
+        # One name alone is more likely a footnote.
+        return len(named | unknown) >= min(2, len(fields)) and (
+            bool(unknown) or any(_place(readings[name]) != _place(self.readings[name]) for name in named)
+        )
+
+
+def _place(reading: Reading) -> tuple[int, float]:
+    return reading.position, reading.factor
 
 
 def find_heading(grids: Iterable[Grid], fields: Sequence[Field], options: ReadOptions) -> Heading:
@@ -42,8 +64,7 @@ def find_heading(grids: Iterable[Grid], fields: Sequence[Field], options: ReadOp
     check_width(len(headers))
     if max(map(len, headers)) > MAX_CELL_LENGTH:
         raise TooLargeError(f"Row {index + 1}: a cell may have at most {MAX_CELL_LENGTH:,} characters.")
-    below = grid.head[index + 1] if index + 1 < len(grid.head) else []
-    units = [_bare(text) for text in below] if _is_units_row(below, headers, vocabulary) else []
+    units, skip = _units_row(grid, index, vocabulary)
     readings, faults = read_headers(headers, units, vocabulary)
     settled = {*readings, *options.fixed, *(fault.field for fault in faults)}
     spare = [header for header in headers if header and not vocabulary.match(header)]
@@ -60,7 +81,7 @@ def find_heading(grids: Iterable[Grid], fields: Sequence[Field], options: ReadOp
     headers = _with_units(headers, units, vocabulary)
     last = next((name for name, reading in readings.items() if reading.position == len(headers) - 1), None)
     ends_with_required = any(field.name == last and field.required for field in fields)
-    return Heading(grid, index + 1 + bool(units), headers, readings, notes, ends_with_required)
+    return Heading(grid, skip, headers, readings, notes, ends_with_required, vocabulary)
 
 
 def _header_row(grids: Iterable[Grid], vocabulary: Vocabulary, needed: set[str]) -> tuple[Grid, int]:
@@ -69,6 +90,8 @@ def _header_row(grids: Iterable[Grid], vocabulary: Vocabulary, needed: set[str])
     for grid in grids:
         for index, row in enumerate(grid.head):
             filled = [text for text in row[: MAX_COLUMNS + 1] if text.strip()]
+            if grid.is_split_at_spaces and any(re.search("[,;\t|]", text) for text in filled):
+                continue
             matches = (vocabulary.match(text) for text in filled if not _NUMERIC.fullmatch(text[:40]))
             named = {match.field.name for match in matches if match}
             # With nothing to go by, the first row of several cells is the one to show in the error.
@@ -93,10 +116,25 @@ def _trimmed(row: list[str]) -> list[str]:
     return row[: max((position + 1 for position, text in enumerate(row) if text.strip()), default=0)]
 
 
-def _is_units_row(row: Sequence[str], headers: Sequence[str], vocabulary: Vocabulary) -> bool:
-    """Under the numeric columns it has no number, and some unit."""
-    matches = ((vocabulary.match(header), text.strip()) for header, text in zip(headers, row, strict=False))
-    texts = [text for match, text in matches if match and isinstance(match.field, Number) and text]
+def _units_row(grid: Grid, index: int, vocabulary: Vocabulary) -> tuple[list[str], int]:
+    """The units in the next filled row or in the one above the header, and how many rows precede the data."""
+    matches = enumerate(map(vocabulary.match, _trimmed(grid.head[index])))
+    fields = {at: match.field for at, match in matches if match and isinstance(match.field, Number)}
+
+    def filled(row: list[str]) -> dict[int, str]:
+        return {at: row[at].strip() for at in fields if at < len(row) and row[at].strip()}
+
+    below = next((at for at in range(index + 1, len(grid.head)) if _trimmed(grid.head[at])), None)
+    if below and _are_units(filled(grid.head[below]).values()):
+        return [_bare(text) for text in grid.head[below]], below + 1
+    # Above the header stand titles too, so there only a unit of its column's own kind counts.
+    above = filled(grid.head[index - 1]) if index else {}
+    units = {at: _bare(text) for at, text in above.items() if is_unit_of(text[:40], fields[at])}
+    return [units.get(at, "") for at in range(max(units, default=-1) + 1)], index + 1
+
+
+def _are_units(texts: Collection[str]) -> bool:
+    """Whether the numeric columns' cells hold no number, and some unit."""
     if any(_NUMERIC.fullmatch(text[:40]) and text != "1" for text in texts):
         return False
     units = (parse_unit(text[:40]) for text in texts)

@@ -12,6 +12,7 @@ from runout.tables.units import factor_for, parse_unit, plain
 _LONGEST_HEADER = 200
 _WORD = re.compile(r"[^\W_]+")
 _BRACKETED = re.compile(r"[(\[](.*)[)\]]\W*$")
+_BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 _LEAD_IN = re.compile(r"^[\s_,:/*.-]*(in (?=\S))?", re.IGNORECASE)
 
 
@@ -39,6 +40,7 @@ class Vocabulary:
     """The names that some fields go by. `columns` adds the caller's own, as in `ReadOptions`."""
 
     def __init__(self, fields: Sequence[Field], columns: Mapping[str, str]) -> None:
+        self.columns = columns
         self._names: dict[str, Match] = {}
         for field in reversed(fields):
             self._names |= {squash(name): Match(field, rank) for rank, name in enumerate(field.aliases, 1)}
@@ -56,16 +58,16 @@ class Vocabulary:
                 raise refusal("repeated", "columns", f"{name}={header} repeats an input or a header.")
             self.mapped_fields.add(match.field.name)
             if header:
-                # The caller's word on the unit comes first, and then the header's.
                 stated = match.units[-1:] if squash(name) != squash(match.field.name) or "(" in name else ()
-                self._mapped[_key(header)] = match._replace(units=stated or _ending_unit(header, match.field))
+                self._mapped[_key(header)] = match._replace(units=stated)
 
     def match(self, header: str) -> Match | None:
         """The field that a column holds."""
         if len(header) > _LONGEST_HEADER:
             return None
         if self._mapped and (mapped := self._mapped.get(_key(header))):
-            return mapped
+            # The caller's word on the unit comes first, and then the header's.
+            return mapped._replace(units=mapped.units or _own_unit(header, mapped.field))
         match = self._by_name(header)
         return None if match is None or match.field.name in self.mapped_fields else match
 
@@ -86,7 +88,7 @@ class Vocabulary:
                 return match._replace(units=(*match.units, bracketed[1]))
             if not re.search(r"[^\W_]|[%°]", rest):
                 return match
-            if not match.units and _is_unit_of(rest, match.field):
+            if not match.units and is_unit_of(rest, match.field):
                 return match._replace(units=(rest,))
         return None
 
@@ -100,7 +102,19 @@ def nearest(field: Field, headers: Sequence[str]) -> str | None:
         # "altitude" is no slip for "latitude".
         keys = [key for key in by_key if field.required or key[:1] == name[:1]]
         near += get_close_matches(name, keys, 1, 0.5 if field.required else 0.8)
+    words = {word for word in _stem(field).split("_") if len(word) > 3}
+    near += [
+        key
+        for key, header in by_key.items()
+        if words.intersection(_WORD.findall(header[:_LONGEST_HEADER].casefold()))
+        and any(is_unit_of(unit, field) for unit in _own_unit(header, field))
+    ]
     return by_key[near[0]] if near else None
+
+
+def as_option(header: str) -> str:
+    """A spelling that still names the header, and that neither a URL nor a shell takes apart."""
+    return "_".join(_WORD.findall(plain(header))) or header
 
 
 def _key(header: str) -> str:
@@ -114,16 +128,18 @@ def _stem(field: Field) -> str:
     return field.name
 
 
-def _is_unit_of(text: str, field: Field) -> bool:
+def is_unit_of(text: str, field: Field) -> bool:
     """`relief_m` is the relief, but `relief_ratio` and `relief_min` are other things."""
     unit = parse_unit(text)
     return isinstance(field, Number) and bool(unit and unit.powers) and factor_for(text, field) is not None
 
 
-def _ending_unit(header: str, field: Field) -> tuple[str, ...]:
-    """The unit that ends a header of the user's own wording, if any."""
+def _own_unit(header: str, field: Field) -> tuple[str, ...]:
+    """The unit in a header of the user's own wording: in brackets, or at its end."""
     text = plain(header)[:_LONGEST_HEADER]
+    if units := [unit for unit in _BRACKETS.findall(text) if is_unit_of(unit, field)]:
+        return tuple(units)
     if bracketed := _BRACKETED.search(text):
         return (bracketed[1],)
     endings = (text[gap.end() :] for gap in re.finditer(r"[ _,/]+", text))
-    return next(((ending,) for ending in endings if _is_unit_of(ending, field)), ())
+    return next(((ending,) for ending in endings if is_unit_of(ending, field)), ())

@@ -32,7 +32,7 @@ from runout.tables.options import (
     refusal,
 )
 from runout.tables.positions import EASTING, NORTHING, Projection
-from runout.tables.rows import check_length, check_shapes, filled_blocks
+from runout.tables.rows import check_length, check_one_table, check_shapes, filled_blocks
 from runout.tables.sources import grids
 from runout.tables.units import is_fraction
 
@@ -176,6 +176,8 @@ class Table:
                 values = cells.read_numbers(field, reading, block, self._convention, faults)
                 block = block.with_columns(values.alias(number(reading.position)))
                 columns[field.name] = cells.converted(values.to_numpy(), reading.factor)
+        if findings.errors and self._numeric and self._heading.grid.is_typed_by_hand:
+            check_one_table(self._heading, block, [self.readings[f.name].position for f in self._numeric])
         self._fill(columns, findings)
         if self._projection:
             columns |= self._projection.locate(columns[EASTING], columns[NORTHING], findings)

@@ -1,7 +1,7 @@
 """Which rows of a grid are data: its limits, its empty rows, and those whose shape is wrong."""
 
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import IO
 
 import polars as pl
@@ -10,11 +10,12 @@ from runout.core.errors import InvalidInputError, TooLargeError
 from runout.core.fields import SITE_ID
 from runout.core.findings import Findings
 from runout.tables.cells import mask
-from runout.tables.grid import COUNT, ROW, cell
+from runout.tables.grid import COUNT, ROW, cell, number
 from runout.tables.heading import Heading
 from runout.tables.options import MAX_CELL_LENGTH, MAX_SHEET_ROWS
 
 MAX_CELLS = 200_000_000
+_MOST_WORDY_ROWS = 100
 _TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|average|mean|summe|gesamt|totale|合计|总计|平均值?)\s*:?\s*$"
 
 
@@ -53,6 +54,19 @@ def check_length(heading: Heading, file: IO[bytes], max_rows: int | None) -> Non
         file.seek(0)
         if sum(piece.count(b"\n") for piece in iter(lambda: file.read(2**20), b"")) > max_rows:
             deque(filled_blocks(heading, max_rows), maxlen=0)
+
+
+def check_one_table(heading: Heading, block: pl.DataFrame, numeric: Sequence[int]) -> None:
+    """Refuse a second table that is laid out otherwise: its rows would be read by the first one's header."""
+    texts = [cell(position) for position in range(len(heading.headers))]
+    wordy = block.filter(pl.all_horizontal(pl.col(number(position)).is_null() for position in numeric))
+    suspects = wordy.unique(texts, keep="first", maintain_order=True).head(_MOST_WORDY_ROWS)
+    for row, *cells in suspects.select(ROW, pl.col(texts).fill_null("")).iter_rows():
+        if heading.is_contradicted_by(cells):
+            raise InvalidInputError(
+                f"Row {row} gives other units or another order of columns than the header does. "
+                "Send each table by itself, with its units in its header or just below it."
+            )
 
 
 def check_shapes(heading: Heading, block: pl.DataFrame, findings: Findings) -> None:

@@ -1,7 +1,7 @@
 """The sheets of an xlsx workbook as grids.
 
-openpyxl is slower than the calamine readers, but they give an error cell as an empty one, and do not
-tell 48% from 0.48 or the number 1.234 from the text "1.234".
+openpyxl is slower than the calamine readers, but fastexcel 0.22 and python-calamine 0.12 give an error cell as
+an empty one and do not tell 48% from 0.48. In a column read as text, fastexcel also gives 1e-10 as 0.
 """
 
 import re
@@ -29,6 +29,8 @@ MAX_ROW_BYTES = 2 * 2**20
 MAX_SHEET_CELLS = 20_000_000
 MAX_SHEETS = 200
 _CONTROL = re.compile("_x(00[01][0-9A-F]|005F)_")
+# A formula that gives empty text has no value either, but is typed as "str".
+_UNCALCULATED = re.compile(rb'<c (?![^<>]*t="str")[^<>]*><f[^<>]*>[^<]*</f>(<v ?/>|<v></v>)?</c>')
 _LITERAL_IN_FORMAT = re.compile(r'"[^"]*"|\\.')
 
 # Its warnings are of styles and extensions that would be lost on saving, and nothing is saved.
@@ -38,8 +40,11 @@ warnings.filterwarnings("ignore", module="openpyxl")
 def grids(file: IO[bytes], name: str | None) -> Iterator[Grid]:
     """The named sheet, or else every visible one."""
     with _explained():
-        _check_size(file)
-        sheets = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False).worksheets
+        archive = zipfile.ZipFile(file)
+        _check_size(archive)
+        # Scripts save formulas without their values. Shown as written, they cannot pass for empty cells.
+        valued = not any(b"</f>" in piece and _UNCALCULATED.search(piece) for piece in _sheet_pieces(archive))
+        sheets = openpyxl.load_workbook(file, read_only=True, data_only=valued, keep_links=False).worksheets
     if len(sheets) > MAX_SHEETS:
         raise TooLargeError(f"A workbook may have at most {MAX_SHEETS} sheets.")
     if name is None:
@@ -54,9 +59,8 @@ def grids(file: IO[bytes], name: str | None) -> Iterator[Grid]:
         yield Grid(head, partial(_blocks, sheet), sheet=sheet.title)
 
 
-def _check_size(file: IO[bytes]) -> None:
+def _check_size(archive: zipfile.ZipFile) -> None:
     """zipfile never unpacks more than a part's stated size."""
-    archive = zipfile.ZipFile(file)
     parts = archive.infolist()
     if sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
         raise TooLargeError(f"A workbook may unpack to at most {MAX_UNPACKED_BYTES:,} bytes. Save it as CSV.")
@@ -64,11 +68,16 @@ def _check_size(file: IO[bytes]) -> None:
         limit = MAX_TEXT_BYTES if "sharedStrings" in part.filename else MAX_PART_BYTES
         if part.file_size > limit and not re.search("/(worksheets|media)/|calcChain", part.filename):
             raise TooLargeError(f"A workbook's {part.filename} may unpack to at most {limit:,} bytes.")
+    for piece in _sheet_pieces(archive):
+        if len(piece) == MAX_ROW_BYTES and not re.search(rb"<(\w+:)?row[ >]", piece):
+            raise TooLargeError(f"A sheet's row may unpack to at most {MAX_ROW_BYTES:,} bytes.")
+
+
+def _sheet_pieces(archive: zipfile.ZipFile) -> Iterator[bytes]:
+    for part in archive.infolist():
         if "/worksheets/" in part.filename:
             with archive.open(part) as sheet:
-                while len(piece := sheet.read(MAX_ROW_BYTES)) == MAX_ROW_BYTES:
-                    if not re.search(rb"<(\w+:)?row[ >]", piece):
-                        raise TooLargeError(f"A sheet's row may unpack to at most {MAX_ROW_BYTES:,} bytes.")
+                yield from iter(partial(sheet.read, MAX_ROW_BYTES), b"")
 
 
 def _blocks(sheet: Any, skip: int, width: int) -> Iterator[pl.DataFrame]:
