@@ -54,6 +54,9 @@ SAME_RECORD = {
     "SEG-2": lambda: [seg2(CHANNELS)],
     "CSV": lambda: [csv()],
     "CSV in ms": lambda: [csv("Time (ms),G1,G2,G3", str)],
+    "CSV with a row of units": lambda: [csv("Time,G1,G2,G3\nms,\u00b5m/s,[um/s],counts", str)],
+    "CSV with bare units": lambda: [csv("time_s,G1 um/s,G2 \u00b5m/s,G3")],
+    "CSV with numbered rows": lambda: [csv(",time_s,G1,G2,G3", lambda n: f"{n},{n / 1000:.3f}")],
     "CSV with dates": lambda: [csv("time,G1,G2,G3", lambda n: f"2026-06-01T10:00:{n / 1000:06.3f}Z")],
     "CSV with numbered channels": lambda: [csv("t,1,2,3", before="# Logger 7\n")],
     "German CSV": lambda: [
@@ -73,7 +76,7 @@ def test_every_format_gives_the_same_ground_velocity(files):
 
 
 def test_a_csv_with_no_times_needs_its_rate_and_one_with_units_needs_no_sensitivity():
-    file = csv("G1 (mm/s),G2_m_s,G3 (m/s2)", None)
+    file = csv("G1 (mm/s),G2 m/s,G3 (m/s2)", None)
     with pytest.raises(InvalidInputError, match="sampling rate is not known"):
         read(file)
     seismogram = read(file, sensitivity=None, rate_hz=500)

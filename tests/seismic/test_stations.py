@@ -40,6 +40,7 @@ def xml(*stations, before=""):
     "table",
     [
         "station,sensitivity\nG1,1e6\ng2,4e6\nG3,9e6",
+        "station,Sensitivity (counts/(mm/s))\nG1,1000\nG2,4000",
         "seed_id,sensitivity,sensitivity_hz\nXX.G1..DPZ,1e6,1\nXX.G1..DPN,7,1\nXX.G2..DPZ,4e6,1",
         "Network;Station;Channel;Sensitivity (counts per m/s)\nXX;G1;DPZ;1000000,0\nXX;G2;DPZ;4000000,0",
         xml(
@@ -87,6 +88,8 @@ def test_distances_come_from_a_grid_from_the_globe_or_as_stated():
         ("station,sensitivity\nG1,1e6\nG1,2e6", "they disagree"),
         ("station,sensitivity\nG1,high", 'G1: "high" is not a number'),
         ("station,sensitivity\nG1,0", '"0" is not a number of counts'),
+        ("station,Sensitivity (V/(in/s))\nG1,0.7", "must be in counts per m/s"),
+        ("station,Sensitivity (counts/(m/s2))\nG1,4e5", "must be in counts per m/s"),
         ("sensitivity\n1e6", "must name its station"),
         ("station,x_m\nG1,5", "needs x_m and y_m"),
         (xml(station("G1", 1e6))[:-9], "not valid StationXML"),

@@ -1,5 +1,6 @@
 """What every format's reader gives, and the limits that it keeps to before it decodes anything."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +12,11 @@ from runout.core.signals import NOWHERE, Dropped, Place, Window
 
 # The units of velocity that headers and StationXML state.
 METRES_PER_SECOND = {"M/S": 1.0, "M/SEC": 1.0, "CM/S": 1e-2, "MM/S": 1e-3, "UM/S": 1e-6, "NM/S": 1e-9}
+
+
+def metres_per_second(unit: str) -> float | None:
+    """The size of a unit of velocity as people type it, or None if it is not one."""
+    return METRES_PER_SECOND.get(re.sub("[\u00b5\u03bc]", "u", unit).strip().upper().replace("_", "/"))
 
 
 class File(NamedTuple):

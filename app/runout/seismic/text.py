@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from runout.core.arrays import Array
-from runout.seismic.segments import METRES_PER_SECOND, File, Intake, Segment, Station
+from runout.seismic.segments import File, Intake, Segment, Station, metres_per_second
 from runout.tables import delimited, numbers
 from runout.tables.grid import ROW, Grid, cell
 from runout.tables.options import Decimal
@@ -18,7 +18,7 @@ _NUMBER = re.compile(r"\s*([-+]?[\d.,]*\d[.,]?(e[-+]?\d+)?|nan|\d{4}-\d\d-\d\d[T
 _TIME = re.compile(
     r"(t|times?|timestamp|datetime|utc|seconds?)([\s_(\[]+(?P<unit>s|sec|ms|utc)[)\]]?)?", re.I
 )
-_UNIT = re.compile(r"(?P<name>.*?)\s*(?:[(\[](?P<unit>.*)[)\]]|_(?P<suffix>[cmun]?m_s))")
+_UNIT = re.compile(r"(?P<name>.*?)\s*(?:[(\[](?P<unit>.*)[)\]]|[_ ](?P<suffix>[cmun\u00b5\u03bc]?m[_/]s))")
 _COUNTS = ("COUNT", "COUNTS", "V", "MV", "RAW")
 _LONGEST_HEADER = 100
 # Seconds since 1970 passed this in 1973; no record runs for as long.
@@ -31,7 +31,7 @@ def read_text(file: File, intake: Intake) -> Iterator[Segment]:
     columns, rows = _columns(file, grid, skip, headers, intake)
     clock = next((at for at, header in enumerate(headers) if _TIME.fullmatch(header)), None)
     # Ground motion never rises throughout, so such a first column is the time, or else the sample's number.
-    counter = 0 if clock is None and len(headers) > 1 and (np.diff(columns[0]) > 0).all() else None
+    counter = 0 if clock != 0 and len(headers) > 1 and (np.diff(columns[0]) > 0).all() else None
     start, rate_hz = 0.0, intake.rate_hz
     if clock is not None:
         in_ms = "ms" in re.split(r"[\W_]+", headers[clock].lower())
@@ -59,11 +59,23 @@ def _layout(file: File, encoding: str | None) -> tuple[Grid, int, list[str]]:
             "is not a seismic record: it is not miniSEED, SAC or SEG-2, and has no rows of numbers."
         )
     width, grid, first = best
-    above = [text.strip().lstrip("#% ")[:_LONGEST_HEADER] for text in grid.head[first - 1]] if first else []
-    if len(above) < width:
-        above = []
+    above = _headers(grid.head[:first], width)
     width = max(len(_trimmed(above)), len(_trimmed(grid.head[first])))
     return grid, first, [(above[at] if above else "") or f"column {at + 1}" for at in range(width)]
+
+
+def _headers(rows: Sequence[Sequence[str]], width: int) -> list[str]:
+    """The last of the rows above the numbers. If that holds only units, they join the row before it."""
+    names, last = [
+        [text.strip().lstrip("#% ")[:_LONGEST_HEADER] for text in row] for row in [[], [], *rows][-2:]
+    ]
+    if len(last) < width:
+        return []
+    units = [text.strip("()[]") for text in last]
+    known = all(metres_per_second(unit) or unit.upper() in ("", "S", "SEC", "MS", *_COUNTS) for unit in units)
+    if known and len(names) >= width:
+        return [f"{name} ({unit})" if unit else name for name, unit in zip(names, units, strict=False)]
+    return last
 
 
 def _holds_numbers(row: Sequence[str]) -> bool:
@@ -138,9 +150,8 @@ def _channel(header: str) -> tuple[str, Station]:
     if (match := _UNIT.fullmatch(header)) is None:
         return header, Station()
     stated = match["unit"] or match["suffix"] or ""
-    unit = re.sub("[\u00b5\u03bc]", "u", stated).strip().upper().replace("_", "/")
-    if unit in METRES_PER_SECOND:
-        return match["name"] or header, Station(1 / METRES_PER_SECOND[unit])
-    if unit in _COUNTS:
+    if size := metres_per_second(stated):
+        return match["name"] or header, Station(1 / size)
+    if stated.strip().upper() in _COUNTS:
         return match["name"] or header, Station()
     return header, Station(unusable=f'"{stated}" is not a unit of velocity, nor counts')
