@@ -31,6 +31,11 @@ class Part:
     classes: int = 0
     when: Mapping[int, float] = field(default_factory=dict)
 
+    @property
+    def width(self) -> int:
+        """How many columns of the output it fills."""
+        return self.classes or int(getattr(self.estimator, "n_outputs_", 1))
+
     def to_graph(self, graph: Graph, matrix: Tensor) -> Tensor:
         """Its columns of the output."""
         output = graph.estimator(self.estimator, graph.columns(matrix, self.inputs))
@@ -43,14 +48,14 @@ def export(parts: Sequence[Part]) -> bytes:
     """One graph whose output holds each part's columns in turn."""
     graph = Graph()
     outputs = [
-        graph.where(GRAPH_INPUT, part.when, partial(part.to_graph, graph), part.classes or 1)
+        graph.where(GRAPH_INPUT, part.when, partial(part.to_graph, graph), part.width)
         if part.when
         else part.to_graph(graph, GRAPH_INPUT)
         for part in parts
     ]
     inputs = max(column for part in parts for column in (*part.inputs, *part.when)) + 1
     joined = graph.op("Concat", *outputs, axis=1)
-    serialised = graph.serialise(inputs, joined, sum(part.classes or 1 for part in parts))
+    serialised = graph.serialise(inputs, joined, sum(part.width for part in parts))
     _check_parity(Runtime(serialised), parts, inputs)
     return serialised
 
@@ -71,7 +76,7 @@ def _check_parity(runtime: Runtime, parts: Sequence[Part], inputs: int) -> None:
         if not agree.all():
             raise ModelError(
                 f"The ONNX export of {type(part.estimator).__name__} was refused: it differs "
-                f"by up to {np.nanmax(np.abs(exported - expected)):.3g}, on {(~agree).any(axis=1).sum()} "
+                f"by up to {np.abs(exported - expected)[~agree].max():.3g}, on {(~agree).any(axis=1).sum()} "
                 f"of {len(probes)} test rows."
             )
 

@@ -115,3 +115,17 @@ def test_a_feature_that_varies_only_by_rounding_does_not_sway_the_answer(estimat
     fitted = clone(estimator).fit(X, y)
 
     np.testing.assert_allclose(fitted.predict(X + np.array([0, 0, 1])), fitted.predict(X), atol=1e-9)
+
+
+@pytest.mark.parametrize(("inputs", "hidden"), [(3, 6), (5, 10), (6, 8)])
+def test_the_wave_papers_networks_learn_two_outputs_with_one_hidden_layer_and_export_both(inputs, hidden):
+    def both(X):
+        return np.column_stack([curved(X), 10 * np.sin(X[:, 0]) + X[:, -1]])
+
+    random = np.random.default_rng(0)
+    X, unseen = random.uniform(0.5, 3, (291, inputs)), random.uniform(0.6, 2.9, (500, inputs))
+    network = SigmoidNetwork((hidden,)).fit(X, both(X) + random.normal(0, NOISE, (291, 2)))
+
+    assert (np.sqrt(np.mean((network.predict(unseen) - both(unseen)) ** 2, axis=0)) < NOISE).all()
+    served = Runtime(export([Part(network, list(range(inputs)), X)]))
+    np.testing.assert_allclose(served(unseen), network.predict(unseen), atol=1e-5)

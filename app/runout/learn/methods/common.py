@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from runout.core.arrays import Array, Mask
@@ -22,7 +23,10 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Array, y: Array, groups: Groups = None) -> Self:
         """Rows of one group are held out together wherever the estimator tunes itself."""
-        X, y = validate_data(self, X, y, y_numeric=True, dtype=np.float64, ensure_min_samples=2)
+        several = get_tags(self).target_tags.multi_output
+        X, y = validate_data(
+            self, X, y, y_numeric=True, dtype=np.float64, ensure_min_samples=2, multi_output=several
+        )
         self._fit(X, y.astype(np.float64), groups)
         return self
 

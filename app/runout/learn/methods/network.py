@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
+from sklearn.base import MultiOutputMixin
 
 from runout.core.arrays import Array, Mask
 from runout.learn.graph import Graph, Tensor
@@ -14,16 +15,17 @@ RUNS = 5
 _WEIGHT_DECAY = 1e-4
 
 
-class SigmoidNetwork(Regressor):
+class SigmoidNetwork(MultiOutputMixin, Regressor):  # type: ignore[misc]
     """Tries each of `hidden_sizes` five times, and keeps the best once its best and worst run are dropped.
 
     Each run stops early on a different fifth of the groups, and the answer is their mean, so every row
     is learned from. The output neuron is linear: the paper's sigmoid there could never pass the largest
     wave seen. Levenberg-Marquardt steps stand in for its gradient descent, to save epochs.
+    Several targets share the hidden layer, as height and amplitude do in the paper's 3-6-2 network.
 
     Attributes:
         search_: For each hidden size, the mean held-out R2 of its middle runs.
-        convergence_: The kept runs' held-out RMSE after each epoch, in the target's unit.
+        convergence_: The kept runs' held-out RMSE after each epoch, in the targets' unit.
     """
 
     def __init__(
@@ -42,7 +44,9 @@ class SigmoidNetwork(Regressor):
         random = np.random.default_rng(self.random_state)
         self.scaling_ = Scaling.min_max(X)
         varying = self.scaling_.factor > 0
-        least, span = y.min(), np.ptp(y) or 1.0
+        y = y.reshape(len(y), -1)
+        self.n_outputs_ = y.shape[1]
+        least, span = y.min(axis=0), np.where(np.ptp(y, axis=0) > 0, np.ptp(y, axis=0), 1.0)
         inputs, target = _with_bias(self.scaling_(X)[:, varying]), (y - least) / span
         held_out = np.resize(tuning_folds(len(y), groups, RUNS, random), (RUNS, len(y)))
         tried = {
@@ -50,24 +54,25 @@ class SigmoidNetwork(Regressor):
             for size in self.hidden_sizes
         }
         self.search_ = {
-            size: float(1 - np.sort(runs.errors)[1:-1].mean() / (target.var() or 1.0))
+            size: float(1 - np.sort(runs.errors)[1:-1].mean() / (target.var(axis=0).mean() or 1.0))
             for size, runs in tried.items()
         }
         self.hidden_size_ = max(self.search_, key=self.search_.__getitem__)
         kept = tried[self.hidden_size_]
-        self.convergence_ = np.sqrt(kept.curve) * span
+        self.convergence_ = np.sqrt(kept.curve) * span.mean()
 
         # The mean of the runs is itself one hidden layer, with their neurons side by side.
-        hidden, output = _layers(kept.weights, self.hidden_size_)
+        hidden, output = _layers(kept.weights, self.hidden_size_, self.n_outputs_)
         self.hidden_weights_ = np.zeros((X.shape[1], RUNS * self.hidden_size_))
         self.hidden_weights_[varying] = np.hstack(list(hidden[:, :-1]))
         self.hidden_bias_ = hidden[:, -1].ravel()
-        self.output_weights_ = output[:, :-1].reshape(-1, 1) * span / RUNS
+        self.output_weights_ = output[:, :-1].reshape(-1, self.n_outputs_) * span / RUNS
         self.output_bias_ = output[:, -1].mean(axis=0) * span + least
 
     def _predict(self, X: Array) -> Array:
         neurons = expit(self.scaling_(X) @ self.hidden_weights_ + self.hidden_bias_)
-        return np.asarray(neurons @ self.output_weights_ + self.output_bias_).ravel()
+        outputs = np.asarray(neurons @ self.output_weights_ + self.output_bias_)
+        return outputs if self.n_outputs_ > 1 else outputs.ravel()
 
     def to_graph(self, graph: Graph, features: Tensor) -> Tensor:
         scaled = self.scaling_.to_graph(graph, features)
@@ -88,22 +93,25 @@ def _with_bias(values: Array) -> Array:
     return np.concatenate([values, np.ones((*values.shape[:-1], 1))], axis=-1)
 
 
-def _layers(weights: Array, size: int) -> tuple[Array, Array]:
+def _layers(weights: Array, size: int, outputs: int) -> tuple[Array, Array]:
     """Each run's row of weights, as its hidden and its output matrix. Their last rows are the biases."""
-    return weights[:, : -size - 1].reshape(len(weights), -1, size), weights[:, -size - 1 :, None]
+    hidden, output = np.split(weights, [-(size + 1) * outputs], axis=1)
+    return hidden.reshape(len(weights), -1, size), output.reshape(len(weights), -1, outputs)
 
 
-def _forward(inputs: Array, weights: Array, size: int) -> tuple[Array, Array]:
-    hidden, output = _layers(weights, size)
+def _forward(inputs: Array, hidden: Array, output: Array) -> tuple[Array, Array]:
     neurons = _with_bias(expit(inputs @ hidden))
-    return neurons, (neurons @ output)[..., 0]
+    return neurons, neurons @ output
 
 
-def _jacobian(inputs: Array, weights: Array, neurons: Array, size: int) -> Array:
-    """The output's slope along each weight, by run and row."""
-    slopes = neurons[..., :-1] * (1 - neurons[..., :-1]) * weights[:, None, -size - 1 : -1]
-    hidden = inputs[:, :, None] * slopes[:, :, None, :]
-    return np.concatenate([hidden.reshape(*neurons.shape[:2], -1), neurons], axis=-1)
+def _jacobian(inputs: Array, output: Array, neurons: Array) -> Array:
+    """The slope along each weight, by run, row and output."""
+    bends, outputs = neurons[..., :-1] * (1 - neurons[..., :-1]), output.shape[-1]
+    slopes = bends[:, :, None, :] * output[:, None, :-1].mT
+    along_hidden = inputs[:, None, :, None] * slopes[..., None, :]
+    along_output = neurons[:, :, None, :, None] * np.eye(outputs)[:, None, :]
+    layers = [part.reshape(*slopes.shape[:3], -1) for part in (along_hidden, along_output)]
+    return np.concatenate(layers, axis=-1)
 
 
 def _train(
@@ -116,26 +124,29 @@ def _train(
     random: np.random.Generator,
 ) -> _Runs:
     """Train all the runs of one size at once. A run stops after `patience` steps that fail to improve it."""
+    outputs = target.shape[1]
 
     def assess(weights: Array) -> tuple[Array, Array, Array, Array]:
-        neurons, predicted = _forward(inputs, weights, size)
+        neurons, predicted = _forward(inputs, *_layers(weights, size, outputs))
         residuals = target - predicted
-        loss = np.sum(residuals**2, axis=1, where=~held_out) + _WEIGHT_DECAY * np.sum(weights**2, axis=1)
-        return neurons, residuals, loss, np.mean(residuals**2, axis=1, where=held_out)
+        squares = np.sum(residuals**2, axis=-1)
+        loss = np.sum(squares, axis=1, where=~held_out) + _WEIGHT_DECAY * np.sum(weights**2, axis=1)
+        return neurons, residuals, loss, np.mean(squares, axis=1, where=held_out) / outputs
 
-    weights = random.normal(0, 0.1, (RUNS, (inputs.shape[1] + 1) * size + 1))
+    weights = random.normal(0, 0.1, (RUNS, inputs.shape[1] * size + (size + 1) * outputs))
     # Each neuron starts with its bend inside the cube of inputs.
     slopes = random.normal(0, 4 / np.sqrt(inputs.shape[1]), (RUNS, inputs.shape[1], size))
     slopes[:, -1] = -(slopes * random.random(slopes.shape))[:, :-1].sum(axis=1)
-    weights[:, : -size - 1] = slopes.reshape(RUNS, -1)
+    weights[:, : slopes[0].size] = slopes.reshape(RUNS, -1)
 
     neurons, residuals, loss, errors = assess(weights)
     best, damping, failures, curve = weights.copy(), np.ones(RUNS), np.zeros(RUNS), []
     identity = np.eye(weights.shape[1])
     for _ in range(epochs):
-        slope = (_jacobian(inputs, weights, neurons, size) * ~held_out[..., None]).mT
+        jacobian = _jacobian(inputs, _layers(weights, size, outputs)[1], neurons) * ~held_out[..., None, None]
+        slope = jacobian.reshape(RUNS, -1, len(identity)).mT
         curvature = slope @ slope.mT + (damping + _WEIGHT_DECAY)[:, None, None] * identity
-        descent = slope @ residuals[..., None] - _WEIGHT_DECAY * weights[..., None]
+        descent = slope @ residuals.reshape(RUNS, -1, 1) - _WEIGHT_DECAY * weights[..., None]
         trial = weights + np.linalg.solve(curvature, descent)[..., 0]
         new_neurons, new_residuals, new_loss, new_errors = assess(trial)
         taken = (new_loss < loss) & (failures < patience)
