@@ -1,4 +1,5 @@
 import base64
+import csv
 import json
 import re
 import subprocess
@@ -265,3 +266,29 @@ def test_without_the_training_libraries_it_says_what_is_missing():
     run = subprocess.run(command, capture_output=True, text=True, check=False)
     assert run.returncode == 1
     assert run.stderr.startswith("Error: This command needs sklearn")
+
+
+def scored_by_the_bundled_model(tmp_path, table):
+    survey, answer = write_csv(tmp_path / "unscored.csv", table), tmp_path / "scored.csv"
+    CliRunner().invoke(app, ["predict", VOLUME, str(survey), "-o", str(answer)], catch_exceptions=False)
+    with answer.open(newline="", encoding="utf-8") as file:
+        return {header: cells for header, *cells in zip(*csv.reader(file), strict=True)}
+
+
+def test_a_scored_table_teaches_its_measurements_and_never_its_predictions(train, models, tmp_path):
+    train(gullies(), "--method", "power-law")
+    version = manifest(models)["version"]
+
+    result = train(scored_by_the_bundled_model(tmp_path, gullies()), "--method", "power-law")
+
+    assert result.exit_code == 0
+    assert manifest(models)["version"] == version
+
+
+def test_a_scored_table_with_no_measurements_is_refused_until_their_column_is_named(train, tmp_path):
+    unmeasured = {name: values for name, values in gullies().items() if name != "volume_m3"}
+    table = scored_by_the_bundled_model(tmp_path, unmeasured)
+
+    assert "volume_m3 holds a model's predictions" in train(table).stderr
+    typed_over = table | {"volume_m3": gullies()["volume_m3"]}
+    assert train(typed_over, "--method", "power-law", "--columns", "volume_m3=volume_m3").exit_code == 0

@@ -18,7 +18,7 @@ from runout.core.task import Task
 from runout.learn.dataset import Dataset
 from runout.learn.readiness import FEWEST_GROUPS, measured_names
 from runout.tables.chunk import Chunk
-from runout.tables.options import SITE, ReadOptions, Text
+from runout.tables.options import GIVEN, SITE, ReadOptions, Text
 from runout.tables.reader import Table, checked
 
 GROUP = "group"
@@ -64,10 +64,16 @@ def read_training_table(
     fields = [*task.inputs, *measurements, SITE, Text(GROUP, required=bool(group))]
     with path.open("rb") as file:
         table = Table(file, fields, options)
+        if instead := _instead_of_predictions(task, table, options):
+            table = Table(file, fields, replace(options, columns={**options.columns, **instead}))
         chunk = checked(table)
     columns = prepare(task, chunk.columns, chunk.findings)
     sound = ~chunk.findings.refused
     notes = [notice.message for notice in table.notes]
+    if instead:
+        notes.append(
+            f"The table was scored before. Its predicted {' and '.join(instead)} was not learned from."
+        )
     if errors := " ".join(notice.message for notice in chunk.first_errors()):
         if not (skip_bad_rows and sound.any()):
             advice = " Mend these rows, or leave them out with --skip-bad-rows." if sound.any() else ""
@@ -83,6 +89,26 @@ def read_training_table(
             "scores and intervals are too good: name that column with --group."
         )
     return TrainingTable(Dataset(task, columns, measured, groups, grouping).where(sound), notes)
+
+
+def _instead_of_predictions(task: Task, table: Table, options: ReadOptions) -> dict[str, str]:
+    """In a scored table an output's name heads a prediction. Maps each to the user's column, or to none."""
+    if not table.is_an_answer:
+        return {}
+    read = {name: table.readings[name].header for name in measured_names(task) if name in table.readings}
+    own = {header.strip().casefold(): header for header in table.headers}
+    instead = {
+        name: own.get(name + GIVEN, "")
+        for name, header in read.items()
+        if header == name and name in task.output_columns and name not in options.columns
+    }
+    if read and all(instead.get(name) == "" for name in read):
+        name = next(iter(instead))
+        raise InvalidInputError(
+            f"The table was scored before, so {name} holds a model's predictions and not measurements. "
+            f"Name the column that was measured: --columns {name}=HEADER."
+        )
+    return instead
 
 
 def _doubts(chunk: Chunk) -> Iterator[str]:

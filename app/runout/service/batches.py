@@ -15,7 +15,7 @@ from runout.core.scoring import score
 from runout.core.task import Task
 from runout.tables.chunk import Chunk
 from runout.tables.layout import Layout
-from runout.tables.options import SITE, Format, ReadOptions
+from runout.tables.options import GIVEN, SITE, Format, ReadOptions
 from runout.tables.reader import Table
 from runout.tables.results import STATUS_COLUMNS, result_frame
 
@@ -82,5 +82,5 @@ def _repeated_headers(table: Table, results: Sequence[str]) -> dict[int, str]:
         if name not in results:
             headers[position] = header
         elif position in read or not was_scored:
-            headers[position] = f"{header} (given)"
+            headers[position] = header + GIVEN
     return headers

@@ -30,7 +30,7 @@ class Heading:
     vocabulary: Vocabulary
 
     def is_contradicted_by(self, row: Sequence[str]) -> bool:
-        """Whether a later row is a header, or a row of units, that puts a number elsewhere or in another unit."""
+        """Whether a later row of headers or units puts a number in another column or another unit."""
         matches = {name: self.vocabulary.match(at.header) for name, at in self.readings.items()}
         fields = {name: m.field for name, m in matches.items() if m and isinstance(m.field, Number)}
         for name, field in fields.items():

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from runout.core.fields import DIMENSIONLESS, Number
-from runout.tables.options import Field, refusal
+from runout.tables.options import GIVEN, Field, refusal
 from runout.tables.units import factor_for, parse_unit, plain
 
 _LONGEST_HEADER = 200
@@ -136,7 +136,7 @@ def is_unit_of(text: str, field: Field) -> bool:
 
 def _own_unit(header: str, field: Field) -> tuple[str, ...]:
     """The unit in a header of the user's own wording: in brackets, or at its end."""
-    text = plain(header)[:_LONGEST_HEADER]
+    text = plain(header)[:_LONGEST_HEADER].removesuffix(GIVEN)
     if units := [unit for unit in _BRACKETS.findall(text) if is_unit_of(unit, field)]:
         return tuple(units)
     if bracketed := _BRACKETED.search(text):

@@ -12,6 +12,8 @@ MAX_COLUMNS = 1_000
 MAX_CELL_LENGTH = 32_767  # Excel's own
 MAX_LINE_LENGTH = 1_000_000
 MAX_SHEET_ROWS = 1_048_576  # Excel's own
+# In an answer, this follows the header of a user's column that has an output's name.
+GIVEN = " (given)"
 
 Format = Literal["csv", "json", "geojson", "xlsx"]
 Decimal = Literal["point", "comma"]

@@ -1,7 +1,7 @@
 """The sheets of an xlsx workbook as grids.
 
-openpyxl is slower than the calamine readers, but fastexcel 0.22 and python-calamine 0.12 give an error cell as
-an empty one and do not tell 48% from 0.48. In a column read as text, fastexcel also gives 1e-10 as 0.
+openpyxl is slower than the calamine readers, but fastexcel 0.22 and python-calamine 0.12 give an error cell
+as an empty one and do not tell 48% from 0.48. In a column read as text, fastexcel also gives 1e-10 as 0.
 """
 
 import re
