@@ -62,7 +62,8 @@ class Catalog:
             return model
         fault = f'{task.name} has no model "{name}".' if name else f"{task.name} has no default model."
         choices = f" Name one of: {', '.join(models)}." if models else ""
-        training = f" To train your own: runout train {task.name} DATA --name NAME" if task.targets else ""
+        command = f"runout train {task.name} DATA --name NAME"
+        training = f" To train your own: {command}, then restart any server." if task.targets else ""
         raise InvalidInputError.of(Notice("unknown_model", "model", fault + choices + training))
 
     def _add(self, folder: Path) -> None:
