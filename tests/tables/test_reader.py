@@ -200,6 +200,7 @@ def test_a_table_past_a_limit_is_told_the_limit(text, limit):
         (b"[1, 2]", "not an object"),
         (b'[{"area_km2": 1}', "breaks off"),
         (b'[{"area_km2": 1}][', "goes on"),
+        (b'[{"area_km2": 1, "area_km2": 2}]', "area_km2: It is given twice in one row"),
         (b'[{"area_km2": ' + b"[" * 100_000, "nested"),
         ("area_km2\n1".encode("utf-16-le"), "not UTF-8"),
         (b"\xd0\xcf\x11\xe0", "old .xls"),

@@ -12,7 +12,8 @@ from runout.api import ogc_documents as documents
 from runout.api.links import page_link, query_of
 from runout.api.ogc_documents import GEOJSON, JSON, JSON_SCHEMA, OPENAPI, Links
 from runout.api.ogc_options import ItemOptions, LayerOptions, cursor_at
-from runout.api.options import Options, parameters, read_options
+from runout.api.options import Options, read_options
+from runout.api.parameters import parameters
 from runout.api.problems import problem_responses
 from runout.core.errors import InvalidInputError
 from runout.service import layers

@@ -7,7 +7,7 @@ from fastapi import Request
 
 from runout.api.links import link_to
 from runout.api.ogc_options import MAX_LIMIT, ItemOptions, LayerOptions
-from runout.api.options import parameters
+from runout.api.parameters import parameters
 from runout.core.fields import SITE_ID
 from runout.core.task import Task
 from runout.service.layers import Document, property_schemas

@@ -1,7 +1,7 @@
 """Query parameters. An unknown one is refused: ignoring `?modle=vaw` would answer another question."""
 
 from functools import lru_cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 from urllib.parse import parse_qsl
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -60,30 +60,3 @@ def _read_options(schema: type[QueryOptions], query: str) -> QueryOptions:
         return schema.model_validate(without_repeats(parse_qsl(query)))
     except ValidationError as error:
         raise invalid(error.errors(), schema.model_fields) from None
-
-
-def parameters(schema: type[QueryOptions], models: list[str] | None = None) -> list[dict[str, Any]]:
-    """The OpenAPI description of a route's options, with `models` as the choices of `model`."""
-    described = []
-    whole = schema.model_json_schema()
-    for name, field in whole["properties"].items():
-        # An optional parameter is left out, never null.
-        field |= field.pop("anyOf", [{}])[0]
-        field = {key: value for key, value in field.items() if value is not None}
-        if name == "model" and models:
-            field["enum"] = models
-        required = name in whole.get("required", ())
-        description = field.pop("description", "")
-        # A list is one parameter, with commas.
-        style = {"style": "form", "explode": False} if field.get("type") == "array" else {}
-        described.append(
-            {
-                "name": name,
-                "in": "query",
-                "required": required,
-                "description": description,
-                "schema": field,
-                **style,
-            }
-        )
-    return described

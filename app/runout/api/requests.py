@@ -10,7 +10,8 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from runout.api.links import page_link, query_of
-from runout.api.options import Label, QueryOptions, parameters, read_options
+from runout.api.options import Label, QueryOptions, read_options
+from runout.api.parameters import parameters
 from runout.api.problems import problem_responses
 from runout.api.times import Moment, in_order
 from runout.service.history import as_csv, list_requests

@@ -8,7 +8,8 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from runout.api.links import query_of
-from runout.api.options import QueryOptions, parameters, read_options
+from runout.api.options import QueryOptions, read_options
+from runout.api.parameters import parameters
 from runout.api.problems import PROBLEM_JSON, out_of_disk, problem_responses
 from runout.core.errors import TooLargeError
 from runout.service.service import Service

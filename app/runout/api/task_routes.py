@@ -7,7 +7,8 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
 from runout.api import idempotency
-from runout.api.options import QueryOptions, parameters
+from runout.api.options import QueryOptions
+from runout.api.parameters import parameters
 from runout.api.problems import problem_responses
 from runout.api.recording import REFUSALS, Handler, recorded
 from runout.core.task import Task

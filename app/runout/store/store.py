@@ -2,24 +2,22 @@
 
 import asyncio
 import logging
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import fields
 from operator import attrgetter
-from pathlib import Path
 from typing import TypeVar
 
-from sqlalchemy import ColumnElement, Row, make_url, select
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import ColumnElement, Row, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.coalescing import Coalescer
 from runout.core.errors import NotFoundError, RunoutError, UnavailableError
-from runout.store.database import Database, DuplicateError, Insert
+from runout.store.database import DuplicateError, Insert
 from runout.store.migrate import upgrade
 from runout.store.record import Record
 from runout.store.schema import requests, result_parts
+from runout.store.urls import database_at
 
 Result = TypeVar("Result")
 
@@ -28,16 +26,13 @@ _row_of = attrgetter(*requests.columns.keys())
 _FIELDS = {field.name for field in fields(Record)}
 _RECORDS_PER_COMMIT = 500
 _QUICK_SECONDS = 5
-_URL_FORMS = (
-    "RUNOUT_DATABASE_URL must look like postgresql://user:password@host/name or sqlite:///path/to/file.db."
-)
 
 
 class Store:
     """Any failure of the database becomes an `UnavailableError`; its cause goes to the log."""
 
     def __init__(self, url: str, max_queued_records: int = 10_000) -> None:
-        self.database = _database_at(url)
+        self.database = database_at(url)
         self._max_queued = max_queued_records
         self._small_records = Coalescer(self._commit_together, _RECORDS_PER_COMMIT)
         self._turn = asyncio.Lock()
@@ -152,28 +147,6 @@ def _inserts(record: Record) -> Iterator[Insert]:
     yield Insert(requests, [_row_of(record)])
     for position, parquet in enumerate(record.parts or ()):
         yield Insert(result_parts, [(record.id, position, parquet)])
-
-
-def _database_at(url: str) -> Database:
-    """Only the driver in use is imported, which shortens start-up."""
-    try:
-        parsed = make_url(url)
-    except (ArgumentError, ValueError):
-        raise RunoutError(_URL_FORMS) from None
-    if parsed.drivername == "sqlite" and parsed.database and parsed.database != ":memory:":
-        from runout.store.sqlite import Sqlite
-
-        return Sqlite(Path(parsed.database).expanduser().absolute())
-    if parsed.drivername in ("postgresql", "postgres"):
-        from runout.store.postgres import Postgres
-
-        # The driver would split such a URL elsewhere, and quote part of the password in its complaint.
-        if re.search(r"[/?#@]", url.partition("://")[2].rpartition("@")[0]):
-            raise RunoutError(
-                "In RUNOUT_DATABASE_URL, write @ / ? and # in a name or password as %40 %2F %3F and %23."
-            )
-        return Postgres(url, parsed.set(query={}).render_as_string(hide_password=True))
-    raise RunoutError(_URL_FORMS)
 
 
 @contextmanager

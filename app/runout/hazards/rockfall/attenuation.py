@@ -8,7 +8,7 @@ import numpy as np
 from runout.core.arrays import Array
 from runout.core.errors import Notice
 from runout.core.fields import Number, Quantity
-from runout.hazards.rockfall.features import analytic
+from runout.hazards.rockfall.spectra import analytic
 
 # The paper's values for dry black marl.
 DENSITY = Number(

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from runout.core.arrays import Array, Mask
 from runout.hazards.rockfall.glossary import MEASURES
+from runout.hazards.rockfall.spectra import analytic, band_gain, frequencies
 
 Bands = Sequence[Sequence[float]]
 
@@ -61,24 +62,6 @@ def trace_features(velocity: Array, rate_hz: float, bands: Bands) -> Array:
         *_spectrogram(signal, rate_hz),
     ]
     return np.asarray(np.maximum(features, _LEAST))
-
-
-def frequencies(size: int, rate_hz: float) -> Array:
-    """Those of the one-sided spectrum of so many samples."""
-    return np.arange(size // 2 + 1, dtype=np.float64) * (rate_hz / size)
-
-
-def band_gain(frequency: Array, low_hz: float, high_hz: float) -> Array:
-    """The gain of a fourth-order Butterworth band-pass. Applied to a spectrum, it shifts nothing in time."""
-    detuning = (frequency**2 - low_hz * high_hz) / (np.maximum(frequency, 1e-9) * (high_hz - low_hz))
-    return np.asarray((1 + detuning**8) ** -0.5)
-
-
-def analytic(spectrum: np.ndarray, size: int) -> np.ndarray:
-    """The signal plus i times its Hilbert transform, from its one-sided spectrum. Its size: the envelope."""
-    weights = np.full(spectrum.shape[-1], 2.0)
-    weights[0], weights[-1] = 1.0, 2.0 if size % 2 else 1.0
-    return np.fft.ifft(spectrum * weights, size)
 
 
 def _shape(signal: Array, envelope: Array, rate_hz: float) -> list[Array]:

@@ -11,7 +11,7 @@ import numpy as np
 from runout.core.arrays import Array
 from runout.core.constants import GRAVITY
 from runout.core.signals import Place, Trace
-from runout.hazards.rockfall.features import frequencies
+from runout.hazards.rockfall.spectra import frequencies
 
 MASS_KG = (39.0, 468.0)
 ROCK_DENSITY_KG_M3 = 2650.0
