@@ -88,3 +88,15 @@ def test_a_formula_is_read_by_its_saved_value_and_without_one_is_not_an_empty_ce
 
     assert read(saved.getvalue()).columns["share"].tolist() == [0.5]
     assert read(workbook(Data=rows)).errors()[0] == 'Row 2, column "share": "=1/2" is not a number.'
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows():
+    def merge(sheet):
+        for cells in ("A1:A2", "B1:B2", "C1:C2", "A3:A4", "C4:C6"):
+            sheet.merge_cells(cells)
+
+    rows = [["site_id", "depth_m", "share"], [], ["A", 1, 0.1], [None, 2, 0.5], ["B", 3], [], ["C", 4]]
+    chunk = read(workbook(merge, Data=rows))
+
+    assert chunk.texts["site_id"].to_list() == ["A", "A", "B", "C"]
+    assert chunk.columns["share"] == pytest.approx([0.1, 0.5, 0.5, float("nan")], nan_ok=True)

@@ -61,6 +61,17 @@ def test_xlsx_has_numbers_as_numbers_and_text_as_text(client):
     assert sheet["A1"].font.bold and sheet.max_row == len(TEXTS) + 1
 
 
+def test_gdal_reads_an_xlsx_answer_alike(client, tmp_path):
+    body = (CASES / "ids-stay-text.csv").read_bytes()
+    (path := tmp_path / "answer.xlsx").write_bytes(post(client, body, format="xlsx").content)
+
+    meta, _, _, columns = pyogrio.raw.read(path)
+
+    found = dict(zip(meta["fields"], columns, strict=True))
+    for name in ("site_id", "volume_m3", "size_class", "in_range"):
+        assert found[name].tolist() == [row[name] for row in post(client, body).json()]
+
+
 @pytest.mark.parametrize("format", ["csv", "json", "xlsx"])
 def test_an_answer_can_be_posted_again(client, format):
     assert (

@@ -19,6 +19,7 @@ import polars as pl
 
 from runout.core.errors import InvalidInputError, RunoutError, TooLargeError
 from runout.tables.grid import HEAD_ROWS, Cell, Grid, blocks_of, text_of
+from runout.tables.merges import Merges, filled_down, find_merges
 from runout.tables.options import MAX_SHEET_ROWS, refusal
 
 MAX_UNPACKED_BYTES = 256 * 2**20
@@ -55,8 +56,8 @@ def grids(file: IO[bytes], name: str | None) -> Iterator[Grid]:
     for sheet in chosen:
         # Some programs state a wrong size, which would cut the table short.
         sheet.reset_dimensions()
-        head = [[text_of(value) for value in row] for row in islice(_rows(sheet), HEAD_ROWS)]
-        yield Grid(head, partial(_blocks, sheet), sheet=sheet.title)
+        head = [[text_of(value) for value in row] for row in islice(_rows(sheet, {}), HEAD_ROWS)]
+        yield Grid(head, partial(_blocks, archive, sheet), sheet=sheet.title)
 
 
 def _check_size(archive: zipfile.ZipFile) -> None:
@@ -76,25 +77,31 @@ def _check_size(archive: zipfile.ZipFile) -> None:
 def _sheet_pieces(archive: zipfile.ZipFile) -> Iterator[bytes]:
     for part in archive.infolist():
         if "/worksheets/" in part.filename:
-            with archive.open(part) as sheet:
-                yield from iter(partial(sheet.read, MAX_ROW_BYTES), b"")
+            yield from _pieces(archive, part.filename)
 
 
-def _blocks(sheet: Any, skip: int, width: int) -> Iterator[pl.DataFrame]:
-    return blocks_of(islice(_rows(sheet), skip, None), skip + 1, width)
+def _pieces(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
+    with archive.open(name) as part:
+        yield from iter(partial(part.read, MAX_ROW_BYTES), b"")
 
 
-def _rows(sheet: Any) -> Iterator[list[Cell]]:
+def _blocks(archive: zipfile.ZipFile, sheet: Any, skip: int, width: int) -> Iterator[pl.DataFrame]:
+    with _explained():
+        merges = find_merges(_pieces(archive, sheet._worksheet_path), skip, width)
+    return blocks_of(islice(_rows(sheet, merges), skip, None), skip + 1, width)
+
+
+def _rows(sheet: Any, merges: Merges) -> Iterator[list[Cell]]:
     cells = length = 0
     with _explained():
-        for count, row in enumerate(sheet.iter_rows(), 1):
-            cells += len(row)
+        rows = ([None if cell.value is None else _shown(cell) for cell in row] for row in sheet.iter_rows())
+        for count, values in enumerate(filled_down(rows, merges), 1):
+            cells += len(values)
             if count > MAX_SHEET_ROWS or cells > MAX_SHEET_CELLS:
                 raise TooLargeError(
                     f"A sheet may span at most {MAX_SHEET_ROWS:,} rows and {MAX_SHEET_CELLS:,} cells, "
                     "empty ones included. Delete what lies beyond the table, or save it as CSV."
                 )
-            values = [None if cell.value is None else _shown(cell) for cell in row]
             # Any number of cells can refer to one long shared text.
             if (length := length + sum(map(len, filter(None, values)))) > MAX_TEXT_BYTES:
                 raise TooLargeError(
