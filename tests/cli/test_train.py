@@ -238,8 +238,9 @@ def test_too_few_rows_for_an_interval_are_said_and_give_null_bounds(train, model
         ({}, [], 20),
         ({"site_id": [f"s{row % 10}" for row in range(40)]}, [], 10),
         ({"site_id": [f"s{row % 10}" for row in range(40)]}, ["--group", "site_id"], 10),
+        ({"basin_relief_km": [0.5, 0.8, 1.1, 1.4] * 10}, ["--group", "basin_relief_km"], 4),
     ],
-    ids=["repeated inputs", "sites", "sites by name"],
+    ids=["repeated inputs", "sites", "sites by name", "an input"],
 )
 def test_repeats_and_a_sites_rows_are_held_out_together(train, models, extra, options, groups):
     twice = {name: np.tile(cells, 2) for name, cells in gullies(20).items()}

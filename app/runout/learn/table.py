@@ -18,7 +18,8 @@ from runout.core.task import Task
 from runout.learn.dataset import Dataset
 from runout.learn.readiness import FEWEST_GROUPS, measured_names
 from runout.tables.chunk import Chunk
-from runout.tables.options import GIVEN, SITE, ReadOptions, Text
+from runout.tables.names import Vocabulary
+from runout.tables.options import GIVEN, SITE, Field, ReadOptions, Text
 from runout.tables.reader import Table, checked
 
 GROUP = "group"
@@ -59,9 +60,13 @@ def read_training_table(
 ) -> TrainingTable:
     """A faulty row stops the reading unless `skip_bad_rows`: what is left out can bias a model."""
     measurements = measurement_fields(task)
-    if group:
+    fields: list[Field] = [*task.inputs, *measurements, SITE]
+    # A column is read as one field only, and an input such as the region may also be the group.
+    match = Vocabulary([*fields, Text(GROUP)], options.columns).match(group or "")
+    shared = match.field.name if match and match.field in task.inputs else None
+    if group and not shared:
         options = replace(options, columns={**options.columns, GROUP: group})
-    fields = [*task.inputs, *measurements, SITE, Text(GROUP, required=bool(group))]
+    fields.append(Text(GROUP, required=bool(group) and not shared))
     with path.open("rb") as file:
         table = Table(file, fields, options)
         if instead := _instead_of_predictions(task, table, options):
@@ -82,7 +87,8 @@ def read_training_table(
     notes += _doubts(chunk)
     unmeasured = np.full(len(chunk), np.nan)
     measured = {field.name: chunk.columns.get(field.name, unmeasured) for field in measurements}
-    groups, grouping = _groups(chunk, {field.name: columns[field.name] for field in task.inputs})
+    inputs = {field.name: columns[field.name] for field in task.inputs}
+    groups, grouping = (inputs[shared].astype(str), shared) if shared else _groups(chunk, inputs)
     if grouping == "row":
         notes.append(
             "Rows were validated as if independent. If some share a test series, a storm or a region, the "
