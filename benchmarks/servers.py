@@ -68,6 +68,10 @@ class Server:
         raise RuntimeError(f"{self.name} did not start:\n{(self.folder / 'log').read_text()[-3000:]}")
 
     def __exit__(self, *_: object) -> None:
+        # BentoML's worker is in a process group of its own, and only an orderly stop ends it.
+        self._process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(20)
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()

@@ -8,6 +8,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from runout.api.packets import HeadWithBody
 
 MAX_HEADER_BYTES = 64 * 1024
+_HTTP2_OFFER = b"\r\nUpgrade: h2c\r\n"
 
 
 class Connection(HttpToolsProtocol):
@@ -30,6 +31,10 @@ class Connection(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         # Every request comes this way, and `super()` would cost more than the check.
         self._received += len(data)
+        if not (self.cycle and self.cycle.more_body) and _HTTP2_OFFER in data:
+            # Java's client makes this offer by default, and the parser would drop the body that follows it.
+            head, gap, body = data.partition(b"\r\n\r\n")
+            data = (head + gap).replace(_HTTP2_OFFER, b"\r\n") + body
         HttpToolsProtocol.data_received(self, data)
         if self._received - self._headers_began > MAX_HEADER_BYTES:
             self._check_headers()

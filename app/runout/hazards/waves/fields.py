@@ -148,11 +148,11 @@ OVERTOPPING = Quantity(
 )
 OVERTOPS = Category(
     "overtops",
-    ("no", "yes"),
-    "Whether the best estimate of the run-up passes the freeboard. "
-    "A no does not mean safe: read overtopping_probability and the upper bound of runup_m.",
+    ("no", "possibly", "yes"),
+    "yes if the best estimate of the run-up passes the freeboard, and possibly if only its upper bound does. "
+    "A model with no bounds cannot say possibly, so its no does not mean safe.",
     optional=True,
-    classify=lambda outputs: np.heaviside(outputs[RUNUP.name] - outputs[FREEBOARD.name], 0.0),
+    classify=lambda outputs: 2 * np.heaviside(outputs[RUNUP.name] - outputs[FREEBOARD.name], 0.0),
 )
 WAVE_OUTPUTS = (
     HEIGHT,

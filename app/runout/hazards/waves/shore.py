@@ -28,6 +28,13 @@ _CREST = "relative_amplitude_at_shore"
 _RUNUP_LIMITS = RangeCheck((Range(SHORE_SLOPE.name, 10, 90), Range(_CREST, 0.007, 0.7)))
 
 
+def overtops(runup: Band, freeboard_m: Array) -> Array:
+    """The code of no, possibly or yes."""
+    return np.fmax(
+        2 * np.heaviside(runup.value - freeboard_m, 0.0), np.heaviside(runup.high - freeboard_m, 0.0)
+    )
+
+
 def travel_outputs(
     query: Query, amplitude_m: Array, crest: Band, exceedance: Callable[[Array], Array] | None = None
 ) -> Outputs:
@@ -52,7 +59,7 @@ def travel_outputs(
     _RUNUP_LIMITS.flag({SHORE_SLOPE.name: slope, _CREST: crest.value / depth}, findings, has_shore)
     runup = outputs[RUNUP.name] = crest.through(lambda crest_m: depth * manual.runup(crest_m / depth, slope))
     if has_dam.any():
-        outputs[OVERTOPS.name] = np.heaviside(runup.value - freeboard, 0.0)
+        outputs[OVERTOPS.name] = overtops(runup, freeboard)
         if exceedance:
             outputs[OVERTOPPING.name] = exceedance(
                 depth * manual.amplitude_for_runup(freeboard / depth, slope)

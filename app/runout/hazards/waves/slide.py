@@ -21,6 +21,8 @@ from runout.hazards.waves.fields import (
     IMPACT_ANGLE,
     IMPACT_VELOCITY,
     OVERTOPPING,
+    OVERTOPS,
+    RUNUP,
     SETTING,
     SLOPE_ANGLE,
     THICKNESS,
@@ -29,6 +31,7 @@ from runout.hazards.waves.fields import (
     WIDTH,
 )
 from runout.hazards.waves.height import WAVE_HEIGHT, growth_with
+from runout.hazards.waves.shore import overtops
 
 DROP = Number(
     "drop_height_m",
@@ -94,6 +97,8 @@ def _through_wave_model(query: Query, model: str) -> Outputs:
                 _widen(band, ends[name], rows)
         for part, whole in _AT_MOST:
             _cap(outputs[part.name], outputs[whole.name])
+        if isinstance(runup := outputs[RUNUP.name], Band):
+            outputs[OVERTOPS.name] = overtops(runup, columns[FREEBOARD.name])
     if len(rows) and len(rows := rows[~np.isnan(columns[FREEBOARD.name][rows])]):
         spread = _at_speeds(query, model, columns, _speed(columns, _NODES[:, None]), rows)
         np.asarray(outputs[OVERTOPPING.name])[rows] = np.minimum(_WEIGHTS @ spread[OVERTOPPING.name], 1.0)
