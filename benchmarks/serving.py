@@ -97,7 +97,7 @@ def batches(model: LearnedModel, ours: list[Server], peers: list[Server], rounds
     runtime = Runtime((model.folder / GRAPH_FILE).read_bytes())
     timers["Bare ONNX inference"] = lambda: timeit.timeit(lambda: runtime(features), number=1)
     times = defaultdict(list)
-    for _ in range(rounds + 2):
+    for _ in range(rounds):
         for name, timer in timers.items():
             times[name].append(timer())
             _let_sites_be_indexed(model, ours)

@@ -21,6 +21,7 @@ from runout.store.database import DuplicateError, Insert
 _BUSY_SECONDS = 60
 _PRAGMAS = ("PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON")
 _MOST_PARAMETERS = 32_766
+_PAGES_PER_CHECKPOINT = 1000  # SQLite's default
 
 # The text that SQLAlchemy writes and reads for a time. Every time is in UTC.
 sqlite3.register_adapter(datetime, lambda time: time.isoformat(" ", "microseconds")[:26])
@@ -46,6 +47,8 @@ class Sqlite:
 
     async def insert_all(self, inserts: Iterable[Insert]) -> None:
         await asyncio.get_running_loop().run_in_executor(self._thread, self._execute_all, inserts)
+        # The commit is durable in the log. Copying it into the file takes as long again, so it follows.
+        self._thread.submit(lambda: self._writer().execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall())
 
     @asynccontextmanager
     async def exclusive(self) -> AsyncIterator[AsyncConnection]:
@@ -88,12 +91,17 @@ class Sqlite:
             raise
 
     def _execute_all(self, inserts: Iterable[Insert]) -> None:
-        with self._writer() as connection:
-            connection.execute("BEGIN IMMEDIATE")
-            for table, rows, on_conflict in inserts:
-                step = _MOST_PARAMETERS // len(table.columns)
-                for start in range(0, len(rows), step):
-                    self._execute(Insert(table, rows[start : start + step], on_conflict))
+        connection = self._writer()
+        connection.execute("PRAGMA wal_autocheckpoint = 0")
+        try:
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                for table, rows, on_conflict in inserts:
+                    step = _MOST_PARAMETERS // len(table.columns)
+                    for start in range(0, len(rows), step):
+                        self._execute(Insert(table, rows[start : start + step], on_conflict))
+        finally:
+            connection.execute(f"PRAGMA wal_autocheckpoint = {_PAGES_PER_CHECKPOINT}")
 
 
 def _configure(connection: Any) -> Any:
