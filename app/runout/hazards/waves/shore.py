@@ -30,9 +30,8 @@ _RUNUP_LIMITS = RangeCheck((Range(SHORE_SLOPE.name, 10, 90), Range(_CREST, 0.007
 
 def overtops(runup: Band, freeboard_m: Array) -> Array:
     """The code of no, possibly or yes."""
-    return np.fmax(
-        2 * np.heaviside(runup.value - freeboard_m, 0.0), np.heaviside(runup.high - freeboard_m, 0.0)
-    )
+    best, highest = np.heaviside(np.array([runup.value, runup.high]) - freeboard_m, 0.0)
+    return np.asarray(np.fmax(2 * best, highest))
 
 
 def travel_outputs(
