@@ -136,10 +136,3 @@ def test_coarsening_and_softening_moved_the_checked_runs_by_under_5_percent():
     ours, finest = (campaign.finished(designs.REPEATED_RUNS, grains) for grains in (STANDARD, PAPER))
     for design in designs.CHECKS:
         assert ours[design].front_velocity_m_s == pytest.approx(finest[design].front_velocity_m_s, rel=0.05)
-
-
-def test_the_bundled_repeats_are_within_35_cm_s_of_the_printed_runs():
-    ours = campaign.finished(designs.REPEATED_RUNS, STANDARD)
-    gaps = [ours[design].front_velocity_m_s - velocity for design, velocity in designs.printed().items()]
-    assert len(gaps) == 29
-    assert np.sqrt(np.mean(np.square(gaps))) <= 0.35

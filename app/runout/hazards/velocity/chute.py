@@ -25,6 +25,7 @@ _RUN_LINE = {
 }
 _LINE_START, _LINE_END = np.array(list(_RUN_LINE.values())).T[:, :, None]
 OFF_LINE = "departure_from_printed_runs"
+BOX_MODEL = "slide-or-roll"
 
 _INPUTS = (
     replace(SLOPE_ANGLE, meaning="Inclination of the chute.", example=28),
@@ -87,7 +88,7 @@ def _conclude(query: Query, model: LearnedModel) -> Outputs:
             query.columns[OFF_LINE] > 0,
             OFF_LINE,
             f"{', '.join(_RUN_LINE)} rise together in every run that the model learned from, so it cannot "
-            "tell their effects apart. These values are off that line.",
+            f"tell their effects apart. These values are off that line; the model {BOX_MODEL} covers them.",
         )
     return {PEAK_SPEED.name: model.estimate(query)[CHUTE_SPEED.name].band()}
 

@@ -60,20 +60,21 @@ class SoftBlock(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
 def _soft_speed(features: Array, efficiency: float, exponent: float, share: float, softness: float) -> Array:
     degrees, length, friction = features[:, _READ].T
-    drive = softness * np.logaddexp(0, _drive(degrees, share * friction) / softness)
+    rounded = softness * np.logaddexp(0, drive(degrees, share * friction) / softness)
     # The export's check also probes impossible lengths.
-    speed: Array = efficiency * np.sqrt(2 * GRAVITY * np.maximum(length, 0) ** exponent * drive)
+    speed: Array = efficiency * np.sqrt(2 * GRAVITY * np.maximum(length, 0) ** exponent * rounded)
     return speed
 
 
-def _drive(degrees: Array, friction: Array) -> Array:
+def drive(degrees: Array, friction: Array) -> Array:
+    """The share of gravity that friction leaves on a slope."""
     return np.sin(np.radians(degrees)) - friction * np.cos(np.radians(degrees))
 
 
 def plain_block(columns: Columns) -> Array:
     """The baseline: a block that sticks. Its two coefficients have seen every run, which favours it."""
-    drive = np.maximum(_drive(columns["slope_angle_deg"], 0.436 * columns["static_friction"]), 0)
-    return 0.80 * np.sqrt(2 * GRAVITY * columns["slope_length_m"] * drive)
+    moving = np.maximum(drive(columns["slope_angle_deg"], 0.436 * columns["static_friction"]), 0)
+    return 0.80 * np.sqrt(2 * GRAVITY * columns["slope_length_m"] * moving)
 
 
 def printed_runs() -> Dataset:

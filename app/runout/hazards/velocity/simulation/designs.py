@@ -8,7 +8,8 @@ from scipy.stats import qmc
 from runout.hazards.velocity.simulation.rig import Design
 
 PRINTED_RUNS = Path(__file__).parents[1] / "recipe" / "simulated_chute_runs.csv"
-# Runout's own: the printed runs again, some at several resolutions.
+# Runout's own: independent designs, and the printed runs again, some at several resolutions.
+BOX_TABLE = Path(__file__).with_name("simulated_box.csv")
 REPEATED_RUNS = Path(__file__).with_name("simulated_repeats.csv")
 
 # The box that the paper's runs span.

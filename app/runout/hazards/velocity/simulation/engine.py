@@ -58,10 +58,13 @@ def _frames(script: str, folder: Path) -> list[Array]:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / SCRIPT_FILE).write_text(script)
     command = [program, "-in", SCRIPT_FILE, "-log", "none", "-echo", "none"]
-    ended = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    # The engine's error messages can end in stray bytes.
+    ended = subprocess.run(
+        command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+    )
     if ended.returncode:
-        last_words = " ".join(ended.stdout.splitlines()[-1:] + ended.stderr.splitlines()[:2])
-        raise EngineError(f"{ENGINE} failed with status {ended.returncode}: {last_words}")
+        faults = [line for line in ended.stdout.splitlines() if "ERROR" in line] or ended.stderr.splitlines()
+        raise EngineError(" ".join([f"{ENGINE} failed with status {ended.returncode}.", *faults[:2]]))
     # Nine lines head each frame.
     frames = (folder / FRAMES_FILE).read_text().split("ITEM: TIMESTEP")[1:]
     return [np.loadtxt(frame.splitlines(), skiprows=9, ndmin=2) for frame in frames]
