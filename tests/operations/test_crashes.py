@@ -16,6 +16,7 @@ from tests.support.audit import assert_all_recorded
 from tests.support.gully import GULLY, PREDICT
 from tests.support.load import Load
 from tests.support.postgres import ThrowawayPostgres
+from tests.support.requirements import missing
 from tests.support.server import eventually
 
 
@@ -72,9 +73,7 @@ def test_while_postgres_is_down_callers_get_503_and_then_it_recovers_unaided(ser
     assert_all_recorded(url, load.answered)
 
 
-def test_a_frozen_postgres_gives_503_and_no_hang(serve, postgres, long_form):
-    if not long_form:
-        pytest.skip("waits out the database's time limits; run with --long")
+def test_a_frozen_postgres_gives_503_and_no_hang(serve, postgres):
     url = postgres.new_database()
     server = serve(database_url=url)
     with Load(server.url) as load:
@@ -91,7 +90,7 @@ def test_a_frozen_postgres_gives_503_and_no_hang(serve, postgres, long_form):
 def small_disk(folder, megabytes):
     mount = ["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "tmpfs", folder]
     if os.geteuid() != 0 or subprocess.run(mount, check=False).returncode:
-        pytest.skip("needs the right to mount a small disk")
+        missing("the right to mount a small disk")
     try:
         yield folder
     finally:
