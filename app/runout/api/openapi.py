@@ -16,9 +16,10 @@ from runout.api.task_routes import TaskRouter
 DESCRIPTION = """
 Landslide hazard predictions: impulse waves, front velocity, debris-flow volume and risk, and rockfall.
 
-Open a route under **Predict** and press **Execute**; each is filled with an example that works.
-Every answer has bounds (`_low`, `_high`), says whether the model has seen such inputs (`in_range`) and
-what stands behind it (`evidence`), and is recorded before it is sent.
+Open a route under **Predict** and press **Execute**; each is filled with an example. A task with no default
+model says which to name, or how to train one. An answer has bounds (`_low`, `_high`) where data can calibrate
+them, says whether the model has seen such inputs (`in_range`) and what stands behind it (`evidence`), and is
+recorded before it is sent.
 """
 
 PAGE_OPTIONS = {
