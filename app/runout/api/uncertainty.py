@@ -94,9 +94,13 @@ def _uncertain(field: Input) -> Any:
     many: Any = dict[one, _Weight] if isinstance(field, Choice) else Distribution
     one = one if field.required else one | None
 
+    @cache
+    def adapter(is_many: bool) -> TypeAdapter[Any]:
+        return TypeAdapter(many if is_many else one)
+
     def by_shape(value: Any, _: ValidatorFunctionWrapHandler) -> Any:
         if isinstance(field, Number) and isinstance(value, list):
             raise ValueError('Write a range as {"min": 20, "max": 40}')
-        return TypeAdapter(many if isinstance(value, dict) else one).validate_python(value)
+        return adapter(isinstance(value, dict)).validate_python(value)
 
     return Annotated[one | many, WrapValidator(by_shape)]
