@@ -18,6 +18,11 @@ ERROR_DIGITS = 12
 WARNING_DIGITS = 4
 
 
+def figure(number: float, digits: int = WARNING_DIGITS) -> str:
+    """A number as a message quotes it: rounded, and with no exponent at everyday sizes."""
+    return f"{float(f'{number:.{digits}g}'):.12g}"
+
+
 @dataclass(frozen=True, slots=True)
 class Finding:
     """One remark about many rows. With `values`, each row's own goes where the message has `{}`."""
@@ -35,8 +40,7 @@ class Finding:
             yield from [Notice(self.code, self.field, self.message)] * len(self.rows)
             return
         for value in self.values.tolist():
-            rounded = float(f"{value:.{self.digits}g}")
-            yield Notice(self.code, self.field, self.message.replace("{}", f"{rounded:.12g}", 1))
+            yield Notice(self.code, self.field, self.message.replace("{}", figure(value, self.digits), 1))
 
 
 def notices_by_row(findings: Iterable[Finding]) -> dict[int, list[Notice]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from runout.core.arrays import Array, Columns, Mask, some
-from runout.core.findings import Findings
+from runout.core.findings import Findings, figure
 
 # A row on the very edge must not be pushed over it by rounding in a derived number.
 _EDGE_TOLERANCE = 1e-9
@@ -38,7 +38,7 @@ class RangeCheck:
         self._low = np.array([[r.low - abs(r.low) * _EDGE_TOLERANCE] for r in ranges])
         self._high = np.array([[r.high + abs(r.high) * _EDGE_TOLERANCE] for r in ranges])
         self._messages = [
-            f"{r.name} is {{}}, outside the model's range of {_short(r.low)} to {_short(r.high)}."
+            f"{r.name} is {{}}, outside the model's range of {figure(r.low)} to {figure(r.high)}."
             for r in ranges
         ]
 
@@ -89,7 +89,3 @@ class EnvelopeCheck:
             outside, None, "Taken together, these inputs are unlike any that the model was fitted on."
         )
         return np.where(outside, (np.sqrt(squared) - 1) / 2, 0.0)
-
-
-def _short(number: float) -> str:
-    return f"{float(f'{number:.4g}'):.12g}"

@@ -7,8 +7,7 @@ product. `drive` is sin p - mu cos p, the share of gravity that friction leaves 
 import numpy as np
 
 from runout.core.arrays import Array
-
-GRAVITY = 9.81
+from runout.core.constants import GRAVITY
 
 VELOCITY_CLASSES = (
     "extremely_slow",

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from runout.core.arrays import Array
+from runout.core.constants import GRAVITY
 from runout.core.profile import Ground
-from runout.hazards.velocity.physics import GRAVITY, drag_decay, squared_speed_from_rest
+from runout.hazards.velocity.physics import drag_decay, squared_speed_from_rest
 
 # Times are summed step by step, so a coarse survey gains nodes. No step exceeds 1% of the distance covered.
 _EXTRA_NODES = np.geomspace(1e-6, 1, 1400)

@@ -9,9 +9,9 @@ from scipy.optimize import least_squares
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from runout.core.arrays import Array, Columns
+from runout.core.constants import GRAVITY
 from runout.core.model import Evidence
 from runout.hazards.velocity.chute import CHUTE_SPEED, FRONT_VELOCITY_CHUTE
-from runout.hazards.velocity.physics import GRAVITY
 from runout.learn.bundle import Trained
 from runout.learn.dataset import Dataset
 from runout.learn.fitting import fit_head

@@ -3,7 +3,7 @@
 import math
 
 from runout.core.arrays import Array
-from runout.hazards.velocity.physics import GRAVITY
+from runout.core.constants import GRAVITY
 from runout.hazards.velocity.simulation.front import FRONT_SHARE
 from runout.hazards.velocity.simulation.rig import (
     CHUTE_WIDTH_M,
