@@ -170,6 +170,8 @@ def test_a_caller_that_stalls_is_cut_off_and_gives_up_its_place(serve):
     for start in (b"", b"GET / HT", head(100, url=PREDICT) + b"{", head(100) + HEADER):
         with opened(server, start) as connection, suppress(ConnectionResetError):
             assert connection.recv(1) == b""
+    # The last of them keeps its place until its refusal is committed, just after it is cut off.
+    eventually(lambda: server.http.get("/v1/requests/none/result").status_code == 404)
     # The job itself may take longer than a caller may stall. This one then reads none of its answer.
     table = HEADER + ROW * 300_000
     with opened(server, head(len(table)) + table) as connection:
