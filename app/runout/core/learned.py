@@ -1,8 +1,6 @@
 """A trained model: an ONNX graph and its manifest. Loading one never runs code."""
 
 import hashlib
-from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,17 +8,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import ValidationError
 
-from runout.core.arrays import Array, Columns, Mask, some
+from runout.core.arrays import Indices
 from runout.core.errors import ModelError
-from runout.core.estimate import Estimate, Share
-from runout.core.fields import Choice
+from runout.core.head_limits import HeadLimits
+from runout.core.inference import Estimates, ServedGraph
 from runout.core.manifest import CARD_FILE, GRAPH_FILE, MANIFEST_FILE, PLOT_FILE, Manifest
 from runout.core.model import Domain, Outputs, Query
-from runout.core.runtime import Runtime
-from runout.core.served_head import Beyond, ServedHead
+from runout.core.routing import NO_HEAD, Routing
 from runout.core.target import feature_matrix
 from runout.core.task import Task
-from runout.core.trigger import Response, Trigger
 
 if TYPE_CHECKING:
     from runout.core.catalog import Catalog
@@ -46,10 +42,14 @@ class LearnedModel:
         self.domains = tuple(Domain(head.target.when, head.ranges) for head in manifest.heads)
         self.catalog: Catalog | None = None
         self._conclude = task.conclude
-        self._runtime = Runtime(graph)
-        starts = np.cumsum([0] + [head.target.width for head in manifest.heads]).tolist()
-        self._heads = [ServedHead(head, manifest, starts[i]) for i, head in enumerate(manifest.heads)]
-        self._cases = {head.case for head in self._heads}
+        self._routing = Routing(task, manifest)
+        self._graph = ServedGraph(task, manifest, graph, self._routing.names)
+        self._limits = HeadLimits(manifest, self._routing, task.exponents)
+        choices = (name for head in manifest.heads for name in head.target.when)
+        # The columns that `estimate` needs.
+        self.reads = {*choices, *(feature.name for feature in manifest.inputs), *self._limits.names}
+        self._uncovered = (self._routing.heads == NO_HEAD).all(axis=0)
+        self._surely_calibrated = float(self._graph.calibration.highest_level.min())
 
     @classmethod
     def load(cls, task: Task, folder: Path) -> "LearnedModel":
@@ -82,57 +82,28 @@ class LearnedModel:
     def answer(self, query: Query, /) -> Outputs:
         return self._conclude(query, self)
 
-    def estimate(self, query: Query) -> dict[str, Estimate]:
-        """Run the graph once, flag the ranges, and give an estimate for each of the task's targets."""
-        matrix = feature_matrix(query.columns, self.manifest.inputs)
-        estimates = self._runtime(matrix)
-        shares: dict[str, list[Share]] = {target.name: [] for target in self.task.targets}
-        distances: dict[tuple[str, bytes], Beyond] = {}
-        answered = np.zeros(len(matrix), dtype=np.bool_)
-        for head, rows in self._assign(query.columns, matrix):
-            if (check := (head.limits, rows.tobytes())) not in distances:
-                distances[check] = head.beyond(query, matrix, rows, self.task.exponents)
-                answered |= rows
-            share = head.share(query, estimates, rows, distances[check])
-            if trigger := head.target.trigger:
-                share = self._triggered(share, head, trigger, query, matrix)
-            shares.setdefault(head.target.name, []).append(share)
-        query.findings.refuse(~answered, "not_covered", None, self._coverage)
-        return {name: Estimate(parts, query.columns, query.level) for name, parts in shares.items()}
+    def estimate(self, query: Query) -> Estimates:
+        """Run the graph once and flag the ranges."""
+        columns, findings = query.columns, query.findings
+        features = feature_matrix(columns, self.manifest.inputs)
+        situations = self._routing.situations(columns, np.isnan(features.T))
+        outside = self._limits.flag(columns, features.T, situations, findings)
+        heads = self._routing.heads.take(situations, axis=1)
+        if (query.level > self._surely_calibrated) is not False:
+            self._warn_beyond_calibration(query, heads)
+        findings.refuse(self._uncovered[situations], "not_covered", None, self._coverage)
+        return Estimates(self._graph, query, features, heads, outside)
 
-    def _assign(self, columns: Columns, matrix: Array) -> Iterator[tuple[ServedHead, Mask]]:
-        """Each head that is the first of its column to suit some rows, with those rows."""
-        chosen = {case: made for case in self._cases if some(made := self.task.chose(dict(case), columns))}
-        missing = np.isnan(matrix.T)
-        incomplete = set(np.flatnonzero(missing.any(axis=1)).tolist()) if some(missing) else set()
-        taken: dict[str, Mask] = {}
-        for head in self._heads:
-            if head.case not in chosen:
-                continue
-            rows = chosen[head.case]
-            for column in incomplete.intersection(head.inputs):
-                rows = rows & ~missing[column]
-            if (earlier := taken.get(head.target.name)) is not None:
-                rows = rows & ~earlier
-            if some(rows):
-                taken[head.target.name] = rows if earlier is None else rows | earlier
-                yield head, rows
-
-    def _triggered(
-        self, share: Share, head: ServedHead, trigger: Trigger, query: Query, matrix: Array
-    ) -> Share:
-        """An event's share, read from its response to the trigger."""
-        column = head.inputs[head.target.column_of(trigger.feature)]
-        response = Response(trigger, matrix, column, lambda rows: self._runtime(rows)[:, head.last_output])
-        choice = self.task.fields[trigger.by]
-        assert isinstance(choice, Choice)
-        cuts = np.array([head.cuts.get(label, np.nan) for label in choice.labels])
-        probability = response.probability()
-        return replace(
-            share,
-            learned=np.array([1 - probability, probability]).T,
-            threshold=response.threshold(cuts[query.columns[choice.name].astype(np.intp)]),
-        )
+    def _warn_beyond_calibration(self, query: Query, heads: Indices) -> None:
+        for head, highest in enumerate(self._graph.calibration.highest_level.tolist()):
+            if (beyond := query.level > highest) is not False:
+                query.findings.warn(
+                    (heads == head).any(axis=0) & beyond,
+                    "level_beyond_calibration",
+                    "level",
+                    f"The model has too few held-out cases to calibrate a level above {highest:.3f}; "
+                    "these bounds are extrapolated.",
+                )
 
     @cached_property
     def _coverage(self) -> str:
@@ -140,7 +111,7 @@ class LearnedModel:
         cases = [
             [f"{name} is {label}" for name, label in head.target.when.items()]
             + [f"{feature.name} is given" for feature in head.target.features if feature.name in optional]
-            for head in self._heads
+            for head in self.manifest.heads
         ]
         where = ", or where ".join(dict.fromkeys(" and ".join(case) for case in cases if case))
         return f"The model {self.name} was not trained for this case." + (

@@ -7,6 +7,7 @@ import numpy as np
 
 from runout.core.arrays import Array, Columns, Mask, some
 from runout.core.findings import Findings, figure
+from runout.core.target import Feature
 
 # A row on the very edge must not be pushed over it by rounding in a derived number.
 _EDGE_TOLERANCE = 1e-9
@@ -72,20 +73,33 @@ class Envelope:
     whitening: tuple[tuple[float, ...], ...]
 
 
-class EnvelopeCheck:
-    """An envelope, ready for arrays."""
+class Envelopes:
+    """Envelopes, each with the features that it spans, ready for a matrix with a row for each of `inputs`."""
 
-    def __init__(self, envelope: Envelope) -> None:
-        self._centre = np.array(envelope.centre)
-        self._whitening = np.array(envelope.whitening)
+    def __init__(
+        self, envelopes: Sequence[tuple[Envelope, Sequence[Feature]]], inputs: Sequence[Feature]
+    ) -> None:
+        whitenings, offsets = [], []
+        for envelope, features in envelopes:
+            own = np.array(envelope.whitening)
+            whitenings.append(own.T @ np.eye(len(inputs))[[inputs.index(feature) for feature in features]])
+            offsets.append(np.array(envelope.centre) @ own)
+        self._whitening, self._offset = np.vstack(whitenings), np.concatenate(offsets)[:, None]
+        self._members = np.eye(len(envelopes)).repeat([len(offset) for offset in offsets], axis=1)
 
-    def flag(self, features: Array, findings: Findings, rows: Mask) -> Array:
-        """Flag those of `rows` that lie outside, and return their distance from it, in its diameters."""
-        whitened = (features - self._centre) @ self._whitening
-        squared = np.einsum("ij,ij->i", whitened, whitened)
-        if not some(outside := (squared > (1 + _EDGE_TOLERANCE) ** 2) & rows):
-            return np.zeros(len(rows))
-        findings.flag_out_of_range(
-            outside, None, "Taken together, these inputs are unlike any that the model was fitted on."
-        )
-        return np.where(outside, (np.sqrt(squared) - 1) / 2, 0.0)
+    def squared_radii(self, features: Array) -> Array:
+        """A row an envelope, 1 on its surface. It means nothing where one of its own features is missing."""
+        # A missing feature that an envelope does not read would still spoil the product.
+        whitened = self._whitening @ np.where(np.isfinite(features), features, 0.0)
+        whitened -= self._offset
+        squared: Array = self._members @ np.square(whitened, out=whitened)
+        return squared
+
+
+def flag_unlike(squared_radius: Array, findings: Findings, rows: Mask) -> Array:
+    """Flag those of `rows` that lie outside an envelope, and return their distance, in its diameters."""
+    outside = (squared_radius > (1 + _EDGE_TOLERANCE) ** 2) & rows
+    findings.flag_out_of_range(
+        outside, None, "Taken together, these inputs are unlike any that the model was fitted on."
+    )
+    return np.where(outside, (np.sqrt(squared_radius) - 1) / 2, 0.0)

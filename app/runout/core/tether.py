@@ -18,14 +18,30 @@ _LAG = np.array([[1.0], [0.5]])
 
 
 @dataclass(frozen=True, slots=True)
-class Tether:
-    """No bound lies further out than at the `distance` of the case at the edge, plus `leeway`.
+class Outside:
+    """How far rows lie beyond a model's evidence. It is all zeros for those within.
 
-    Both have a row for the lower bound and one for the upper. The leeway is a logarithm.
+    `distance` is in widths of the range. No bound lies further out than at the `tied_distance` of the case
+    at the edge, plus the `leeway`, which is a logarithm. Those two have a row for each bound.
     """
 
-    distance: Array
-    leeway: Array
+    parts: Array
+
+    @classmethod
+    def nowhere(cls, shape: tuple[int, ...]) -> "Outside":
+        return cls(np.zeros((5, *shape)))
+
+    @property
+    def distance(self) -> Array:
+        return np.asarray(self.parts[0])
+
+    @property
+    def tied_distance(self) -> Array:
+        return self.parts[1:3]
+
+    @property
+    def leeway(self) -> Array:
+        return self.parts[3:]
 
 
 def tether(
@@ -34,7 +50,7 @@ def tether(
     exponents: Mapping[str, float],
     distance_of: Callable[[Columns], Array],
     distance: Array,
-) -> Tether:
+) -> Outside:
     """For rows at `distance` outside `ranges`, whose answers go as `exponents` of the numbers there."""
     edges: tuple[Columns, Columns] = {}, {}
     movement = np.zeros((2, len(distance)))
@@ -50,4 +66,4 @@ def tether(
                     edges[side][span.name] = np.where(beyond, edge, values)
                     movement[side] += np.where(beyond, moved, 0.0)
     at_edges = [distance_of(columns | edge) if edge else distance for edge in edges]
-    return Tether(np.array(at_edges), _LAG * movement)
+    return Outside(np.array([distance, *at_edges, *(_LAG * movement)]))

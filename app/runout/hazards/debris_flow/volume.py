@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Columns, Mask
+from runout.core.arrays import Array, Band, Columns, Mask, some
 from runout.core.fields import Choice, Number
 from runout.core.findings import Findings
 from runout.core.learned import LearnedModel
@@ -60,20 +60,15 @@ def _derive(columns: Columns, findings: Findings) -> Columns:
 
 
 def _conclude(query: Query, model: LearnedModel) -> Outputs:
-    volume = model.estimate(query)[VOLUME.name]
-    for share in volume.shares:
-        if Feature(DEPOSIT.name) not in share.target.features:
-            _warn_of_unused_deposit(query, share.rows)
-    return flow_outputs(volume.band())
+    estimates = model.estimate(query)
+    if some(given := np.isfinite(query.columns[DEPOSIT.name])):
+        _warn_of_unused_deposit(query, given & estimates.rows_without(VOLUME.name, Feature(DEPOSIT.name)))
+    return flow_outputs(estimates[VOLUME.name].band())
 
 
-def _warn_of_unused_deposit(query: Query, rows: Mask | bool = True) -> None:
-    query.findings.warn(
-        ~np.isnan(query.columns[DEPOSIT.name]) & rows,
-        "input_not_used",
-        DEPOSIT.name,
-        f"This model does not use {DEPOSIT.name} in this setting.",
-    )
+def _warn_of_unused_deposit(query: Query, rows: Mask) -> None:
+    message = f"This model does not use {DEPOSIT.name} in this setting."
+    query.findings.warn(rows, "input_not_used", DEPOSIT.name, message)
 
 
 def _beichuan(name: str, summary: str, volume_of: Callable[[Array, Array, Array], Array]) -> Equation:
@@ -85,7 +80,7 @@ def _beichuan(name: str, summary: str, volume_of: Callable[[Array, Array, Array]
         findings.flag_out_of_range(
             SETTING.rows(columns, "rainfall"), SETTING.name, "This equation was fitted after an earthquake."
         )
-        _warn_of_unused_deposit(query)
+        _warn_of_unused_deposit(query, np.isfinite(columns[DEPOSIT.name]))
         volume = volume_of(*(columns[field.name] for field in BASIN))
         unknown = np.full_like(volume, np.nan)
         return flow_outputs(Band(volume, unknown, unknown))

@@ -122,7 +122,7 @@ def _conclude(query: Query, model: LearnedModel) -> Outputs:
     estimates = model.estimate(query)
     if INDEX_FACT in model.manifest.facts:
         return _by_index(*_own_index(model), query, estimates[SCORE.name].band().value)
-    return _by_probabilities(estimates[GRADE.name].probabilities(len(GRADES)), query.columns)
+    return _by_probabilities(estimates.odds(GRADE.name).probabilities, query.columns)
 
 
 _BUNDLED_ERROR = SurveyError(BUNDLED_INDEX)

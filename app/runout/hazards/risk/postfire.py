@@ -121,8 +121,8 @@ def _hazard(query: Query) -> Outputs:
 
 
 def _conclude(query: Query, model: LearnedModel) -> Outputs:
-    estimate = model.estimate(query)[OCCURRENCE.name]
-    return _outputs(query, estimate.probabilities(2)[:, 1], estimate.threshold())
+    odds = model.estimate(query).odds(OCCURRENCE.name)
+    return _outputs(query, odds.probabilities[:, 1], odds.threshold)
 
 
 # The span of the complete southern Californian rows of the report's appendix.

@@ -4,18 +4,16 @@ The amplitude is at most the height, the height at a distance at most the maximu
 the same wave. What a model has not learned follows from what it has, in the manual's proportions.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from runout.core.arrays import Array, Band, Mask, some
+from runout.core.calibration import DEFAULT_LEVEL
 from runout.core.estimate import Estimate
 from runout.core.findings import Findings
 from runout.core.learned import LearnedModel
 from runout.core.model import Outputs, Query
 from runout.hazards.waves.fields import (
     AMPLITUDE,
-    DEPTH,
     DISTANCE,
     DISTANT_AMPLITUDE,
     DISTANT_HEIGHT,
@@ -42,13 +40,11 @@ class _Least:
     So a cap is a minimum, and a length's bounds and exceedance come from the same errors.
     """
 
-    def __init__(self, *estimates: Estimate) -> None:
-        self._estimates = estimates
-        bands = [estimate.band() for estimate in estimates]
-        self._bands = np.array([(band.value, band.low, band.high) for band in bands])
-        self.values = self._bands[:, 0].copy()
+    def __init__(self, estimates: Estimate) -> None:
+        self._estimates, self._bands = estimates, estimates.bounded()
+        self.values = self._bands[0].copy()
         self._absent = np.isnan(self.values)
-        np.copyto(self._bands, np.inf, where=self._absent[:, None])
+        np.copyto(self._bands, np.inf, where=self._absent)
 
     def alone(self, index: int, multiple: Array | float = 1.0) -> Array:
         multiples = np.full(self.values.shape, np.inf)
@@ -56,15 +52,13 @@ class _Least:
         return multiples
 
     def band(self, multiples: Array) -> Band:
-        return Band(*(self._bands * multiples[:, None]).min(axis=0))
+        value, low, high = np.minimum.reduce(self._bands * multiples, axis=1)
+        return Band(value, low, high)
 
     def exceedance(self, multiples: Array, limit: Array) -> Array:
-        probability = np.ones_like(limit)
-        parts = ~(self._absent | np.isinf(multiples))
-        for estimate, multiple, rows in zip(self._estimates, multiples, parts, strict=True):
-            if some(rows):
-                np.minimum(probability, estimate.exceedance(limit / multiple), out=probability, where=rows)
-        return probability
+        probabilities = self._estimates.exceedance(limit / multiples)
+        np.copyto(probabilities, 1.0, where=self._absent | np.isinf(multiples))
+        return np.asarray(np.minimum.reduce(probabilities))
 
 
 def conclude_wave(query: Query, model: LearnedModel) -> Outputs:
@@ -73,10 +67,11 @@ def conclude_wave(query: Query, model: LearnedModel) -> Outputs:
     estimates = model.estimate(query)
     highest, distant = manual_waves(columns)
     basin, beyond = WATER_BODY.rows(columns, "basin"), columns[REACH.name] > 1
-    peak, unmeasured = _peak(query, model, estimates, beyond)
-    least = _Least(peak, estimates[AMPLITUDE.name], estimates[DISTANT_HEIGHT.name])
+    lengths = estimates.together(HEIGHT.name, AMPLITUDE.name, DISTANT_HEIGHT.name)
+    if some(unmeasured := lengths.unanswered()[0]):
+        _trace_to_source(query, model, lengths, unmeasured, beyond)
+    least = _Least(lengths)
     learned_height, learned_amplitude, learned_distant = least.values
-    refuse_without_height(query, model, peak)
 
     # A source that is known only from gauges is never put below the manual's.
     height = least.alone(0, np.where(unmeasured, np.fmax(highest.height / learned_height, 1.0), 1.0))
@@ -118,42 +113,25 @@ def conclude_wave(query: Query, model: LearnedModel) -> Outputs:
     return outputs | dict(shore)
 
 
-def refuse_without_height(query: Query, model: LearnedModel, height: Estimate) -> None:
-    """A model that learned only an amplitude or a period for some case cannot answer it."""
+def refuse_without_height(query: Query, model: LearnedModel, rows: Mask) -> None:
+    """A model that learned only an amplitude or a period for these rows cannot answer them."""
     message = f"The model {model.name} was trained on no {HEIGHT.name} for this case."
-    query.findings.refuse(_unanswered(height) & ~query.findings.refused, "not_covered", None, message)
+    query.findings.refuse(rows & ~query.findings.refused, "not_covered", None, message)
 
 
-def _unanswered(estimate: Estimate) -> Mask:
-    rows = np.ones(len(estimate.columns[DEPTH.name]), dtype=np.bool_)
-    for share in estimate.shares:
-        rows &= ~share.rows
-    return rows
-
-
-def _peak(
-    query: Query, model: LearnedModel, estimates: dict[str, Estimate], beyond: Mask
-) -> tuple[Estimate, Mask]:
-    """The greatest height, and the rows where it is the height at a distance, traced back to the source."""
-    peak, traced = estimates[HEIGHT.name], estimates[DISTANT_HEIGHT.name]
-    unmeasured = _unanswered(peak)
-    if not some(unmeasured):
-        return peak, unmeasured
+def _trace_to_source(
+    query: Query, model: LearnedModel, lengths: Estimate, unmeasured: Mask, beyond: Mask
+) -> None:
+    """Where no head gives the greatest height, it is the height at a distance, asked for at the source."""
     query.findings.warn(
         unmeasured & ~beyond,
         "source_not_measured",
         HEIGHT.name,
         "No test measured the wave at its source: its bounds are borrowed from gauges further out.",
     )
-    if some(unmeasured & beyond):
-        zero = np.zeros(len(beyond))
-        # With no water body, the other rows suit no head and cost nothing.
-        only_these = np.where(unmeasured, query.columns[WATER_BODY.name], np.nan)
-        at_source = query.columns | {
-            REACH.name: zero + 1,
-            LATERAL_LOSS.name: zero,
-            WATER_BODY.name: only_these,
-        }
-        traced = model.estimate(Query(at_source, query.level, Findings(len(beyond))))[DISTANT_HEIGHT.name]
-    shares = [replace(share, rows=share.rows & unmeasured) for share in traced.shares]
-    return replace(peak, shares=peak.shares + shares), unmeasured
+    [rows] = unmeasured.nonzero()
+    at_source = {name: query.columns[name][rows] for name in model.reads}
+    at_source[REACH.name], at_source[LATERAL_LOSS.name] = np.ones(len(rows)), np.zeros(len(rows))
+    traced = model.estimate(Query(at_source, DEFAULT_LEVEL, Findings(len(rows))))[DISTANT_HEIGHT.name]
+    lengths.take_over(0, rows, traced)
+    refuse_without_height(query, model, lengths.unanswered()[0])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runout.core.arrays import Array, Columns
+from runout.core.arrays import Array, Columns, some
 from runout.core.constants import GRAVITY
 from runout.core.findings import Findings
 from runout.core.target import Feature
@@ -73,8 +73,8 @@ def derive_impact(columns: Columns, findings: Findings) -> Columns:
 
     angle_effect = obliquity / _ASSUMED_OBLIQUITY
     extent, scale = manual.channel_extent(impulse), angle_effect**0.4
-    reach, lateral_loss = np.maximum(distance / extent, 1.0), np.zeros_like(depth)
-    if basin.any():
+    reach, lateral_loss = np.maximum(distance / extent, 1.0), np.zeros(len(depth))
+    if some(basin):
         extent = np.where(basin, manual.basin_extent(impulse, width, obliquity, off_axis), extent)
         source = manual.basin_source(np.sqrt(angle_effect), width, obliquity)
         scale = np.where(basin, (source[0] + source[1]) / _ASSUMED_SOURCE, scale)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from runout.core.arrays import Array, Band
+from runout.core.arrays import Array, Band, some
 from runout.core.model import Outputs, Query
 from runout.core.ranges import Range, RangeCheck
 from runout.hazards.waves import manual
@@ -46,18 +46,18 @@ def travel_outputs(
         SOURCE_EXTENT.name: columns[SOURCE_EXTENT.name],
         IMPULSE.name: columns[IMPULSE.name],
     }
-    if (aside := columns[OFF_AXIS.name] > 0).any():
+    if some(aside := columns[OFF_AXIS.name] > 0):
         message = f"{DIRECTION.name} counts only in a basin, and with {DISTANCE.name}."
         unused = aside & (~basin | np.isnan(columns[DISTANCE.name]))
         findings.warn(unused, "input_not_used", DIRECTION.name, message)
     message = f"Overtopping needs {SHORE_SLOPE.name} as well as {FREEBOARD.name}."
     findings.warn(has_dam & ~has_shore, "input_not_used", FREEBOARD.name, message)
-    if not has_shore.any():
+    if not some(has_shore):
         return outputs
 
     _RUNUP_LIMITS.flag({SHORE_SLOPE.name: slope, _CREST: crest.value / depth}, findings, has_shore)
     runup = outputs[RUNUP.name] = crest.through(lambda crest_m: depth * manual.runup(crest_m / depth, slope))
-    if has_dam.any():
+    if some(has_dam):
         outputs[OVERTOPS.name] = overtops(runup, freeboard)
         if exceedance:
             outputs[OVERTOPPING.name] = exceedance(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Columns
+from runout.core.arrays import Array, Band, Columns, some
 from runout.core.model import Domain, Equation, Outputs, Query
 from runout.core.ranges import Range, RangeCheck
 from runout.hazards.waves import manual
@@ -62,9 +62,9 @@ _CHECKS = {body: RangeCheck(ranges) for body, ranges in LIMITS.items()}
 def manual_waves(columns: Columns) -> tuple[Wave, Wave]:
     """The highest wave and the wave at `distance_m` (NaN where none is given), in metres and seconds."""
     basin = WATER_BODY.rows(columns, "basin")
-    if not basin.any():
+    if not (in_basin := some(basin)):
         waves = _in_channel(columns)
-    elif basin.all():
+    elif in_basin == len(basin):
         waves = _in_basin(columns)
     else:
         waves = np.where(basin, _in_basin(columns), _in_channel(columns))
@@ -92,7 +92,7 @@ def _formula(query: Query) -> Outputs:
     # Inside the source zone no equation reads the distance.
     distance = np.where(columns[REACH.name] > 1, columns[RELATIVE_DISTANCE.name], np.nan)
     for body, check in _CHECKS.items():
-        if (rows := WATER_BODY.rows(columns, body)).any():
+        if some(rows := WATER_BODY.rows(columns, body)):
             check.flag(columns | {RELATIVE_DISTANCE.name: distance}, findings, rows)
     findings.flag_out_of_range(
         SLIDE_TYPE.rows(columns, "block"),
