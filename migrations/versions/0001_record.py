@@ -52,9 +52,7 @@ def _create_record() -> None:
     )
     op.create_table(
         "result_parts",
-        sa.Column(
-            "request_id", identifier, sa.ForeignKey("requests.id", ondelete="CASCADE"), primary_key=True
-        ),
+        sa.Column("request_id", identifier, primary_key=True),
         sa.Column("position", sa.Integer, primary_key=True),
         sa.Column("parquet", sa.LargeBinary, nullable=False),
     )

@@ -8,11 +8,14 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import polars as pl
 import pytest
 
+from runout.service import parts_ahead
+from runout.store.schema import result_parts
 from runout.store.store import Store
-from runout.tables import reader
+from runout.tables import delimited, reader
 from runout.tables.layout import Layout
 from runout.tables.results import Parts
 from runout.tables.writers import write
+from tests.support.records import column, with_store
 from tests.support.tables import CASES, HEADER, ROUTE, SURVEY, csv_rows, post, refusal
 
 
@@ -81,6 +84,23 @@ def test_the_record_has_ids_positions_cells_and_conversions_under_fixed_names(ma
     assert (round(row["latitude"], 2), round(row["longitude"], 2)) == (46.95, 7.44)
     reading = client.get(f"/v1/requests/{request_id}").json()["answer"]["readings"]["basin_area_km2"]
     assert reading == {"position": 1, "header": "Basin area (ha)", "unit": "ha", "factor": 0.01}
+
+
+def test_a_large_answer_is_kept_whole_and_a_late_refusal_keeps_none_of_it(
+    make_client, database_url, monkeypatch
+):
+    monkeypatch.setattr(parts_ahead, "_BYTES_WORTH_A_COMMIT", 1)
+    monkeypatch.setattr(delimited, "BLOCK_LENGTH", 1000)
+    client = make_client(database_url=database_url)
+    body = f"{HEADER}\n" + "".join(f"S{row},2.5,1.6,{1 + row / 1000}\n" for row in range(500))
+    answer = post(client, body)
+    request_id = answer.headers["x-request-id"]
+    assert len(answer.json()) == 500
+    assert client.get(f"/v1/requests/{request_id}/result").content == answer.content
+
+    assert "Row 502" in refusal(post(client, body + 'Z,"2.5,1.6,2\n'))
+    owners = with_store(database_url, lambda store: column(store, result_parts.c.request_id))
+    assert len(owners) > 5 and set(owners) == {request_id}
 
 
 def test_an_answer_stored_by_the_first_release_opens_without_its_task():

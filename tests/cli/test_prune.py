@@ -65,3 +65,12 @@ def test_an_unclear_age_is_refused(age):
     code, output = prune("--older-than", age, "--yes")
     assert code == 2
     assert "90d" in output
+
+
+def test_parts_that_a_crash_left_behind_go_once_no_request_can_still_claim_them(database_url, records):
+    crashed, in_flight = single(2), single(0)
+    for stray in (crashed, in_flight):
+        with_store(database_url, lambda store, stray=stray: store.add_parts(stray.id, 0, [b"rows"]))
+    prune("--older-than", "365d", "--yes")
+    left = with_store(database_url, lambda store: column(store, result_parts.c.request_id))
+    assert set(left) == {records.outdated_table.id, in_flight.id}

@@ -8,8 +8,9 @@ from sqlalchemy import func, select, text
 from runout.core.errors import NotFoundError, RunoutError, UnavailableError
 from runout.store.database import DuplicateError
 from runout.store.record import Record
-from runout.store.schema import requests
+from runout.store.schema import requests, result_parts
 from runout.store.store import Store
+from tests.support.records import column
 
 
 def record(**fields):
@@ -89,6 +90,29 @@ def test_a_batch_that_fails_half_way_leaves_nothing(run):
         return [part async for part in store.parts(failing.id)]
 
     assert run(scenario) == [b"whole"]
+
+
+def test_parts_that_went_ahead_come_first_and_go_if_their_request_is_a_repeat(run):
+    async def scenario(store):
+        first, repeat = (record(parts=[b"c"], parts_ahead=2, idempotency_key="once") for _ in range(2))
+        for each in (first, repeat):
+            await store.add_parts(each.id, 0, [b"a", b"b"])
+        await store.add(first)
+        with pytest.raises(DuplicateError):
+            await store.add(repeat)
+        return [part async for part in store.parts(first.id)], await column(store, result_parts.c.position)
+
+    assert run(scenario) == ([b"a", b"b", b"c"], [0, 1, 2])
+
+
+@pytest.mark.parametrize("left", [[], [b"b"]])
+def test_an_answer_that_is_being_pruned_is_never_given_in_part(run, left):
+    async def scenario(store):
+        await store.add(pruned := record(parts=left, parts_ahead=1))
+        return [part async for part in store.parts(pruned.id)]
+
+    with pytest.raises(NotFoundError, match="pruned"):
+        run(scenario)
 
 
 def test_a_full_queue_refuses_at_once(run):

@@ -81,7 +81,7 @@ def _handler(service: Service, task: Task) -> Handler:
             model = options.choose_model(service.catalog, task, record)
             reading = options.reading(upload, [SITE_ID, *task.fields], service.settings.max_rows, options.crs)
             batch = Batch(task, model, options.level, upload.file, reading, options.format)
-            return answer_with_table(record, batch.layout, batch.frames())
+            return answer_with_table(service, record, batch.layout, batch.frames())
         except RunoutError:
             upload.file.seek(0)
             described["start"] = upload.file.read(_REFUSED_BYTES).decode(errors="backslashreplace")

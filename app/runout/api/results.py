@@ -12,6 +12,7 @@ from runout.api.options import QueryOptions, read_options
 from runout.api.parameters import parameters
 from runout.api.problems import PROBLEM_JSON, out_of_disk, problem_responses
 from runout.core.errors import TooLargeError
+from runout.service.parts_ahead import PartsAhead
 from runout.service.service import Service
 from runout.store.record import Record
 from runout.tables.layout import Layout
@@ -44,20 +45,24 @@ class ResultOptions(QueryOptions):
     format: Format | None = Field(None, description="For a table. Leave it out for the one first asked for.")
 
 
-def answer_with_table(record: Record, layout: Layout, frames: Iterable["pl.DataFrame"]) -> Response:
+def answer_with_table(
+    service: Service, record: Record, layout: Layout, frames: Iterable["pl.DataFrame"]
+) -> Response:
     """The reply, with its rows and their counts put in the record. This is heavy work: run it as a job."""
-    from runout.tables.results import Parts
+    from runout.tables.results import has_sites, part_of
 
     def kept() -> Iterator["pl.DataFrame"]:
         for frame in frames:
             record.rows += frame.height
             record.failed_rows += frame["error"].count()
-            yield parts.keep(frame)
+            record.parts_have_sites |= has_sites(frame)
+            parts.add(part_of(frame))
+            yield frame
 
-    parts = Parts()
-    record.rows = record.failed_rows = 0
-    response = _table_response(record, layout, layout.format, kept())
-    record.answer, record.parts = layout.to_json(), parts
+    record.rows, record.failed_rows, record.parts_have_sites = 0, 0, False
+    with PartsAhead(service, record) as parts:
+        response = _table_response(record, layout, layout.format, kept())
+    record.answer = layout.to_json()
     return response
 
 

@@ -120,7 +120,7 @@ def _handler(service: Service, task: Task, listener: Listener, schema: type[Wave
             record.inputs = orjson.dumps(described).decode()
         format = options.format or ("json" if options.preview else "csv")
         layout, frame = listening.table(options.level, format, options.features_only)
-        response = answer_with_table(record, layout, [frame])
+        response = answer_with_table(service, record, layout, [frame])
         if options.preview:
             return _with_preview(listening, layout, frame, options.preview, record)
         if listening.notes and not frame.height:

@@ -1,9 +1,9 @@
 """Heavy work: kept off the event loop, and to a few jobs at a time."""
 
 import asyncio
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
@@ -16,8 +16,13 @@ class HeavyJobs:
 
     async def run(self, job: Callable[[], Result]) -> Result:
         """The job's result, from another thread."""
-        return await asyncio.get_running_loop().run_in_executor(self._threads, job)
+        self._loop = asyncio.get_running_loop()
+        return await self._loop.run_in_executor(self._threads, job)
 
-    def close(self) -> None:
-        """Wait for the jobs that have begun."""
-        self._threads.shutdown(cancel_futures=True)
+    def on_loop(self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
+        """From inside a job, begin work that belongs to the event loop."""
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    async def close(self) -> None:
+        """Wait for the jobs that have begun. They may need the loop to finish."""
+        await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from runout.service.indexer import Indexer
-from runout.store.pruning import delete_requests, forget_empty_layers, old_requests
+from runout.store.pruning import delete_requests, delete_stray_parts, forget_empty_layers, old_requests
 from runout.store.store import Store
 
 
@@ -35,5 +35,6 @@ async def prune(store: Store, before: datetime, *, keep_maps: bool, delete: bool
         if delete and going:
             await delete_requests(store, [old.id for old in going])
     if delete:
+        await delete_stray_parts(store)
         await forget_empty_layers(store)
     return tally

@@ -45,5 +45,5 @@ class Service:
             async with self.indexer.in_background():
                 yield
         finally:
-            self.jobs.close()
+            await self.jobs.close()
             await self.store.close()

@@ -91,19 +91,24 @@ class Postgres:
 
 
 async def _execute(connection: asyncpg.Connection, insert: Insert) -> None:
+    table, rows, on_conflict = insert
+    lone = len(rows) == 1
     try:
         await connection.execute(
-            f"{_statement(insert.table)} {insert.on_conflict}", *zip(*insert.rows, strict=True)
+            f"{_statement(table, lone)} {on_conflict}", *(rows[0] if lone else zip(*rows, strict=True))
         )
     except asyncpg.UniqueViolationError as error:
         raise DuplicateError from error
 
 
 @cache
-def _statement(table: Table) -> str:
-    """An array a column, so that one prepared statement serves any number of rows."""
+def _statement(table: Table, lone: bool) -> str:
+    """Several rows come as an array a column, so that one prepared statement serves any number."""
     dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
     names = ", ".join(f'"{column.name}"' for column in table.columns)
     types = (column.type.compile(dialect).partition(" COLLATE")[0] for column in table.columns)
+    if lone:
+        values = ", ".join(f"${number}::{name}" for number, name in enumerate(types, 1))
+        return f"INSERT INTO {table.name} ({names}) VALUES ({values})"
     arrays = ", ".join(f"${number}::{name}[]" for number, name in enumerate(types, 1))
     return f"INSERT INTO {table.name} ({names}) SELECT * FROM unnest({arrays})"

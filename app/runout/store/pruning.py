@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from time import monotonic
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ from runout.store.schema import extents, requests, result_parts, site_results, s
 from runout.store.store import Store
 
 _ROWS_PER_COMMIT = 1000
+# Younger parts may belong to a request that is still being answered.
+_LONGEST_REQUEST = timedelta(days=1)
 
 
 class Old(NamedTuple):
@@ -46,16 +48,27 @@ async def old_requests(store: Store, before: datetime, *, keep_maps: bool) -> As
 
 
 async def delete_requests(store: Store, ids: Sequence[str]) -> None:
-    """The index goes first, and each request whole, so an interrupted run leaves no half answer."""
+    """The index goes first and the parts last, so an interrupted run leaves no half answer."""
     for table in (sites, site_results):
         while await _delete_some(store, table, table.c.request_id.in_(ids)) == _ROWS_PER_COMMIT:
             pass
-    async with store.connect() as connection:
-        having_parts = select(result_parts.c.request_id).where(result_parts.c.request_id.in_(ids)).distinct()
-        tables = (await connection.scalars(having_parts)).all()
-    for large in tables:
-        await _delete_some(store, requests, requests.c.id == large)
     await _delete_some(store, requests, requests.c.id.in_(ids))
+    await _delete_parts(store, result_parts.c.request_id.in_(ids))
+
+
+async def delete_stray_parts(store: Store) -> None:
+    """Those that a crash left without a request."""
+    await _delete_parts(store, result_parts.c.request_id < id_prefix(datetime.now(UTC) - _LONGEST_REQUEST))
+
+
+async def _delete_parts(store: Store, condition: ColumnElement[bool]) -> None:
+    """One at a time, since they may be large, and each answer's from its first on."""
+    stray = ~exists().where(requests.c.id == result_parts.c.request_id)
+    key = result_parts.primary_key.columns
+    async with store.connect() as connection:
+        parts = (await connection.execute(select(*key).where(condition, stray).order_by(*key))).all()
+    for part in parts:
+        await _delete_some(store, result_parts, tuple_(*key) == tuple(part))
 
 
 async def forget_empty_layers(store: Store) -> None:

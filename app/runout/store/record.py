@@ -18,7 +18,9 @@ class Record:
         inputs: JSON: the request's body, or a description of its upload.
         answer: JSON: the answer, the problem document, or a description of the table in `parts`.
         fingerprint: A hash of the request, kept with an idempotency key to notice the key's reuse.
-        parts: The answer's rows as Parquet files, in order. They are read once, as they are committed.
+        parts: The answer's rows as Parquet files, in order, after the `parts_ahead` that are in the
+            database already.
+        parts_have_sites: False if no row of those has a site's id or a position.
     """
 
     id: str = field(default_factory=new_id)
@@ -39,6 +41,8 @@ class Record:
     idempotency_key: str | None = None
     fingerprint: str | None = None
     parts: Iterable[bytes] | None = None
+    parts_ahead: int = 0
+    parts_have_sites: bool = True
 
     @property
     def received_at(self) -> datetime:
@@ -48,6 +52,6 @@ class Record:
     @property
     def may_have_sites(self) -> bool:
         """False only if the index of sites need not look at it. JSON may spell a name with escapes."""
-        return bool(
-            self.site_id or self.parts is not None or "latitude" in self.inputs or "\\u" in self.inputs
-        )
+        if self.parts is not None:
+            return self.parts_have_sites
+        return bool(self.site_id or "latitude" in self.inputs or "\\u" in self.inputs)

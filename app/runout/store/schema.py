@@ -65,10 +65,11 @@ requests = Table(
 )
 
 # The rows of an answer that is a table, as Parquet: a fifth of the size of table rows, and six times as fast.
+# Those of a large answer are committed before their request, so no foreign key ties them to it.
 result_parts = Table(
     "result_parts",
     metadata,
-    Column("request_id", _Id, ForeignKey("requests.id", ondelete="CASCADE"), primary_key=True),
+    Column("request_id", _Id, primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("parquet", LargeBinary, nullable=False),
 )

@@ -22,6 +22,8 @@ _BUSY_SECONDS = 60
 _PRAGMAS = ("PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON")
 _MOST_PARAMETERS = 32_766
 _PAGES_PER_CHECKPOINT = 1000  # SQLite's default
+_MOST_PAGES_IN_LOG = 8000
+_LULL_SECONDS = 0.2
 
 # The text that SQLAlchemy writes and reads for a time. Every time is in UTC.
 sqlite3.register_adapter(datetime, lambda time: time.isoformat(" ", "microseconds")[:26])
@@ -41,14 +43,18 @@ class Sqlite:
         event.listen(self.engine.sync_engine, "connect", lambda connection, _: _configure(connection))
         self._thread = ThreadPoolExecutor(1, "sqlite-writer")
         self._connection: sqlite3.Connection | None = None
+        self._checkpointing: asyncio.TimerHandle | None = None
 
     async def insert(self, insert: Insert) -> None:
         await asyncio.get_running_loop().run_in_executor(self._thread, self._execute, insert)
 
     async def insert_all(self, inserts: Iterable[Insert]) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._execute_all, inserts)
-        # The commit is durable in the log. Copying it into the file takes as long again, so it follows.
-        self._thread.submit(lambda: self._writer().execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall())
+        loop = asyncio.get_running_loop()
+        await loop.run_in_executor(self._thread, self._execute_all, inserts)
+        # The commit is durable in the log. Copying it into the file takes as long again, so it awaits a lull.
+        if self._checkpointing:
+            self._checkpointing.cancel()
+        self._checkpointing = loop.call_later(_LULL_SECONDS, self._thread.submit, self._checkpoint)
 
     @asynccontextmanager
     async def exclusive(self) -> AsyncIterator[AsyncConnection]:
@@ -68,6 +74,8 @@ class Sqlite:
             yield
 
     async def close(self) -> None:
+        if self._checkpointing:
+            self._checkpointing.cancel()
         await self.engine.dispose()
         if self._connection:
             await asyncio.get_running_loop().run_in_executor(self._thread, self._connection.close)
@@ -77,6 +85,9 @@ class Sqlite:
         if self._connection is None:
             self._connection = _configure(sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None))
         return self._connection
+
+    def _checkpoint(self) -> None:
+        self._writer().execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def _execute(self, insert: Insert) -> None:
         # One statement for all rows: `executemany` would win the GIL back from the event loop for each.
@@ -92,7 +103,7 @@ class Sqlite:
 
     def _execute_all(self, inserts: Iterable[Insert]) -> None:
         connection = self._writer()
-        connection.execute("PRAGMA wal_autocheckpoint = 0")
+        connection.execute(f"PRAGMA wal_autocheckpoint = {_MOST_PAGES_IN_LOG}")
         try:
             with connection:
                 connection.execute("BEGIN IMMEDIATE")

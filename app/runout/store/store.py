@@ -5,10 +5,11 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import fields
+from itertools import chain
 from operator import attrgetter
 from typing import TypeVar
 
-from sqlalchemy import ColumnElement, Row, select
+from sqlalchemy import ColumnElement, Row, delete, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.coalescing import Coalescer
@@ -57,11 +58,29 @@ class Store:
     async def add(self, record: Record) -> None:
         """Return once the record is durable. Raises `DuplicateError` if its idempotency key is taken."""
         if record.parts is not None:
-            await self.insert_all(_inserts(record))
+            await self._add_with_parts(record)
         elif len(self._small_records) >= self._max_queued:
             raise UnavailableError(f"{self._max_queued} requests are already waiting for the database.")
         else:
             await self._small_records.submit(record)
+
+    async def _add_with_parts(self, record: Record) -> None:
+        parts = _part_inserts(record.id, record.parts_ahead, record.parts or ())
+        try:
+            await self.insert_all(chain([Insert(requests, [_row_of(record)])], parts))
+        except DuplicateError:
+            await self.remove_parts(record.id)
+            raise
+
+    async def add_parts(self, request_id: str, first: int, parts: Iterable[bytes]) -> None:
+        """Commit parts, from the position `first` on, ahead of their request."""
+        await self.insert_all(_part_inserts(request_id, first, parts))
+
+    async def remove_parts(self, request_id: str) -> None:
+        """From the first on, and a transaction each, since they may be large."""
+        for position in await self._positions(request_id):
+            async with self.connect() as connection:
+                await connection.execute(delete(result_parts).where(*_part(request_id, position)))
 
     async def insert_all(self, inserts: Iterable[Insert]) -> None:
         """Commit all of them or none."""
@@ -99,14 +118,19 @@ class Store:
 
     async def parts(self, request_id: str) -> AsyncIterator[bytes]:
         """A record's Parquet parts, one in memory at a time."""
-        own = result_parts.c.request_id == request_id
-        async with self.connect() as connection:
-            positions = (await connection.scalars(select(result_parts.c.position).where(own))).all()
-        for position in sorted(positions):
+        for position in range(max(await self._positions(request_id), default=0) + 1):
             async with self.connect() as connection:
-                query = select(result_parts.c.parquet).where(own, result_parts.c.position == position)
-                part = (await connection.execute(query)).scalar_one()
+                part = await connection.scalar(
+                    select(result_parts.c.parquet).where(*_part(request_id, position))
+                )
+            if part is None:
+                raise NotFoundError("That request has just been pruned.")
             yield part
+
+    async def _positions(self, request_id: str) -> list[int]:
+        query = select(result_parts.c.position).where(result_parts.c.request_id == request_id)
+        async with self.connect() as connection:
+            return sorted(await connection.scalars(query))
 
     async def check(self) -> None:
         """Raise unless the record can be read now."""
@@ -143,10 +167,13 @@ def record_of(row: Row[*tuple[object, ...]]) -> Record:
     return Record(**{name: value for name, value in row._mapping.items() if name in _FIELDS})
 
 
-def _inserts(record: Record) -> Iterator[Insert]:
-    yield Insert(requests, [_row_of(record)])
-    for position, parquet in enumerate(record.parts or ()):
-        yield Insert(result_parts, [(record.id, position, parquet)])
+def _part_inserts(request_id: str, first: int, parts: Iterable[bytes]) -> Iterator[Insert]:
+    for position, parquet in enumerate(parts, first):
+        yield Insert(result_parts, [(request_id, position, parquet)])
+
+
+def _part(request_id: str, position: int) -> tuple[ColumnElement[bool], ...]:
+    return result_parts.c.request_id == request_id, result_parts.c.position == position
 
 
 @contextmanager

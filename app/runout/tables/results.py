@@ -63,8 +63,20 @@ def result_frame(
     return chunk.cells.hstack(frame) if chunk else frame
 
 
+def part_of(frame: pl.DataFrame) -> bytes:
+    """A frame as the record keeps it."""
+    part = io.BytesIO()
+    frame.write_parquet(part, compression="lz4", statistics=False)
+    return part.getvalue()
+
+
+def has_sites(frame: pl.DataFrame) -> bool:
+    """Whether any row names or places a site."""
+    return any(frame[name].count() for name in (SITE_ID, LATITUDE.name) if name in frame)
+
+
 class Parts:
-    """Frames as Parquet files, spooled. Iterating gives their bytes, as `Record.parts` takes them."""
+    """Frames as Parquet files, spooled. Iterating gives their bytes."""
 
     def __init__(self) -> None:
         self._file = spool()
@@ -72,9 +84,7 @@ class Parts:
 
     def keep(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Add a frame, and hand it on."""
-        part = io.BytesIO()
-        frame.write_parquet(part, compression="lz4", statistics=False)
-        self.add(part.getvalue())
+        self.add(part_of(frame))
         return frame
 
     def add(self, part: bytes) -> None:
