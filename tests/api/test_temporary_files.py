@@ -1,5 +1,3 @@
-import io
-from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -14,8 +12,6 @@ FULL_DISK = Path("/dev/full")
 def test_with_no_room_for_an_answer_a_batch_and_a_download_get_503(client, monkeypatch, format):
     table = b"latitude,longitude," + survey(1).replace(b"\n", b"\n31.8,104.4,", 1)
     answered = client.post(BATCH, content=table).headers["x-request-id"]
-    # Each request spools its rows for the record, and then its answer, which is the larger.
-    files = cycle([io.BytesIO, lambda: FULL_DISK.open("r+b", buffering=0)])
-    monkeypatch.setattr("runout.tables.results.spool", lambda: next(files)())
+    monkeypatch.setattr("runout.tables.results.spool", lambda: FULL_DISK.open("r+b", buffering=0))
     assert client.post(f"{BATCH}&format={format}", content=table).status_code == 503
     assert client.get(f"/v1/requests/{answered}/result?format={format}").status_code == 503

@@ -1,8 +1,13 @@
 """The `runout` command. Each command imports what it needs as it runs, so that `--help` is instant."""
 
+import os
 from collections.abc import Callable
 
 import typer
+
+# numpy reads this as it is imported. Its matrices here are small, and spare threads would spin on the cores
+# that other work needs.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from runout.cli import index, keys, predict, prune, rebuild, serve, simulate, tasks, train
 from runout.cli.failures import explained
