@@ -1,7 +1,9 @@
-"""Gives the peers the fastest ways that Runout knows to run its graphs: one thread, 512 rows at a time."""
+"""Gives the peers the fastest ways that Runout knows to run its graphs: one thread, and rows in slices."""
 
 import numpy as np
 import onnxruntime
+
+ROWS = 2048
 
 
 def open_session(path):
@@ -10,9 +12,9 @@ def open_session(path):
     session = onnxruntime.InferenceSession(path, options)
 
     def run(features):
-        if len(features) > 512:
+        if len(features) > ROWS:
             return np.concatenate(
-                [run(features[start : start + 512]) for start in range(0, len(features), 512)]
+                [run(features[start : start + ROWS]) for start in range(0, len(features), ROWS)]
             )
         return session.run(None, {"features": features})[0]
 

@@ -13,7 +13,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
 # Keeps a kernel model's rows-by-centres matrix inside the processor's cache.
-_ROWS_PER_RUN = 512
+_ROWS_PER_RUN = 2048
 
 
 class Runtime:

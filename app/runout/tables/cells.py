@@ -19,7 +19,7 @@ _EVENTS = {"0": 0.0, "0.0": 0.0, "false": 0.0, "1": 1.0, "1.0": 1.0, "true": 1.0
 
 def mask(flags: pl.Series) -> Mask:
     """A boolean column as an array, with null as false."""
-    return flags.fill_null(False).to_numpy()
+    return (flags.fill_null(False) if flags.has_nulls() else flags).to_numpy()
 
 
 def read_numbers(
@@ -40,7 +40,7 @@ def read_numbers(
     if is_fraction(field) and (in_percent := cells.str.ends_with("%")).any():
         percent = convention.parse(cells.str.strip_suffix("%").str.strip_chars())
         values = (percent / (100 * reading.factor)).zip_with(in_percent.fill_null(False), values)
-    if values.is_finite().sum() == len(cells) - cells.null_count():
+    if np.count_nonzero(np.isfinite(values.to_numpy())) == len(cells) - cells.null_count():
         return values
     values = values.set(~values.is_finite().fill_null(True), None)
     unread = mask(values.is_null() & ~_is_empty(cells, field.required))
@@ -77,7 +77,7 @@ def fixed_value(field: Input, given: float | str) -> float:
 def read_choices(field: Choice, cells: pl.Series, findings: Findings) -> Array:
     """The labels' codes."""
     if (exact := cells.cast(pl.Enum(field.labels), strict=False)).null_count() == cells.null_count():
-        return exact.to_physical().cast(pl.Float64).to_numpy()
+        return exact.to_physical().to_numpy().astype(np.float64)
     codes = {squash(label): field.code(label) for label in field.labels}
     spellings = cells.drop_nulls().unique().to_list()
     known = {text: codes[key] for text in spellings if (key := squash(text)) in codes}

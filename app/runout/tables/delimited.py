@@ -115,7 +115,7 @@ class _Splitter:
         text = text if text.endswith("\n") else f"{text}\n"
         # The first line tells polars how wide a row may be.
         data = f"{self._separator * width}\n{text}".encode()
-        if self._separator == " " or (width > 8 and data.count(b"\n") * width > 4 * CELLS_PER_BLOCK):
+        if self._separator == " " or (width > 8 and _lines_in(data) * width > 4 * CELLS_PER_BLOCK):
             return None
         if ('"' in text or "\r" in text) and not pl.Series([text]).str.contains(self._regular).item():
             return None
@@ -128,7 +128,7 @@ class _Splitter:
             block = block.select(pl.all().str.strip_chars_start(" "))
         if self._padded or '"' in text:
             block = block.select(pl.all().replace("", None))
-        return block.with_columns(pl.Series(COUNT, _cell_counts(data, self._separator)))
+        return block.hstack([pl.Series(COUNT, _cell_counts(data, self._separator))])
 
     def _rows(self, text: str, stream: TextIO, *, strict: bool = True) -> Iterator[list[str]]:
         """The rows that begin in `text`, or with none all the stream's. The last may end in the stream."""
@@ -152,6 +152,10 @@ class _Splitter:
                 f'Row {self._row}: a cell opens with a quote (") but does not end with one. '
                 "Quote the whole cell, and double any quote inside it."
             ) from None
+
+
+def _lines_in(data: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
 def _cell_counts(data: bytes, separator: str) -> Indices:

@@ -67,7 +67,7 @@ def check_width(width: int) -> None:
 
 def numbered(block: pl.DataFrame, first_row: int) -> pl.DataFrame:
     """The block with its rows' numbers."""
-    return block.with_columns(pl.Series(ROW, np.arange(first_row, first_row + block.height)))
+    return block.hstack([pl.Series(ROW, np.arange(first_row, first_row + block.height))])
 
 
 def blocks_of(rows: Iterable[Sequence[Cell]], first_row: int, width: int) -> Iterator[pl.DataFrame]:

@@ -70,18 +70,18 @@ class Convention:
 
 def marks_shown(columns: Iterable[pl.Series], known: frozenset[Decimal] = frozenset()) -> frozenset[Decimal]:
     """`known`, and the decimal marks that these cells can only be read with."""
-    # Once a mark is known, all columns can be searched as one.
-    for cells in [pl.concat(every)] if known and (every := list(columns)) else columns:
-        # A few cells nearly always show one mark, and only a cell with the other character can add to that.
-        known = known or _marks(cells.head(50))
-        if len(known) == 1:
-            [mark] = known
-            cells = cells.filter(cells.str.contains("," if mark == "point" else ".", literal=True))
-            if len(cells):
-                cells = cells.filter(~cells.str.contains(_PATTERNS[mark]))
-        if len(cells) and len(known) < 2:
-            known |= _marks(cells)
-    return known
+    cells = pl.concat([pl.Series(dtype=pl.String), *columns])
+    # A few cells nearly always show one mark, and only a cell with the other character can add to that.
+    known = known or _marks(cells.gather_every(len(cells) // 100 + 1))
+    if len(known) == 1:
+        [mark] = known
+        other = "," if mark == "point" else "."
+        # One search of all the text is three times as fast as one of each cell.
+        if other not in cells.str.join().item():
+            return known
+        cells = cells.filter(cells.str.contains(other, literal=True))
+        cells = cells.filter(~cells.str.contains(_PATTERNS[mark]))
+    return known | _marks(cells) if len(known) < 2 else known
 
 
 def _marks(cells: pl.Series) -> frozenset[Decimal]:

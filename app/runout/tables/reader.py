@@ -158,7 +158,7 @@ class Table:
         if self._heading.grid.is_text and self.is_an_answer:
             block = block.with_columns(without_guard(pl.col(pl.String)))
         columns: Columns = {}
-        texts = {}
+        texts, numbers = {}, []
         for field in self.fields:
             reading = self._heading.readings.get(field.name)
             # A value that is given for every row replaces the column, faults and all.
@@ -174,8 +174,9 @@ class Table:
                 columns[field.name] = cells.read_choices(field, block[cell(reading.position)], faults)
             elif reading and isinstance(field, Number):
                 values = cells.read_numbers(field, reading, block, self._convention, faults)
-                block = block.with_columns(values.alias(number(reading.position)))
+                numbers.append(values.alias(number(reading.position)))
                 columns[field.name] = cells.converted(values.to_numpy(), reading.factor)
+        block = block.with_columns(numbers)
         if findings.errors and self._numeric and self._heading.grid.is_typed_by_hand:
             check_one_table(self._heading, block, [self.readings[f.name].position for f in self._numeric])
         self._fill(columns, findings)

@@ -4,8 +4,10 @@ from collections import deque
 from collections.abc import Generator, Sequence
 from typing import IO
 
+import numpy as np
 import polars as pl
 
+from runout.core.arrays import some
 from runout.core.errors import InvalidInputError, TooLargeError
 from runout.core.fields import SITE_ID
 from runout.core.findings import Findings
@@ -76,7 +78,8 @@ def check_shapes(heading: Heading, block: pl.DataFrame, findings: Findings) -> N
         labels = heading.readings[SITE_ID].position if SITE_ID in heading.readings else 0
         message = "It is labelled as a total or an average. Remove it, or rename it if it is a site."
         findings.refuse(mask(block[cell(labels)].str.contains(_TOTAL)), "total_row", None, message)
-    beyond = mask(block[cell(width)].str.strip_chars() != "")
+    extra = block[cell(width)]
+    beyond = mask(extra.str.strip_chars() != "") if extra.count() else np.zeros(block.height, dtype=np.bool_)
     if not grid.is_text:
         findings.refuse(beyond, "ragged", None, f"It has a cell beyond the header's {width} columns.")
         return
@@ -86,7 +89,8 @@ def check_shapes(heading: Heading, block: pl.DataFrame, findings: Findings) -> N
     usual = max(written, min(lengths, default=0))
     if not heading.ends_with_required:
         # In "A,2,5,1.6," a decimal comma has pushed a number into a last column that was left empty.
-        beyond = beyond | ((counts > usual) & mask(block[cell(width - 1)].is_not_null()))
+        if some(long := counts > usual):
+            beyond = beyond | (long & mask(block[cell(width - 1)].is_not_null()))
         message = f"It has fewer cells than the header's {width}. Check that none is missing in between."
         findings.warn(counts < width, "short_row", None, message)
     message = (
