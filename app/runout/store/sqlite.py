@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from datetime import datetime
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 from filelock import AsyncFileLock
@@ -24,13 +25,18 @@ _MOST_PARAMETERS = 32_766
 _PAGES_PER_CHECKPOINT = 1000  # SQLite's default
 _MOST_PAGES_IN_LOG = 8000
 _LULL_SECONDS = 0.2
+_QUICK_SECONDS = 0.001
+_COMMITS_PER_CHECKPOINT = 100
 
 # The text that SQLAlchemy writes and reads for a time. Every time is in UTC.
 sqlite3.register_adapter(datetime, lambda time: time.isoformat(" ", "microseconds")[:26])
 
 
 class Sqlite:
-    """Writes from one thread, so that the event loop never waits for the disk."""
+    """Writes from one thread, so that the event loop does not wait for the disk.
+
+    A lone row is the exception, while commits are quick: waking the thread would take as long again.
+    """
 
     def __init__(self, path: Path) -> None:
         self.location = str(path)
@@ -43,10 +49,18 @@ class Sqlite:
         event.listen(self.engine.sync_engine, "connect", lambda connection, _: _configure(connection))
         self._thread = ThreadPoolExecutor(1, "sqlite-writer")
         self._connection: sqlite3.Connection | None = None
+        self._impatient: sqlite3.Connection | None = None
+        self._is_quick, self._lone_commits = False, count()
         self._checkpointing: asyncio.TimerHandle | None = None
 
     async def insert(self, insert: Insert) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._execute, insert)
+        try:
+            if len(insert.rows) == 1 and self._commit_at_once(insert):
+                return
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                raise
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, insert)
 
     async def insert_all(self, inserts: Iterable[Insert]) -> None:
         loop = asyncio.get_running_loop()
@@ -76,6 +90,8 @@ class Sqlite:
     async def close(self) -> None:
         if self._checkpointing:
             self._checkpointing.cancel()
+        if self._impatient:
+            self._impatient.close()
         await self.engine.dispose()
         if self._connection:
             await asyncio.get_running_loop().run_in_executor(self._thread, self._connection.close)
@@ -89,17 +105,20 @@ class Sqlite:
     def _checkpoint(self) -> None:
         self._writer().execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
-    def _execute(self, insert: Insert) -> None:
-        # One statement for all rows: `executemany` would win the GIL back from the event loop for each.
-        try:
-            self._writer().execute(
-                _statement(insert.table, len(insert.rows)) + insert.on_conflict,
-                [*chain.from_iterable(insert.rows)],
-            )
-        except sqlite3.IntegrityError as error:
-            if error.sqlite_errorname in ("SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY"):
-                raise DuplicateError from error
-            raise
+    def _commit(self, insert: Insert, connection: sqlite3.Connection | None = None) -> None:
+        started = perf_counter()
+        _execute(connection or self._writer(), insert)
+        self._is_quick = perf_counter() - started < _QUICK_SECONDS
+
+    def _commit_at_once(self, insert: Insert) -> bool:
+        """False if the disk is slow or a checkpoint may be due. It never waits for another writer."""
+        if not (self._is_quick and next(self._lone_commits) % _COMMITS_PER_CHECKPOINT):
+            return False
+        if self._impatient is None:
+            self._impatient = _configure(sqlite3.connect(self._path, 0, isolation_level=None))
+            self._impatient.execute("PRAGMA wal_autocheckpoint = 0")
+        self._commit(insert, self._impatient)
+        return True
 
     def _execute_all(self, inserts: Iterable[Insert]) -> None:
         connection = self._writer()
@@ -110,9 +129,20 @@ class Sqlite:
                 for table, rows, on_conflict in inserts:
                     step = _MOST_PARAMETERS // len(table.columns)
                     for start in range(0, len(rows), step):
-                        self._execute(Insert(table, rows[start : start + step], on_conflict))
+                        _execute(connection, Insert(table, rows[start : start + step], on_conflict))
         finally:
             connection.execute(f"PRAGMA wal_autocheckpoint = {_PAGES_PER_CHECKPOINT}")
+
+
+def _execute(connection: sqlite3.Connection, insert: Insert) -> None:
+    # One statement for all rows: `executemany` would win the GIL back from the event loop for each.
+    statement = _statement(insert.table, len(insert.rows)) + insert.on_conflict
+    try:
+        connection.execute(statement, [*chain.from_iterable(insert.rows)])
+    except sqlite3.IntegrityError as error:
+        if error.sqlite_errorname in ("SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY"):
+            raise DuplicateError from error
+        raise
 
 
 def _configure(connection: Any) -> Any:
