@@ -1,6 +1,7 @@
 """`GET /ogc/...`: the map layers, as OGC API Features (part 1, core)."""
 
 from collections.abc import Awaitable, Callable
+from functools import cache
 from typing import Annotated, TypeVar
 from urllib.parse import parse_qsl, quote, urlencode
 
@@ -37,7 +38,7 @@ def router(service: Service) -> APIRouter:
     routes = APIRouter(
         prefix="/ogc", tags=["Maps"], responses=problem_responses(400, 401, 403, 404, 422, 429, 503)
     )
-    catalog = service.catalog
+    catalog, described = service.catalog, cache(parameters)
 
     def get(
         path: str, media_type: str = JSON, options: type[LayerOptions] = LayerOptions
@@ -46,7 +47,7 @@ def router(service: Service) -> APIRouter:
             path,
             response_class=Response,
             responses={200: {"content": {media_type: {"schema": {"type": "object"}}}}},
-            openapi_extra={"parameters": parameters(options)},
+            openapi_extra={"parameters": described(options)},
         )
 
     @routes.get("/", include_in_schema=False)

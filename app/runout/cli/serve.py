@@ -27,12 +27,14 @@ def serve(
     from tempfile import TemporaryDirectory
 
     import uvicorn
+    from starlette.types import ASGIApp
 
     from runout.api.app import create_app
     from runout.api.connections import Connection
     from runout.api.logs import LOGGING
     from runout.api.loopback import is_loopback
     from runout.api.metrics import SHARED_FOLDER_VARIABLE
+    from runout.service.catalog import open_catalog
     from runout.service.service import open_store
     from runout.settings import load_settings
 
@@ -46,7 +48,13 @@ def serve(
     logging.config.dictConfig(LOGGING)
     settings = load_settings()
     # A broken model or an absent database stops here with one message, not in each worker with a traceback.
-    app = create_app(settings)
+    if workers == 1:
+        app: ASGIApp | str = create_app(settings)
+    else:
+        app = "runout.api.app:create_app"
+        open_catalog(settings)
+        gc.enable()
+        gc.collect()
     location = asyncio.run(prepare_database())
     address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
     logging.getLogger(__name__).info(
@@ -54,12 +62,11 @@ def serve(
     )
     with ExitStack() as cleanup:
         if workers > 1:
-            gc.enable()
             os.environ[SHARED_FOLDER_VARIABLE] = cleanup.enter_context(
                 TemporaryDirectory(prefix="runout-metrics-")
             )
         uvicorn.run(
-            app if workers == 1 else "runout.api.app:create_app",
+            app,
             factory=workers > 1,
             host=host,
             port=port,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -75,7 +76,7 @@ class Choice:
 
     def rows(self, columns: Columns, label: str) -> Mask:
         """Which rows made this choice."""
-        chosen: Mask = columns[self.name] == self.labels.index(label)
+        chosen: Mask = columns[self.name] == self.code(label)
         return chosen
 
 
@@ -93,7 +94,7 @@ class Quantity:
     interval: bool = True
     optional: bool = False
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         """The keys that it fills in an answer."""
         return (self.name, f"{self.name}_low", f"{self.name}_high") if self.interval else (self.name,)

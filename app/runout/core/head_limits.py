@@ -1,6 +1,7 @@
 """Holds rows against the evidence of the heads that answer them."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class HeadLimits:
         heads = self._routing.heads.take(situations, axis=1)
         doubted = heads if findings.trail else heads[:, doubts.any(axis=0)]
         outside = Outside.nowhere(heads.shape)
-        known: dict[tuple[str, bytes], Outside | None] = {}
+        known: dict[tuple[int, bytes], Outside | None] = {}
         for index, (limits, count) in enumerate(
             zip(self._heads, np.bincount(doubted[doubted != NO_HEAD]).tolist(), strict=False)
         ):
@@ -78,12 +79,15 @@ class HeadLimits:
         return np.concatenate([doubts, unlike])
 
 
+_evidence = attrgetter("ranges", "envelope", "target.features")
+
+
 class _Limits:
     """One head's. Heads with the same `key` share one check."""
 
     def __init__(self, head: Head, manifest: Manifest, exponents: Mapping[str, float]) -> None:
         self.head, self._exponents, self._inputs = head, exponents, manifest.inputs
-        self.key = repr((head.ranges, head.envelope, head.target.features))
+        self.key = next(i for i, other in enumerate(manifest.heads) if _evidence(other) == _evidence(head))
         self.envelope = (head.envelope, head.target.features) if head.envelope else None
         self._ranges = RangeCheck(head.ranges)
         self._envelope = Envelopes([self.envelope], manifest.inputs) if self.envelope else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,6 +23,11 @@ class Range:
     high: float
     log: bool = True
 
+    @cached_property
+    def warning(self) -> str:
+        """What a row beyond it is told."""
+        return f"{self.name} is {{}}, outside the model's range of {figure(self.low)} to {figure(self.high)}."
+
     def excess(self, values: Array) -> Array:
         """How far values lie outside, in widths of the range."""
         low, high = self.low, self.high
@@ -38,10 +44,6 @@ class RangeCheck:
         self.ranges = tuple(ranges)
         self._low = np.array([[r.low - abs(r.low) * _EDGE_TOLERANCE] for r in ranges])
         self._high = np.array([[r.high + abs(r.high) * _EDGE_TOLERANCE] for r in ranges])
-        self._messages = [
-            f"{r.name} is {{}}, outside the model's range of {figure(r.low)} to {figure(r.high)}."
-            for r in ranges
-        ]
 
     def flag(self, columns: Columns, findings: Findings, rows: Mask | bool = True) -> Array:
         """Flag those of `rows` that leave a range, and return their distance outside (0 for the rest)."""
@@ -57,7 +59,7 @@ class RangeCheck:
             return squared
         for index in np.flatnonzero(outside.any(axis=1)).tolist():
             span, beyond = self.ranges[index], outside[index]
-            findings.flag_out_of_range(beyond, span.name, self._messages[index], values[index])
+            findings.flag_out_of_range(beyond, span.name, span.warning, values[index])
             squared[beyond] += span.excess(values[index][beyond]) ** 2
         return np.sqrt(squared)
 
@@ -79,10 +81,11 @@ class Envelopes:
     def __init__(
         self, envelopes: Sequence[tuple[Envelope, Sequence[Feature]]], inputs: Sequence[Feature]
     ) -> None:
+        places = {feature: place for place, feature in enumerate(inputs)}
         whitenings, offsets = [], []
         for envelope, features in envelopes:
             own = np.array(envelope.whitening)
-            whitenings.append(own.T @ np.eye(len(inputs))[[inputs.index(feature) for feature in features]])
+            whitenings.append(own.T @ np.eye(len(inputs))[[places[feature] for feature in features]])
             offsets.append(np.array(envelope.centre) @ own)
         self._whitening, self._offset = np.vstack(whitenings), np.concatenate(offsets)[:, None]
         self._members = np.eye(len(envelopes)).repeat([len(offset) for offset in offsets], axis=1)

@@ -30,7 +30,8 @@ class Routing:
         asked = {name for target in targets for name in target.when}
         choices = [field for field in task.inputs if isinstance(field, Choice) and field.name in asked]
         # Features that the same heads read make one group.
-        readers = [tuple(feature in target.features for target in targets) for feature in manifest.inputs]
+        read = [set(target.features) for target in targets]
+        readers = [tuple(feature in own for own in read) for feature in manifest.inputs]
         groups = list(dict.fromkeys(readers))
         self._members = np.array([[own == group for own in readers] for group in groups])
 

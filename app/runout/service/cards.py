@@ -1,16 +1,16 @@
 """Model cards as trees of elements. A card may hold a user's text, so it never becomes HTML."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from markdown_it import MarkdownIt
-from markdown_it.tree import SyntaxTreeNode
 from pydantic import BaseModel
 
 from runout.core.errors import NotFoundError
 from runout.core.learned import LearnedModel
 from runout.core.model import Model
 
-_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
+if TYPE_CHECKING:
+    from markdown_it.tree import SyntaxTreeNode
 
 
 class Element(BaseModel):
@@ -23,7 +23,11 @@ class Element(BaseModel):
 
 def card_tree(model: Model) -> list[Element | str]:
     """The blocks of a model's card."""
-    return list(_content(SyntaxTreeNode(_MARKDOWN.parse(model.card))))
+    from markdown_it import MarkdownIt
+    from markdown_it.tree import SyntaxTreeNode
+
+    parser = MarkdownIt("commonmark", {"html": False}).enable("table")
+    return list(_content(SyntaxTreeNode(parser.parse(model.card))))
 
 
 def card_plot(model: Model) -> bytes:
@@ -33,7 +37,7 @@ def card_plot(model: Model) -> bytes:
     raise NotFoundError(f"The model {model.name} has no plot.")
 
 
-def _content(parent: SyntaxTreeNode) -> Iterator[Element | str]:
+def _content(parent: "SyntaxTreeNode") -> Iterator[Element | str]:
     for node in parent.children:
         if node.type == "text":
             yield node.content

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import asdict
 
 from pydantic import BaseModel, Field
 
@@ -35,7 +36,7 @@ def explain(task: Task, model: Model, inputs: Mapping[str, Value]) -> Explanatio
     score(task, model, task.columns_of(inputs), findings=Findings(1, trail))
     return Explanation(
         ranges=[
-            CheckedRange(**vars(span), value=value, inside=inside)
+            CheckedRange(**asdict(span), value=value, inside=inside)
             for span, value, inside in dict.fromkeys(trail.ranges)
             if not math.isnan(value)
         ],

@@ -125,13 +125,17 @@ def _conclude(query: Query, model: LearnedModel) -> Outputs:
     return _by_probabilities(estimates.odds(GRADE.name).probabilities, query.columns)
 
 
-_BUNDLED_ERROR = SurveyError(BUNDLED_INDEX)
+@cache
+def _bundled_error() -> SurveyError:
+    return SurveyError(BUNDLED_INDEX)
+
+
 _SINGLE_GULLY = RangeCheck([basin_range(BUNDLED_INDEX)])
 
 
 def _bundled_index(query: Query) -> Outputs:
     _SINGLE_GULLY.flag(query.columns, query.findings)
-    return _by_index(BUNDLED_INDEX, _BUNDLED_ERROR, query)
+    return _by_index(BUNDLED_INDEX, _bundled_error(), query)
 
 
 _INDEX_NOTES = """
