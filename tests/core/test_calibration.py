@@ -31,3 +31,15 @@ def test_the_odds_of_passing_a_bound_agree_with_its_level(level):
     assert calibration.exceedance(np.array([width, -width])) == pytest.approx(
         [(1 - level) / 2, (1 + level) / 2]
     )
+
+
+def test_heads_that_are_calibrated_together_answer_as_each_would_alone():
+    random = np.random.default_rng(0)
+    errors = [random.normal(0, 0.1, 30), None, random.normal(0, 5, 200)]
+    together, levels = Calibration(*errors), np.array([1e-9, 0.3, 0.9, 0.999, 1 - 1e-16])
+    margins = np.array([-1e6, -0.05, 0.0, 2.0, 1e6])
+    for head in (0, 2):
+        alone, heads = Calibration(errors[head]), np.full(5, head)
+        assert together.half_width(levels, heads) == pytest.approx(alone.half_width(levels))
+        assert together.exceedance(margins, heads) == pytest.approx(alone.exceedance(margins))
+    assert np.isnan([together.half_width(levels, 1), together.exceedance(margins, 1)]).all()

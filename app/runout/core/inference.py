@@ -10,7 +10,6 @@ from runout.core.estimate import Estimate, Odds
 from runout.core.fields import Choice
 from runout.core.manifest import Manifest
 from runout.core.model import Query
-from runout.core.routing import NO_HEAD
 from runout.core.runtime import Runtime
 from runout.core.target import Feature
 from runout.core.task import Task
@@ -28,7 +27,7 @@ class ServedGraph:
         self.scales = {target.name: target for target in (*task.targets, *targets)}
         self.calibration = Calibration(*(head.errors or None for head in manifest.heads), None)
         self.first_outputs = np.cumsum([0, *(target.width for target in targets)])
-        self.first_outputs[NO_HEAD] = 0
+        # Added to what is read, so that a row with no head gets NaN.
         self.blanks = np.array([*(0.0 for _ in targets), np.nan])
 
 
@@ -74,7 +73,7 @@ class Estimates:
 
     def _read(self, heads: Indices, labels: Indices | None = None) -> Array:
         places = self._graph.first_outputs[heads] + self._row_starts
-        values: Array = self._outputs[places if labels is None else places + labels]
+        values: Array = self._outputs.take(places if labels is None else places + labels, mode="clip")
         values += self._graph.blanks[heads]
         return values
 
