@@ -9,7 +9,7 @@ from runout.core.scoring import score
 from runout.hazards.risk.grade import GRADE_TASK
 from runout.hazards.risk.index import BUNDLED_INDEX, indicator_matrix
 from runout.hazards.risk.indicators import GRADES, NAMES, PROBABILITIES
-from runout.hazards.risk.simulate import index_grades, simulate_gullies
+from runout.hazards.risk.simulate import index_grades, on_class_limits, simulate_gullies
 from runout.hazards.risk.survey_error import SurveyError
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -143,12 +143,14 @@ def unrelated_gullies(count):
 
 
 @pytest.mark.parametrize(
-    "gullies", [simulate_gullies(20_000, seed=99), unrelated_gullies(20_000)], ids=["alike", "unlike"]
+    "gullies",
+    [simulate_gullies(20_000, 99), unrelated_gullies(20_000), on_class_limits(simulate_gullies(20_000, 99))],
+    ids=["alike", "unlike", "all on limits"],
 )
-def test_dbn_gives_the_indexs_grade_nine_times_in_ten_and_is_never_two_off(gullies, catalog):
+def test_dbn_gives_the_indexs_grade_97_times_in_100_and_is_never_two_off(gullies, catalog):
     grades = score(GRADE_TASK, catalog.model(GRADE_TASK, "dbn"), gullies).outputs["risk_grade"]
     off = np.abs(grades - index_grades(gullies))
-    assert np.mean(off == 0) >= 0.9
+    assert np.mean(off == 0) >= 0.97
     assert off.max() <= 1
 
 

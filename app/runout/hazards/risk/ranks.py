@@ -1,8 +1,8 @@
 """The indicators as a trained model reads them: dimensionless, from 0 to 1.
 
 Min-max scaling would press most gullies against zero, since outflows span five orders of magnitude. A rank
-is the indicator's class in the bundled index, plus up to half a class for its way towards the next limit,
-so a model can follow that index closely and still learn limits that lie elsewhere.
+is the indicator's class in the bundled index, plus a little for its way towards the next limit. That keeps
+the order of values inside a class, so a forest can still learn limits that lie elsewhere.
 """
 
 import numpy as np
@@ -12,7 +12,9 @@ from runout.hazards.risk.index import BUNDLED_INDEX, TOP_CLASS
 from runout.hazards.risk.indicators import NAMES
 
 RANKS = tuple(f"rank_of_{name}" for name in NAMES)
-_WITHIN_CLASS = 0.5
+# A network takes the way as part of the class, so a round value on a limit, which has come no way, looks
+# milder than its class by half of this. Stored models were fitted with it: it must never change.
+_WITHIN_CLASS = 0.02
 
 # The first and the last class are open-ended; each is taken to be as wide as its neighbour.
 _EDGES = np.pad(np.log(BUNDLED_INDEX.limits), ((0, 0), (1, 1)), mode="reflect", reflect_type="odd")

@@ -6,7 +6,7 @@ from scipy.special import expit
 from runout.core.arrays import Array, Columns
 from runout.hazards.risk.grade import GRADE, GRADE_TASK
 from runout.hazards.risk.index import BUNDLED_INDEX, indicator_matrix
-from runout.hazards.risk.indicators import INDICATORS
+from runout.hazards.risk.indicators import INDICATORS, NAMES
 from runout.learn.dataset import Dataset
 
 
@@ -35,12 +35,26 @@ def simulate_gullies(count: int, seed: int) -> Columns:
     return {field.name: gullies[field.name].clip(*field.bounds) for field in INDICATORS}
 
 
+def on_class_limits(gullies: Columns) -> Columns:
+    """The same gullies with every value moved to its nearest class limit: round numbers at their worst."""
+    rounded = {}
+    for name in NAMES:
+        limits = np.array(BUNDLED_INDEX.indicators[name].limits)
+        rounded[name] = limits[np.abs(np.log(gullies[name][:, None] / limits)).argmin(axis=1)]
+    return rounded
+
+
 def index_grades(gullies: Columns) -> Array:
     """The code of the bundled index's grade for each gully."""
     return BUNDLED_INDEX.grade(BUNDLED_INDEX.score(BUNDLED_INDEX.classes(indicator_matrix(gullies))))
 
 
+def graded_by_index(gullies: Columns) -> Dataset:
+    """Gullies with the index's grades. They are independent, so each is its own group."""
+    grades = index_grades(gullies)
+    return Dataset.of(GRADE_TASK, gullies, {GRADE.name: grades}, np.arange(len(grades)), "gully")
+
+
 def simulated_survey(count: int, seed: int) -> Dataset:
-    """Simulated gullies with the index's grades. They are independent, so each is its own group."""
-    gullies = simulate_gullies(count, seed)
-    return Dataset.of(GRADE_TASK, gullies, {GRADE.name: index_grades(gullies)}, np.arange(count), "gully")
+    """Simulated gullies with the index's grades."""
+    return graded_by_index(simulate_gullies(count, seed))
