@@ -3,6 +3,7 @@ import sys
 
 import httpx
 import numpy as np
+import polars as pl
 import pytest
 
 from runout import Client, ServerError
@@ -59,6 +60,16 @@ def test_a_frame_keeps_its_rows_and_types(runout, library):
     expected = runout.predict(TASK, GULLY | {"basin_area_km2": 1.234})["outputs"]["volume_m3"]
     assert scored["volume_m3"][1] == pytest.approx(expected) and "empty" in scored["error"][0]
     assert scored["basin_area_km2"].dtype == frame["basin_area_km2"].dtype
+
+
+@pytest.mark.parametrize("model", ["surveys", "beichuan-power"])
+def test_a_frame_gets_the_values_and_types_that_its_rows_get_whatever_its_own_columns_hold(runout, model):
+    own = {'=note; a,\n"b"': "-x;\n;y", "setting": "post_earthquake"}
+    rows = [GULLY | own | {"basin_area_km2": area} for area in (2.5, 900.0, -1.0)]
+    scored = runout.batch_frame(TASK, pl.DataFrame(rows), model=model).drop("error")
+    expected = pl.DataFrame(runout.batch(TASK, rows, model=model)).drop("error")
+    assert scored.to_dicts() == expected.to_dicts()
+    assert scored.schema["volume_m3_low"] == pl.Float64
 
 
 def test_history_follows_its_pages(runout):

@@ -1,5 +1,6 @@
-"""A client for a Runout server. It needs httpx alone."""
+"""A client for a Runout server. It loads nothing heavier than httpx until it is given a frame."""
 
+import csv
 import io
 import json
 import os
@@ -7,12 +8,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import date
 from pathlib import Path
-from typing import IO, Any, Self, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
 
 from runout.core.errors import Notice, RunoutError
+
+if TYPE_CHECKING:
+    import polars as pl
 
 Row = dict[str, Any]
 Table = str | os.PathLike[str] | bytes | IO[bytes] | Sequence[Mapping[str, Any]]
@@ -20,6 +24,8 @@ Frame = TypeVar("Frame")
 
 # Keeps a frame's empty rows from being skipped, and marks where its columns end in the answer.
 _MARKER = "runout row"
+# A version may look like a number, and a column that is empty throughout like any type.
+_TEXT_COLUMNS = ("warnings", "model", "model_version", "error")
 
 
 class ServerError(RunoutError):
@@ -90,17 +96,19 @@ class Client:
             given.with_row_index(_MARKER).select(*given.columns, _MARKER).write_csv(text)
         else:
             given.assign(**{_MARKER: range(len(given))}).to_csv(text, index=False)
-        rows = self.batch(task, text.getvalue(), **{"decimal": "point", **options})
-        if len(rows) != len(given):
+        reply = self._batch(task, text.getvalue(), {**options, "decimal": "point", "format": "csv"}).content
+        headers = next(csv.reader(io.TextIOWrapper(io.BytesIO(reply), "utf-8", newline="")))
+        answers = _typed_columns(reply, headers[headers.index(_MARKER) + 1 :])
+        if len(answers) != len(given):
             raise RunoutError("The frame's first rows were read as headers or units. Remove them.")
-        keys = list(rows[0])
-        answers = {key: [row[key] for row in rows] for key in keys[keys.index(_MARKER) + 1 :]}
-        renamed = {name: f"{name} (given)" for name in answers if f"{name} (given)" in keys}
+        renamed = {name: f"{name} (given)" for name in answers.columns if f"{name} (given)" in headers}
         scored: Frame
         if is_polars:
-            scored = given.rename(renamed, strict=False).with_columns(type(given)(answers))
+            scored = given.rename(renamed, strict=False).with_columns(answers)
         else:
-            scored = given.rename(columns=renamed).assign(**answers)
+            scored = given.rename(columns=renamed).assign(
+                **{c.name: c.to_numpy(writable=True) for c in answers}
+            )
         return scored
 
     def history(self, **filters: Any) -> Iterator[Row]:
@@ -159,6 +167,21 @@ class Client:
         if not response.is_success:
             raise _refusal(response)
         return response
+
+
+def _typed_columns(answer: bytes, names: list[str]) -> "pl.DataFrame":
+    """Some columns of a CSV answer. One that is not known to be text is numbers, unless it holds labels."""
+    import polars as pl
+
+    def typed(column: pl.Series) -> pl.Series:
+        if column.name == "in_range":
+            return column == "true"
+        if column.name in _TEXT_COLUMNS:
+            return column
+        numbers = column.cast(pl.Float64, strict=False)
+        return numbers if numbers.null_count() == column.null_count() else column
+
+    return pl.DataFrame([typed(column) for column in pl.read_csv(answer, columns=names, infer_schema=False)])
 
 
 def _parameter(value: Any) -> Any:
