@@ -92,6 +92,14 @@ def test_an_input_that_never_varied_takes_its_effect_from_the_reference_model(ca
     assert any("every row has the same basin_relief_km" in note for note in trained.notes)
 
 
+def test_an_interval_from_a_few_unlike_valleys_is_wider_than_their_errors_alone_give():
+    valley, table = np.arange(40) % 4, gullies()
+    data = dataset(table | {"valley": valley, "volume_m3": table["volume_m3"] * 2.0**valley})
+    fitted = train(data, Plan(name="mine", source="", methods=["power-law"])).studies[0].fitted
+    worst = np.abs(fitted.held_out.predicted - data.learned(TARGET)).max()
+    assert fitted.head.errors[-1] > 1.25 * worst
+
+
 def test_the_main_plot_is_small_and_the_same_on_every_run():
     heads = train(DATA, Plan(name="mine", source="", methods=["power-law"])).trained.heads
 

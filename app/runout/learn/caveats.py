@@ -51,8 +51,8 @@ def _of_interval(fitted: FittedHead) -> Iterator[str]:
         yield f"its 90% intervals covered only {validation.coverage:.0%} of held-out rows."
     elif validation.groups < FEWEST_ROWS_TO_CALIBRATE:
         yield (
-            f"its intervals are calibrated on only {validation.groups} groups, "
-            "so a new group may fall outside them more often than stated."
+            f"its intervals rest on only {validation.groups} groups. They allow for that, "
+            "but a new group may still fall outside them more often than stated."
         )
 
 

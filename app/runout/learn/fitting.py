@@ -83,12 +83,16 @@ def fit_head(
     seed: int = SEED,
     on_fold: Callable[[], None] = lambda: None,
     choose: Chooser = best_of,
+    widen: bool = False,
 ) -> FittedHead:
-    """Validate the candidates on the rows that suit a target, and fit the best on all of them."""
+    """Validate the candidates on the rows that suit a target, and fit the best on all of them.
+
+    With `widen`, the interval allows for how few the groups are.
+    """
     data = dataset.for_target(target)
     problem = data.problem(target)
     served = {name: AsServed(c, target) for name, c in candidates.items()} if target.trigger else candidates
-    held_out = validate_nested(served, problem, folds, inner_folds, seed, on_fold, choose)
+    held_out = validate_nested(served, problem, folds, inner_folds, seed, on_fold, choose, widen)
     method = choose(held_out.by_candidate, problem)
 
     learned = {THIS_MODEL: held_out.predicted} | (held_out.by_candidate if len(candidates) > 1 else {})
@@ -97,9 +101,12 @@ def fit_head(
 
     errors = coverage = None
     if held_out.half_width is not None and len(data) >= FEWEST_ROWS_TO_CALIBRATE:
-        absolute = np.abs(held_out.predicted - problem.values)
-        errors = [float(f"{error:.5g}") for error in np.sort(absolute)]
-        coverage = round(float(np.mean(absolute <= held_out.half_width)), 4)
+        errors = [
+            float(f"{error:.5g}") for error in np.sort(problem.calibrating_errors(held_out.predicted, widen))
+        ]
+        coverage = round(
+            float(np.mean(np.abs(held_out.predicted - problem.values) <= held_out.half_width)), 4
+        )
 
     cuts: dict[str, float] = {}
     comparisons = [compare("All rows", data.measured[target.name], predictions)]

@@ -96,6 +96,7 @@ def study_target(target: Target, dataset: Dataset, plan: Plan, progress: Callabl
         seed=plan.seed,
         on_fold=lambda: progress(next(steps)),
         choose=first_unless_beaten,
+        widen=True,
     )
     for name, values in others.items():
         if name not in whole:

@@ -13,6 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from runout.core.arrays import Array, Indices
 from runout.core.calibration import DEFAULT_LEVEL, Calibration
+from runout.learn.few_groups import few_groups_factor
 
 # scikit-learn ships no types.
 Estimator = Any
@@ -53,6 +54,11 @@ class Problem:
     def blank(self) -> Array:
         """Room for a prediction of every row."""
         return np.zeros((len(self.values), self.classes) if self.classes else len(self.values))
+
+    def calibrating_errors(self, held_out: Array, widen: bool) -> Array:
+        """The absolute errors that set an interval. With `widen`, they allow for how few the groups are."""
+        errors = held_out - self.values
+        return np.abs(errors) * (few_groups_factor(errors, self.groups) if widen else 1.0)
 
     def loss(self, predicted: Array) -> float:
         """The mean squared error, which for classes is the Brier score."""
@@ -135,6 +141,7 @@ def validate_nested(
     seed: int,
     on_fold: Callable[[], None] = lambda: None,
     choose: Chooser = best_of,
+    widen: bool = False,
 ) -> HeldOut:
     """Validate the whole procedure of choosing a candidate and calibrating it. Needs three groups."""
     predicted, half_width = problem.blank(), np.zeros(len(problem.values))
@@ -150,7 +157,8 @@ def validate_nested(
         chosen = choose(inner, known)
         predicted[test] = by_candidate[chosen][test]
         if not problem.classes:
-            half_width[test] = Calibration(inner[chosen] - known.values).half_width(DEFAULT_LEVEL)
+            errors = known.calibrating_errors(inner[chosen], widen)
+            half_width[test] = Calibration(errors).half_width(DEFAULT_LEVEL)
         done.append(Fold(train, test, inner[chosen]))
         on_fold()
     return HeldOut(predicted, None if problem.classes else half_width, by_candidate, tuple(done))
