@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.web.visit import PHONE
@@ -98,6 +99,20 @@ def test_every_task_answers_its_example_on_a_phone_or_says_why_not(visit_to, ser
         expect(page.locator(".notice.simulated")).to_have_count(int(model["evidence"] == "simulated"))
         assert page.evaluate("[...document.querySelectorAll('input, select')].every(c => c.labels.length)")
         assert visit.fits_its_width(), task["name"]
+
+
+@pytest.mark.parametrize("viewport", [{"width": 1366, "height": 768}, PHONE], ids=["laptop", "phone"])
+@pytest.mark.parametrize("task", ["wave-height", "slide-to-wave"])
+def test_a_waves_runup_and_overtopping_are_in_sight_without_scrolling(visit_to, server, task, viewport):
+    visit = visit_to(server.url, viewport=viewport)
+    page = visit.open(f"tasks/{task}")
+    page.get_by_label("Water depth").press("Enter")
+    for name in ("runup_m", "overtopping_probability"):
+        shown = page.locator(f"[data-glance={name}]")
+        expect(shown).to_be_in_viewport(ratio=1)
+        expect(shown.locator(".number")).to_have_text(
+            page.locator(f"[data-output={name}] .value").inner_text()
+        )
 
 
 def test_a_profile_is_drawn_along_its_ground(visit):

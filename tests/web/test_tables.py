@@ -51,6 +51,12 @@ def test_a_survey_gives_a_sortable_table_with_row_errors_and_downloads(visit):
     assert visit.download("Excel").startswith(b"PK")
 
 
+def test_no_number_beside_a_row_contradicts_the_one_that_its_error_quotes(visit):
+    page = drop_survey(visit, b"Gullies of 2026\n\n" + SURVEY.replace(b"wide", b"\nwide"))
+    expect(page.locator("tr.refused")).to_contain_text("Row 8, column")
+    assert page.locator("tr.refused td.numeric.muted").inner_text() in ("Show", "8")
+
+
 def test_the_map_marks_each_site_and_opens_it_by_pointer_or_from_the_table(visit):
     page = drop_survey(visit)
     legend = page.locator(".legend")
@@ -63,7 +69,7 @@ def test_the_map_marks_each_site_and_opens_it_by_pointer_or_from_the_table(visit
     # The first site lies midway between the others.
     page.locator(".map").click()
     expect(page.locator(".popup h3")).to_have_text("<b>B</b>")
-    visit.press("Show row 3 on the map")
+    page.locator("tr.outside").get_by_role("button", name="Show").click()
     expect(page.locator(".popup").last).to_contain_text("Out of range")
     page.get_by_label("Mark by").select_option("Volume")
     expect(legend.get_by_role("heading")).to_have_text("Volume (m³)")
@@ -116,6 +122,7 @@ def test_a_seismic_record_shows_its_traces_with_an_event_for_each_row(visit_to, 
     events = list(csv.DictReader(io.StringIO(visit.download("CSV").decode())))
     assert len(events) > 5
     assert list(map(float, visit.column("Start (s)"))) == [float(event["start_s"]) for event in events]
+    assert visit.column("Event") == [str(n + 1) for n in range(len(events))]
     traces = page.get_by_role("img", name="Ground velocity")
     expect(traces).to_have_count(len(stations.splitlines()) - 1)
     expect(traces.first.locator(".span")).to_have_text([str(n + 1) for n in range(len(events))])

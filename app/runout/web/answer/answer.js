@@ -8,6 +8,7 @@ import { notice } from "../lib/notices.js";
 import { requestLink } from "../lib/routes.js";
 import { category, drawnOutputs } from "./classes.js";
 import { evidenceBadge, evidenceSection, simulatedNotice } from "./evidence.js";
+import { glance } from "./glance.js";
 import { quantity } from "./quantity.js";
 import { rangesSection } from "./ranges.js";
 
@@ -21,6 +22,7 @@ export function answerPicture(task, answer, ...more) {
     given
       .slice(0, 1)
       .map((first) => `${label(first)}: ${valueWithUnit(task, first, answer.outputs[first.name])}.`),
+    glance(task, given, answer),
     el(
       "div.results",
       given.map((output) => (output.labels ? category : quantity)(task, output, answer)),

@@ -7,7 +7,7 @@ import { declared, label } from "../lib/names.js";
 import { along } from "../lib/scale.js";
 
 const MOST_SHOWN = 20;
-// The share of a track on either side of its range, for values that lie outside. answer.css draws the same.
+// The share of a track on either side of its range, for values that lie outside. ranges.css draws the same.
 const MARGIN = 0.18;
 
 export function rangesSection(task, checked) {

@@ -60,8 +60,9 @@ export async function siteMap(task, rows, naming) {
 
   async function show(index) {
     if (index == null) return;
-    const { row, position } = await rows.at(index);
-    canvas.popup(position, popup(task, output, row, row[naming] ?? `Row ${index + 1}`));
+    const { row, number: place, position } = await rows.at(index);
+    const name = row[naming] ?? (place ? `${rows.tally.numbering} ${place}` : "Unnamed site");
+    canvas.popup(position, popup(task, output, row, name));
   }
 
   function locate(index) {

@@ -24,6 +24,12 @@ export class Rows {
   at = (index) => this.#call("at", index);
   points = (output) => this.#call("points", output);
 
+  /** For rows that come from no spreadsheet. `title` heads their numbers. */
+  async numberInOrder(title) {
+    await this.#call("numberInOrder");
+    this.tally.numbering = title;
+  }
+
   async #load(method, path, query, files) {
     this.tally = await this.#call(method, address(path, query), apiKey(), files);
     return this;

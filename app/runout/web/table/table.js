@@ -14,9 +14,10 @@ const STANDINGS = [
   ["refused", "Refused"],
 ];
 
-/** `map`, if there is one, follows the table's filters, and shows a row's site when its number is pressed. */
+/** `map`, if there is one, follows the table's filters, and shows a row's site on request. */
 export async function sortableTable(rows, columns, map) {
   const view = { standing: "all", search: "", sort: null, descending: false };
+  const { numbering } = rows.tally;
   const [body, position] = [el("tbody"), el("span.muted")];
   const [back, onward] = [button("Previous", () => turn(-PAGE)), button("Next", () => turn(PAGE))];
   let [offset, listed] = [0, 0];
@@ -36,15 +37,11 @@ export async function sortableTable(rows, columns, map) {
     box.scrollTop = 0;
   }
 
-  function line({ row, index, position: placed }) {
-    const number = exact(index + 1);
-    const toMap = { class: "quiet", "aria-label": `Show row ${number} on the map` };
-    return el(
-      "tr",
-      { class: rowClass(row) },
-      el("td.numeric.muted", placed ? button(number, () => map.locate(index), toMap) : number),
-      cellsOf(columns, row),
-    );
+  function line({ row, index, number, position: placed }) {
+    const text = numbering ? String(number) : null;
+    const toMap = { class: "quiet", "aria-label": `Show ${text ? `${numbering} ${text}` : "it"} on the map` };
+    const first = placed ? button(text ?? "Show", () => map.locate(index), toMap) : text;
+    return el("tr", { class: rowClass(row) }, lead && el("td.numeric.muted", first), cellsOf(columns, row));
   }
 
   async function change(changes) {
@@ -76,7 +73,10 @@ export async function sortableTable(rows, columns, map) {
     return cell;
   }
 
-  const headings = [{ name: null, title: "#", kind: "numeric" }, ...columns].map(heading);
+  const lead = numbering
+    ? heading({ name: null, title: numbering, kind: "numeric" })
+    : map && el("th", { scope: "col" }, "Map");
+  const headings = [lead, columns.map(heading)];
   const box = scrolling("Rows", el("thead", el("tr", headings)), body);
   const search = new Field({ name: "search", title: "Find", type: "search" });
   search.node.className = "inline-field";

@@ -14,7 +14,7 @@ const STANDINGS = {
 };
 const NATURAL = new Intl.Collator("en", { numeric: true });
 
-let [rows, positions, listed] = [[], [], []];
+let [rows, positions, numbers, listed] = [[], [], [], []];
 
 const methods = {
   async load(url, key, files) {
@@ -29,6 +29,9 @@ const methods = {
     for (const row of rows) row.warnings &&= row.warnings.replace(notes, "").trim();
   },
 
+  numberInOrder() {
+    numbers = rows.map((_, at) => at + 1);
+  },
   arrange({ standing, search, sort, order, descending }) {
     const wanted = search.toLowerCase();
     const holds = (row) =>
@@ -40,7 +43,7 @@ const methods = {
   },
 
   page: (offset, length) => listed.slice(offset, offset + length).map(methods.at),
-  at: (index) => ({ index, row: rows[index], position: positions[index] }),
+  at: (index) => ({ index, row: rows[index], number: numbers[index], position: positions[index] }),
   points: (output) => pointsOf(rows, positions, listed, output),
 };
 
@@ -49,9 +52,12 @@ function keep({ features, whole }) {
   rows = features.map(({ properties }) => properties);
   listed = [...rows.keys()];
   positions = features.map(({ geometry }) => geometry?.coordinates.toReversed());
+  // Only the server knows a row's number in its spreadsheet, as errors quote it: titles and gaps count.
+  numbers = features.map(({ id }) => (Number.isInteger(id) ? id : null));
   const names = Object.keys(rows[0] ?? {});
   return {
     whole,
+    numbering: numbers.some(Boolean) ? "Row" : null,
     placed: positions.some(Boolean),
     filled: names.filter((name) => rows.some((row) => row[name] != null && row[name] !== "")),
     simulated: rows.some((row) => row.evidence === "simulated"),

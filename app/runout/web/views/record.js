@@ -58,6 +58,7 @@ export function recordView(task) {
 export async function eventResults(task, record, picture) {
   const measured = [...task.waveforms.extras, ...(isLong(task.inputs) ? [] : task.inputs)];
   const rows = await Rows.ofTable(`v1/requests/${record.id}/result`);
+  await rows.numberInOrder("Event");
   const hidden = isLong(task.inputs) ? task.inputs.map(({ name }) => name) : [];
   rows.tally.filled = rows.tally.filled.filter((name) => !hidden.includes(name));
   const quiet = !record.rows && el("p", "No event stands out from the noise of this record.");
