@@ -13,7 +13,7 @@ from runout.tables.options import MEDIA_TYPES, ReadOptions
 from runout.tables.results import Parts
 from runout.tables.writers import write
 from tests.support.mutation import damaged, damaged_member, fuzz
-from tests.support.seismic import miniseed, noise, sac, seg2, stream, written
+from tests.support.seismic import miniseed, miniseed3, noise, sac, seg2, stream, written
 from tests.support.tables import CASES, HEADER, SURVEY, workbook
 
 STATION_XML = (
@@ -70,6 +70,7 @@ def sound_records():
     return [
         miniseed(channels).content,
         written(stream(channels), "MSEED", "a", byteorder="<", encoding="INT32", reclen=256).content,
+        miniseed3(channels).content,
         sac(channels)[0].content,
         seg2(channels).content,
         ("time_s,G1,G2\n" + "".join(f"{n / 1000},{a},{b}\n" for n, (a, b) in rows)).encode(),

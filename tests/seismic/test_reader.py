@@ -9,7 +9,7 @@ import pytest
 from runout.core.errors import InvalidInputError, TooLargeError
 from runout.seismic.reader import read_seismogram
 from runout.seismic.segments import File, Limits
-from tests.support.seismic import START, miniseed, noise, real, sac, seg2, stream, written
+from tests.support.seismic import START, miniseed, miniseed3, noise, real, sac, seg2, stream, written
 
 CHANNELS = {f"G{number}": noise(seed=number) + 50_000 for number in (1, 2, 3)}
 
@@ -50,6 +50,8 @@ SAME_RECORD = {
     "miniSEED in two files": lambda: halves(1.5)[::-1],
     "one file twice": lambda: [miniseed(CHANNELS)] * 2,
     "three components": lambda: [miniseed(CHANNELS | {("G1", c): noise() for c in ("DPN", "DPE", "DP1")})],
+    "miniSEED 3": lambda: [miniseed3(CHANNELS | {("G1", "DPN"): noise()})],
+    "miniSEED 2 and 3 together": lambda: [miniseed(CHANNELS), miniseed3(CHANNELS)],
     "SAC": lambda: sac(CHANNELS),
     "SEG-2": lambda: [seg2(CHANNELS)],
     "CSV": lambda: [csv()],
@@ -90,6 +92,8 @@ def test_a_csv_with_no_times_needs_its_rate_and_one_with_units_needs_no_sensitiv
     [
         (File("a", b""), "is empty"),
         (File("a", miniseed(CHANNELS).content[:-100]), "is truncated"),
+        (File("a", miniseed3(CHANNELS).content[:-100]), "is truncated"),
+        (File("a", b"MS\x03"), "is truncated"),
         (File("a", sac(CHANNELS)[0].content[:-4]), "is truncated"),
         (File("a", seg2(CHANNELS).content[:-4]), "is truncated"),
         (File("a", seg2(CHANNELS).content[:40]), "is truncated"),
@@ -136,6 +140,9 @@ BAD_CHANNELS = {
     # A flipped bit among the compressed samples, and a count of samples that no record has room for.
     "are damaged": lambda: [changed(miniseed({"BAD": noise()} | CHANNELS), 202, b"\x55")],
     "damaged": lambda: [changed(miniseed({"BAD": noise()} | CHANNELS), 30, b"\xff\xff")],
+    # The same two faults in miniSEED 3.
+    "samples in": lambda: [changed(miniseed3({"BAD": noise()} | CHANNELS), 202, b"\x55")],
+    "mseed3": lambda: [changed(miniseed3({"BAD": noise()} | CHANNELS), 24, b"\xff\xff")],
 }
 
 
@@ -157,16 +164,17 @@ def test_a_gap_in_every_channel_parts_the_record_and_is_never_filled():
 @pytest.mark.parametrize(
     "limit", [{"samples": 8999}, {"channels": 2}, {"samples_per_channel": 2999}, {"segments": 2}]
 )
-@pytest.mark.parametrize("format", ["miniSEED", "SAC", "SEG-2", "CSV", "JSON"])
+@pytest.mark.parametrize("format", ["miniSEED", "miniSEED 3", "SAC", "SEG-2", "CSV", "JSON"])
 def test_a_record_past_a_limit_is_refused(format, limit):
     with pytest.raises(TooLargeError):
         read(*SAME_RECORD[format](), limits=Limits(**limit))
 
 
-@pytest.mark.parametrize("format", ["miniSEED", "SEG-2"])
+@pytest.mark.parametrize("format", ["miniSEED", "miniSEED 3", "SEG-2"])
 def test_too_many_samples_are_refused_before_any_is_decoded(format, monkeypatch):
     files = SAME_RECORD[format]()
-    monkeypatch.setattr("obspy.read", lambda *_, **__: pytest.fail("It was decoded."))
+    for decoder in ("obspy.read", "pymseed.MS3TraceList.from_buffer"):
+        monkeypatch.setattr(decoder, lambda *_, **__: pytest.fail("It was decoded."))
     with pytest.raises(TooLargeError):
         read(*files, limits=Limits(samples=8999))
 
@@ -184,9 +192,10 @@ def test_a_channel_whose_name_is_not_text_is_left_out():
     assert (len(seismogram.takes[0]), len(seismogram.warnings)) == (3, 1)
 
 
-def test_several_threads_may_read_at_once():
+@pytest.mark.parametrize("write", [miniseed, miniseed3])
+def test_several_threads_may_read_at_once(write):
     with ThreadPoolExecutor(4) as threads:
-        assert {len(s.takes[0]) for s in threads.map(read, [miniseed(CHANNELS)] * 16)} == {3}
+        assert {len(s.takes[0]) for s in threads.map(read, [write(CHANNELS)] * 16)} == {3}
 
 
 def test_no_sound_real_channel_is_left_out(shared):

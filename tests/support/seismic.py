@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import obspy
+import pymseed
 
 from runout.hazards.rockfall.simulator import Site
 from runout.seismic.segments import File
@@ -47,6 +48,14 @@ def written(traces, format, name, **options):
 
 def miniseed(channels, name="record.mseed", **header):
     return written(stream(channels, **header), "MSEED", name, reclen=512)
+
+
+def miniseed3(channels, name="record.mseed3", **header):
+    traces = pymseed.MS3TraceList()
+    for trace in stream(channels, **header):
+        source, stats = pymseed.nslc2sourceid(*trace.id.split(".")), trace.stats
+        traces.add_data(source, trace.data, "i", stats.sampling_rate, starttime=stats.starttime.ns)
+    return File(name, b"".join(traces.generate(max_record_length=512, format_version=3)))
 
 
 def sac(channels, **header):

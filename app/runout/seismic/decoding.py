@@ -13,7 +13,7 @@ _ONE_AT_A_TIME = threading.Lock()
 
 
 class UndecodableError(Exception):
-    """ObsPy could not read the bytes, or found that they fail their own checksum."""
+    """The bytes could not be read, or they fail their own checksum."""
 
 
 def decode(content: bytes, format: Literal["MSEED", "SAC", "SEG2"], **options: Any) -> list[Any]:

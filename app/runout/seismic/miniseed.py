@@ -6,32 +6,27 @@ on every channel if one is damaged.
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
-from runout.core.errors import TooLargeError
-from runout.seismic.channels import vertical_velocity
-from runout.seismic.decoding import UndecodableError, channel_name, decode
+from runout.seismic.decoding import decode
+from runout.seismic.miniseed_channels import (
+    MOST_RECORDS,
+    TEXT_ENCODING,
+    Channel,
+    Codes,
+    Stretch,
+    new_channel,
+    too_many_records,
+    truncated,
+    vertical_segments,
+)
 from runout.seismic.segments import File, Intake, Segment
 
 _HEADER_BYTES = 48
 _SHORTEST_RECORD = 128
-_MOST_RECORDS = 1_000_000
 _MOST_BLOCKETTES = 16
 # The start time, to 0.1 ms; the samples, their rate's factor and multiplier; where data and blockettes start.
 _HEADER = {order: struct.Struct(f"{order}HHBBBxHHhh8xHH") for order in "<>"}
 _BLOCKETTE = {order: struct.Struct(f"{order}HHBBB") for order in "<>"}
-# The fewest bytes a sample takes in each encoding: integers, floats, Steim 1 and 2, then the old networks'.
-_BYTES_PER_SAMPLE = {1: 2, 3: 4, 4: 4, 5: 8, 10: 1, 11: 4 / 7, 12: 3, 13: 2, 14: 2, 16: 2, 30: 2, 32: 2}
-
-
-@dataclass
-class _Channel:
-    records: list[memoryview] = field(default_factory=list)
-    samples: int = 0
-    breaks: int = 0
-    due: float = -1.0
-    layout: tuple[int, ...] = ()
-    damaged: bool = False
 
 
 def is_miniseed(content: bytes, offset: int = 0) -> bool:
@@ -45,36 +40,23 @@ def is_miniseed(content: bytes, offset: int = 0) -> bool:
 def read_miniseed(file: File, intake: Intake) -> Iterator[Segment]:
     """The vertical channels' segments."""
     channels = {_codes(key): channel for key, channel in _walk(file, intake).items()}
-    names = {channel_name(*codes) or file.name: codes for codes in channels}
-    wanted = vertical_velocity({name: codes[-1] for name, codes in names.items()}, intake.dropped)
-    for name in wanted:
-        intake.admit(name, channels[names[name]].samples, channels[names[name]].breaks)
-    for name in wanted:
-        channel = channels[names[name]]
-        try:
-            if channel.damaged:
-                raise UndecodableError
-            traces = decode(b"".join(channel.records), "MSEED")
-            if sum(len(trace.data) for trace in traces) != channel.samples:
-                raise UndecodableError
-        except UndecodableError:
-            intake.dropped.add(name, f'its samples in "{file.name}" are damaged')
-            continue
-        for trace in traces:
-            stats = trace.stats
-            yield Segment(
-                name, stats.sampling_rate, stats.starttime.timestamp, trace.data, code=stats.channel
-            )
+    return vertical_segments(file, channels, _unpack, intake)
 
 
-def _walk(file: File, intake: Intake) -> dict[bytes, _Channel]:
+def _unpack(records: bytes) -> list[Stretch]:
+    return [
+        Stretch(t.stats.sampling_rate, t.stats.starttime.timestamp, t.data) for t in decode(records, "MSEED")
+    ]
+
+
+def _walk(file: File, intake: Intake) -> dict[bytes, Channel]:
     content, view, offset = file.content, memoryview(file.content), 0
-    channels: dict[bytes, _Channel] = {}
-    for _ in range(_MOST_RECORDS):
+    channels: dict[bytes, Channel] = {}
+    for _ in range(MOST_RECORDS):
         if offset == len(content):
             return channels
         if len(content) - offset < _SHORTEST_RECORD:
-            raise _truncated(file)
+            raise truncated(file)
         if not is_miniseed(content, offset):
             # Recorders pad a file with blank records.
             if content[offset + 6 : offset + _SHORTEST_RECORD].strip(b" \0"):
@@ -88,25 +70,17 @@ def _walk(file: File, intake: Intake) -> dict[bytes, _Channel]:
         )
         encoding, length = _layout(file, offset, order, blockette)
         if offset + length > len(content):
-            raise _truncated(file)
-        # Encoding 0 is a log's text.
-        if samples and encoding:
+            raise truncated(file)
+        if samples and encoding != TEXT_ENCODING:
             if (channel := channels.get(key := content[offset + 8 : offset + 20])) is None:
-                # Three components and some housekeeping for each channel that may be used.
-                if len(channels) >= 8 * intake.limits.channels:
-                    raise TooLargeError(f"The record has more than {intake.limits.channels:,} channels.")
                 # ObsPy loses libmseed's complaints about a channel whose name is not text.
-                channel = channels[key] = _Channel(damaged=not key.isascii())
+                channel = channels[key] = new_channel(len(channels), intake, damaged=not key.isascii())
             room = length - data if data >= _HEADER_BYTES else 0
-            channel.damaged |= samples * _BYTES_PER_SAMPLE.get(encoding, length) > room
-            channel.records.append(view[offset : offset + length])
-            channel.samples += samples
-            start, interval = _seconds(*clock), 1 / (_ratio(factor) * _ratio(multiplier))
+            channel.add(view[offset : offset + length], samples, encoding, room)
             layout = (encoding, factor, multiplier, content[offset + 6])
-            channel.breaks += abs(start - channel.due) > interval / 2 + 1e-4 or layout != channel.layout
-            channel.due, channel.layout = start + samples * interval, layout
+            channel.follow(_seconds(*clock), 1 / (_ratio(factor) * _ratio(multiplier)), samples, layout)
         offset += length
-    raise TooLargeError(f'"{file.name}" has more than {_MOST_RECORDS:,} records. Send it in smaller parts.')
+    raise too_many_records(file)
 
 
 def _layout(file: File, offset: int, order: str, blockette: int) -> tuple[int, int]:
@@ -123,7 +97,7 @@ def _layout(file: File, offset: int, order: str, blockette: int) -> tuple[int, i
     raise file.fault(f"is damaged: the miniSEED record at byte {offset:,} does not state its length.")
 
 
-def _codes(key: bytes) -> tuple[str, str, str, str]:
+def _codes(key: bytes) -> Codes:
     text = key.decode("latin-1").replace("\0", " ")
     return text[10:], text[:5], text[5:7], text[7:10].strip()
 
@@ -135,7 +109,3 @@ def _seconds(year: int, day: int, hour: int, minute: int, second: int, ticks: in
 
 def _ratio(number: int) -> float:
     return number if number > 0 else -1 / number if number else 1.0
-
-
-def _truncated(file: File) -> Exception:
-    return file.fault(f"is truncated: it ends at byte {len(file.content):,}, inside a miniSEED record.")

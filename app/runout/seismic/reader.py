@@ -7,16 +7,21 @@ from runout.core.errors import InvalidInputError, Notice, TooLargeError
 from runout.core.signals import Seismogram
 from runout.seismic.assembly import assemble
 from runout.seismic.miniseed import is_miniseed, read_miniseed
+from runout.seismic.miniseed3 import is_miniseed3, read_miniseed3
 from runout.seismic.sac import is_sac, read_sac
 from runout.seismic.seg2 import is_seg2, read_seg2
 from runout.seismic.segments import REQUEST_LIMITS, File, Intake, Limits, Segment
 from runout.seismic.stations import Stations
 from runout.seismic.traces import is_json, read_json
 
-_BINARY = ((is_miniseed, read_miniseed), (is_seg2, read_seg2), (is_sac, read_sac))
-_FORMATS = "miniSEED 2, SAC, SEG-2, CSV or JSON traces"
+_BINARY = (
+    (is_miniseed, read_miniseed),
+    (is_miniseed3, read_miniseed3),
+    (is_seg2, read_seg2),
+    (is_sac, read_sac),
+)
+_FORMATS = "miniSEED, SAC, SEG-2, CSV or JSON traces"
 _OTHERS = {
-    b"MS\x03": "miniSEED 3",
     b"\x1f\x8b": "a gzip archive",
     b"PK\x03\x04": "a zip archive or a workbook",
     b"%PDF": "a PDF",
