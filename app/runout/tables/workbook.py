@@ -1,136 +1,148 @@
 """The sheets of an xlsx workbook as grids.
 
-openpyxl is slower than the calamine readers, but fastexcel 0.22 and python-calamine 0.12 give an error cell
-as an empty one and do not tell 48% from 0.48. In a column read as text, fastexcel also gives 1e-10 as 0.
+No library's reader serves. fastexcel 0.22 and python-calamine 0.12 give an error cell as an empty one and do
+not tell 48% from 0.48, and openpyxl spends most of its time on an object for each cell.
 """
 
 import re
-import warnings
-import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import datetime, time
 from functools import partial
-from itertools import islice
-from typing import IO, Any
+from typing import IO, NamedTuple
+from xml.etree.ElementTree import Element
 
-import openpyxl
+import numpy as np
 import polars as pl
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
 from runout.core.errors import InvalidInputError, RunoutError, TooLargeError
-from runout.tables.grid import HEAD_ROWS, Cell, Grid, blocks_of, text_of
-from runout.tables.merges import Merges, filled_down, find_merges
-from runout.tables.options import MAX_SHEET_ROWS, refusal
+from runout.tables.grid import CELLS_PER_BLOCK, HEAD_ROWS, ROW, Grid, cell, number
+from runout.tables.merges import filled_down, find_merges
+from runout.tables.number_formats import telling_styles
+from runout.tables.options import refusal
+from runout.tables.sheet_cells import (
+    NUMBER,
+    POSITION,
+    TEXT,
+    Book,
+    filled_cells,
+    shared_strings,
+    within_text_limit,
+)
+from runout.tables.workbook_parts import Link, Package
 
-MAX_UNPACKED_BYTES = 256 * 2**20
-# A sheet is read a row at a time, but its shared text and other parts are held whole.
-MAX_TEXT_BYTES = 64 * 2**20
-MAX_PART_BYTES = 16 * 2**20
-MAX_ROW_BYTES = 2 * 2**20
-MAX_SHEET_CELLS = 20_000_000
 MAX_SHEETS = 200
-_CONTROL = re.compile("_x(00[01][0-9A-F]|005F)_")
+_SEARCH_BYTES = 2**21
 # A formula that gives empty text has no value either, but is typed as "str".
 _UNCALCULATED = re.compile(rb'<c (?![^<>]*t="str")[^<>]*><f[^<>]*>[^<]*</f>(<v ?/>|<v></v>)?</c>')
-_LITERAL_IN_FORMAT = re.compile(r'"[^"]*"|\\.')
+# xlsxwriter saves this in place of a formula's value, and asks for the workbook to be calculated on opening.
+_STAND_IN = b"</f><v>0</v>"
 
-# Its warnings are of styles and extensions that would be lost on saving, and nothing is saved.
-warnings.filterwarnings("ignore", module="openpyxl")
+
+class _Sheet(NamedTuple):
+    title: str
+    is_visible: bool
 
 
 def grids(file: IO[bytes], name: str | None) -> Iterator[Grid]:
     """The named sheet, or else every visible one."""
     with _explained():
-        archive = zipfile.ZipFile(file)
-        _check_size(archive)
-        # Scripts save formulas without their values. Shown as written, they cannot pass for empty cells.
-        valued = not any(b"</f>" in piece and _UNCALCULATED.search(piece) for piece in _sheet_pieces(archive))
-        sheets = openpyxl.load_workbook(file, read_only=True, data_only=valued, keep_links=False).worksheets
+        book, sheets = _opened(Package(file))
+        for part in _chosen(sheets, name):
+            yield Grid(_head(book, part), partial(_blocks, book, part), sheet=sheets[part].title)
+
+
+def _chosen(sheets: dict[str, _Sheet], name: str | None) -> list[str]:
+    if name is None:
+        return [part for part, sheet in sheets.items() if sheet.is_visible]
+    wanted = name.strip().casefold()
+    if named := [part for part, sheet in sheets.items() if sheet.title.strip().casefold() == wanted]:
+        return named
+    titles = ", ".join(f'"{sheet.title}"' for sheet in sheets.values())
+    raise refusal("invalid", "sheet", f'The workbook has no sheet "{name}". It has {titles}.')
+
+
+def _opened(package: Package) -> tuple[Book, dict[str, _Sheet]]:
+    main = dict(package.links("").values())["officeDocument"]
+    workbook, links = package.tree(main), package.links(main)
+    sheets, parts = _sheets(workbook, links), dict(links.values())
+    epoch = MAC_EPOCH if _is_set(workbook, "workbookPr", "date1904") else WINDOWS_EPOCH
+    styles = telling_styles(package.tree(parts["styles"]), epoch) if "styles" in parts else {}
+    strings = pl.Series(dtype=pl.String)
+    if "sharedStrings" in parts:
+        strings = shared_strings(package, parts["sharedStrings"])
+    # Where a script left one formula without its value, the values of the others may be out of date.
+    may_stand_in = _is_set(workbook, "calcPr", "fullCalcOnLoad")
+    is_uncalculated = any(
+        b"</f>" in piece and ((may_stand_in and _STAND_IN in piece) or _UNCALCULATED.search(piece))
+        for part in sheets
+        for piece in package.pieces(part, _SEARCH_BYTES)
+    )
+    return Book(package, strings, styles, is_uncalculated), sheets
+
+
+def _sheets(workbook: Element, links: dict[str, Link]) -> dict[str, _Sheet]:
+    """By their parts. A chart's sheet has no cells."""
+    sheets = {}
+    for sheet in workbook.iterfind("{*}sheets/{*}sheet"):
+        link = next((links.get(value) for key, value in sheet.items() if key.endswith("}id")), None)
+        if link and link.kind == "worksheet":
+            sheets[link.part] = _Sheet(sheet.attrib["name"], sheet.get("state", "visible") == "visible")
     if len(sheets) > MAX_SHEETS:
         raise TooLargeError(f"A workbook may have at most {MAX_SHEETS} sheets.")
-    if name is None:
-        chosen = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
-    elif not (chosen := [s for s in sheets if s.title.strip().casefold() == name.strip().casefold()]):
-        titles = ", ".join(f'"{sheet.title}"' for sheet in sheets)
-        raise refusal("invalid", "sheet", f'The workbook has no sheet "{name}". It has {titles}.')
-    for sheet in chosen:
-        # Some programs state a wrong size, which would cut the table short.
-        sheet.reset_dimensions()
-        head = [[text_of(value) for value in row] for row in islice(_rows(sheet, {}), HEAD_ROWS)]
-        yield Grid(head, partial(_blocks, archive, sheet), sheet=sheet.title)
+    return sheets
 
 
-def _check_size(archive: zipfile.ZipFile) -> None:
-    """zipfile never unpacks more than a part's stated size."""
-    parts = archive.infolist()
-    if sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
-        raise TooLargeError(f"A workbook may unpack to at most {MAX_UNPACKED_BYTES:,} bytes. Save it as CSV.")
-    for part in parts:
-        limit = MAX_TEXT_BYTES if "sharedStrings" in part.filename else MAX_PART_BYTES
-        if part.file_size > limit and not re.search("/(worksheets|media)/|calcChain", part.filename):
-            raise TooLargeError(f"A workbook's {part.filename} may unpack to at most {limit:,} bytes.")
-    for piece in _sheet_pieces(archive):
-        if len(piece) == MAX_ROW_BYTES and not re.search(rb"<(\w+:)?row[ >]", piece):
-            raise TooLargeError(f"A sheet's row may unpack to at most {MAX_ROW_BYTES:,} bytes.")
+def _is_set(workbook: Element, tag: str, flag: str) -> bool:
+    return any(element.get(flag) in ("1", "true") for element in workbook.iterfind(f"{{*}}{tag}"))
 
 
-def _sheet_pieces(archive: zipfile.ZipFile) -> Iterator[bytes]:
-    for part in archive.infolist():
-        if "/worksheets/" in part.filename:
-            yield from _pieces(archive, part.filename)
+def _head(book: Book, part: str) -> list[list[str]]:
+    head: list[list[str]] = []
+    for cells in within_text_limit(filled_cells(book, part, HEAD_ROWS)):
+        for row, position, text in cells.select(ROW, POSITION, TEXT).iter_rows():
+            head += ([] for _ in range(row - len(head)))
+            head[-1] += [""] * (position - len(head[-1])) + [text]
+    return head
 
 
-def _pieces(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
-    with archive.open(name) as part:
-        yield from iter(partial(part.read, MAX_ROW_BYTES), b"")
-
-
-def _blocks(archive: zipfile.ZipFile, sheet: Any, skip: int, width: int) -> Iterator[pl.DataFrame]:
+def _blocks(book: Book, part: str, skip: int, width: int) -> Iterator[pl.DataFrame]:
     with _explained():
-        merges = find_merges(_pieces(archive, sheet._worksheet_path), skip, width)
-    return blocks_of(islice(_rows(sheet, merges), skip, None), skip + 1, width)
+        merges = find_merges(book.package.pieces(part, _SEARCH_BYTES), skip, width)
+        below = (cells.filter(pl.col(ROW) > skip) for cells in filled_cells(book, part))
+        for cells in within_text_limit(filled_down(_sliced(below, CELLS_PER_BLOCK // (width + 10)), merges)):
+            yield _block(cells, width)
 
 
-def _rows(sheet: Any, merges: Merges) -> Iterator[list[Cell]]:
-    cells = length = 0
-    with _explained():
-        rows = ([None if cell.value is None else _shown(cell) for cell in row] for row in sheet.iter_rows())
-        for count, values in enumerate(filled_down(rows, merges), 1):
-            cells += len(values)
-            if count > MAX_SHEET_ROWS or cells > MAX_SHEET_CELLS:
-                raise TooLargeError(
-                    f"A sheet may span at most {MAX_SHEET_ROWS:,} rows and {MAX_SHEET_CELLS:,} cells, "
-                    "empty ones included. Delete what lies beyond the table, or save it as CSV."
-                )
-            # Any number of cells can refer to one long shared text.
-            if (length := length + sum(map(len, filter(None, values)))) > MAX_TEXT_BYTES:
-                raise TooLargeError(
-                    f"A sheet may hold at most {MAX_TEXT_BYTES:,} characters. Save it as CSV."
-                )
-            yield values
+def _sliced(frames: Iterable[pl.DataFrame], most_rows: int) -> Iterator[pl.DataFrame]:
+    """A few cells can make a large block, if they lie far apart."""
+    for cells in frames:
+        yield from cells.with_columns(slice=pl.col(ROW).rle_id() // most_rows).partition_by(
+            "slice", include_key=False
+        )
 
 
-def _shown(cell: Any) -> Cell:
-    """A cell as its user sees it, but with every digit."""
-    value = cell.value
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, int | float):
-        style = cell.number_format
-        if "%" in style and "%" in _LITERAL_IN_FORMAT.sub("", style):
-            return f"{value * 100:.15g}%"
-        if isinstance(value, int) and len(style) > 1 and not style.strip("0"):
-            return f"{value:0{len(style)}}"
-        return repr(value).encode()
-    if isinstance(value, datetime) and value.time() == time():
-        return value.date().isoformat()
-    # Excel spells a control character as _x000D_.
-    return _CONTROL.sub(lambda code: chr(int(code[1], 16)), str(value))
+def _block(cells: pl.DataFrame, width: int) -> pl.DataFrame:
+    rows, lines = np.unique(cells[ROW].to_numpy(), return_inverse=True)
+    # For each position and row, which of the cells stands there. The one after the last is empty.
+    sources = np.full((width + 1, len(rows)), cells.height, np.uint32)
+    positions = cells[POSITION].to_numpy()
+    inside, beyond = np.flatnonzero(positions < width), np.flatnonzero(positions >= width)
+    sources[positions[inside], lines[inside]] = inside
+    beyond = beyond[(cells[TEXT].gather(beyond).str.strip_chars() != "").to_numpy()]
+    np.minimum.at(sources[width], lines[beyond], beyond.astype(np.uint32))
+    texts, numbers = (cells[name].extend_constant(None, 1).rechunk() for name in (TEXT, NUMBER))
+    columns = [pl.Series(ROW, rows)]
+    for position, source in enumerate(sources):
+        if (typed := numbers.gather(source)).count():
+            columns.append(typed.alias(number(position)))
+        columns.append(texts.gather(source).alias(cell(position)))
+    return pl.DataFrame(columns)
 
 
 @contextmanager
 def _explained() -> Iterator[None]:
-    """A damaged workbook raises whatever its zip, XML or style parser happens to meet."""
+    """A damaged workbook raises whatever its zip, XML or number parser happens to meet."""
     try:
         yield
     except RunoutError:

@@ -1,0 +1,101 @@
+"""The XML parts of an xlsx file, read within limits. ECMA-376 is the format's standard."""
+
+import posixpath
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from typing import IO, NamedTuple, NoReturn
+from xml.etree.ElementTree import Element, TreeBuilder, XMLParser
+from xml.parsers import expat
+from zipfile import ZipFile
+
+from runout.core.errors import TooLargeError
+
+MAX_UNPACKED_BYTES = 256 * 2**20
+MAX_PART_BYTES = 16 * 2**20
+MAX_ROW_BYTES = 2 * 2**20
+# Few enough elements to stay in the processor's cache, and to be gone before the garbage collector looks.
+PIECE_BYTES = 2**14
+
+
+class Link(NamedTuple):
+    """`kind` is the last word of a relationship's type, such as "styles"."""
+
+    kind: str
+    part: str
+
+
+class Package:
+    """zipfile never unpacks more than a part's stated size, so sizes can be checked beforehand."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._archive = ZipFile(file)
+        self._sizes = {part.filename: part.file_size for part in self._archive.infolist()}
+        if sum(self._sizes.values()) > MAX_UNPACKED_BYTES:
+            raise TooLargeError(
+                f"A workbook may unpack to at most {MAX_UNPACKED_BYTES:,} bytes. Save it as CSV."
+            )
+
+    def check_size(self, part: str, limit: int) -> None:
+        """Refuse a part that is too large to be held whole."""
+        if self._sizes[part] > limit:
+            raise TooLargeError(f"A workbook's {part} may unpack to at most {limit:,} bytes.")
+
+    def links(self, part: str) -> dict[str, Link]:
+        """The parts that one refers to, by their ids. The package itself has an empty name."""
+        folder, name = posixpath.split(part)
+        links = {}
+        for link in self.tree(posixpath.join(folder, "_rels", f"{name}.rels")):
+            target = posixpath.normpath(posixpath.join(folder, link.attrib["Target"])).lstrip("/")
+            if target in self._sizes:
+                links[link.attrib["Id"]] = Link(posixpath.basename(link.attrib["Type"]), target)
+        return links
+
+    def pieces(self, part: str, size: int) -> Iterator[bytes]:
+        """A part's bytes."""
+        with self._archive.open(part) as file:
+            yield from iter(partial(file.read, size), b"")
+
+    def tree(self, part: str) -> Element:
+        """A small part, whole."""
+        self.check_size(part, MAX_PART_BYTES)
+        return deque(self._growing(part), maxlen=1)[0][0]
+
+    def children(self, part: str, path: str) -> Iterator[list[Element]]:
+        """Those of the element at a path, in a list for each piece of a large part. None is kept."""
+        unfinished = 0
+        for document in self._growing(part):
+            parent = document.find(path)
+            if parent is not None and parent is not document[0] and parent is not document[0][-1]:
+                break
+            if parent is not None and len(parent) > 1:
+                # The last may go on in the next piece.
+                yield parent[:-1]
+                del parent[:-1]
+                unfinished = 0
+            elif (unfinished := unfinished + PIECE_BYTES) > MAX_ROW_BYTES:
+                raise TooLargeError(f"A sheet's row may unpack to at most {MAX_ROW_BYTES:,} bytes.")
+        yield document.findall(f"{path}/*")
+
+    def _growing(self, part: str) -> Iterator[Element]:
+        """After each piece, an element that holds all that has been read. `iterparse` is a third slower."""
+        builder = TreeBuilder()
+        document, parser = builder.start("document", {}), XMLParser(target=builder)
+        prolog = expat.ParserCreate()
+        prolog.StartDoctypeDeclHandler = _refuse_doctype
+        for piece in self.pieces(part, PIECE_BYTES):
+            if not len(document):
+                prolog.Parse(piece)
+            parser.feed(piece)
+            yield document
+        parser.close()
+        yield document
+
+
+def namespace_of(element: Element) -> str:
+    """With its braces. Excel's strict format has another than its usual one."""
+    return element.tag[: element.tag.find("}") + 1]
+
+
+def _refuse_doctype(*_: object) -> NoReturn:
+    raise ValueError("The standard forbids a DOCTYPE, whose entities would unpack past every limit.")
