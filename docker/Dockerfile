@@ -5,9 +5,13 @@ COPY pyproject.toml uv.lock README.md LICENSE ./
 COPY app app
 COPY models models
 COPY migrations migrations
-# The image serves. Models are trained elsewhere, so the training libraries stay out.
+# The image serves. Models are trained elsewhere, so the libraries that train and draw stay out.
+ARG LEFT_OUT="scikit-learn skl2onnx onnx ml-dtypes joblib narwhals threadpoolctl \
+    matplotlib contourpy cycler fonttools kiwisolver pillow"
 RUN UV_PROJECT_ENVIRONMENT=/opt/runout uv sync --locked --no-dev --no-editable --no-cache --compile-bytecode \
-    --no-install-package scikit-learn --no-install-package skl2onnx --no-install-package onnx
+    $(printf -- '--no-install-package %s ' $LEFT_OUT)
+# The libraries' own test suites, and ONNX Runtime's second copy of itself, for programs in C.
+RUN find /opt/runout/lib \( -type d -name tests -o -name 'libonnxruntime.so.*' \) -prune -exec rm -r {} +
 
 FROM python:3.12-slim
 RUN useradd --uid 10001 --home-dir /data --create-home runout
