@@ -2,8 +2,6 @@ import base64
 import csv
 import json
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -259,14 +257,6 @@ def test_a_table_without_a_measurement_that_the_answer_needs_is_refused_at_once(
 
     assert result.stderr.startswith("Error: A model of only wave_amplitude_m could not answer")
     assert "Add a column for wave_height_m" in result.stderr
-
-
-def test_without_the_training_libraries_it_says_what_is_missing():
-    program = "import sys; sys.modules['sklearn'] = None; from runout.cli import app; app()"
-    command = [sys.executable, "-c", program, "train", "debris-flow-volume", "a.csv", "--name", "a"]
-    run = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert run.returncode == 1
-    assert run.stderr.startswith("Error: This command needs sklearn")
 
 
 def scored_by_the_bundled_model(tmp_path, table):

@@ -21,8 +21,10 @@ def explained(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
         except RunoutError as error:
             _fail(str(error))
         except ModuleNotFoundError as error:
-            # The Docker image leaves out the training libraries.
-            _fail(f"This command needs {error.name}, which is not installed. Use a full install of Runout.")
+            _fail(
+                f"This command needs {error.name}, which is not installed. The Docker image only serves: "
+                "make models where Runout was installed with make or pip, and copy them in."
+            )
         except BrokenPipeError:
             raise
         except OSError as error:

@@ -1,17 +1,15 @@
 """`runout predict`."""
 
-import shutil
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
+from runout.cli import record_options as seismic
 from runout.cli import records
 from runout.cli import table_options as table
+from runout.cli.streams import opened, written
 from runout.core.calibration import DEFAULT_LEVEL
 from runout.core.errors import InvalidInputError
 from runout.seismic.options import RATE, SENSITIVITY
@@ -43,11 +41,11 @@ def predict(
     columns: table.Columns = None,
     decimal: table.DecimalMark = None,
     crs: Annotated[str | None, typer.Option(help=HELP["crs"])] = None,
-    sensitivity: records.Sensitivity = None,
-    stations: records.Stations = None,
-    windows: records.Windows = None,
-    rate_hz: records.Rate = None,
-    features_only: records.FeaturesOnly = False,
+    sensitivity: seismic.Sensitivity = None,
+    stations: seismic.Stations = None,
+    windows: seismic.Windows = None,
+    rate_hz: seismic.Rate = None,
+    features_only: seismic.FeaturesOnly = False,
 ) -> None:
     """Score a table or a seismic record, with no server. Exits with 3 if some rows fail, and 1 if all do."""
     from runout.service.batches import Batch
@@ -71,7 +69,7 @@ def predict(
     said_of_record = stations or windows or features_only or any(v is not None for v in given.values())
     if said_of_record or (declared.listener and (len(files) > 1 or records.is_record(declared, files[0]))):
         chosen = None if features_only and not model else catalog.model(declared, model)
-        with _destination(output) as destination:
+        with written(output) as destination:
             answer = records.Answer(level, format, features_only, destination)
             failed = records.predict_record(
                 declared, chosen, files, stations, windows, given, options, answer
@@ -79,7 +77,7 @@ def predict(
         raise typer.Exit(SOME_ROWS_FAILED if failed else 0)
     if len(files) > 1:
         raise InvalidInputError("Give one table at a time.")
-    with _opened(files[0]) as source, _destination(output) as destination:
+    with opened(files[0]) as source, written(output) as destination:
         batch = Batch(declared, catalog.model(declared, model), level, source, options, format)
         write(format, batch.layout, _with_progress(batch, source), destination)
     for notice in (*batch.layout.notes, *batch.first_errors):
@@ -92,40 +90,6 @@ def predict(
 def _format_of(output: Path | None) -> Format:
     suffix = output.suffix.lower() if output else ""
     return next((format for format in MEDIA_TYPES if suffix == f".{format}"), "csv")
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[IO[bytes]]:
-    """The reader goes back to a file's start, so a pipe is copied first."""
-    with sys.stdin.buffer if path == Path("-") else path.open("rb") as source:
-        if source.seekable():
-            yield source
-            return
-        with TemporaryFile() as copy:
-            shutil.copyfileobj(source, copy)
-            yield copy
-
-
-@contextmanager
-def _destination(path: Path | None) -> Iterator[IO[bytes]]:
-    """Nothing appears until the answer is whole, so a failure leaves an earlier file as it was."""
-    if path and (path.is_file() or not path.exists()):
-        path = path.resolve()
-        if not path.parent.is_dir():
-            raise InvalidInputError(f"There is no folder {path.parent}.")
-        with TemporaryDirectory(prefix=".runout-", dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            with draft.open("wb") as file:
-                yield file
-            if path.exists():
-                shutil.copymode(path, draft)
-            draft.replace(path)
-        return
-    with TemporaryFile() as file, path.open("wb") if path else nullcontext(sys.stdout.buffer) as stream:
-        yield file
-        file.seek(0)
-        shutil.copyfileobj(file, stream)
-        stream.flush()
 
 
 def _with_progress(batch: "Batch", source: IO[bytes]) -> Iterator["pl.DataFrame"]:

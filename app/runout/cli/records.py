@@ -1,28 +1,18 @@
-"""The options of the commands that read seismic records, and `runout predict` on such a record."""
+"""`runout predict` on a seismic record."""
 
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import typer
 
 from runout.core.errors import InvalidInputError
 from runout.core.task import Task
-from runout.seismic.options import RATE, SENSITIVITY, STATIONS_HELP, WINDOWS_HELP
 from runout.tables.options import Format, ReadOptions
 
 if TYPE_CHECKING:
     from runout.core.model import Model
-
-PANEL = "Seismic records"
-Sensitivity = Annotated[float | None, typer.Option(help=SENSITIVITY.meaning, rich_help_panel=PANEL)]
-Rate = Annotated[float | None, typer.Option("--sampling-rate-hz", help=RATE.meaning, rich_help_panel=PANEL)]
-Stations = Annotated[Path | None, typer.Option(help=STATIONS_HELP, rich_help_panel=PANEL)]
-Windows = Annotated[Path | None, typer.Option(help=WINDOWS_HELP, rich_help_panel=PANEL)]
-FeaturesOnly = Annotated[
-    bool, typer.Option("--features-only", help="Only measure; no model is needed.", rich_help_panel=PANEL)
-]
 
 _STARTS_WITH_TIMES = re.compile(rb'(\xef\xbb\xbf)?(#.*\n)*"?(t\b|time|\s*\{)', re.IGNORECASE)
 

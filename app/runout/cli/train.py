@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from runout.cli import records
+from runout.cli import record_options as seismic
 from runout.cli import table_options as table
 from runout.core.errors import InvalidInputError
 from runout.core.model import Evidence
@@ -47,18 +47,18 @@ def train(
     decimal: table.DecimalMark = None,
     launches: Annotated[
         Path | None,
-        typer.Option(help="Each impact's block, time, mass and speed.", rich_help_panel=records.PANEL),
+        typer.Option(help="Each impact's block, time, mass and speed.", rich_help_panel=seismic.PANEL),
     ] = None,
-    stations: records.Stations = None,
-    sensitivity: records.Sensitivity = None,
-    rate_hz: records.Rate = None,
+    stations: seismic.Stations = None,
+    sensitivity: seismic.Sensitivity = None,
+    rate_hz: seismic.Rate = None,
     max_lag: Annotated[
         float | None,
         typer.Option(
             min=0.5,
             max=3600,
             help="Seconds by which the clocks may differ (30).",
-            rich_help_panel=records.PANEL,
+            rich_help_panel=seismic.PANEL,
         ),
     ] = None,
 ) -> None:
@@ -88,6 +88,10 @@ def train(
         dataset = read.dataset
         plan = replace(plan, source=f"{len(dataset):,} rows of `{data.name}`.", notes=read.notes)
     elif workflow:
+        if group or skip_bad_rows:
+            raise InvalidInputError(
+                "--group and --skip-bad-rows are for a table. A folder's launches are grouped by block."
+            )
         campaign = Campaign(
             folder=data,
             launches=launches,

@@ -1,36 +1,28 @@
-"""Runs a training in a terminal: its progress, the model's folder, and what came of it."""
+"""Runs a training in a terminal, from its rivals and its progress to the model's folder."""
 
-import json
 import time
 from dataclasses import replace
 from functools import cache
 
-from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.table import Column, Table
 
+from runout.cli.training_summary import print_summary
 from runout.core.catalog import Catalog
 from runout.core.errors import InvalidInputError
-from runout.core.learned import LearnedModel
-from runout.core.manifest import Comparison
 from runout.core.model import Model
 from runout.core.task import Task
 from runout.hazards import all_tasks
-from runout.learn.card import interval_size, score_table
 from runout.learn.dataset import Dataset
-from runout.learn.fitting import THIS_MODEL
-from runout.learn.inspection import formula
 from runout.learn.methods.dbn import Network
 from runout.learn.report.page import REPORT_FILE, write_report
-from runout.learn.shelf import Slot, shelve
-from runout.learn.study import Plan, Study
+from runout.learn.shelf import shelve
+from runout.learn.study import Plan
 from runout.learn.training import Training, train
 from runout.service.catalog import BUNDLED_MODELS
 from runout.settings import load_settings
 
 FROM_SCRATCH = "scratch"
-_LEFT_TO_THE_REPORT = ("bias_ln", "median_factor", "median_percent")
 
 
 def run_training(dataset: Dataset, plan: Plan, start_from: str | None = None) -> None:
@@ -47,11 +39,7 @@ def run_training(dataset: Dataset, plan: Plan, start_from: str | None = None) ->
         training = _with_progress(dataset, plan)
         model = training.trained.write(slot.draft)
         (slot.draft / REPORT_FILE).write_text(write_report(training, model.manifest), encoding="utf-8")
-    # Names from the user's table are printed, so nothing is read as markup.
-    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    for study in training.studies:
-        _print_study(console, study)
-    _print_outcome(console, model, slot)
+    print_summary(training, model, slot)
 
 
 @cache
@@ -89,48 +77,3 @@ def _with_progress(dataset: Dataset, plan: Plan) -> Training:
     with Progress(*columns, console=console, transient=True) as bar:
         job = bar.add_task("Checking the table", total=1)
         return train(dataset, plan, lambda title, done: bar.update(job, description=title, completed=done))
-
-
-def _print_study(console: Console, study: Study) -> None:
-    head = study.fitted.head
-    console.print(f"\n{study.title}: {head.method}", style="bold")
-    console.print(
-        f"{len(study.fitted.data)} rows in {head.validation.groups} groups; {head.validation.scheme}."
-    )
-    for comparison in head.validation.comparisons:
-        console.print(_scores(comparison))
-    if size := interval_size(head):
-        console.print(
-            f"The 90% interval is {size} either way, and covered {head.validation.coverage:.0%} of the rows."
-        )
-    if "mep" in study.methods and head.method != "mep":
-        console.print(f"mep, not chosen, found: {formula(study.methods['mep'], head.target)}")
-
-
-def _scores(comparison: Comparison) -> Table:
-    kept = {
-        name: {measure: value for measure, value in scores.items() if measure not in _LEFT_TO_THE_REPORT}
-        for name, scores in comparison.scores.items()
-    }
-    (_, *measures), rows = score_table(comparison.model_copy(update={"scores": kept}))
-    columns = (Column(measure, justify="right", overflow="fold") for measure in measures)
-    table = Table(
-        Column(f"{comparison.title} ({comparison.rows})", overflow="fold"), *columns, box=box.SIMPLE_HEAD
-    )
-    for row in rows:
-        table.add_row(*row, style="bold" if row[0] == THIS_MODEL else None)
-    return table
-
-
-def _print_outcome(console: Console, model: LearnedModel, slot: Slot) -> None:
-    if model.manifest.notes:
-        console.print("\nBefore you rely on it", style="bold")
-    for note in model.manifest.notes:
-        console.print(f"- {note}")
-    console.print(f"\nSaved {model.name}, version {model.version}, in {slot.folder}", style="bold")
-    if slot.retired:
-        console.print(f"The earlier version is kept in {slot.retired}")
-    console.print(f"Report: {slot.folder / REPORT_FILE}")
-    console.print(f"Restart the server, and it answers at /v1/predict/{model.task.name}?model={model.name}")
-    default = json.dumps({model.task.name: model.name})
-    console.print(f"To make it the default: RUNOUT_DEFAULT_MODELS='{default}'")

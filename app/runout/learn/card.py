@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from runout.core.calibration import DEFAULT_LEVEL, WIDENING_PER_RANGE, Calibration
+from runout.core.findings import figure
 from runout.core.manifest import PLOT_FILE, Comparison, Head, Manifest
 from runout.learn.measures import LABELS
 from runout.learn.warning import CONFIDENCE
@@ -45,13 +46,13 @@ def _head(head: Head) -> Iterator[str]:
             "confidence over the groups. In the tables above, each fold set it from its own training rows, "
             "while the baselines' cuts had hindsight. The cuts that are served:"
         )
-        cuts = [(f"`{label}`", figure(cut)) for label, cut in head.cuts.items()]
+        cuts = [(f"`{label}`", printed(cut)) for label, cut in head.cuts.items()]
         yield _table((f"`{target.trigger.by}`", "Warn from a probability of"), cuts)
     if not target.classes:
         yield _interval(head)
     yield _table(
         ("Fitted range", "From", "To"),
-        [(f"`{r.name}`", figure(r.low), figure(r.high)) for r in head.ranges],
+        [(f"`{r.name}`", printed(r.low), printed(r.high)) for r in head.ranges],
     )
 
 
@@ -60,7 +61,7 @@ def interval_size(head: Head) -> str | None:
     if head.errors is None:
         return None
     width = float(Calibration(head.errors).half_width(DEFAULT_LEVEL))
-    return f"a factor of {math.exp(width):.2f}" if head.target.log else figure(width)
+    return f"a factor of {math.exp(width):.2f}" if head.target.log else printed(width)
 
 
 def _interval(head: Head) -> str:
@@ -83,7 +84,7 @@ def score_table(comparison: Comparison) -> tuple[Sequence[str], Sequence[Sequenc
     """A comparison's header and rows, as text."""
     measures = list(dict.fromkeys(name for scores in comparison.scores.values() for name in scores))
     rows = [
-        (name, *(figure(scores[measure]) if measure in scores else "-" for measure in measures))
+        (name, *(printed(scores[measure]) if measure in scores else "-" for measure in measures))
         for name, scores in comparison.scores.items()
     ]
     return ("", *(LABELS.get(measure, measure) for measure in measures)), rows
@@ -97,6 +98,6 @@ def _bullets(items: Iterable[str]) -> str:
     return "\n".join(f"- {item}" for item in items)
 
 
-def figure(number: float) -> str:
-    """A score to three significant digits."""
-    return f"{float(f'{number:.3g}'):,.12g}"
+def printed(number: float) -> str:
+    """A score to three significant digits, with its thousands set apart."""
+    return f"{float(figure(number, 3)):,.12g}"

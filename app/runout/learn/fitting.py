@@ -4,25 +4,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.covariance import LedoitWolf
 
 from runout.core.arrays import Array, Columns, Mask
 from runout.core.manifest import Comparison, Head, Validation
-from runout.core.ranges import Envelope, Range
+from runout.core.ranges import Range
 from runout.core.target import Feature, Target
 from runout.learn.dataset import Dataset
-from runout.learn.measures import measure
-from runout.learn.validation import Chooser, Estimator, HeldOut, Problem, best_of, validate_nested
+from runout.learn.envelope import MOST_SEPARATE_RANGES, fit_envelope
+from runout.learn.measures import as_stored, comparison, measure
+from runout.learn.validation import Chooser, Estimator, HeldOut, best_of, validate_nested
 from runout.learn.warning import AsServed, WarningRule
 
 SEED = 0
 THIS_MODEL = "this model"
 # The ninth of nine errors is the first that bounds a new one 90% of the time.
 FEWEST_ROWS_TO_CALIBRATE = 9
-# A new row leaves each range with probability 2/(n + 1), so with many features most rows would leave one.
-MOST_SEPARATE_RANGES = 20
-# The share of new rows, from the same source as the data, that an envelope should hold.
-ENVELOPE_COVERAGE = 0.98
 
 # Predicts a dataset's rows from their columns, in the measurement's own unit.
 Baseline = Callable[[Columns], Array]
@@ -65,11 +61,8 @@ class FittedHead(ExportableHead):
 
 def compare(title: str, observed: Array, predictions: Mapping[str, Array]) -> Comparison:
     """Several predictions of the same rows, scored side by side."""
-    scores = {
-        name: {key: float(f"{score:.5g}") for key, score in measure(observed, predicted).items()}
-        for name, predicted in predictions.items()
-    }
-    return Comparison(title=title, rows=len(observed), scores=scores)
+    scores = {name: measure(observed, predicted) for name, predicted in predictions.items()}
+    return comparison(title, len(observed), scores)
 
 
 def fit_head(
@@ -102,7 +95,7 @@ def fit_head(
     errors = coverage = None
     if held_out.half_width is not None and len(data) >= FEWEST_ROWS_TO_CALIBRATE:
         errors = [
-            float(f"{error:.5g}") for error in np.sort(problem.calibrating_errors(held_out.predicted, widen))
+            as_stored(error) for error in np.sort(problem.calibrating_errors(held_out.predicted, widen))
         ]
         coverage = round(
             float(np.mean(np.abs(held_out.predicted - problem.values) <= held_out.half_width)), 4
@@ -124,7 +117,7 @@ def fit_head(
         target=target,
         method=method,
         ranges=tuple(_span(feature, data.columns) for feature in ranged if _given(feature, data)),
-        envelope=_envelope(problem, inner_folds, seed) if target.joint_range else None,
+        envelope=fit_envelope(problem, inner_folds, seed) if target.joint_range else None,
         errors=errors,
         cuts=cuts,
         validation=Validation(
@@ -146,30 +139,3 @@ def _given(feature: Feature, data: Dataset) -> bool:
 def _span(feature: Feature, columns: Columns) -> Range:
     values = columns[feature.name]
     return Range(feature.name, float(np.nanmin(values)), float(np.nanmax(values)), feature.log)
-
-
-def _envelope(problem: Problem, folds: int, seed: int) -> Envelope:
-    """The smallest ellipsoid of the features' own shape that holds nearly every new row.
-
-    Rows lie closer to an ellipsoid that was fitted to them, so groups are held out to size it. Beside
-    separate ranges it also holds every row; as the only check, it must not be stretched by an odd one.
-    """
-    features, held_out = problem.features, np.zeros(len(problem.values))
-    for train, test in problem.splits(folds, seed):
-        centre, whitening = _whitened(features[train])
-        held_out[test] = np.linalg.norm((features[test] - centre) @ whitening, axis=1)
-    centre, whitening = _whitened(features)
-    radius = np.quantile(held_out, ENVELOPE_COVERAGE, method="lower")
-    if features.shape[1] <= MOST_SEPARATE_RANGES:
-        radius = max(radius, np.linalg.norm((features - centre) @ whitening, axis=1).max())
-    whitening /= radius
-    return Envelope(tuple(centre.tolist()), tuple(map(tuple, whitening.tolist())))
-
-
-def _whitened(features: Array) -> tuple[Array, Array]:
-    centre, spread = features.mean(axis=0), features.std(axis=0)
-    spread[np.ptp(features, axis=0) == 0] = 1.0
-    # Shrinkage keeps the covariance invertible when features outnumber rows; the floor, when rows are two.
-    covariance = LedoitWolf(store_precision=False).fit((features - centre) / spread).covariance_
-    precision = np.linalg.inv(covariance + 1e-6 * np.eye(len(centre)))
-    return centre, np.linalg.cholesky(precision) / spread[:, None]

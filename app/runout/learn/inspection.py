@@ -26,7 +26,7 @@ def layers(fitted: Estimator) -> Iterator[Estimator]:
             yield from layers(inner)
 
 
-def found(fitted: Estimator, attribute: str) -> Any:
+def inner_attribute(fitted: Estimator, attribute: str) -> Any:
     """An attribute of whichever layer has it, or None."""
     return next((getattr(layer, attribute) for layer in layers(fitted) if hasattr(layer, attribute)), None)
 

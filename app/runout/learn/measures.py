@@ -1,9 +1,13 @@
 """The measures by which predictions are compared with measurements."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from sklearn.metrics import r2_score, roc_auc_score
 
 from runout.core.arrays import Array
+from runout.core.findings import figure
+from runout.core.manifest import Comparison
 
 LABELS = {
     "rmse_ln": "RMSE of ln",
@@ -35,11 +39,18 @@ def measure(observed: Array, predicted: Array) -> dict[str, float]:
 
     A measure that these values leave undefined, such as the logarithm of a zero, is left out.
     """
-    return (
-        _of_classes(observed.astype(int), predicted)
-        if predicted.ndim == 2
-        else _of_amounts(observed, predicted)
-    )
+    return (_of_classes if predicted.ndim == 2 else _of_amounts)(observed, predicted)
+
+
+def as_stored(number: float) -> float:
+    """To five digits, so that a manifest and its version do not hang on a sum's last bits."""
+    return float(figure(number, 5))
+
+
+def comparison(title: str, rows: int, scores: Mapping[str, Mapping[str, float]]) -> Comparison:
+    """Each model's measures on the same rows, as a manifest keeps them."""
+    stored = {name: {key: as_stored(score) for key, score in own.items()} for name, own in scores.items()}
+    return Comparison(title=title, rows=rows, scores=stored)
 
 
 def papers_measures(observed: Array, predicted: Array) -> dict[str, float]:

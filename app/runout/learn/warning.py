@@ -14,7 +14,7 @@ from runout.core.manifest import Comparison
 from runout.core.target import Target
 from runout.core.trigger import Response, Trigger
 from runout.learn.dataset import Dataset
-from runout.learn.measures import measure
+from runout.learn.measures import comparison, measure
 from runout.learn.validation import Estimator, HeldOut, Problem, predict
 
 # Events of one group share their errors, so a cut that catches just enough of the known ones falls short
@@ -99,7 +99,7 @@ class WarningRule:
                 | {"mean_probability": predicted[rows, 1].mean(), "event_share": happened.mean()}
                 for name, predicted in predictions.items()
             }
-            yield _comparison(f"Calibration in `{label}`", rows, scores)
+            yield comparison(f"Calibration in `{label}`", int(rows.sum()), scores)
 
     def warnings(self, name: str, warned: Mask, baselines: Mapping[str, Array]) -> Iterator[Comparison]:
         """Catch and false alarms, beside baselines whose cuts are set with hindsight to catch as many."""
@@ -118,7 +118,7 @@ class WarningRule:
         for title, rows in ({"Warnings in all rows": np.ones_like(events)} | titled).items():
             if (events & rows).any():
                 scores = {rule: _outcome(raised[rows], events[rows]) for rule, raised in rules.items()}
-                yield _comparison(title, rows, scores)
+                yield comparison(title, int(rows.sum()), scores)
 
 
 def _catching(probability: Array, events: Mask, warned: Mask) -> Mask:
@@ -133,10 +133,3 @@ def _outcome(warned: Mask, events: Mask) -> dict[str, float]:
         "missed": float(np.sum(events & ~warned)),
         "false_alarms": float(np.sum(warned & ~events)),
     }
-
-
-def _comparison(title: str, rows: Mask, scores: Mapping[str, Mapping[str, float]]) -> Comparison:
-    rounded = {
-        name: {key: float(f"{value:.5g}") for key, value in row.items()} for name, row in scores.items()
-    }
-    return Comparison(title=title, rows=int(rows.sum()), scores=rounded)

@@ -33,9 +33,6 @@ class Stations:
         self._entries = [entry for entry in entries if entry.codes]
         self._suited: dict[str, list[Entry]] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._entries)
-
     def find(self, name: str, time: float) -> Station | None:
         """The entry with the most codes among those that suit a channel at a time."""
         if name not in self._suited:

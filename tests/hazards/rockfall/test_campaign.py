@@ -29,7 +29,7 @@ def site(tmp_path_factory):
     write_campaign(folder / "records", blocks=13, rate_hz=100)
     arguments = ["train", "rockfall", str(folder / "records"), "--name", "gully", "--method", "broad-kernel"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("runout.hazards.rockfall.curve.SIZES", (10, 100))
+        patch.setattr("runout.hazards.rockfall.learning_curve.SIZES", (10, 100))
         result = CliRunner().invoke(app, arguments, env={"RUNOUT_MODELS_DIR": str(folder)})
     assert result.exit_code == 0, result.output
     return LearnedModel.load(ROCKFALL, folder / "rockfall" / "gully")
@@ -82,6 +82,12 @@ def test_the_example_campaign_is_lined_up_and_says_that_it_is_simulated():
     assert (plan.evidence, plan.facts["channels"]) == ("simulated", 14)
     assert "adding -3.4" in plan.notes[0]
     assert "paper-forest" in plan.own_methods
+
+
+def test_a_grouping_that_a_campaign_would_ignore_is_refused():
+    result = CliRunner().invoke(app, ["train", "rockfall", str(EXAMPLE), "--name", "x", "--group", "day"])
+    assert result.exit_code == 1
+    assert "grouped by block" in result.stderr
 
 
 def test_times_may_be_seconds_into_a_named_file_and_speeds_may_be_unknown(tmp_path):

@@ -2,9 +2,7 @@
 
 from runout.core.arrays import Array, Columns
 from runout.core.fields import DIMENSIONLESS, Category, Number, Quantity
-from runout.hazards.debris_flow.burn import (
-    RAIN_INTENSITY,
-)
+from runout.hazards.debris_flow.burn import RAIN_INTENSITY
 from runout.hazards.debris_flow.flow import VOLUME
 from runout.hazards.risk import staley
 

@@ -11,11 +11,13 @@ from runout.core.fields import Number, Quantity
 from runout.hazards.rockfall.spectra import analytic
 
 # The paper's values for dry black marl.
+MARL_DENSITY_KG_M3, MARL_WAVE_SPEED_M_S = 1450.0, 450.0
+
 DENSITY = Number(
     "ground_density_kg_m3",
     "kg/m3",
-    "Density of the ground, for the seismic energy (1450 if not given).",
-    example=1450.0,
+    f"Density of the ground, for the seismic energy ({MARL_DENSITY_KG_M3:g} if not given).",
+    example=MARL_DENSITY_KG_M3,
     minimum=100,
     maximum=5000,
     required=False,
@@ -23,13 +25,13 @@ DENSITY = Number(
 WAVE_SPEED = Number(
     "wave_speed_m_s",
     "m/s",
-    "Speed of body waves in the ground, for the seismic energy (450 if not given).",
-    example=450.0,
+    f"Speed of body waves in the ground, for the seismic energy ({MARL_WAVE_SPEED_M_S:g} if not given).",
+    example=MARL_WAVE_SPEED_M_S,
     minimum=10,
     maximum=10_000,
     required=False,
 )
-MARL_DENSITY_KG_M3, MARL_WAVE_SPEED_M_S = 1450.0, 450.0
+
 # A line through two points always fits.
 FEWEST_STATIONS = 3
 # The paper leaves out impacts that fit worse.

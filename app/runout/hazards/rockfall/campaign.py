@@ -11,11 +11,11 @@ from runout.core.errors import InvalidInputError
 from runout.core.model import Evidence
 from runout.core.signals import Event, Heard, Hearing, Seismogram
 from runout.hazards.rockfall.alignment import MOST_LAG_S, align
-from runout.hazards.rockfall.curve import learning_curve
 from runout.hazards.rockfall.impact_task import MASS, ROCKFALL, mass_facts
 from runout.hazards.rockfall.impacts import RATE, Setup, hear
 from runout.hazards.rockfall.launches import Launches, read_launches
 from runout.hazards.rockfall.learners import site_methods
+from runout.hazards.rockfall.learning_curve import learning_curve
 from runout.learn.dataset import Dataset
 from runout.learn.study import Plan
 from runout.learn.workflow import Campaign, Workflow

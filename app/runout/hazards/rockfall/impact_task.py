@@ -69,7 +69,7 @@ def _derive(columns: Columns, findings: Findings) -> Columns:
 
 def intensity_class(energy_kj: Array) -> Array:
     """An energy on a limit takes the lower class, and an unknown one has none."""
-    return np.asarray(np.searchsorted(INTENSITY_LIMITS_KJ, energy_kj) + 0 * energy_kj)
+    return np.where(np.isnan(energy_kj), np.nan, np.searchsorted(INTENSITY_LIMITS_KJ, energy_kj))
 
 
 def mass_facts(mass_kg: Array) -> dict[str, JsonValue]:

@@ -12,10 +12,10 @@ from runout.core.model import Evidence
 from runout.core.signals import Event, Heard, Hearing, Seismogram
 from runout.core.target import Target
 from runout.hazards.rockfall.alignment import nearest_picks
-from runout.hazards.rockfall.curve import learning_curve
 from runout.hazards.rockfall.impact_task import MASS, ROCKFALL, VELOCITY, mass_facts
 from runout.hazards.rockfall.impacts import Setup, hear
 from runout.hazards.rockfall.learners import BROAD_KERNEL, PAPER_FOREST, BroadKernel, site_methods
+from runout.hazards.rockfall.learning_curve import learning_curve
 from runout.hazards.rockfall.simulator import Impact, Site
 from runout.learn.baselines import CONSTANT
 from runout.learn.bundle import Trained

@@ -14,6 +14,7 @@ from runout.core.signals import Event, Heard, Hearing
 from runout.core.target import Target
 from runout.hazards.rockfall.regional import hear
 from runout.hazards.rockfall.volume_task import ONE_BAND, ROCKFALL_VOLUME
+from runout.learn.baselines import CONSTANT
 from runout.learn.bundle import Trained
 from runout.learn.dataset import Dataset
 from runout.learn.fitting import SEED, FittedHead, fit_head
@@ -87,6 +88,6 @@ def _head(target: Target, dataset: Dataset) -> FittedHead:
     robust = make_pipeline(StandardScaler(), HuberRegressor(alpha=1.0, max_iter=1000))
     baselines = {
         "two-term least squares": lambda _: held_out(LinearRegression()),
-        "constant guess": lambda _: held_out(DummyRegressor()),
+        CONSTANT: lambda _: held_out(DummyRegressor()),
     }
     return fit_head(target, data, {"robust power law": robust}, baselines, folds=_FOLDS, inner_folds=10)

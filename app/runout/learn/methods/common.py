@@ -1,11 +1,11 @@
-"""What the estimators share: their base class, scaling, and the folds on which they tune themselves."""
+"""What the estimators share: their base classes, scaling, and the folds on which they tune themselves."""
 
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -39,6 +39,14 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _predict(self, X: Array) -> Array:
         raise NotImplementedError
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Gives the likeliest class, from a subclass's `predict_proba`."""
+
+    def predict(self, X: Array) -> NDArray[Any]:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])
 
 
 def varies(values: Array) -> Mask:

@@ -9,7 +9,6 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -18,6 +17,7 @@ from runout.core.arrays import Array
 from runout.core.errors import ModelError
 from runout.core.manifest import GRAPH_FILE
 from runout.learn.graph import Graph, Tensor
+from runout.learn.methods.common import Classifier
 from runout.learn.methods.dbn_layers import (
     Layer,
     contrastive_divergence,
@@ -72,7 +72,7 @@ class Network:
         return np.exp(forward(self.layers, self.scaled(features))[1])
 
 
-class DeepBeliefNetwork(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class DeepBeliefNetwork(Classifier):
     """Stacked restricted Boltzmann machines, pre-trained without labels and fine-tuned with them.
 
     Args:
@@ -140,10 +140,6 @@ class DeepBeliefNetwork(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Array) -> Array:
         check_is_fitted(self)
         return self.network_.probabilities(validate_data(self, X, dtype=np.float64, reset=False))
-
-    def predict(self, X: Array) -> NDArray[Any]:
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[likeliest])
 
     def to_graph(self, graph: Graph, features: Tensor) -> Tensor:
         *hidden, last = self.network_.layers

@@ -5,14 +5,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from runout.core.arrays import Array
 from runout.learn.graph import Graph, Tensor
-from runout.learn.methods.common import Groups, Regressor, Scaling
+from runout.learn.methods.common import Classifier, Groups, Regressor, Scaling
 from runout.learn.validation import Estimator, fitted_copy
 
 # No class is impossible just because no tree voted for it.
@@ -41,7 +40,7 @@ class TrendExtended(Regressor):
         return graph.op("Add", graph.estimator(self.estimator_, inside), beyond)
 
 
-class OddsExtended(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class OddsExtended(Classifier):
     """A classifier on standardised features; from the range's edge on, its odds follow a logistic line."""
 
     def __init__(self, estimator: Estimator) -> None:
@@ -65,10 +64,6 @@ class OddsExtended(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         inside = X.clip(self.low_, self.high_)
         log_odds = np.log(self.estimator_.predict_proba(inside) + _LEAST_PROBABILITY)
         return np.asarray(softmax(log_odds + (X - inside) @ self.slopes_, axis=1))
-
-    def predict(self, X: Array) -> NDArray[Any]:
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[likeliest])
 
     def to_graph(self, graph: Graph, features: Tensor) -> Tensor:
         scaled = self.scaling_.to_graph(graph, features)

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.cluster import kmeans_plusplus
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
@@ -12,9 +11,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from runout.core.arrays import Array
 from runout.learn.graph import Graph, Tensor
+from runout.learn.methods.common import Classifier
 
 
-class RadialBasisClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class RadialBasisClassifier(Classifier):
     """Gaussian neurons on well-spread training rows, then a logistic layer. Needs standardised features."""
 
     def __init__(self, neurons: int = 40, random_state: int = 0) -> None:
@@ -33,10 +33,6 @@ class RadialBasisClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         check_is_fitted(self)
         X = validate_data(self, X, dtype=np.float64, reset=False)
         return np.asarray(self.layer_.predict_proba(self._activations(X)))
-
-    def predict(self, X: Array) -> NDArray[Any]:
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[likeliest])
 
     def _activations(self, X: Array) -> Array:
         return np.asarray(rbf_kernel(X, self.centres_, gamma=self.gamma_))

@@ -7,11 +7,11 @@ from importlib.resources import files
 import numpy as np
 
 from runout.core.manifest import Comparison, Manifest
-from runout.learn.card import figure, interval_size, score_table
+from runout.learn.card import interval_size, printed, score_table
 from runout.learn.caveats import deciding_measure
 from runout.learn.figures import Panel
 from runout.learn.fitting import THIS_MODEL, FittedHead
-from runout.learn.inspection import formula, found
+from runout.learn.inspection import formula, inner_attribute
 from runout.learn.measures import LABELS, papers_measures
 from runout.learn.methods.common import varies
 from runout.learn.methods.screening import (
@@ -103,7 +103,7 @@ def _headlines(fitted: FittedHead) -> dict[str, str]:
     head = fitted.head
     scores, measure = head.validation.comparisons[0].scores[THIS_MODEL], deciding_measure(head)
     figures = {"Method": head.method, "Rows, groups": f"{len(fitted.data):,}, {head.validation.groups:,}"}
-    figures[f"Held-out {LABELS[measure]}"] = figure(scores[measure])
+    figures[f"Held-out {LABELS[measure]}"] = printed(scores[measure])
     if head.target.classes:
         return figures | {"Held-out accuracy": f"{scores['accuracy']:.0%}"}
     if (size := interval_size(head)) is None:
@@ -140,7 +140,7 @@ def _screening(fitted: FittedHead) -> Iterator[str]:
             target.features[place].name,
             f"{rho[place]:.2f}",
             f"{p_values[place]:.3f}" if p_values[place] >= 0.001 else "below 0.001",
-            figure(inflation[place]) if inflation[place] < 1000 else "above 1,000",
+            printed(inflation[place]) if inflation[place] < 1000 else "above 1,000",
             verdicts[place],
         )
         for place in np.argsort(-np.abs(rho), kind="stable")[:_MOST_INPUTS_LISTED]
@@ -167,11 +167,13 @@ def _indicators(fitted: FittedHead) -> Iterator[str]:
 def _convergence(study: Study) -> Iterator[str]:
     panels: dict[str, Panel] = {}
     for name, method in study.methods.items():
-        if (curve := found(method, "loss_curve_")) is not None:
+        if (curve := inner_attribute(method, "loss_curve_")) is not None:
             panels[name] = partial(draw.convergence, name, curve, "Iteration", "Training loss")
         elif name in _SEARCHES:
-            panels[name] = partial(draw.convergence, name, found(method, "convergence_"), *_SEARCHES[name])
-        if search := found(method, "search_"):
+            panels[name] = partial(
+                draw.convergence, name, inner_attribute(method, "convergence_"), *_SEARCHES[name]
+            )
+        if search := inner_attribute(method, "search_"):
             panels["Search for the hidden size"] = partial(draw.hidden_sizes, search)
     yield element("h3", "Convergence")
     if panels:

@@ -2,7 +2,7 @@
 
 import { send } from "../lib/http.js";
 
-// About 100,000 rows of a usual survey. A download has no such limit.
+// About 90,000 rows of a usual survey. A download has no such limit.
 const MOST_CHARACTERS = 64 * 2 ** 20;
 const MOST_SITES = 100_000;
 
