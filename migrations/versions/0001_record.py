@@ -72,14 +72,14 @@ def _create_record() -> None:
 def _create_site_index() -> None:
     op.create_table(
         "site_results",
-        sa.Column("request_id", identifier, primary_key=True),
-        sa.Column("row_number", sa.Integer, primary_key=True),
+        sa.Column("request_id", identifier, nullable=False),
+        sa.Column("row_number", sa.Integer, nullable=False),
         sa.Column("site_id", identifier, nullable=False),
         sa.Column("heading_id", sa.BigInteger, nullable=False),
         sa.Column("said", sa.Text, nullable=False),
-        sqlite_with_rowid=False,
+        sa.PrimaryKeyConstraint("site_id", "request_id", "row_number"),
     )
-    op.create_index("site_results_by_site", "site_results", ["site_id", "request_id", "row_number"])
+    _partial_index("site_results_by_request", "site_results", ["request_id"], "row_number >= 0")
     op.create_table(
         "headings",
         sa.Column("id", sa.BigInteger, primary_key=True, autoincrement=False),
@@ -87,9 +87,9 @@ def _create_site_index() -> None:
     )
     op.create_table(
         "sites",
+        sa.Column("site_id", identifier, primary_key=True),
         sa.Column("task", identifier, primary_key=True),
         sa.Column("scenario", identifier, primary_key=True),
-        sa.Column("site_id", identifier, primary_key=True),
         sa.Column("request_id", identifier, nullable=False),
         sa.Column("row_number", sa.Integer, nullable=False),
         sa.Column("placed_by", identifier),
@@ -97,7 +97,6 @@ def _create_site_index() -> None:
         sa.Column("longitude", sa.Double),
         sa.Column("latitude", sa.Double),
         sa.Column("cell", sa.BigInteger),
-        sqlite_with_rowid=False,
     )
     _partial_index(
         "sites_by_cell",

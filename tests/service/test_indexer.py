@@ -1,10 +1,11 @@
 import asyncio
 from itertools import permutations
+from random import Random
 
 import pytest
 
 from runout.core.errors import UnavailableError
-from runout.service import indexer
+from runout.service import indexer, site_rows
 from runout.service.indexer import Indexer
 from runout.store.schema import site_results, unindexed
 from runout.store.store import Store
@@ -16,6 +17,8 @@ from tests.support.sites import ask, listed, shown, upload
 def small_steps(monkeypatch):
     monkeypatch.setattr(indexer, "_ROWS_PER_COMMIT", 2)
     monkeypatch.setattr(indexer, "_ROWS_PER_STEP", 4)
+    monkeypatch.setattr(site_rows, "_CELLS_PER_RUN", 30)
+    monkeypatch.setattr(site_rows, "_ROWS_PER_STRIP", 5)
 
 
 def test_the_latest_is_the_last_received_in_whatever_order_commits_arrive(database_url):
@@ -72,6 +75,25 @@ def test_indexing_that_keeps_being_cut_short_still_takes_each_row_once(database_
         assert failures > 1
         assert await column(store, site_results.c.row_number) == list(range(1, 13))
         assert await mapped(store) == dict.fromkeys("ABCDEFGHIJK", (1, record.id))
+
+    with_store(database_url, scenario)
+
+
+@pytest.mark.parametrize("rows_per_commit", [2, 100])
+def test_a_sites_last_row_counts_in_whatever_order_a_table_is_indexed(
+    database_url, small_steps, monkeypatch, rows_per_commit
+):
+    monkeypatch.setattr(indexer, "_ROWS_PER_COMMIT", rows_per_commit)
+    monkeypatch.setattr(indexer, "_ROWS_PER_STEP", 3 * rows_per_commit)
+    random = Random(0)
+    site_ids, longitudes = random.choices("ABCDEF", k=40), random.sample(range(-170, 170), 40)
+
+    async def scenario(store):
+        record = table(1, site_ids[:2], site_ids[2:25], site_ids[25:], longitudes=longitudes)
+        await store.add(record)
+        await Indexer(store).catch_up()
+        assert await mapped(store) == {s: (x, record.id) for s, x in zip(site_ids, longitudes, strict=True)}
+        assert await column(store, site_results.c.row_number) == list(range(1, 41))
 
     with_store(database_url, scenario)
 

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from datetime import UTC, datetime, timedelta
+from itertools import islice, repeat
 
 import orjson
 import polars as pl
@@ -34,11 +35,12 @@ def single(days, site_id=None, longitude=None, kind="predict", **fields):
     return aged(days, kind=kind, site_id=site_id, **texts, **fields)
 
 
-def table(days, *site_ids_by_part):
-    parts = Parts()
+def table(days, *site_ids_by_part, longitudes=None):
+    parts, longitudes = Parts(), iter(longitudes or repeat(1))
     for site_ids in site_ids_by_part:
         frame = pl.DataFrame({"site_id": site_ids}, {"site_id": pl.String})
-        parts.keep(frame.with_columns(longitude=1.0, latitude=2.0, error=pl.lit(None, pl.String)))
+        longitude = pl.Series(islice(longitudes, len(site_ids)), dtype=pl.Float64)
+        parts.keep(frame.with_columns(longitude=longitude, latitude=2.0, error=pl.lit(None, pl.String)))
     rows = sum(map(len, site_ids_by_part))
     return aged(days, kind="batch", rows=rows, answer=Layout(results=("error",)).to_json(), parts=parts)
 

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from runout.core.errors import UnavailableError
 from runout.service.site_results import results_of_answers
@@ -22,11 +23,14 @@ from runout.store.record import Record
 from runout.store.site_index import SiteResult, inserts_for
 from runout.store.store import Store
 
+if TYPE_CHECKING:
+    from runout.service.site_rows import Run
+
 _log = logging.getLogger(__name__)
 
 # A prediction may have to wait for one commit, and a reader for one step.
-_ROWS_PER_COMMIT = 1000
-_ROWS_PER_STEP = 10_000
+_ROWS_PER_COMMIT = 2000
+_ROWS_PER_STEP = 12_000
 _LOOK_EVERY_SECONDS = 1.0
 _RETRY_SECONDS = 30.0
 # While requests keep coming, the background takes a twentieth of the time. Otherwise it pauses only
@@ -40,6 +44,8 @@ class Indexer:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        # By task, since a reader takes turns with the background: a request's id and its unfinished run.
+        self._runs: dict[str, tuple[str, Run]] = {}
 
     async def catch_up(self, task: str | None = None) -> None:
         """Return once the index holds all that was answered before this call, for one task or for all."""
@@ -73,6 +79,7 @@ class Indexer:
                 last = await backlog.newest(connection, None)
                 latest = last and await newest_id(connection)
             if not (last and latest and await self._step(None, last)):
+                self._runs.clear()
                 return _LOOK_EVERY_SECONDS
         except UnavailableError:
             return _RETRY_SECONDS
@@ -90,29 +97,54 @@ class Indexer:
                 records = await backlog.oldest(connection, task, last, _ROWS_PER_COMMIT)
                 if not records:
                     return False
-                parquet, done = await backlog.next_part(connection, records[0].id)
-            if parquet is not None:
-                results, done = await asyncio.to_thread(_next_rows, records[0], parquet, done)
+                first = records[0]
+                done = await backlog.progress(connection, first.id)
+            if run := await self._run_at(first, done):
+                results, done = await asyncio.to_thread(run.results, done.rows_done, _ROWS_PER_STEP)
                 await self._write(results)
-            elif not done.rows_done:
+                if done != run.end:
+                    self._runs[first.task] = first.id, run
+            elif not done.part:
                 await self._write(await asyncio.to_thread(results_of_answers, records))
             async with self._store.connect() as connection:
-                if parquet is None:
-                    await backlog.finish(connection, [record.id for record in records])
+                if run:
+                    await backlog.advance(connection, first.id, done)
                 else:
-                    await backlog.advance(connection, records[0].id, done)
+                    await backlog.finish(connection, [record.id for record in records])
         return True
 
+    async def _run_at(self, record: Record, done: Progress) -> "Run | None":
+        """None if the answer has no more parts."""
+        request_id, run = self._runs.pop(record.task, (None, None))
+        if run and (request_id, run.start.part) == (record.id, done.part):
+            return run
+        run = None
+        while not (run and run.is_full):
+            async with self._store.connect() as connection:
+                parquet = await backlog.part(connection, record.id, (run.end if run else done).part)
+            if parquet is None:
+                break
+            run = run or await asyncio.to_thread(_new_run, record, done)
+            await asyncio.to_thread(run.add, parquet)
+        return run
+
     async def _write(self, results: list[SiteResult]) -> None:
-        for start in range(0, len(results), _ROWS_PER_COMMIT):
-            inserts = await asyncio.to_thread(inserts_for, results[start : start + _ROWS_PER_COMMIT])
-            await self._store.insert_all(inserts)
+        starts = iter(range(0, len(results), _ROWS_PER_COMMIT))
+
+        async def commit_in_turn() -> None:
+            for start in starts:
+                inserts = await asyncio.to_thread(inserts_for, results[start : start + _ROWS_PER_COMMIT])
+                await self._store.insert_all(inserts)
+
+        lanes = (commit_in_turn() for _ in range(self._store.database.bulk_writers))
+        for failure in filter(None, await asyncio.gather(*lanes, return_exceptions=True)):
+            raise failure
 
 
-def _next_rows(record: Record, parquet: bytes, done: Progress) -> tuple[list[SiteResult], Progress]:
-    from runout.service.site_rows import results_of_part
+def _new_run(record: Record, start: Progress) -> "Run":
+    from runout.service.site_rows import Run
 
-    return results_of_part(record, parquet, done, _ROWS_PER_STEP)
+    return Run(record, start)
 
 
 async def _within(seconds: float, event: asyncio.Event) -> bool:

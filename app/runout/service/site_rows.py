@@ -1,10 +1,13 @@
 """Finds what the rows of a recorded table say of sites. It loads polars, so import it where it is needed."""
 
+from functools import cached_property
+
 import polars as pl
 
 from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, SITE_ID_MAX_LENGTH
 from runout.service.site_results import layer_of, name_at
 from runout.store.backlog import Progress
+from runout.store.cells import cells_at
 from runout.store.record import Record
 from runout.store.site_index import SiteResult
 from runout.tables.grid import ROW, cell, number
@@ -13,39 +16,81 @@ from runout.tables.numbers import Convention
 
 _PLACE = (SITE_ID, LONGITUDE.name, LATITUDE.name)
 _IN_THE_RECORD = ("model", "model_version")
+_SCORED = pl.col("error").is_null()
+_IS_PLACED = _SCORED & pl.col(LONGITUDE.name).is_not_null()
+_CELLS_PER_RUN = 12_000_000
+_PARQUET_BYTES_PER_RUN = 128 * 2**20
+_ROWS_PER_STRIP = 50_000
 
 
-def results_of_part(
-    record: Record, parquet: bytes, progress: Progress, most: int
-) -> tuple[list[SiteResult], Progress]:
-    """The results among the next `most` rows of a table, and where to go on from."""
-    part = pl.read_parquet(parquet)
-    end = progress.rows_before_part + part.height
-    next_part = Progress(progress.part + 1, end, end)
-    if not any(part[name].count() for name in _PLACE if name in part):
-        return [], next_part
-    rows = part.slice(progress.rows_done - progress.rows_before_part, most)
-    if ROW not in rows:
-        rows = rows.with_row_index(ROW, progress.rows_done + 1)
-    done = progress.rows_done + rows.height
-    return _results(record, rows), next_part if done == end else progress._replace(rows_done=done)
+class Run:
+    """Some successive parts of a table, held so that their rows can be indexed in a better order.
+
+    In a file's own order, nearly every row would dirty a page of its own in the index by site, and another
+    in the index by place. So the rows go by strips of the map, and by site within a strip.
+
+    `Progress` counts rows in this order. A release that changes it, or where a run ends, must set each
+    waiting table's `rows_done` back to 0.
+    """
+
+    def __init__(self, record: Record, start: Progress) -> None:
+        self._record, self._layout = record, Layout.from_json(record.answer) or Layout(results=())
+        self.start = self.end = start._replace(rows_done=0)
+        self._places: list[pl.DataFrame] = []
+        self._said: list[pl.DataFrame] = []
+        self._bytes = 0
+
+    @property
+    def is_full(self) -> bool:
+        """Whether it holds all that it should keep in memory."""
+        cells = sum(said.height * said.width for said in self._said)
+        return cells >= _CELLS_PER_RUN or self._bytes >= _PARQUET_BYTES_PER_RUN
+
+    def add(self, parquet: bytes) -> None:
+        """Take in the part at `end`."""
+        part = pl.read_parquet(parquet)
+        if any(part[name].count() for name in _PLACE if name in part):
+            rows = _of_sites(part if ROW in part else part.with_row_index(ROW, self.end.rows_before_part + 1))
+            self._places.append(
+                rows.select(ROW, _SCORED, SITE_ID, pl.when(_IS_PLACED).then(pl.col(_PLACE[1:])))
+            )
+            self._said.append(_said(self._layout, rows))
+        self._bytes += len(parquet)
+        self.end = Progress(self.end.part + 1, self.end.rows_before_part + part.height, 0)
+
+    def results(self, done: int, most: int) -> tuple[list[SiteResult], Progress]:
+        """The next `most` after those that are done, and where to go on from."""
+        if not self._places:
+            return [], self.end
+        chosen = self._order[done : done + most]
+        places, said = (pl.concat(frames, rechunk=False)[chosen] for frames in (self._places, self._said))
+        request_id, names, layer = self._record.id, tuple(said.columns), layer_of(self._record)
+        results = [
+            SiteResult(
+                request_id, row, site, names, values, layer if scored else None, None if x is None else (x, y)
+            )
+            for (row, scored, site, x, y), values in zip(places.rows(), said.rows(), strict=True)
+        ]
+        done += len(results)
+        return results, self.start._replace(rows_done=done) if done < len(self._order) else self.end
+
+    @cached_property
+    def _order(self) -> pl.Series:
+        places = pl.concat(self._places)
+        cells = pl.Series(cells_at(*(places[name].fill_null(0) for name in _PLACE[1:])))
+        strip = (cells.rank("min").cast(pl.Int64) - 1) // _ROWS_PER_STRIP
+        return places.select(pl.arg_sort_by(pl.lit(strip), SITE_ID, ROW)).to_series()
 
 
-def _results(record: Record, rows: pl.DataFrame) -> list[SiteResult]:
+def _of_sites(rows: pl.DataFrame) -> pl.DataFrame:
+    """Those that concern a site, each with its site's name."""
     site_id = pl.col(SITE_ID)
     # Such an id was the reason for its row's refusal, and the database could not hold it.
     unfit = (site_id.str.len_chars() > SITE_ID_MAX_LENGTH) | site_id.str.contains("\0", literal=True)
-    rows = rows.filter(~unfit.fill_null(False))
-    said = _said(Layout.from_json(record.answer) or Layout(results=()), rows)
-    places = rows.select(ROW, pl.col("error").is_null(), *_PLACE)
-    names, layer, results = tuple(said.columns), layer_of(record), []
-    for (row, scored, given, longitude, latitude), values in zip(places.rows(), said.rows(), strict=True):
-        position = (longitude, latitude) if scored and longitude is not None else None
-        if site := given or name_at(position):
-            results.append(
-                SiteResult(record.id, row, site, names, values, layer if scored else None, position)
-            )
-    return results
+    rows = rows.filter(~unfit.fill_null(False), (site_id != "").fill_null(False) | _IS_PLACED)
+    unnamed = (rows[SITE_ID].fill_null("") == "").arg_true()
+    names = pl.Series(map(name_at, rows[unnamed, _PLACE[1:]].rows()), dtype=pl.String)
+    return rows.with_columns(rows[SITE_ID].scatter(unnamed, names))
 
 
 def _said(layout: Layout, rows: pl.DataFrame) -> pl.DataFrame:

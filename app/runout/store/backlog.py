@@ -12,7 +12,10 @@ from runout.store.store import record_of
 
 
 class Progress(NamedTuple):
-    """How far the index has come with an answer that is a table."""
+    """How far the index has come with an answer that is a table.
+
+    It has done the parts before `part`, and `rows_done` of the run of parts that begins there.
+    """
 
     part: int
     rows_before_part: int
@@ -36,13 +39,19 @@ async def oldest(connection: AsyncConnection, task: str | None, up_to: str, most
     return [record_of(row) for row in await connection.execute(query)]
 
 
-async def next_part(connection: AsyncConnection, request_id: str) -> tuple[bytes | None, Progress]:
-    """The Parquet file that the index has reached, or None if the answer has no more."""
-    reached = (result_parts.c.request_id == request_id) & (result_parts.c.position == unindexed.c.part)
-    query = select(result_parts.c.parquet, *(unindexed.c[name] for name in Progress._fields))
-    query = query.outerjoin_from(unindexed, result_parts, reached).where(unindexed.c.request_id == request_id)
-    parquet, *progress = (await connection.execute(query)).one()
-    return parquet, Progress(*progress)
+async def progress(connection: AsyncConnection, request_id: str) -> Progress:
+    """Where to go on with a request that waits."""
+    query = select(*unindexed.c[Progress._fields]).where(unindexed.c.request_id == request_id)
+    return Progress(*(await connection.execute(query)).one())
+
+
+async def part(connection: AsyncConnection, request_id: str, position: int) -> bytes | None:
+    """One of an answer's Parquet files, or None if it has no more."""
+    own = result_parts.c.request_id == request_id
+    parquet: bytes | None = await connection.scalar(
+        select(result_parts.c.parquet).where(own, result_parts.c.position == position)
+    )
+    return parquet
 
 
 async def advance(connection: AsyncConnection, request_id: str, progress: Progress) -> None:

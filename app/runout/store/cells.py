@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 _BITS = 31
 # More squares hug a box more tightly, and cost more queries.
 _MOST_SQUARES = 16
+# Each moves the upper half of every group of bits away from the lower, and keeps only the halves.
+_SPREADS = [(shift, (2**64 - 1) // (2**shift + 1)) for shift in (16, 8, 4, 2, 1)]
 
 
 class Box(NamedTuple):
@@ -63,6 +65,6 @@ def _interleave(x: NDArray[np.int64], y: NDArray[np.int64]) -> NDArray[np.int64]
 
 def _spread(steps: NDArray[np.int64]) -> NDArray[np.int64]:
     """Bit n moves to place 2n."""
-    places = np.arange(_BITS)
-    spread: NDArray[np.int64] = ((steps[..., None] >> places & 1) << 2 * places).sum(axis=-1)
-    return spread
+    for shift, kept in _SPREADS:
+        steps = (steps | steps << shift) & kept
+    return steps

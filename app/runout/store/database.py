@@ -33,6 +33,10 @@ class Database(Protocol):
     def location(self) -> str:
         """Where it is, without the password."""
 
+    @property
+    def bulk_writers(self) -> int:
+        """How many large commits may be under way at once, without making a prediction wait longer."""
+
     async def insert(self, insert: Insert) -> None:
         """Commit rows durably, in one statement."""
 

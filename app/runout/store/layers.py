@@ -17,7 +17,7 @@ WORLD = Box(-180, -90, 180, 90)
 # Not a join: where most requests have one row, Postgres would join by request alone, and then read a
 # whole large table's rows for each of its sites.
 _LATEST = select(site_results.c.said).where(
-    site_results.c.request_id == sites.c.request_id, site_results.c.row_number == sites.c.row_number
+    *(column == sites.c[column.name] for column in site_results.primary_key)
 )
 _FEATURES = (
     select(

@@ -15,12 +15,16 @@ _CONNECT_SECONDS = 5
 # A stalled server must end in a 503, not a hang. No single statement is anywhere near this long.
 _STATEMENT_SECONDS = 15
 _WRITERS = 4
+# More than a commit of predictions has: theirs would need a statement for each pattern of columns.
+_MANY_ROWS = 501
 _ADVISORY_LOCK = int.from_bytes(b"runout")
 _TURN_LOCK = _ADVISORY_LOCK + 1
 
 
 class Postgres:
     """Takes any URL that libpq does, with `sslmode` and the like."""
+
+    bulk_writers = 2
 
     def __init__(self, url: str, location: str) -> None:
         self.location = location
@@ -92,23 +96,27 @@ class Postgres:
 
 async def _execute(connection: asyncpg.Connection, insert: Insert) -> None:
     table, rows, on_conflict = insert
-    lone = len(rows) == 1
+    if len(rows) == 1:
+        values, arrays = rows[0], (False,) * len(rows[0])
+    else:
+        columns = list(zip(*rows, strict=True))
+        # asyncpg is slow over each element of an array, so a column that never varies is sent once.
+        arrays = tuple(len(rows) < _MANY_ROWS or column.count(column[0]) < len(rows) for column in columns)
+        values = [column if is_array else column[0] for column, is_array in zip(columns, arrays, strict=True)]
     try:
-        await connection.execute(
-            f"{_statement(table, lone)} {on_conflict}", *(rows[0] if lone else zip(*rows, strict=True))
-        )
+        await connection.execute(f"{_statement(table, arrays)} {on_conflict}", *values)
     except asyncpg.UniqueViolationError as error:
         raise DuplicateError from error
 
 
 @cache
-def _statement(table: Table, lone: bool) -> str:
+def _statement(table: Table, arrays: tuple[bool, ...]) -> str:
     """Several rows come as an array a column, so that one prepared statement serves any number."""
     dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
     names = ", ".join(f'"{column.name}"' for column in table.columns)
     types = (column.type.compile(dialect).partition(" COLLATE")[0] for column in table.columns)
-    if lone:
-        values = ", ".join(f"${number}::{name}" for number, name in enumerate(types, 1))
-        return f"INSERT INTO {table.name} ({names}) VALUES ({values})"
-    arrays = ", ".join(f"${number}::{name}[]" for number, name in enumerate(types, 1))
-    return f"INSERT INTO {table.name} ({names}) SELECT * FROM unnest({arrays})"
+    values = (
+        f"unnest(${number}::{name}[])" if is_array else f"${number}::{name}"
+        for number, (name, is_array) in enumerate(zip(types, arrays, strict=True), 1)
+    )
+    return f"INSERT INTO {table.name} ({names}) SELECT {', '.join(values)}"

@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 from time import monotonic
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Table, delete, exists, false, func, select, tuple_
+from sqlalchemy import ColumnElement, Table, and_, delete, exists, false, func, select, text, tuple_
 
 from runout.store.history import follow_indexes
 from runout.store.ids import id_prefix
-from runout.store.schema import extents, requests, result_parts, site_results, sites, unindexed
+from runout.store.schema import ANY_ROW, extents, requests, result_parts, site_results, sites, unindexed
 from runout.store.store import Store
 
 _ROWS_PER_COMMIT = 1000
@@ -50,7 +50,8 @@ async def old_requests(store: Store, before: datetime, *, keep_maps: bool) -> As
 async def delete_requests(store: Store, ids: Sequence[str]) -> None:
     """The index goes first and the parts last, so an interrupted run leaves no half answer."""
     for table in (sites, site_results):
-        while await _delete_some(store, table, table.c.request_id.in_(ids)) == _ROWS_PER_COMMIT:
+        own = and_(table.c.request_id.in_(ids), text(ANY_ROW))
+        while await _delete_some(store, table, own) == _ROWS_PER_COMMIT:
             pass
     await _delete_some(store, requests, requests.c.id.in_(ids))
     await _delete_parts(store, result_parts.c.request_id.in_(ids))

@@ -11,6 +11,7 @@ from sqlalchemy import (
     Integer,
     LargeBinary,
     MetaData,
+    PrimaryKeyConstraint,
     Table,
     Text,
     text,
@@ -24,6 +25,9 @@ _Id = Text().with_variant(Text(collation="C"), "postgresql")
 # A query uses a partial index only if it repeats the index's condition word for word.
 REFUSED = "status <> 200"
 NOT_SINGLE = "kind <> 'predict'"
+# True of every row. It keeps an index for deleting alone: Postgres would use it to look up one site's
+# result, and so read all the rows of a large table for each site on a map.
+ANY_ROW = "row_number >= 0"
 
 
 def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
@@ -99,17 +103,19 @@ unindexed = Table(
     sqlite_with_rowid=False,
 )
 
+# `site_results` and `sites` keep SQLite's rowids: their wide rows are appended, and only their keys sorted.
+
 # Each row of an answer that concerns a site. `said` is a JSON array; its names stand once, in `headings`.
 site_results = Table(
     "site_results",
     metadata,
-    Column("request_id", _Id, primary_key=True),
-    Column("row_number", Integer, primary_key=True),
-    Column("site_id", _Id, nullable=False),
+    Column("request_id", _Id),
+    Column("row_number", Integer),
+    Column("site_id", _Id),
     Column("heading_id", BigInteger, nullable=False),
     Column("said", Text, nullable=False),
-    Index("site_results_by_site", "site_id", "request_id", "row_number"),
-    sqlite_with_rowid=False,
+    PrimaryKeyConstraint("site_id", "request_id", "row_number"),
+    _partial_index("site_results_by_request", "request_id", where=ANY_ROW),
 )
 
 headings = Table(
@@ -124,9 +130,9 @@ headings = Table(
 sites = Table(
     "sites",
     metadata,
+    Column("site_id", _Id, primary_key=True),
     Column("task", _Id, primary_key=True),
     Column("scenario", _Id, primary_key=True),
-    Column("site_id", _Id, primary_key=True),
     Column("request_id", _Id, nullable=False),
     Column("row_number", Integer, nullable=False),
     Column("placed_by", _Id),
@@ -146,7 +152,6 @@ sites = Table(
         where="cell IS NOT NULL",
     ),
     Index("sites_by_request", "request_id"),
-    sqlite_with_rowid=False,
 )
 
 # A box round every position that a layer has held.

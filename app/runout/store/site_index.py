@@ -4,6 +4,8 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import orjson
@@ -30,17 +32,20 @@ class SiteResult(NamedTuple):
 
 
 def inserts_for(results: Sequence[SiteResult]) -> list[Insert]:
-    """The statements that index these results, which come oldest first."""
-    used = {_heading(names) for names in {result.names for result in results}}
-    said = [
-        (*result[:3], _heading(result.names)[0], orjson.dumps(result.values).decode()) for result in results
-    ]
-    mapped = [(result.layer, result) for result in results if result.layer]
+    """The statements that index these results."""
+    used, said = set(), []
+    mapped: dict[Layer | None, list[SiteResult]] = defaultdict(list)
+    for (names, layer), group in groupby(results, attrgetter("names", "layer")):
+        used.add(heading := _heading(names))
+        alike = list(group)
+        said += [(*result[:3], heading[0], orjson.dumps(result.values).decode()) for result in alike]
+        mapped[layer] += alike
+    layers = [(layer, shown) for layer, shown in mapped.items() if layer]
     inserts = (
         Insert(headings, list(used), "ON CONFLICT DO NOTHING"),
         Insert(site_results, said, "ON CONFLICT DO NOTHING"),
-        Insert(sites, _site_rows(mapped), _KEEP_THE_LATER),
-        Insert(extents, _extent_rows(mapped), _WIDEN),
+        Insert(sites, [row for layer in layers for row in _site_rows(*layer)], _KEEP_THE_LATER),
+        Insert(extents, [row for layer in layers for row in _extent_rows(*layer)], _WIDEN),
     )
     return [insert for insert in inserts if insert.rows]
 
@@ -61,27 +66,26 @@ def _heading(names: tuple[str, ...]) -> tuple[int, str]:
     return int.from_bytes(hashlib.sha256(text).digest()[:8], signed=True), text.decode()
 
 
-def _site_rows(mapped: list[tuple[Layer, SiteResult]]) -> list[tuple[Any, ...]]:
-    """One row a site: Postgres will not update a row twice in one statement."""
-    latest = {(*layer, result.site_id): result[:2] for layer, result in mapped}
-    placed = {
-        (*layer, result.site_id): result[:2] + result.position for layer, result in mapped if result.position
-    }
+def _site_rows(layer: Layer, results: list[SiteResult]) -> list[tuple[Any, ...]]:
+    """One row a site: Postgres will not update a row twice in one statement.
+
+    They are in the order of their sites, so that two commits at once cannot deadlock.
+    """
+    results = sorted(results, key=attrgetter("site_id", "request_id", "row_number"))
+    latest = {result.site_id: result[:2] for result in results}
+    placed = {result.site_id: result[:2] + result.position for result in results if result.position}
     cells = cells_at([place[2] for place in placed.values()], [place[3] for place in placed.values()])
-    places = {
-        site: (*place, cell) for (site, place), cell in zip(placed.items(), cells.tolist(), strict=True)
-    }
-    nowhere = (None,) * 5
-    return [(*site, *result, *places.get(site, nowhere)) for site, result in latest.items()]
+    cell_of, nowhere = dict(zip(placed, cells.tolist(), strict=True)), (None,) * 4
+    return [
+        (site, *layer, *last, *placed.get(site, nowhere), cell_of.get(site)) for site, last in latest.items()
+    ]
 
 
-def _extent_rows(mapped: list[tuple[Layer, SiteResult]]) -> list[tuple[Any, ...]]:
-    positions = defaultdict(list)
-    for layer, result in mapped:
-        if result.position:
-            positions[layer].append(result.position)
-    axes = {layer: list(zip(*found, strict=True)) for layer, found in positions.items()}
-    return [(*layer, min(x), min(y), max(x), max(y)) for layer, (x, y) in axes.items()]
+def _extent_rows(layer: Layer, results: list[SiteResult]) -> list[tuple[Any, ...]]:
+    if not (positions := [result.position for result in results if result.position]):
+        return []
+    x, y = zip(*positions, strict=True)
+    return [(*layer, min(x), min(y), max(x), max(y))]
 
 
 def _replace_if(table: Table, conditions: dict[tuple[str, ...], str]) -> str:

@@ -21,6 +21,8 @@ from runout.store.database import DuplicateError, Insert
 # Workers take turns to write, and one may be committing a large batch.
 _BUSY_SECONDS = 60
 _PRAGMAS = ("PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON")
+# Otherwise a large commit writes its pages early, and each statement copies them to a temporary file too.
+_WRITER_PRAGMAS = ("PRAGMA cache_size = -16000", "PRAGMA temp_store = MEMORY")
 _MOST_PARAMETERS = 32_766
 _PAGES_PER_CHECKPOINT = 1000  # SQLite's default
 _MOST_PAGES_IN_LOG = 8000
@@ -37,6 +39,8 @@ class Sqlite:
 
     A lone row is the exception, while commits are quick: waking the thread would take as long again.
     """
+
+    bulk_writers = 1
 
     def __init__(self, path: Path) -> None:
         self.location = str(path)
@@ -100,6 +104,8 @@ class Sqlite:
     def _writer(self) -> sqlite3.Connection:
         if self._connection is None:
             self._connection = _configure(sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None))
+            for pragma in _WRITER_PRAGMAS:
+                self._connection.execute(pragma)
         return self._connection
 
     def _checkpoint(self) -> None:
