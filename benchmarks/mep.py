@@ -10,6 +10,7 @@ offset and scale, so gplearn also runs with that help: evolving by correlation, 
 import argparse
 import time
 import warnings
+from dataclasses import replace
 
 import numpy as np
 from gplearn.functions import make_function
@@ -17,8 +18,8 @@ from gplearn.genetic import SymbolicRegressor
 from threadpoolctl import threadpool_limits
 
 from runout.hazards.velocity.chute import CHUTE_SPEED
-from runout.hazards.velocity.recipe.chute import printed_runs
-from runout.hazards.velocity.recipe.chute_expression import ChuteExpression
+from runout.hazards.velocity.recipe.chute_runs import printed_runs
+from runout.hazards.velocity.recipe.evolved_speed import search
 from runout.learn.methods.mep import MultiExpressionRegressor
 from runout.learn.validation import cross_predict
 
@@ -99,9 +100,11 @@ def gplearn_scaled(X, y, seed, deadline):
 
 
 def chute():
-    """Ten folds of the paper's 29 distinct runs. The bundled model's card scores the physical expression."""
+    """Ten folds of the paper's 29 distinct runs. Length stands for the four inputs that rise with it."""
     runs = printed_runs().problem(CHUTE_SPEED)
-    error = runs.loss(cross_predict(ChuteExpression(physical=False), runs, 10, 0)) ** 0.5
+    degrees, length, *_, static = runs.features.T
+    runs = replace(runs, features=np.column_stack([np.radians(degrees), length, static]))
+    error = runs.loss(cross_predict(search(), runs, 10, 0)) ** 0.5
     print(f"\nChute, cross-validated RMSE of a free expression: {error:.3f} m/s (the paper: 0.20)")
 
 

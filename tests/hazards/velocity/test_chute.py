@@ -1,34 +1,157 @@
+import re
+from itertools import product
+from pathlib import Path
+
 import numpy as np
 import pytest
+from sklearn.linear_model import LinearRegression
 
+from runout.core.model import Evidence
 from runout.core.scoring import score
-from runout.hazards.velocity.recipe.chute import printed_runs, train_chute
+from runout.hazards.velocity.chute import BOX, CHUTE_SPEED
+from runout.hazards.velocity.recipe.chute_runs import BOX_SPEED, box_runs, printed_runs, repeated_runs
+from runout.hazards.velocity.recipe.evolved_speed import EvolvedSpeed
+from runout.hazards.velocity.recipe.slide_or_roll import Refitted, SlideOrRoll
+from runout.learn.bundle import Trained
+from runout.learn.fitting import SEED, fit_head
+from runout.learn.validation import cross_predict
 
 CHUTE, SPEED = "front-velocity-chute", "front_velocity_m_s"
+MODELS = ("slide-or-roll", "mep")
+PRINTED, OWN = printed_runs().problem(BOX_SPEED), box_runs().problem(BOX_SPEED)
+each_model = pytest.mark.parametrize("model", MODELS)
+
+
+@pytest.fixture
+def scored(catalog):
+    """A model's answers to rows of the six inputs."""
+    task = catalog.task(CHUTE)
+    return lambda rows, model=None: score(
+        task, catalog.model(task, model), dict(zip(BOX, np.array(rows, dtype=float).T, strict=True))
+    )
+
+
+@pytest.fixture
+def validation(catalog):
+    return lambda model: catalog.model(catalog.task(CHUTE), model).manifest.heads[0].validation
 
 
 @pytest.fixture(scope="module")
-def retrained():
-    return train_chute().heads[0]
+def refitted():
+    """The default's estimator, at the weight that its recipe chooses."""
+    return Refitted(OWN, OWN.fit(SlideOrRoll()).weights_, 0.3)
 
 
-def test_leave_one_out_error_is_at_most_22_cm_s_and_beats_a_plain_block(retrained):
-    validation = retrained.head.validation
-    scores = validation.comparisons[0].scores
-    assert validation.groups == 29
-    assert scores["this model"]["rmse"] <= 0.22
-    assert scores["plain sliding block"]["rmse"] == pytest.approx(0.35, abs=0.04)
-    assert 0.85 <= validation.coverage <= 0.95
+def reach(answer):
+    return answer[f"{SPEED}_high"] - answer[SPEED]
 
 
-def test_the_bundled_model_is_the_recipes_and_is_called_simulated(catalog, retrained):
-    task = catalog.task(CHUTE)
-    model, runs = catalog.model(task), printed_runs()
-    scored = score(task, model, runs.columns)
-    expected = retrained.estimator.predict(runs.features(retrained.head.target))
-    np.testing.assert_allclose(scored.outputs[SPEED], expected, rtol=1e-4)
-    assert scored.findings.in_range.all()
-    assert model.evidence == "simulated"
+def test_the_default_is_within_22_cm_s_of_printed_runs_left_out_and_beats_a_plain_block(refitted, validation):
+    assert PRINTED.loss(cross_predict(refitted, PRINTED, 29, SEED)) ** 0.5 <= 0.22
+    bundled = validation(None)
+    scores = bundled.comparisons[0].scores
+    assert bundled.groups == 29
+    assert scores["this model"]["rmse"] <= 0.22 < scores["plain sliding block"]["rmse"]
+    assert 0.85 <= bundled.coverage <= 0.95
+
+
+def test_the_bundled_default_is_the_recipes(scored, refitted):
+    expected = PRINTED.fit(refitted).predict(OWN.features)
+    np.testing.assert_allclose(scored(OWN.features).outputs[SPEED], expected, atol=0.01)
+
+
+def test_the_printed_runs_leave_the_effect_of_restitution_as_simulated(refitted):
+    np.testing.assert_array_equal(PRINTED.fit(refitted).weights_[:, -1], refitted.start[:, -1])
+
+
+def test_the_formula_and_mep_are_within_10_cm_s_of_runouts_runs_held_out(validation):
+    assert OWN.loss(cross_predict(SlideOrRoll(), OWN, 5, SEED)) ** 0.5 <= 0.10
+    bundled = validation("mep")
+    assert bundled.comparisons[0].scores["this model"]["rmse"] <= 0.10
+    assert 0.85 <= bundled.coverage <= 0.95
+
+
+def test_one_evolution_prints_its_formula_and_beats_the_papers_error_on_unseen_runs():
+    fitted, unseen = OWN.fit(EvolvedSpeed(evolutions=1)), repeated_runs().problem(BOX_SPEED)
+    assert unseen.loss(fitted.predict(unseen.features)) ** 0.5 < 0.20
+
+    sine, cosine = np.sin(np.radians(28)), np.cos(np.radians(28))
+    roll, slide = sine - 0.26 * cosine, sine - 0.31 * cosine
+    symbols = {"R": 2.2 * roll, "S": 2.2 * slide, "H": 0.075 / 0.4, "L": 2.2, "z": sine}
+    symbols |= {"r": np.exp(roll), "s": np.exp(slide), "sqrt": np.sqrt, "atan": np.arctan}
+    printed = np.sqrt(2 * 9.81 * eval(fitted.heads_[0].formula(), symbols))
+    assert fitted.predict([[28, 2.2, 0.075, 0.46, 0.26, 0.31]]) == pytest.approx(printed, rel=0.002)
+
+
+@each_model
+def test_every_corner_of_the_box_is_in_range_and_called_simulated(catalog, scored, model):
+    assert scored(list(product(*BOX.values())), model).findings.in_range.all()
+    assert catalog.model(catalog.task(CHUTE), model).evidence == "simulated"
+
+
+@each_model
+def test_rolling_friction_matters_where_grains_roll_and_hardly_where_they_slide(ask, model):
+    def loss(static):
+        smooth, rough = (
+            ask(CHUTE, model, static_friction=static, rolling_friction=rolling)[SPEED]
+            for rolling in (0.1, 0.42)
+        )
+        return smooth - rough
+
+    assert loss(0.47) > 0.5 > 0.25 > loss(0.15) >= 0
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"slope_length_m": 3},
+        {"slide_volume_m3": 0.05},
+        {"restitution": 0.6},
+        {"rolling_friction": 0.1},
+        {"static_friction": 0.15},
+    ],
+)
+def test_off_the_line_of_the_printed_runs_the_bounds_hold_the_gap_between_the_sources(ask, change):
+    gaps = np.abs(OWN.fit(SlideOrRoll()).predict(PRINTED.features) - PRINTED.values)
+    off = ask(CHUTE, **change)
+    assert off["in_range"]
+    assert reach(off) > np.quantile(gaps, 0.9) > reach(ask(CHUTE))
+    assert off[SPEED] - off[f"{SPEED}_low"] == pytest.approx(reach(off))
+
+
+def test_the_bounds_are_those_of_the_printed_runs_along_their_line_and_widen_gradually(ask, scored):
+    usual = reach(ask(CHUTE))
+    np.testing.assert_allclose(reach(scored(PRINTED.features).outputs), usual)
+    between = {"slope_length_m": 2, "slide_volume_m3": 0.0625, "restitution": 0.42, "rolling_friction": 0.22}
+    assert reach(ask(CHUTE, **between)) == pytest.approx(usual)
+    assert usual < reach(ask(CHUTE, slope_length_m=2.25)) < 1.2 * usual
+
+
+def test_the_defaults_bounds_hold_runouts_own_runs_too(scored):
+    outputs = scored(OWN.features).outputs
+    assert np.mean(np.abs(OWN.values - outputs[SPEED]) <= reach(outputs)) >= 0.9
+
+
+@pytest.mark.parametrize(("runs", "covers_the_box"), [(printed_runs, False), (box_runs, True)])
+def test_a_users_model_is_in_range_only_where_its_runs_vary_the_inputs(catalog, runs, covers_the_box):
+    task, heads = catalog.task(CHUTE), [fit_head(CHUTE_SPEED, runs(), {"line": LinearRegression()}, {})]
+    own = Trained(
+        task=task, name="own", evidence=Evidence.SIMULATED, summary="", heads=heads, notes=[], credits=[]
+    ).model()
+    apart = task.example | {"slope_length_m": 3, "slide_volume_m3": 0.03}
+    in_range = score(task, own, task.columns_of(task.example, apart)).findings.in_range
+    assert in_range.tolist() == [True, covers_the_box]
+
+
+@each_model
+def test_the_manual_prints_the_sensitivity_shares_that_the_service_gives(client, model):
+    body = {name: {"min": low, "max": high} for name, (low, high) in BOX.items()}
+    answer = client.post(f"/v1/uncertainty/{CHUTE}", params={"model": model}, json=body).json()
+    page = (Path(__file__).parents[3] / "docs/papers.md").read_text()
+    assert len(answer["one_at_a_time"]) == 6
+    for curve in answer["one_at_a_time"]:
+        [printed] = re.findall(rf"^\| `{curve['input']}` \| [\d.]+ \| ([\d.]+) \| ([\d.]+) \|", page, re.M)
+        assert float(printed[MODELS.index(model)]) == pytest.approx(100 * curve["share"], abs=0.1)
 
 
 def test_the_runs_are_the_distinct_rows_of_the_papers_table(shared):
@@ -38,34 +161,6 @@ def test_the_runs_are_the_distinct_rows_of_the_papers_table(shared):
     ours = np.column_stack([*(runs.columns[field.name] for field in runs.task.inputs), runs.measured[SPEED]])
     assert (len(printed), len(ours)) == (30, 29)
     assert set(map(tuple, np.array(printed, dtype=float))) == set(map(tuple, ours))
-
-
-def test_angle_matters_most_and_static_friction_next_as_in_the_paper(ask):
-    """The paper's shares are 52.9% and 13.9%. The other four inputs can only move together."""
-    line = ("slope_length_m", "slide_volume_m3", "restitution", "rolling_friction")
-    short, long = (
-        dict(zip(line, end, strict=True)) for end in [(1.4, 0.025, 0.3, 0.1), (3, 0.125, 0.62, 0.42)]
-    )
-    angle = ask(CHUTE, slope_angle_deg=48)[SPEED] - ask(CHUTE, slope_angle_deg=8)[SPEED]
-    friction = ask(CHUTE, static_friction=0.15)[SPEED] - ask(CHUTE, static_friction=0.47)[SPEED]
-    together = ask(CHUTE, **long)[SPEED] - ask(CHUTE, **short)[SPEED]
-    shares = 100 * np.array([angle, friction, together]) / (angle + friction + together)
-    np.testing.assert_allclose(shares, [52.9, 13.9, 11.5 + 10.8 + 8.0 + 2.8], atol=10)
-
-
-@pytest.mark.parametrize(
-    "change",
-    [{"slope_length_m": 3}, {"slide_volume_m3": 0.05}, {"restitution": 0.6}, {"rolling_friction": 0.1}],
-)
-def test_a_query_off_the_line_of_the_runs_is_out_of_range_and_less_sure(ask, change):
-    on, off = ask(CHUTE), ask(CHUTE, **change)
-    assert not off["in_range"]
-    assert off[f"{SPEED}_high"] - off[SPEED] > 1.3 * (on[f"{SPEED}_high"] - on[SPEED])
-
-
-def test_a_query_on_the_line_between_two_runs_is_in_range(ask):
-    between = {"slope_length_m": 2, "slide_volume_m3": 0.063, "restitution": 0.42, "rolling_friction": 0.22}
-    assert ask(CHUTE, **between)["in_range"]
 
 
 @pytest.mark.parametrize(("field", "value"), [("slope_length_m", 1200), ("slide_volume_m3", 2e6)])

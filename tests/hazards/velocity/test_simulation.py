@@ -1,6 +1,8 @@
 import csv
 import math
+import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from runout.cli import app
 from runout.hazards.velocity.chute import FRONT_VELOCITY_CHUTE
 from runout.hazards.velocity.simulation import campaign, designs
 from runout.hazards.velocity.simulation.engine import ENGINE, EngineError, Pack
-from runout.hazards.velocity.simulation.front import speeds
+from runout.hazards.velocity.simulation.front import Speeds, speeds
 from runout.hazards.velocity.simulation.rig import RESOLUTIONS, Design, Resolution
 from tests.support.requirements import missing
 
@@ -136,3 +138,19 @@ def test_coarsening_and_softening_moved_the_checked_runs_by_under_5_percent():
     ours, finest = (campaign.finished(designs.REPEATED_RUNS, grains) for grains in (STANDARD, PAPER))
     for design in designs.CHECKS:
         assert ours[design].front_velocity_m_s == pytest.approx(finest[design].front_velocity_m_s, rel=0.05)
+
+
+def test_the_bundled_table_is_the_commands_own_design():
+    runs = campaign.finished(designs.BOX_TABLE, STANDARD)
+    assert len(runs) >= 150
+    assert list(runs) == designs.space_filling(len(runs))
+
+
+def test_the_manual_gives_the_gap_to_the_printed_runs_for_both_speeds():
+    ours, printed = campaign.finished(designs.REPEATED_RUNS, STANDARD), designs.printed()
+    gaps = np.array([np.subtract(ours[design], velocity) for design, velocity in printed.items()])
+    errors = np.sqrt(np.mean(gaps**2, axis=0))
+    page = (Path(__file__).parents[3] / "docs/hazards/velocity.md").read_text()
+    for column, error, bias in zip(Speeds._fields, errors, gaps.mean(axis=0), strict=True):
+        assert re.search(rf"`{column}`.* \| {error:.2f} \| {bias:.2f} \|", page), (error, bias)
+    assert errors[0] <= 0.35

@@ -4,7 +4,7 @@ import pytest
 from runout.core.manifest import GRAPH_INPUT
 from runout.core.runtime import Runtime
 from runout.learn.graph import Graph
-from runout.learn.methods.expressions import FIRST_TERMINAL, FUNCTIONS, evaluate
+from runout.learn.methods.expressions import FIRST_TERMINAL, FUNCTIONS, RISING_FUNCTIONS, evaluate
 from runout.learn.methods.mep import MultiExpressionRegressor
 
 SYMBOLS = {function.compute: symbol for symbol, function in enumerate(FUNCTIONS)}
@@ -91,13 +91,19 @@ def test_every_function_is_exported_in_double_precision(function):
     np.testing.assert_allclose(exported[:, 0], function.compute(*X.T[: function.compute.nin]), rtol=1e-10)
 
 
-def test_an_expression_never_falls_along_a_path_that_must_rise():
-    X = np.linspace(1, 4, 40)[:, None]
-    path = np.linspace(1, 4, 30)[:, None]
+def test_an_expression_of_rising_functions_does_not_follow_a_hump():
+    X = np.linspace(1, 3.5, 40)[:, None]
     hump = np.sin(X[:, 0] - 1)
 
-    free, bound = (
-        MultiExpressionRegressor(generations=10, rising=r).fit(X, hump) for r in (None, path[None])
-    )
+    free = MultiExpressionRegressor(generations=10).fit(X, hump)
+    bound = MultiExpressionRegressor(generations=10, functions=RISING_FUNCTIONS).fit(X, hump)
 
-    assert np.diff(free.predict(path)).min() < 0 <= np.diff(bound.predict(path)).min()
+    assert np.diff(free.predict(X)).min() < 0 <= np.diff(bound.predict(X)).min()
+
+
+def test_a_kink_is_found_exactly_once_max_is_allowed():
+    X = np.random.default_rng(0).uniform(1, 3, (60, 2))
+
+    fitted = MultiExpressionRegressor(generations=5, functions=RISING_FUNCTIONS).fit(X, X.max(axis=1))
+
+    np.testing.assert_allclose(fitted.predict(X), X.max(axis=1))

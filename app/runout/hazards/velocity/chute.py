@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from runout.core.arrays import Columns
+from runout.core.arrays import Array, Band, Columns
 from runout.core.fields import Number
 from runout.core.findings import Findings
 from runout.core.learned import LearnedModel
@@ -16,16 +16,22 @@ from runout.hazards.velocity.fields import PEAK_SPEED, SLOPE_ANGLE, VOLUME
 # About three times the longest simulated chute, and its largest volume scaled alike.
 _LABORATORY_LIMITS = {"slope_length_m": (10, "m"), "slide_volume_m3": (5, "m3")}
 
-# These four rise together, in equal steps, through every printed run: from the first value to the second.
-_RUN_LINE = {
+# The span of each input in the paper's runs.
+BOX = {
+    "slope_angle_deg": (8, 48),
     "slope_length_m": (1.4, 3.0),
     "slide_volume_m3": (0.025, 0.125),
     "restitution": (0.3, 0.62),
     "rolling_friction": (0.1, 0.42),
+    "static_friction": (0.15, 0.47),
 }
-_LINE_START, _LINE_END = np.array(list(_RUN_LINE.values())).T[:, :, None]
-OFF_LINE = "departure_from_printed_runs"
-BOX_MODEL = "slide-or-roll"
+# Through the printed runs, the four inputs after the angle cross their spans together, in equal steps.
+# The last, static friction, rises with them or stands above them.
+_RUN_LINE = list(BOX)[1:]
+_LINE_START, _LINE_END = np.array([BOX[name] for name in _RUN_LINE]).T[:, :, None]
+_LINE_STEPS = 4
+# A fact of a model that the printed runs calibrate: how many times wider its bounds are away from them.
+OFF_LINE_WIDENING = "off_line_widening"
 
 _INPUTS = (
     replace(SLOPE_ANGLE, meaning="Inclination of the chute.", example=28),
@@ -58,15 +64,13 @@ _INPUTS = (
 )
 
 # The simulations scatter by a few tenths of a m/s at every speed, so errors are differences, not factors.
+# Runs often move several inputs together, so a query must also resemble them in all six at once.
 CHUTE_SPEED = Target(
-    PEAK_SPEED.name,
-    tuple(Feature(field.name, log=False) for field in _INPUTS),
-    log=False,
-    also_checked=(Feature(OFF_LINE, log=False),),
+    PEAK_SPEED.name, tuple(Feature(field.name, log=False) for field in _INPUTS), log=False, joint_range=True
 )
 
 
-def _derive(columns: Columns, findings: Findings) -> Columns:
+def _refuse_field_sizes(columns: Columns, findings: Findings) -> Columns:
     for name, (limit, unit) in _LABORATORY_LIMITS.items():
         findings.refuse(
             columns[name] > limit,
@@ -76,21 +80,22 @@ def _derive(columns: Columns, findings: Findings) -> Columns:
             "For a real slope, use front-velocity.",
             columns[name],
         )
-    along_line = (np.array([columns[name] for name in _RUN_LINE]) - _LINE_START) / (_LINE_END - _LINE_START)
-    # In whole twentieths of the line's length, so that a point of the line stays on it when typed rounded.
-    return {OFF_LINE: np.floor(20 * np.ptp(along_line, axis=0)) / 20}
+    return {}
+
+
+def _departure(columns: Columns) -> Array:
+    """0 on the line of the printed runs, rising to 1 a whole step away from it."""
+    along = (np.array([columns[name] for name in _RUN_LINE]) - _LINE_START) / (_LINE_END - _LINE_START)
+    steps: Array = _LINE_STEPS * (along[:-1].max(axis=0) - along.min(axis=0))
+    return np.minimum(steps, 1.0)
 
 
 def _conclude(query: Query, model: LearnedModel) -> Outputs:
-    # Said before the range check, whose own words would only give the derived number.
-    if any(span.name == OFF_LINE and span.high == 0 for span in model.domains[0].ranges):
-        query.findings.flag_out_of_range(
-            query.columns[OFF_LINE] > 0,
-            OFF_LINE,
-            f"{', '.join(_RUN_LINE)} rise together in every run that the model learned from, so it cannot "
-            f"tell their effects apart. These values are off that line; the model {BOX_MODEL} covers them.",
-        )
-    return {PEAK_SPEED.name: model.estimate(query)[CHUTE_SPEED.name].band()}
+    speed = model.estimate(query)[CHUTE_SPEED.name].band()
+    if isinstance(widest := model.manifest.facts.get(OFF_LINE_WIDENING), float):
+        reach = (speed.high - speed.value) * (1 + (widest - 1) * _departure(query.columns))
+        speed = Band(speed.value, np.maximum(speed.value - reach, 0.0), speed.value + reach)
+    return {PEAK_SPEED.name: speed}
 
 
 FRONT_VELOCITY_CHUTE = Task(
@@ -98,14 +103,15 @@ FRONT_VELOCITY_CHUTE = Task(
     title="Front velocity in a laboratory chute",
     summary="The speed of a granular front down a chute of a few metres. For real slopes: front-velocity.",
     inputs=_INPUTS,
-    outputs=(replace(PEAK_SPEED, meaning="Speed of the grains' front."),),
-    default_model="soft-block",
-    derive=_derive,
+    outputs=(replace(PEAK_SPEED, meaning="Greatest speed of the grains' front on its way to the foot."),),
+    default_model="slide-or-roll",
+    derive=_refuse_field_sizes,
     targets=(CHUTE_SPEED,),
     conclude=_conclude,
     trends=(
         Trend("slope_angle_deg", PEAK_SPEED.name),
         Trend("static_friction", PEAK_SPEED.name, falls=True),
+        Trend("rolling_friction", PEAK_SPEED.name, falls=True),
         Trend("slope_length_m", PEAK_SPEED.name),
     ),
 )

@@ -15,7 +15,7 @@ from runout.learn.graph import Graph, Tensor
 
 @dataclass(frozen=True)
 class Function:
-    """A member of the function set. `regular` says whether it is smooth over its arguments' (low, high)."""
+    """A member of a function set. `regular` says if it is continuous over its arguments' (low, high)."""
 
     text: str
     compute: np.ufunc
@@ -49,7 +49,6 @@ def _between_poles(x: Array) -> Mask:
     return np.asarray(branch[:, 0] == branch[:, 1])
 
 
-# The velocity paper's Table 5.
 FUNCTIONS = (
     Function("({} + {})", np.add, _op("Add")),
     Function("({} - {})", np.subtract, _op("Sub")),
@@ -61,7 +60,13 @@ FUNCTIONS = (
     Function("log10({})", np.log10, _write_log10, lambda x: x[:, 0] > 0),
     Function("tan({})", np.tan, _write_tan, _between_poles),
     Function("atan({})", np.arctan, _write_atan),
+    Function("max({}, {})", np.maximum, _op("Max")),
+    Function("min({}, {})", np.minimum, _op("Min")),
 )
+# The velocity paper's Table 5, by numpy's names.
+PAPERS_FUNCTIONS = ("add", "subtract", "multiply", "divide", "power", "sqrt", "exp", "log10", "tan", "arctan")
+# Of numbers that are not negative, each gives another, and never a smaller one for a larger argument.
+RISING_FUNCTIONS = ("add", "multiply", "sqrt", "arctan", "maximum", "minimum")
 # A gene is three integers: a function's position (or after those a terminal's), and two earlier genes.
 FIRST_TERMINAL = len(FUNCTIONS)
 _ARITY = np.array([function.compute.nin for function in FUNCTIONS] + [0])

@@ -1,7 +1,6 @@
 """Multi-expression programming: evolves a formula, as the velocity paper does."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import TypeVar
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from runout.core.arrays import Array, Indices
 from runout.learn.graph import Graph, Tensor
 from runout.learn.methods.common import Groups, Regressor, varies
-from runout.learn.methods.expressions import FIRST_TERMINAL, FUNCTIONS, Function, evaluate
+from runout.learn.methods.expressions import FIRST_TERMINAL, FUNCTIONS, PAPERS_FUNCTIONS, Function, evaluate
 
 Value = TypeVar("Value")
 
@@ -31,7 +30,7 @@ class MultiExpressionRegressor(Regressor):
     Nothing is proven beyond that range, so a model uses it as the correction of a `TrendCorrected`.
 
     Args:
-        rising: Paths through the input range, by path, step and feature, along which it must never fall.
+        functions: Those of `FUNCTIONS` that it may use, by numpy's names.
         until: Asked after each generation; evolution ends when it is true.
 
     Attributes:
@@ -48,7 +47,7 @@ class MultiExpressionRegressor(Regressor):
         crossover: float = 0.9,
         mutation: float = 0.03,
         parsimony: float = 0.005,
-        rising: Array | None = None,
+        functions: tuple[str, ...] = PAPERS_FUNCTIONS,
         until: Callable[[], bool] | None = None,
         random_state: int = 0,
     ) -> None:
@@ -60,14 +59,13 @@ class MultiExpressionRegressor(Regressor):
         self.crossover = crossover
         self.mutation = mutation
         self.parsimony = parsimony
-        self.rising = rising
+        self.functions = functions
         self.until = until
         self.random_state = random_state
 
     def _fit(self, X: Array, y: Array, groups: Groups) -> None:
         random = np.random.default_rng(self.random_state)
-        cases = X if self.rising is None else np.vstack([X, *self.rising])
-        terminals = np.vstack([cases.T, np.outer(CONSTANTS, np.ones(len(cases)))])
+        terminals = np.vstack([X.T, np.outer(CONSTANTS, np.ones(len(X)))])
         features = varies(X) * (1 - _CONSTANT_SHARE) / max(varies(X).sum(), 1)
         odds = np.append(features, np.full(len(CONSTANTS), (1 - features.sum()) / len(CONSTANTS)))
 
@@ -99,9 +97,8 @@ class MultiExpressionRegressor(Regressor):
 
     def _random_genes(self, odds: Array, random: np.random.Generator) -> Indices:
         shape = (self.subpopulations, self.subpopulation_size, self.code_length)
-        shares = np.append(
-            np.full(len(FUNCTIONS), _OPERATOR_SHARE / len(FUNCTIONS)), odds * (1 - _OPERATOR_SHARE)
-        )
+        allowed = np.array([function.compute.__name__ in self.functions for function in FUNCTIONS])
+        shares = np.append(allowed * _OPERATOR_SHARE / len(self.functions), odds * (1 - _OPERATOR_SHARE))
         symbols = random.choice(len(shares), shape, p=shares)
         symbols[..., 0] = FIRST_TERMINAL + random.choice(len(odds), shape[:2], p=odds)
         arguments = random.random((*shape, 2)) * np.arange(self.code_length)[:, None]
@@ -127,7 +124,7 @@ class MultiExpressionRegressor(Regressor):
         """Each chromosome's fitness (less is better), its error, and the gene that ends its expression."""
         found = evaluate(population.reshape(-1, self.code_length, 3), terminals)
         usable = np.flatnonzero(~np.isnan(found.spans[:, 0]) & (found.sizes <= _MOST_SYMBOLS))
-        values, centred = found.values[usable, : len(y)], y - y.mean()
+        values, centred = found.values[usable], y - y.mean()
         means = values.mean(axis=1, keepdims=True)
         values -= means
         power = np.einsum("ij,ij->i", values, values)
@@ -137,9 +134,6 @@ class MultiExpressionRegressor(Regressor):
         values *= scales
         values -= centred
         tame = np.abs((found.spans[usable] - means) * scales).max(axis=1) <= _MOST_OVERSHOOT * np.ptp(y)
-        if self.rising is not None:
-            paths = (found.values[usable, len(y) :] * scales).reshape(len(usable), *self.rising.shape[:2])
-            tame &= (np.diff(paths) >= 0).all(axis=(1, 2))
         errors = np.full(len(found.sizes), np.inf)
         errors[usable] = np.where(tame, np.abs(values, out=values).mean(axis=1), np.inf)
         fitness = (errors + 1e-9 * y.std()) * (1 + self.parsimony * found.sizes)
@@ -147,15 +141,14 @@ class MultiExpressionRegressor(Regressor):
         best = found.of_gene[np.arange(len(ends)), ends].reshape(population.shape[:2])
         return fitness[best], errors[best], ends.reshape(best.shape)
 
-    def _fold(
+    def fold(
         self,
         feature: Callable[[int], Value],
         constant: Callable[[float], Value],
         apply: Callable[[Function, list[Value]], Value],
     ) -> Value:
-        """The evolved expression, built from its terminals upward."""
+        """The evolved expression, less its offset and scale, built from its terminals, left to right."""
 
-        @cache
         def build(gene: int) -> Value:
             symbol, *arguments = self.genes_[gene].tolist()
             if symbol < FIRST_TERMINAL:
@@ -168,7 +161,7 @@ class MultiExpressionRegressor(Regressor):
         return build(len(self.genes_) - 1)
 
     def _expression(self, X: Array) -> Array:
-        return self._fold(
+        return self.fold(
             lambda column: X[:, column],
             lambda value: np.full(len(X), value),
             lambda function, operands: function.compute(*operands),
@@ -179,7 +172,7 @@ class MultiExpressionRegressor(Regressor):
             return self.offset_ + self.scale_ * self._expression(X)
 
     def to_graph(self, graph: Graph, features: Tensor) -> Tensor:
-        expression = self._fold(
+        expression = self.fold(
             lambda column: graph.columns(features, [column]),
             lambda value: graph.op("Identity", value),
             lambda function, operands: function.write(graph, *operands),
@@ -188,7 +181,7 @@ class MultiExpressionRegressor(Regressor):
 
     def formula(self, names: list[str]) -> str:
         """The formula, with a name for each feature. Angles inside tan and atan are radians."""
-        text = self._fold(
+        text = self.fold(
             names.__getitem__, "{:g}".format, lambda function, parts: function.text.format(*parts)
         )
         return f"{self.offset_:.6g} {'-' if self.scale_ < 0 else '+'} {abs(self.scale_):.6g} * {text}"

@@ -15,6 +15,8 @@ from runout.learn.dataset import Dataset
 AVALANCHES = "Rock/ice/debris avalanches and slides"
 FALLS = "Rock/debris falls"
 COMPILED = "compiled"
+# No source gives a slope angle. The law of runout reads none, but the check of speeds needs one.
+ASSUMED_SLOPE_DEG = 30.0
 
 _SITE_RADIUS_KM = 15
 _EARTH_RADIUS_KM = 6371
@@ -87,12 +89,12 @@ def read_events(data: Path) -> pl.DataFrame:
     return events.with_columns(site=_sites(events))
 
 
-def as_dataset(events: pl.DataFrame, slope_angle_deg: float = 30.0) -> Dataset:
-    """The events as the task's inputs. No source gives a slope angle, and the law of runout reads none."""
+def as_dataset(events: pl.DataFrame) -> Dataset:
+    """The events as the task's inputs."""
     inputs = {
         "slide_volume_m3": events["volume"].to_numpy(),
         "drop_height_m": events["drop"].to_numpy(),
-        "slope_angle_deg": np.full(len(events), slope_angle_deg),
+        "slope_angle_deg": np.full(len(events), ASSUMED_SLOPE_DEG),
     }
     measured = {RUNOUT.name: events["runout"].to_numpy()}
     return Dataset.of(FRONT_VELOCITY, inputs, measured, events["site"].to_numpy(), "site")

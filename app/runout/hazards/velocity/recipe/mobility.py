@@ -13,7 +13,14 @@ from runout.core.findings import Findings
 from runout.core.manifest import Comparison
 from runout.core.model import Evidence, Query
 from runout.hazards.velocity.laws import RUNOUT, scheidegger_runout
-from runout.hazards.velocity.recipe.events import AVALANCHES, COMPILED, FALLS, as_dataset, read_events
+from runout.hazards.velocity.recipe.events import (
+    ASSUMED_SLOPE_DEG,
+    AVALANCHES,
+    COMPILED,
+    FALLS,
+    as_dataset,
+    read_events,
+)
 from runout.hazards.velocity.slope import descend
 from runout.hazards.velocity.tasks import FRONT_VELOCITY
 from runout.learn.bundle import Trained
@@ -74,7 +81,10 @@ def check_speeds(events: pl.DataFrame) -> Comparison:
             CLOSE: float(np.sum(np.abs(np.log(peak.value / speed)) <= np.log(1.5))),
             INSIDE: float(np.sum(_inside(speed, peak))),
         }
-    title = "A plausibility check, not a validation: peak speed on a 30 degree slope against reported speeds"
+    title = (
+        f"A plausibility check, not a validation: peak speed on a {ASSUMED_SLOPE_DEG:g} degree slope against "
+        "reported speeds"
+    )
     return Comparison(title=title, rows=len(speed), scores=scores)
 
 

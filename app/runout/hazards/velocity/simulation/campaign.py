@@ -12,6 +12,8 @@ from runout.hazards.velocity.simulation.front import Speeds
 from runout.hazards.velocity.simulation.rig import Design, Resolution
 
 HEADER = (*Design._fields, *Speeds._fields, *(field.name for field in fields(Resolution)), "evidence")
+# Where those parts of a row begin.
+_SPEEDS, _RESOLUTION = len(Design._fields), len(Design._fields) + len(Speeds._fields)
 
 
 def finished(table: Path, resolution: Resolution) -> dict[Design, Speeds]:
@@ -28,7 +30,11 @@ def finished(table: Path, resolution: Resolution) -> dict[Design, Speeds]:
         raise InvalidInputError(
             f"{table} is not a table of these simulations ({error}). Mend it, or name a new file."
         ) from error
-    return {Design(*run[:6]): Speeds(*run[6:8]) for run in runs if run[8:] == astuple(resolution)}
+    return {
+        Design(*run[:_SPEEDS]): Speeds(*run[_SPEEDS:_RESOLUTION])
+        for run in runs
+        if run[_RESOLUTION:] == astuple(resolution)
+    }
 
 
 def simulate(

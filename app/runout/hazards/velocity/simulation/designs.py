@@ -5,16 +5,16 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import qmc
 
+from runout.hazards.velocity.chute import BOX
 from runout.hazards.velocity.simulation.rig import Design
 
-PRINTED_RUNS = Path(__file__).parents[1] / "recipe" / "simulated_chute_runs.csv"
+# The distinct rows of the paper's Table 4.
+PRINTED_RUNS = Path(__file__).with_name("simulated_printed.csv")
 # Runout's own: independent designs, and the printed runs again, some at several resolutions.
 BOX_TABLE = Path(__file__).with_name("simulated_box.csv")
 REPEATED_RUNS = Path(__file__).with_name("simulated_repeats.csv")
 
-# The box that the paper's runs span.
-LOWEST = Design(8, 1.4, 0.025, 0.3, 0.1, 0.15)
-HIGHEST = Design(48, 3.0, 0.125, 0.62, 0.42, 0.47)
+LOWEST, HIGHEST = (Design(*corner) for corner in zip(*BOX.values(), strict=True))
 BOX_RUNS = 160
 # The sequence reaches this far beyond each face and is pressed back onto it, so that the faces are run too.
 _OVERREACH = 0.05

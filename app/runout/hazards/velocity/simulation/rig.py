@@ -8,8 +8,10 @@ CHUTE_WIDTH_M = 1.0
 # The paper varies the volume by the source's height and gives no length. At this one, its smallest volume
 # is just deep enough for its largest grain.
 SOURCE_LENGTH_M = 0.4
+SOURCE_AREA_M2 = SOURCE_LENGTH_M * CHUTE_WIDTH_M
 # Table 2, read as percent of the mass by diameter in millimetres.
 GRADING = {10: 5, 20: 13, 30: 12, 40: 20, 50: 40, 60: 10}
+# The paper's conclusion gives this. Table 3's 2650 is only that of its calibration.
 DENSITY_KG_M3 = 2500.0
 POISSON_RATIO = 0.25
 
@@ -32,7 +34,7 @@ class Design(NamedTuple):
     @property
     def source_height_m(self) -> float:
         """The depth of the grains at rest, voids included."""
-        return self.slide_volume_m3 / (SOURCE_LENGTH_M * CHUTE_WIDTH_M)
+        return self.slide_volume_m3 / SOURCE_AREA_M2
 
 
 @dataclass(frozen=True)
