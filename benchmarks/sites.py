@@ -2,8 +2,8 @@
 
     .venv/bin/python -m benchmarks.sites [--rows 1000000] [--sqlite]
 
-The large upload's sites are all new and lie in random order, which is the index's worst case. Memory is
-read from /proc, so this needs Linux.
+The large upload's sites are all new, and come in no order of id or place, which is the index's worst case.
+Memory is read from /proc, so this needs Linux.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 from sqlalchemy import text
 
 from runout.store.store import Store
@@ -30,7 +31,7 @@ def located(table):
     header, *lines = table.decode().splitlines()
     rows = (
         f"site-{n},{random.uniform(95, 110):.6f},{random.uniform(25, 35):.6f},{line}\n"
-        for n, line in enumerate(lines)
+        for n, line in zip(random.sample(range(len(lines)), len(lines)), lines, strict=True)
     )
     return f"site_id,longitude,latitude,{header}\n{''.join(rows)}".encode()
 
@@ -63,7 +64,8 @@ def index_a_large_upload(server, url, rows):
     print(
         f"{rows:,} rows with sites: answered in {answered:.2f} s, on the map {reading.result():.1f} s later"
     )
-    print(f"A prediction meanwhile: median {statistics.median(waits):.1f} ms, longest {max(waits):.0f} ms")
+    median, p99, longest = np.percentile(waits, [50, 99, 100])
+    print(f"A prediction meanwhile: median {median:.1f} ms, p99 {p99:.0f} ms, longest {longest:.0f} ms")
     print(f"Peak memory {int(peak[1]) / 1e3:.0f} MB, database {asyncio.run(megabytes_on_disk(url)):.0f} MB")
 
 

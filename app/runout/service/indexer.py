@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 # A prediction may have to wait for one commit, and a reader for one step.
-_ROWS_PER_COMMIT = 2000
-_ROWS_PER_STEP = 12_000
+_ROWS_PER_COMMIT = 1000
+_ROWS_PER_STEP = 10_000
 _LOOK_EVERY_SECONDS = 1.0
 _RETRY_SECONDS = 30.0
 # While requests keep coming, the background takes a twentieth of the time. Otherwise it pauses only

@@ -20,7 +20,8 @@ _SCORED = pl.col("error").is_null()
 _IS_PLACED = _SCORED & pl.col(LONGITUDE.name).is_not_null()
 _CELLS_PER_RUN = 12_000_000
 _PARQUET_BYTES_PER_RUN = 128 * 2**20
-_ROWS_PER_STRIP = 50_000
+# A narrower strip dirties fewer pages by place, but each strip dirties all those by site again.
+_ROWS_PER_STRIP = 35_000
 
 
 class Run:
@@ -48,22 +49,24 @@ class Run:
 
     def add(self, parquet: bytes) -> None:
         """Take in the part at `end`."""
-        part = pl.read_parquet(parquet)
-        if any(part[name].count() for name in _PLACE if name in part):
+        places = pl.selectors.by_name(_PLACE, require_all=False)
+        height, *filled = pl.scan_parquet(parquet).select(pl.len(), places.count()).collect().row(0)
+        if any(filled):
+            part = pl.read_parquet(parquet)
             rows = _of_sites(part if ROW in part else part.with_row_index(ROW, self.end.rows_before_part + 1))
             self._places.append(
                 rows.select(ROW, _SCORED, SITE_ID, pl.when(_IS_PLACED).then(pl.col(_PLACE[1:])))
             )
             self._said.append(_said(self._layout, rows))
         self._bytes += len(parquet)
-        self.end = Progress(self.end.part + 1, self.end.rows_before_part + part.height, 0)
+        self.end = Progress(self.end.part + 1, self.end.rows_before_part + height, 0)
 
     def results(self, done: int, most: int) -> tuple[list[SiteResult], Progress]:
         """The next `most` after those that are done, and where to go on from."""
         if not self._places:
             return [], self.end
         chosen = self._order[done : done + most]
-        places, said = (pl.concat(frames, rechunk=False)[chosen] for frames in (self._places, self._said))
+        places, said = (_joined(frames)[chosen] for frames in (self._places, self._said))
         request_id, names, layer = self._record.id, tuple(said.columns), layer_of(self._record)
         results = [
             SiteResult(
@@ -76,10 +79,15 @@ class Run:
 
     @cached_property
     def _order(self) -> pl.Series:
-        places = pl.concat(self._places)
+        places = _joined(self._places)
         cells = pl.Series(cells_at(*(places[name].fill_null(0) for name in _PLACE[1:])))
         strip = (cells.rank("min").cast(pl.Int64) - 1) // _ROWS_PER_STRIP
         return places.select(pl.arg_sort_by(pl.lit(strip), SITE_ID, ROW)).to_series()
+
+
+def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """Nothing is copied. A column that is empty in one part may have no type there."""
+    return pl.concat(frames, how="diagonal_relaxed", rechunk=False)
 
 
 def _of_sites(rows: pl.DataFrame) -> pl.DataFrame:
