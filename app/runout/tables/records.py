@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice, zip_longest
 from typing import IO, Any, TextIO
 
 import polars as pl
@@ -19,23 +20,27 @@ MAX_JSON_CELLS = 12_000_000
 _ROWS_PER_BLOCK = 20_000
 _SHAPE = 'Send an array of flat objects, as in [{"site_id": "A", ...}].'
 _PUNCTUATION = re.compile(r"\s*(\S?)\s*")
+# Numbers stay as they were typed, so that a long id loses no digit.
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=tuple, parse_float=str.encode, parse_int=str.encode, parse_constant=str
+)
+_FLAT = frozenset({str, bytes, bool, type(None)})
+
+_Pairs = tuple[tuple[str, Any], ...]
 
 
 def grid(file: IO[bytes], encoding: str | None) -> Grid:
     """Its columns are the keys in the order that they first appear. The first object is row 1."""
     if file.seek(0, 2) > MAX_JSON_BYTES:
         raise TooLargeError(f"A JSON table may have at most {MAX_JSON_BYTES:,} bytes. Send it as CSV.")
-    keys: dict[str, None] = {}
+    keys: list[str] = []
     blocks: list[pl.DataFrame] = []
     count = 0
     with decoded(file, encoding) as stream:
-        objects = _objects(stream)
-        while rows := list(islice(objects, _ROWS_PER_BLOCK)):
-            keys |= dict.fromkeys(chain.from_iterable(rows))
-            check_width(len(keys))
-            if (count + len(rows)) * max(len(keys), 4) > MAX_JSON_CELLS:
-                raise _too_many_cells()
-            blocks.append(block_of([_column(rows, key, count + 1) for key in keys or [""]], count + 1))
+        aligned = _aligned(_objects(stream), keys)
+        while rows := list(islice(aligned, _ROWS_PER_BLOCK)):
+            columns = list(zip_longest(*rows)) or [(None,) * len(rows)]
+            blocks.append(block_of(map(partial(_cells, count + 1), keys or [""], columns), count + 1))
             count += len(rows)
 
     def widened(skip: int, width: int) -> Iterator[pl.DataFrame]:
@@ -46,21 +51,26 @@ def grid(file: IO[bytes], encoding: str | None) -> Grid:
     return Grid([list(keys)], widened, is_typed_by_hand=False)
 
 
-def _too_many_cells() -> TooLargeError:
-    return TooLargeError(f"A JSON table may have at most {MAX_JSON_CELLS:,} cells. Send it as CSV.")
+def _aligned(objects: Iterable[_Pairs], keys: list[str]) -> Iterator[tuple[Any, ...]]:
+    """Each object's values in the order of `keys`, to which it adds any that are new."""
+    known: tuple[str, ...] = ()
+    for count, pairs in enumerate(objects, 1):
+        own, values = zip(*pairs, strict=True) if pairs else ((), ())
+        if own != known:
+            members = without_repeats(list(pairs), "It is given twice in one row.")
+            known = tuple(dict.fromkeys(known + own))
+            check_width(len(known))
+            keys[:], values = known, tuple(map(members.get, known))
+        if count * max(len(known), 4) > MAX_JSON_CELLS:
+            raise TooLargeError(f"A JSON table may have at most {MAX_JSON_CELLS:,} cells. Send it as CSV.")
+        if not _FLAT.issuperset(map(type, values)):
+            key = next(key for key, value in pairs if type(value) not in _FLAT)
+            raise refusal("invalid", key, f"Row {count} is nested more than one level deep. {_SHAPE}")
+        yield values
 
 
-# Numbers stay as they were typed, so that a long id loses no digit.
-_DECODER = json.JSONDecoder(
-    object_pairs_hook=lambda pairs: without_repeats(pairs, "It is given twice in one row."),
-    parse_float=str.encode,
-    parse_int=str.encode,
-    parse_constant=str,
-)
-
-
-def _objects(stream: TextIO) -> Iterator[dict[str, Any]]:
-    text, at, count, members, ended = "", 0, 0, 0, False
+def _objects(stream: TextIO) -> Iterator[_Pairs]:
+    text, at, count, ended = "", 0, 0, False
     while True:
         if not ended and len(text) - at < MAX_LINE_LENGTH:
             more = stream.read(2 * MAX_LINE_LENGTH)
@@ -84,21 +94,12 @@ def _objects(stream: TextIO) -> Iterator[dict[str, Any]]:
             raise InvalidInputError(
                 f"Row {count} is not valid JSON of at most {MAX_LINE_LENGTH:,} characters: {error.msg}."
             ) from None
-        if not isinstance(row, dict):
+        if not isinstance(row, tuple):
             raise InvalidInputError(f"Row {count} is not an object. {_SHAPE}")
-        if (members := members + len(row)) > MAX_JSON_CELLS:
-            raise _too_many_cells()
-        if not _FLAT.issuperset(map(type, row.values())):
-            key = next(key for key, value in row.items() if type(value) not in _FLAT)
-            raise refusal("invalid", key, f"Row {count} is nested more than one level deep. {_SHAPE}")
         yield row
 
 
-_FLAT = frozenset({str, bytes, bool, type(None)})
-
-
-def _column(rows: list[dict[str, Any]], key: str, first_row: int) -> list[Cell]:
-    values = [row.get(key) for row in rows]
+def _cells(first_row: int, key: str, values: Sequence[Any]) -> Sequence[Cell]:
     kinds = set(map(type, values))
     if bool in kinds:
         values = [json.dumps(value) if isinstance(value, bool) else value for value in values]

@@ -62,7 +62,7 @@ def within_text_limit(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 def filled_cells(book: Book, part: str, up_to_row: int | None = None) -> Iterator[pl.DataFrame]:
     """No row is split between two frames."""
     batches, span = _numbered(book.package.children(part, "*/{*}sheetData"), up_to_row), 0
-    while (written := _written(islice(batches, _PIECES_PER_FRAME), book.is_uncalculated)) is not None:
+    while (written := _written(islice(batches, _PIECES_PER_FRAME), book)) is not None:
         cells = _placed(written)
         span += cells.select(
             (pl.col(POSITION) + 1).filter(_starts_row().shift(-1, fill_value=True)).sum()
@@ -89,8 +89,9 @@ def _numbered(batches: Iterable[list[Element]], up_to_row: int | None) -> Iterat
         yield rows
 
 
-def _written(batches: Iterable[dict[int, Element]], is_uncalculated: bool) -> pl.DataFrame | None:
+def _written(batches: Iterable[dict[int, Element]], book: Book) -> pl.DataFrame | None:
     """Each cell's reference, style, kind and value as the XML spells them, or None after the last row."""
+    is_uncalculated = book.is_uncalculated
     numbers: list[int] = []
     counts: list[int] = []
     columns: dict[str, list[str | None]] = {"reference": [], "style": [], "kind": [], "value": []}
@@ -108,7 +109,7 @@ def _written(batches: Iterable[dict[int, Element]], is_uncalculated: bool) -> pl
                 if is_open and (text := _in_place_of(values[at], cell, space, is_uncalculated)):
                     kinds[at], values[at] = "str", text
         columns["reference"] += [cell.get("r") for cell in cells]
-        columns["style"] += [cell.get("s") for cell in cells]
+        columns["style"] += [cell.get("s") for cell in cells] if book.styles else [None] * len(cells)
         columns["kind"] += kinds
         columns["value"] += values
     if not numbers:
