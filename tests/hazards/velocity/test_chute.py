@@ -78,14 +78,27 @@ def test_one_evolution_prints_its_formula_and_beats_the_papers_error_on_unseen_r
     sine, cosine = np.sin(np.radians(28)), np.cos(np.radians(28))
     roll, slide = sine - 0.26 * cosine, sine - 0.31 * cosine
     symbols = {"R": 2.2 * roll, "S": 2.2 * slide, "H": 0.075 / 0.4, "L": 2.2, "z": sine}
-    symbols |= {"r": np.exp(roll), "s": np.exp(slide), "sqrt": np.sqrt, "atan": np.arctan}
+    soft_roll, soft_slide = 0.05 * 2.2 * np.logaddexp(0, np.array([roll, slide]) / 0.05)
+    symbols |= {"r": soft_roll, "s": soft_slide, "sqrt": np.sqrt, "atan": np.arctan}
     printed = np.sqrt(2 * 9.81 * eval(fitted.heads_[0].formula(), symbols))
     assert fitted.predict([[28, 2.2, 0.075, 0.46, 0.26, 0.31]]) == pytest.approx(printed, rel=0.002)
 
 
+def test_every_corner_of_the_box_is_in_the_defaults_range(scored):
+    assert scored(list(product(*BOX.values()))).findings.in_range.all()
+
+
+def test_in_the_corners_where_the_models_differ_most_the_default_holds_and_mep_is_flagged(scored):
+    """Four more runs on LIGGGHTS, at the standard resolution, to which no model was fitted."""
+    corners = [(8, length, 0.125, 0.3, rolling, 0.15) for length in (1.4, 3) for rolling in (0.1, 0.42)]
+    outputs = scored(corners).outputs
+    assert (np.abs(outputs[SPEED] - [1.570, 1.488, 1.572, 1.491]) <= reach(outputs)).all()
+    assert not scored(corners, "mep").findings.in_range.any()
+
+
 @each_model
-def test_every_corner_of_the_box_is_in_range_and_called_simulated(catalog, scored, model):
-    assert scored(list(product(*BOX.values())), model).findings.in_range.all()
+def test_the_runs_of_the_box_are_in_range_and_the_answers_called_simulated(catalog, scored, model):
+    assert scored(OWN.features, model).findings.in_range.all()
     assert catalog.model(catalog.task(CHUTE), model).evidence == "simulated"
 
 

@@ -3,9 +3,8 @@
 from runout.core.arrays import Array
 from runout.core.manifest import Comparison
 from runout.core.model import Evidence
-from runout.hazards.velocity.chute import FRONT_VELOCITY_CHUTE
+from runout.hazards.velocity.chute import CHUTE_SPEED, FRONT_VELOCITY_CHUTE
 from runout.hazards.velocity.recipe.chute_runs import (
-    BOX_SPEED,
     CREDITS,
     LIMITS,
     box_runs,
@@ -31,8 +30,8 @@ def train_mep() -> Trained:
     """Every fold evolves and tunes expressions of its own."""
     runs = box_runs()
     # Evolution is slow, and with one candidate the inner folds only serve to measure the coverage.
-    fitted = fit_head(BOX_SPEED, runs, {"mep": EvolvedSpeed()}, {}, folds=_FOLDS, inner_folds=2)
-    final = {THIS_MODEL: fitted.estimator, _FORMULA: runs.problem(BOX_SPEED).fit(SlideOrRoll())}
+    fitted = fit_head(CHUTE_SPEED, runs, {"mep": EvolvedSpeed()}, {}, folds=_FOLDS, inner_folds=2)
+    final = {THIS_MODEL: fitted.estimator, _FORMULA: runs.problem(CHUTE_SPEED).fit(SlideOrRoll())}
     fitted = fitted.with_comparisons(
         compare("Other methods, on the same folds", fitted.observed, _rivals(runs)),
         _unseen("Runout's runs of the paper's designs, used in no fit or choice", repeated_runs(), final),
@@ -50,12 +49,14 @@ def train_mep() -> Trained:
             *LIMITS,
             "The bounds hold the error against Runout's simulations, with their source box, their front and "
             "one pack of grains. The paper's differ by several times as much: see the last scores below.",
+            "The runs fill the box of inputs but not its corners, which are out of range. For a large heap "
+            "on a gentle, smooth bed, further runs were faster than this model's bounds allow.",
             "This is not plain MEP. It evolves v^2 / 2g from terms of mechanics, with rising functions only "
             "(among them max and min), tunes the constants, and averages five evolutions. So it keeps every "
             "trend. It does not read restitution, which hardly moves these runs.",
             f"The speed is the mean of sqrt(2 g h) over five heads h, each held between 0 and H + L z: "
             f"{heads}. In metres, {symbols}.",
-            "Each fold evolved and tuned its own expressions. But 25 designs of MEP were scored on these "
+            "Each fold evolved and tuned its own expressions. But 26 designs of MEP were scored on these "
             "runs, so that score is optimistic. Runout's runs of the paper's designs are the fresh test, "
             "and a hard one, as many lie on the box's edges.",
             "`plain mep` is one evolution from the six inputs, with the paper's functions. The other methods "
@@ -67,8 +68,8 @@ def train_mep() -> Trained:
 
 
 def _rivals(runs: Dataset) -> dict[str, Array]:
-    line = physical_line(BOX_SPEED, runs, None)
-    offered = candidates(Setup(target=BOX_SPEED, line=line), _CORRECTIONS, len(runs))
+    line = physical_line(CHUTE_SPEED, runs, None)
+    offered = candidates(Setup(target=CHUTE_SPEED, line=line), _CORRECTIONS, len(runs))
     methods = {
         "plain mep": search(),
         "line": line,
@@ -76,13 +77,13 @@ def _rivals(runs: Dataset) -> dict[str, Array]:
         _FORMULA: SlideOrRoll(),
         **{f"formula + {n}": TrendCorrected(offered[n].correction, SlideOrRoll()) for n in _CORRECTIONS},
     }
-    problem = runs.problem(BOX_SPEED)
+    problem = runs.problem(CHUTE_SPEED)
     return {
-        name: BOX_SPEED.from_learned(cross_predict(method, problem, _FOLDS, SEED), runs.columns)
+        name: CHUTE_SPEED.from_learned(cross_predict(method, problem, _FOLDS, SEED), runs.columns)
         for name, method in methods.items()
     }
 
 
 def _unseen(title: str, runs: Dataset, models: dict[str, Estimator]) -> Comparison:
-    problem = runs.problem(BOX_SPEED)
+    problem = runs.problem(CHUTE_SPEED)
     return compare(title, problem.values, {name: m.predict(problem.features) for name, m in models.items()})

@@ -13,7 +13,7 @@ from runout.hazards.velocity.simulation.rig import RESOLUTIONS, Design
 from runout.learn.dataset import Dataset
 from runout.learn.graph import Graph, Tensor
 
-# Runout's runs fill the box, so each input's own range is the only limit.
+# For a model that covers the whole box: each input's own range is the only limit.
 BOX_SPEED = replace(CHUTE_SPEED, joint_range=False)
 # The columns of its features.
 ANGLE, LENGTH, VOLUME, RESTITUTION, ROLLING, STATIC = range(len(Design._fields))

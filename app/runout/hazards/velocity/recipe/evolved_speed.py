@@ -15,6 +15,8 @@ from runout.learn.methods.common import Groups, Regressor
 from runout.learn.methods.expressions import PAPERS_FUNCTIONS, RISING_FUNCTIONS, Function
 from runout.learn.methods.mep import MultiExpressionRegressor, Value
 
+# A collapsing heap moves on a bed that would hold a lone grain, so each drive also comes rounded off.
+_SOFTNESS = 0.05
 # None is negative, and none falls on a steeper, longer or smoother chute, or for a larger heap.
 TERMINALS = {
     "R": "L max(sin a - mu_r cos a, 0)",
@@ -22,8 +24,8 @@ TERMINALS = {
     "H": "the heap's height",
     "L": "the length",
     "z": "sin a",
-    "r": "exp(sin a - mu_r cos a)",
-    "s": "exp(sin a - mu_s cos a)",
+    "r": f"{_SOFTNESS} L ln(1 + exp((sin a - mu_r cos a) / {_SOFTNESS}))",
+    "s": f"{_SOFTNESS} L ln(1 + exp((sin a - mu_s cos a) / {_SOFTNESS}))",
 }
 _DROP = [list(TERMINALS).index(symbol) for symbol in "HLz"]
 # A slight pull keeps a gain at 1 where the runs leave it free.
@@ -128,7 +130,9 @@ class EvolvedSpeed(Regressor):
         sine, held = write_forces(graph, features)
         drives, length = graph.op("Add", sine, held), graph.columns(features, [LENGTH])
         height = graph.op("Div", graph.columns(features, [VOLUME]), SOURCE_AREA_M2)
-        parts = (graph.op("Mul", drives, length), height, length, sine, graph.op("Exp", drives))
+        soft = graph.op("Log", graph.op("Add", graph.op("Exp", graph.op("Div", drives, _SOFTNESS)), 1.0))
+        soft = graph.op("Mul", graph.op("Mul", length, _SOFTNESS), soft)
+        parts = (graph.op("Mul", drives, length), height, length, sine, soft)
         terminals = graph.op("Max", graph.op("Concat", *parts, axis=1), 0.0)
         speeds = graph.op("Sum", *(head.to_graph(graph, terminals) for head in self.heads_))
         return graph.op("Div", speeds, float(len(self.heads_)))
@@ -137,5 +141,6 @@ class EvolvedSpeed(Regressor):
 def _terminals(features: Array) -> Array:
     sine, held = forces(features)
     drives, length = sine + held, features[:, [LENGTH]]
-    parts = [drives * length, features[:, [VOLUME]] / SOURCE_AREA_M2, length, sine, np.exp(drives)]
+    soft = length * _SOFTNESS * np.logaddexp(0, drives / _SOFTNESS)
+    parts = [drives * length, features[:, [VOLUME]] / SOURCE_AREA_M2, length, sine, soft]
     return np.asarray(np.maximum(np.hstack(parts), 0.0))
