@@ -134,6 +134,7 @@ def test_a_sheet_reads_alike_however_its_xml_is_spelt(pattern, replacement):
         ('r="B2"', 'r="A2"'),
         ('<row r="2"', '<row r="1"'),
         ("1.234", "1,234"),
+        pytest.param("</row></sheetData>", "<c/>" * 16_383 + "</row></sheetData>", id="too wide"),
         ("</sheetData>.*", ""),
         ('<c r="A2".*?</c>', '<c t="s"><v>99</v></c>'),
         ("<worksheet", '<!DOCTYPE worksheet [<!ENTITY a "b">]><worksheet'),

@@ -6,7 +6,7 @@ Python only copies strings out of the XML. polars does the rest, a column at a t
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -23,8 +23,9 @@ from runout.tables.workbook_parts import PIECE_BYTES, Package, namespace_of
 POSITION, TEXT, NUMBER = "position", "text", "number"
 MAX_SHEET_CELLS = 20_000_000
 MAX_TEXT_BYTES = 64 * 2**20
-_COLUMN_LETTERS = pl.Enum([get_column_letter(column) for column in range(1, 16_385)])
-_PIECES_PER_FRAME = 8 * 2**20 // PIECE_BYTES
+_COLUMNS = 16_384  # Excel's own
+_COLUMN_LETTERS = pl.Enum([get_column_letter(position + 1) for position in range(_COLUMNS)])
+_PIECES_PER_FRAME = 4 * 2**20 // PIECE_BYTES
 # Excel spells a control character as _x000D_.
 _ESCAPES = {f"_x{code:04X}_": chr(code) for code in (*range(32), ord("_"))}
 _TRUTHS = {"0": "FALSE", "1": "TRUE", "false": "FALSE", "true": "TRUE"}
@@ -62,7 +63,8 @@ def within_text_limit(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 def filled_cells(book: Book, part: str, up_to_row: int | None = None) -> Iterator[pl.DataFrame]:
     """No row is split between two frames."""
     batches, span = _numbered(book.package.children(part, "*/{*}sheetData"), up_to_row), 0
-    while (written := _written(islice(batches, _PIECES_PER_FRAME), book)) is not None:
+    for first in batches:
+        written = _written(chain([first], islice(batches, _PIECES_PER_FRAME - 1)), book)
         cells = _placed(written)
         span += cells.select(
             (pl.col(POSITION) + 1).filter(_starts_row().shift(-1, fill_value=True)).sum()
@@ -89,8 +91,8 @@ def _numbered(batches: Iterable[list[Element]], up_to_row: int | None) -> Iterat
         yield rows
 
 
-def _written(batches: Iterable[dict[int, Element]], book: Book) -> pl.DataFrame | None:
-    """Each cell's reference, style, kind and value as the XML spells them, or None after the last row."""
+def _written(batches: Iterable[dict[int, Element]], book: Book) -> pl.DataFrame:
+    """Each cell's reference, style, kind and value as the XML spells them."""
     is_uncalculated = book.is_uncalculated
     numbers: list[int] = []
     counts: list[int] = []
@@ -105,17 +107,17 @@ def _written(batches: Iterable[dict[int, Element]], book: Book) -> pl.DataFrame 
         kinds, values = [cell.get("t") for cell in cells], [cell.findtext(value_tag) for cell in cells]
         if is_uncalculated or not all(values):
             for at, cell in enumerate(cells):
-                is_open = is_uncalculated or not values[at]
+                is_open = len(cell) and (is_uncalculated or not values[at])
                 if is_open and (text := _in_place_of(values[at], cell, space, is_uncalculated)):
                     kinds[at], values[at] = "str", text
         columns["reference"] += [cell.get("r") for cell in cells]
         columns["style"] += [cell.get("s") for cell in cells] if book.styles else [None] * len(cells)
         columns["kind"] += kinds
         columns["value"] += values
-    if not numbers:
-        return None
     frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
-    return frame.with_columns(pl.Series(ROW, np.repeat(numbers, counts), pl.Int64))
+    return frame.with_columns(
+        pl.Series(ROW, np.repeat(np.array(numbers, np.int64), np.array(counts, np.intp)))
+    )
 
 
 def _in_place_of(value: str | None, cell: Element, space: str, is_uncalculated: bool) -> str | None:
@@ -145,8 +147,9 @@ def _placed(cells: pl.DataFrame) -> pl.DataFrame:
     index = pl.int_range(pl.len())
     position = index + (stated.fill_null(pl.when(_starts_row()).then(0)) - index).forward_fill()
     cells = cells.with_columns(position.alias(POSITION))
-    if not cells.select((_starts_row() | (pl.col(POSITION).diff() > 0)).all()).item():
-        raise ValueError("The cells are out of order.")
+    in_order = _starts_row() | (pl.col(POSITION).diff() > 0)
+    if not cells.select((in_order & (pl.col(POSITION) < _COLUMNS)).all()).item():
+        raise ValueError("A cell is out of order, or beyond the last column.")
     return cells
 
 

@@ -66,15 +66,16 @@ class Package:
         unfinished = 0
         for document in self._growing(part):
             parent = document.find(path)
+            # Once something follows the element, it has ended.
             if parent is not None and parent is not document[0] and parent is not document[0][-1]:
                 break
-            if parent is not None and len(parent) > 1:
+            finished: list[Element] = []
+            if parent is not None:
                 # The last may go on in the next piece.
-                yield parent[:-1]
-                del parent[:-1]
-                unfinished = 0
-            elif (unfinished := unfinished + PIECE_BYTES) > MAX_ROW_BYTES:
+                finished, parent[:-1] = parent[:-1], []
+            if (unfinished := 0 if finished else unfinished + PIECE_BYTES) > MAX_ROW_BYTES:
                 raise TooLargeError(f"A sheet's row may unpack to at most {MAX_ROW_BYTES:,} bytes.")
+            yield finished
         yield document.findall(f"{path}/*")
 
     def _growing(self, part: str) -> Iterator[Element]:
