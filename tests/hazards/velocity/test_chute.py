@@ -103,6 +103,19 @@ def test_the_runs_of_the_box_are_in_range_and_the_answers_called_simulated(catal
 
 
 @each_model
+def test_far_from_the_runs_no_speed_passes_a_free_fall_and_no_bound_a_dam_break(scored, model):
+    rows = np.array(list(product((60, 89), (0.3, 10), (0.001, 0.075, 5), (0, 1), (0, 0.3), (0, 0.3))))
+    angle, length, volume = rows.T[:3]
+    drop, height = length * np.sin(np.radians(angle)), volume / 0.4
+    answer = scored(rows, model)
+    low, speed, high = (answer.outputs[SPEED + end] for end in ("_low", "", "_high"))
+    assert not answer.findings.in_range.any()
+    assert (speed <= 1.0001 * np.sqrt(2 * 9.81 * (drop + height))).all()
+    assert (high <= 1.0001 * np.sqrt(2 * 9.81 * (drop + 2 * height))).all()
+    assert ((low >= 0) & (low < speed) & (speed < high)).all()
+
+
+@each_model
 def test_rolling_friction_matters_where_grains_roll_and_hardly_where_they_slide(ask, model):
     def loss(static):
         smooth, rough = (

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from runout.core.arrays import Array, Band, Columns
+from runout.core.constants import GRAVITY
 from runout.core.fields import Number
 from runout.core.findings import Findings
 from runout.core.learned import LearnedModel
@@ -32,6 +33,8 @@ _LINE_START, _LINE_END = np.array([BOX[name] for name in _RUN_LINE]).T[:, :, Non
 _LINE_STEPS = 4
 # A fact of a model that the printed runs calibrate: how many times wider its bounds are away from them.
 OFF_LINE_WIDENING = "off_line_widening"
+# A fact of a model whose rig is known: the bed's area under the heap, which turns a volume into a height.
+SOURCE_AREA = "source_area_m2"
 
 _INPUTS = (
     replace(SLOPE_ANGLE, meaning="Inclination of the chute.", example=28),
@@ -90,11 +93,28 @@ def _departure(columns: Columns) -> Array:
     return np.minimum(steps, 1.0)
 
 
+def _within_gravity(speed: Band, query: Query, source_area_m2: float) -> Band:
+    """Out of range, the value is at most that of a free fall from the top of the heap.
+
+    The heap can push its front faster than that, so the upper bound stops only at the speed of the tip
+    of a frictionless dam break (Ritter's solution), whose head is twice the heap's height.
+    """
+    columns = query.columns
+    drop = columns["slope_length_m"] * np.sin(np.radians(columns["slope_angle_deg"]))
+    height = columns["slide_volume_m3"] / source_area_m2
+    heads = np.array([drop + height, drop + 2 * height])
+    free_fall, tip = np.where(query.findings.in_range, np.inf, np.sqrt(2 * GRAVITY * heads))
+    excess = np.maximum(speed.value - free_fall, 0.0)
+    return Band(speed.value - excess, np.maximum(speed.low - excess, 0.0), np.minimum(speed.high, tip))
+
+
 def _conclude(query: Query, model: LearnedModel) -> Outputs:
     speed = model.estimate(query)[CHUTE_SPEED.name].band()
     if isinstance(widest := model.manifest.facts.get(OFF_LINE_WIDENING), float):
         reach = (speed.high - speed.value) * (1 + (widest - 1) * _departure(query.columns))
         speed = Band(speed.value, np.maximum(speed.value - reach, 0.0), speed.value + reach)
+    if isinstance(area := model.manifest.facts.get(SOURCE_AREA), float):
+        speed = _within_gravity(speed, query, area)
     return {PEAK_SPEED.name: speed}
 
 

@@ -9,9 +9,10 @@ from runout.core.calibration import DEFAULT_LEVEL, Calibration
 from runout.core.constants import GRAVITY
 from runout.core.model import Evidence
 from runout.core.target import feature_matrix
-from runout.hazards.velocity.chute import FRONT_VELOCITY_CHUTE, OFF_LINE_WIDENING
+from runout.hazards.velocity.chute import FRONT_VELOCITY_CHUTE, OFF_LINE_WIDENING, SOURCE_AREA
 from runout.hazards.velocity.recipe.chute_runs import BOX_SPEED, CREDITS, LIMITS, box_runs, printed_runs
 from runout.hazards.velocity.recipe.slide_or_roll import Refitted, SlideOrRoll
+from runout.hazards.velocity.simulation.rig import SOURCE_AREA_M2
 from runout.learn.bundle import Trained
 from runout.learn.fitting import THIS_MODEL, compare, fit_head
 
@@ -48,7 +49,7 @@ def train_chute() -> Trained:
         summary=f"A formula from mechanics in all six inputs, fitted to the paper's {len(runs)} printed "
         f"simulations and {len(box.values)} of Runout's own.",
         heads=[fitted.with_comparisons(pulled)],
-        facts={OFF_LINE_WIDENING: round(away / near, 3)},
+        facts={OFF_LINE_WIDENING: round(away / near, 3), SOURCE_AREA: SOURCE_AREA_M2},
         notes=[
             *LIMITS,
             "Length, volume, restitution and rolling friction rise together in every printed run, and static "

@@ -3,7 +3,7 @@
 from runout.core.arrays import Array
 from runout.core.manifest import Comparison
 from runout.core.model import Evidence
-from runout.hazards.velocity.chute import CHUTE_SPEED, FRONT_VELOCITY_CHUTE
+from runout.hazards.velocity.chute import CHUTE_SPEED, FRONT_VELOCITY_CHUTE, SOURCE_AREA
 from runout.hazards.velocity.recipe.chute_runs import (
     CREDITS,
     LIMITS,
@@ -13,6 +13,7 @@ from runout.hazards.velocity.recipe.chute_runs import (
 )
 from runout.hazards.velocity.recipe.evolved_speed import TERMINALS, EvolvedSpeed, search
 from runout.hazards.velocity.recipe.slide_or_roll import SlideOrRoll
+from runout.hazards.velocity.simulation.rig import SOURCE_AREA_M2
 from runout.learn.bundle import Trained
 from runout.learn.candidates import Setup, candidates
 from runout.learn.dataset import Dataset
@@ -34,7 +35,7 @@ def train_mep() -> Trained:
     final = {THIS_MODEL: fitted.estimator, _FORMULA: runs.problem(CHUTE_SPEED).fit(SlideOrRoll())}
     fitted = fitted.with_comparisons(
         compare("Other methods, on the same folds", fitted.observed, _rivals(runs)),
-        _unseen("Runout's runs of the paper's designs, used in no fit or choice", repeated_runs(), final),
+        _unseen("Runout's runs of the paper's designs, used in no fit", repeated_runs(), final),
         _unseen("The paper's velocities for the same designs", printed_runs(), final),
     )
     heads = "; ".join(f"`{head.formula()}`" for head in fitted.estimator.heads_)
@@ -45,6 +46,7 @@ def train_mep() -> Trained:
         evidence=Evidence.SIMULATED,
         summary=f"Formulas evolved by multi-expression programming from {len(runs)} of Runout's simulations.",
         heads=[fitted],
+        facts={SOURCE_AREA: SOURCE_AREA_M2},
         notes=[
             *LIMITS,
             "The bounds hold the error against Runout's simulations, with their source box, their front and "
@@ -57,8 +59,9 @@ def train_mep() -> Trained:
             f"The speed is the mean of sqrt(2 g h) over five heads h, each held between 0 and H + L z: "
             f"{heads}. In metres, {symbols}.",
             "Each fold evolved and tuned its own expressions. But 26 designs of MEP were scored on these "
-            "runs, so that score is optimistic. Runout's runs of the paper's designs are the fresh test, "
-            "and a hard one, as many lie on the box's edges.",
+            "runs, so that score is optimistic. Runout's runs of the paper's designs are a harder test, "
+            "as many lie on the box's edges, but not a fresh one: the design before this one was scored on "
+            "them too, with an RMSE of 0.114 m/s.",
             "`plain mep` is one evolution from the six inputs, with the paper's functions. The other methods "
             "are those of `runout train`, as corrections to a line or to the formula of `slide-or-roll`, "
             "here fitted to these runs alone. Its form was the better of two, compared on 65 of them.",

@@ -22,6 +22,8 @@ LIMITS = (
     "The runs are simulations of a chute up to 3 m long. Nothing here holds for a real slope.",
     "The velocity is the front's greatest on its way to the foot. On a gentle, rough bed that is the speed "
     "of the heap's collapse, and the grains then stop short.",
+    "Out of range, the speed is held to that of a free fall from the top of the heap, and its upper bound to "
+    "that of a frictionless dam break.",
 )
 CREDITS = (
     "Runout's own simulated runs, made by `runout simulate chute` on LIGGGHTS 3.8.",
