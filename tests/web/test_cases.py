@@ -135,6 +135,14 @@ def test_a_what_if_shows_the_odds_that_the_api_gives_for_its_ranges(visit, serve
     expect(page.get_by_role("rowheader")).to_have_text(["Model error", "Basin area"])
 
 
+def test_a_what_if_says_no_to_overtopping_only_if_its_whole_interval_does(visit):
+    page = visit.open("tasks/slide-to-wave/what-if")
+    for freeboard, verdict in [("22", "No to Yes"), ("60", "No"), ("2", "Yes")]:
+        page.locator("[name=freeboard_m]").fill(freeboard)
+        visit.press("Explore")
+        expect(page.locator("[data-output=overtops] .value")).to_have_text(verdict)
+
+
 def test_a_users_card_shows_its_markup_as_text_and_its_own_plot(visit):
     card = visit.open("tasks/front-velocity/models/own").locator(".card")
     expect(card.get_by_role("heading")).to_have_text("Notes <b>B</b>")

@@ -1,7 +1,7 @@
 // A class among its neighbours, with the probability of each where the task gives them.
 
 import { el } from "../lib/dom.js";
-import { chance } from "../lib/format.js";
+import { chance, percent } from "../lib/format.js";
 import { isScale, label, prose, valueText } from "../lib/names.js";
 import { along } from "../lib/scale.js";
 import { classSymbol, symbolIcon } from "../lib/symbols.js";
@@ -27,6 +27,23 @@ export function category(task, output, { outputs, in_range }, chances) {
     { "data-output": output.name },
     el("div", headline(label(output), in_range, valueText(task, output, chosen))),
     isScale(task, output) && classScale(task, output, chosen, chances),
+    el("p.hint", prose(task, output.meaning)),
+  );
+}
+
+/** The classes that an interval reaches. The likeliest alone would say "no" to a risk of 49%. */
+export function classSpan(task, output, { level, in_range }, chances) {
+  const tail = (1 - level) / 2;
+  const sum = (some) => some.reduce((total, share) => total + share, 0);
+  const lowest = chances.findIndex((_, rank) => sum(chances.slice(0, rank + 1)) > tail);
+  const highest = chances.findLastIndex((_, rank) => sum(chances.slice(rank)) > tail);
+  const ends = [...new Set([lowest, highest])].map((rank) => output.labels[rank]);
+  const text = ends.map((name) => valueText(task, output, name)).join(" to ");
+  return el(
+    "div.result",
+    { "data-output": output.name },
+    el("div", headline(`${label(output)}, ${percent(level)} interval`, in_range, text)),
+    classScale(task, output, ends.length === 1 ? ends[0] : null, chances),
     el("p.hint", prose(task, output.meaning)),
   );
 }

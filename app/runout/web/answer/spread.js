@@ -3,10 +3,10 @@
 import { Chart } from "../charts/chart.js";
 import { el } from "../lib/dom.js";
 import { chance, exact, withUnit } from "../lib/format.js";
-import { declared, isChance, label, labelWithUnit } from "../lib/names.js";
+import { declared, isChance, isScale, label, labelWithUnit } from "../lib/names.js";
 import { extent, linearScale } from "../lib/scale.js";
 import { answerFrame } from "./answer.js";
-import { category, drawnOutputs, meter } from "./classes.js";
+import { category, classSpan, drawnOutputs, meter } from "./classes.js";
 import { headline, quantity } from "./quantity.js";
 
 const MOST_FACTORS = 12;
@@ -48,6 +48,7 @@ function spread(task, output, answer) {
 function classOdds(task, output, answer) {
   if (!answer.classes[output.name]) return null;
   const chances = output.labels.map((name) => answer.classes[output.name][name]);
+  if (isScale(task, output)) return classSpan(task, output, answer, chances);
   const likeliest = output.labels[chances.indexOf(Math.max(...chances))];
   const renamed = { ...output, name: `likeliest_${output.name}` };
   return category(task, renamed, { ...answer, outputs: { [renamed.name]: likeliest } }, chances);
