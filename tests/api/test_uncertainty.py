@@ -39,6 +39,16 @@ def test_with_no_range_it_gives_the_predictions_own_bounds_and_odds(client):
     assert odds == pytest.approx([single["overtopping_probability"]] * 2, abs=0.005)
 
 
+def test_a_threshold_for_no_named_output_says_which_one_it_met(client, catalog):
+    def assumed(**options):
+        answer = ask(client, catalog.task("slide-to-wave").example, "slide-to-wave", samples=64, **options)
+        return [warning["message"] for warning in answer["warnings"] if warning["code"] == "output_assumed"]
+
+    [message] = assumed(threshold=22)
+    assert "impact_velocity_m_s" in message
+    assert assumed() == assumed(threshold=22, output="runup_m") == []
+
+
 def test_a_size_class_moves_with_the_sampled_volume(client, catalog):
     answer = ask(client, catalog.task("debris-flow-volume").example, "debris-flow-volume", threshold=1e5)
     sizes = answer["classes"]["size_class"]

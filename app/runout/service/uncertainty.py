@@ -1,6 +1,6 @@
 """Answers a question whose inputs are ranges: one analysis, from the request's values to its report."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -75,10 +75,8 @@ def analyse(task: Task, model: Model, inputs: Mapping[str, Any], plan: Plan, lev
         *remarks(findings.warnings, plan.samples, "In"),
         *_cut_off(study),
         *_partial(spreads),
+        *_about_the_subject(output, spreads, model, plan),
     ]
-    if not getattr(spreads[output], "includes_model_error", False):
-        message = f"{model.name} gives no bounds for {output}, so its spread is that of the inputs alone."
-        warnings.append(Notice("no_model_error", output, message))
 
     def on_scale(cases: Draws) -> Array:
         with np.errstate(divide="ignore"):
@@ -151,6 +149,17 @@ def _subject(asked: str | None, spreads: Mapping[str, Spread | None]) -> str:
         message = f'"{asked[:60]}" {fault}. Name one of: {", ".join(given)}.'
         raise InvalidInputError.of(Notice("unknown_output", "output", message))
     return asked
+
+
+def _about_the_subject(
+    output: str, spreads: Mapping[str, Spread | None], model: Model, plan: Plan
+) -> Iterator[Notice]:
+    if not getattr(spreads[output], "includes_model_error", False):
+        message = f"{model.name} gives no bounds for {output}, so its spread is that of the inputs alone."
+        yield Notice("no_model_error", output, message)
+    if plan.threshold is not None and plan.output is None and sum(map(bool, spreads.values())) > 1:
+        message = f"The threshold was compared with {output}. To choose another amount, name it as output."
+        yield Notice("output_assumed", "output", message)
 
 
 def _cut_off(study: Study) -> list[Notice]:
