@@ -172,7 +172,7 @@ def with_cell(table, name, value):
     ("table", "options", "message"),
     [
         (gullies(5), [], "too few rows measure it (5); at least 6"),
-        (without(gullies(), "volume_m3"), [], "a column named volume_m3"),
+        (without(gullies(), "volume_m3"), [], "named volume_m3, or name your own with --columns"),
         (gullies() | {"volume_m3": [""] * 40}, [], "no row has a measurement"),
         (gullies() | {"volume_m3": [500] * 40}, [], "constant, 500 in every row"),
         (gullies() | {"valley": ["Min", " min"] * 20}, ["--group", "valley"], "a single group (by valley)"),

@@ -50,9 +50,11 @@ def assess(dataset: Dataset) -> Readiness:
         raise InvalidInputError(f"The table has {len(dataset):,} rows; training takes at most {MOST_ROWS:,}.")
     given = {name for name, values in dataset.measured.items() if not np.isnan(values).all()}
     if not given:
+        names = measured_names(task)
         raise InvalidInputError(
             "There is nothing to learn: no row has a measurement. "
-            f"Give it in a column named {' or '.join(measured_names(task))}."
+            f"Give it in a column named {' or '.join(names)}, "
+            f"or name your own with --columns '{names[0]}=HEADER'."
         )
     targets, skipped = [], []
     for target in task.targets:
