@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from runout.store import sqlite
+from runout.store import checkpoints, sqlite
 from runout.store.record import Record
 from runout.store.schema import requests
 from tests.support.records import column, with_store
@@ -36,10 +36,20 @@ def test_a_lone_record_waits_for_another_writer_without_stopping_the_server(path
     assert len(with_store(f"sqlite:///{path}", scenario)) == 4
 
 
-def test_lone_records_do_not_grow_the_log_for_ever(path):
-    async def scenario(store):
-        for _ in range(1000):
-            await add(store)
-        return path.with_name("runout.db-wal").stat().st_size
+@pytest.mark.parametrize("callers", [1, 8])
+def test_the_log_is_reused_though_commits_never_pause(path, monkeypatch, callers):
+    def restarts():
+        """From the log's header. Closing the database's own file here would drop SQLite's locks."""
+        with path.with_name("runout.db-wal").open("rb") as log:
+            return int.from_bytes(log.read(16)[12:])
 
-    assert with_store(f"sqlite:///{path}", scenario) < 8 * 2**20
+    async def scenario(store):
+        await add(store)
+        first, added = restarts(), 1
+        while restarts() < first + 3 and added < 20_000:
+            await asyncio.gather(*(add(store) for _ in range(callers)))
+            added += callers
+        return restarts() - first, len(await column(store, requests.c.id)) - added
+
+    monkeypatch.setattr(checkpoints, "_SECONDS_BETWEEN", 0.01)
+    assert with_store(f"sqlite:///{path}", scenario) == (3, 0)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from datetime import datetime
 from functools import lru_cache
-from itertools import chain, count
+from itertools import chain
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -16,19 +16,17 @@ from filelock import AsyncFileLock
 from sqlalchemy import URL, Table, event
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
+from runout.store.checkpoints import Checkpoints
 from runout.store.database import DuplicateError, Insert
 
 # Workers take turns to write, and one may be committing a large batch.
 _BUSY_SECONDS = 60
 _PRAGMAS = ("PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON")
+_LEAVE_CHECKPOINTS = "PRAGMA wal_autocheckpoint = 0"
 # Otherwise a large commit writes its pages early, and each statement copies them to a temporary file too.
-_WRITER_PRAGMAS = ("PRAGMA cache_size = -16000", "PRAGMA temp_store = MEMORY")
+_WRITER_PRAGMAS = ("PRAGMA cache_size = -16000", "PRAGMA temp_store = MEMORY", _LEAVE_CHECKPOINTS)
 _MOST_PARAMETERS = 32_766
-_PAGES_PER_CHECKPOINT = 1000  # SQLite's default
-_MOST_PAGES_IN_LOG = 8000
-_LULL_SECONDS = 0.2
 _QUICK_SECONDS = 0.001
-_COMMITS_PER_CHECKPOINT = 100
 
 # The text that SQLAlchemy writes and reads for a time. Every time is in UTC.
 sqlite3.register_adapter(datetime, lambda time: time.isoformat(" ", "microseconds")[:26])
@@ -54,25 +52,17 @@ class Sqlite:
         self._thread = ThreadPoolExecutor(1, "sqlite-writer")
         self._connection: sqlite3.Connection | None = None
         self._impatient: sqlite3.Connection | None = None
-        self._is_quick, self._lone_commits = False, count()
-        self._checkpointing: asyncio.TimerHandle | None = None
+        self._is_quick = False
+        self._checkpoints = Checkpoints(path, self._thread)
 
     async def insert(self, insert: Insert) -> None:
-        try:
-            if len(insert.rows) == 1 and self._commit_at_once(insert):
-                return
-        except sqlite3.OperationalError as error:
-            if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
-                raise
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, insert)
+        if not (len(insert.rows) == 1 and self._is_quick and self._commit_at_once(insert)):
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, insert)
+        self._checkpoints.soon()
 
     async def insert_all(self, inserts: Iterable[Insert]) -> None:
-        loop = asyncio.get_running_loop()
-        await loop.run_in_executor(self._thread, self._execute_all, inserts)
-        # The commit is durable in the log. Copying it into the file takes as long again, so it awaits a lull.
-        if self._checkpointing:
-            self._checkpointing.cancel()
-        self._checkpointing = loop.call_later(_LULL_SECONDS, self._thread.submit, self._checkpoint)
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._execute_all, inserts)
+        self._checkpoints.soon()
 
     @asynccontextmanager
     async def exclusive(self) -> AsyncIterator[AsyncConnection]:
@@ -92,8 +82,7 @@ class Sqlite:
             yield
 
     async def close(self) -> None:
-        if self._checkpointing:
-            self._checkpointing.cancel()
+        await self._checkpoints.close()
         if self._impatient:
             self._impatient.close()
         await self.engine.dispose()
@@ -108,36 +97,31 @@ class Sqlite:
                 self._connection.execute(pragma)
         return self._connection
 
-    def _checkpoint(self) -> None:
-        self._writer().execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
-
     def _commit(self, insert: Insert, connection: sqlite3.Connection | None = None) -> None:
         started = perf_counter()
         _execute(connection or self._writer(), insert)
         self._is_quick = perf_counter() - started < _QUICK_SECONDS
 
     def _commit_at_once(self, insert: Insert) -> bool:
-        """False if the disk is slow or a checkpoint may be due. It never waits for another writer."""
-        if not (self._is_quick and next(self._lone_commits) % _COMMITS_PER_CHECKPOINT):
-            return False
-        if self._impatient is None:
-            self._impatient = _configure(sqlite3.connect(self._path, 0, isolation_level=None))
-            self._impatient.execute("PRAGMA wal_autocheckpoint = 0")
-        self._commit(insert, self._impatient)
+        """False if another writer is at work."""
+        try:
+            if self._impatient is None:
+                self._impatient = _configure(sqlite3.connect(self._path, 0, isolation_level=None))
+                self._impatient.execute(_LEAVE_CHECKPOINTS)
+            self._commit(insert, self._impatient)
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                return False
+            raise
         return True
 
     def _execute_all(self, inserts: Iterable[Insert]) -> None:
-        connection = self._writer()
-        connection.execute(f"PRAGMA wal_autocheckpoint = {_MOST_PAGES_IN_LOG}")
-        try:
-            with connection:
-                connection.execute("BEGIN IMMEDIATE")
-                for table, rows, on_conflict in inserts:
-                    step = _MOST_PARAMETERS // len(table.columns)
-                    for start in range(0, len(rows), step):
-                        _execute(connection, Insert(table, rows[start : start + step], on_conflict))
-        finally:
-            connection.execute(f"PRAGMA wal_autocheckpoint = {_PAGES_PER_CHECKPOINT}")
+        with self._writer() as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            for table, rows, on_conflict in inserts:
+                step = _MOST_PARAMETERS // len(table.columns)
+                for start in range(0, len(rows), step):
+                    _execute(connection, Insert(table, rows[start : start + step], on_conflict))
 
 
 def _execute(connection: sqlite3.Connection, insert: Insert) -> None:
