@@ -51,10 +51,10 @@ def test_a_survey_gives_a_sortable_table_with_row_errors_and_downloads(visit):
     assert visit.download("Excel").startswith(b"PK")
 
 
-def test_no_number_beside_a_row_contradicts_the_one_that_its_error_quotes(visit):
+def test_the_number_beside_a_row_is_the_one_that_its_error_quotes(visit):
     page = drop_survey(visit, b"Gullies of 2026\n\n" + SURVEY.replace(b"wide", b"\nwide"))
     expect(page.locator("tr.refused")).to_contain_text("Row 8, column")
-    assert page.locator("tr.refused td.numeric.muted").inner_text() in ("Show", "8")
+    expect(page.locator("tr.refused td.numeric.muted")).to_have_text("8")
 
 
 def test_the_map_marks_each_site_and_opens_it_by_pointer_or_from_the_table(visit):

@@ -10,7 +10,7 @@ import polars as pl
 
 from runout.core.fields import LATITUDE, LONGITUDE
 from runout.tables.formulas import guarded
-from runout.tables.grid import cell, number
+from runout.tables.grid import ROW, cell, number
 from runout.tables.layout import Layout
 from runout.tables.options import Format
 from runout.tables.results import STATUS_COLUMNS
@@ -113,7 +113,9 @@ def _feature(layout: Layout, frame: pl.DataFrame) -> pl.Expr:
         pl.lit('{"type":"Point","coordinates":['), longitude, pl.lit(","), latitude, pl.lit("]}")
     )
     return pl.concat_str(
-        pl.lit('{"type":"Feature","geometry":'),
+        pl.lit('{"type":"Feature",'),
+        *((pl.lit('"id":'), pl.col(ROW), pl.lit(",")) if ROW in frame else ()),
+        pl.lit('"geometry":'),
         pl.when(placed).then(point).otherwise(pl.lit("null")),
         pl.lit(',"properties":'),
         _object(layout, frame),

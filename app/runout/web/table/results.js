@@ -21,6 +21,7 @@ export async function tableResults(task, record, rows, { noun = "row", leading, 
   await rows.dropNotes(notes.join(" "));
   const card = servedModel(task, record) && el("a", { href: taskLink(task.name, "models", model) }, model);
   const size = count(record.rows, noun);
+  const hasBounds = task.outputs.some(({ name }) => rows.tally.filled.includes(`${name}_low`));
   return el(
     "article.panel.stack",
     { "data-summary": `${size}: ${rows.tally.outside} out of range, ${failed_rows} refused.` },
@@ -47,11 +48,8 @@ export async function tableResults(task, record, rows, { noun = "row", leading, 
     el(
       "p.muted.small",
       // A record that was only measured has no level, and may have no model.
-      level && [
-        `The small figures are ${percent(level)} intervals. Model `,
-        card ?? model,
-        `, version ${model_version}. `,
-      ],
+      level && hasBounds && `The small figures are ${percent(level)} intervals. `,
+      level && ["Model ", card ?? model, `, version ${model_version}. `],
       ["Recorded as ", el("a", { href: requestLink(id) }, id)],
     ),
   );
