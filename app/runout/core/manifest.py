@@ -41,6 +41,7 @@ class Validation(_Part):
 class Head(_Part):
     """One learned target. `errors` are its absolute held-out errors, or None if too few to calibrate.
 
+    They are widened if they came from few groups (`learn.few_groups`).
     For a triggered event, `cuts` holds the probability at which to warn, by label of the trigger's choice.
     """
 

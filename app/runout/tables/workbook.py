@@ -1,7 +1,8 @@
 """The sheets of an xlsx workbook as grids.
 
 No library's reader serves. fastexcel 0.22 and python-calamine 0.12 give an error cell as an empty one and do
-not tell 48% from 0.48, and openpyxl spends most of its time on an object for each cell.
+not tell 48% from 0.48. openpyxl 3.1 silently drops rows that are out of order, reads East Asian dates as
+numbers, cannot open Excel's strict format, and takes three times as long once it is guarded against entities.
 """
 
 import re

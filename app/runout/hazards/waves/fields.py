@@ -142,7 +142,8 @@ RUNUP = Quantity("runup_m", "m", "How high above still water the wave climbs the
 OVERTOPPING = Quantity(
     "overtopping_probability",
     DIMENSIONLESS,
-    "Probability that the run-up passes the freeboard. Null from a model that has no intervals.",
+    "Probability that the run-up passes the freeboard. No tests can calibrate a very small one: read any "
+    "below 0.01 only as under 1%. Null from a model that has no intervals.",
     interval=False,
     optional=True,
 )
