@@ -12,6 +12,7 @@ from runout.api.recording import Handler
 from runout.api.schemas import Provenance, inputs_schema, provenance, type_name
 from runout.api.task_routes import Signature, TaskRouter
 from runout.core.fields import SITE_ID, Choice, Input, Number, Quantity
+from runout.core.rounding import rounded
 from runout.core.task import Task
 from runout.core.uncertainty.distributions import Distribution
 from runout.service.service import Service
@@ -59,7 +60,7 @@ def example_ranges(task: Task) -> dict[str, Any]:
     example: dict[str, Any] = dict(task.example)
     numbers = [field for field in task.inputs if isinstance(field, Number) and field.example]
     for field in numbers[:_VARIED_IN_EXAMPLE]:
-        low, high = sorted(float(f"{example[field.name] * factor:.3g}") for factor in (0.9, 1.1))
+        low, high = sorted(rounded(example[field.name] * factor, 3) for factor in (0.9, 1.1))
         example[field.name] = {"min": max(low, field.minimum), "max": min(high, field.maximum)}
     return example
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from runout.core.arrays import Array, Indices, Mask, some
 from runout.core.errors import Notice
+from runout.core.rounding import rounded
 
 if TYPE_CHECKING:
     from runout.core.trail import Trail
@@ -20,7 +21,7 @@ WARNING_DIGITS = 4
 
 def figure(number: float, digits: int = WARNING_DIGITS) -> str:
     """A number as a message quotes it: rounded, and with no exponent at everyday sizes."""
-    return f"{float(f'{number:.{digits}g}'):.12g}"
+    return f"{rounded(number, digits):.12g}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from runout.core.calibration import DEFAULT_LEVEL, WIDENING_PER_RANGE, Calibration
-from runout.core.findings import figure
 from runout.core.manifest import PLOT_FILE, Comparison, Head, Manifest
+from runout.core.rounding import rounded
 from runout.learn.measures import LABELS
 from runout.learn.warning import CONFIDENCE
 
@@ -100,4 +100,4 @@ def _bullets(items: Iterable[str]) -> str:
 
 def printed(number: float) -> str:
     """A score to three significant digits, with its thousands set apart."""
-    return f"{float(figure(number, 3)):,.12g}"
+    return f"{rounded(number, 3):,.12g}"

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.metrics import r2_score, roc_auc_score
 
 from runout.core.arrays import Array
-from runout.core.findings import figure
 from runout.core.manifest import Comparison
+from runout.core.rounding import rounded
 
 LABELS = {
     "rmse_ln": "RMSE of ln",
@@ -44,7 +44,7 @@ def measure(observed: Array, predicted: Array) -> dict[str, float]:
 
 def as_stored(number: float) -> float:
     """To five digits, so that a manifest and its version do not hang on a sum's last bits."""
-    return float(figure(number, 5))
+    return rounded(number, 5)
 
 
 def comparison(title: str, rows: int, scores: Mapping[str, Mapping[str, float]]) -> Comparison:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runout.core.findings import figure
+from runout.core.rounding import rounded
 from runout.core.signals import Seismogram, Trace
 
 _MOST_SPANS = 250_000
@@ -31,7 +31,7 @@ def previews(seismogram: Seismogram, spans: int) -> list[Preview]:
 def _preview(trace: Trace, spans: int) -> Preview:
     starts = np.arange(spans) * len(trace.velocity) // spans
     least, greatest = (
-        [float(figure(value, 3)) for value in extreme.reduceat(trace.velocity, starts).tolist()]
+        [rounded(value, 3) for value in extreme.reduceat(trace.velocity, starts).tolist()]
         for extreme in (np.minimum, np.maximum)
     )
     return Preview(trace.name, trace.start_s, round(trace.end_s, 6), trace.rate_hz, least, greatest)

@@ -6,6 +6,7 @@ import polars as pl
 from runout.core.arrays import Array, Mask
 from runout.core.fields import SITE_ID, SITE_ID_MAX_LENGTH, Choice, Input, Number
 from runout.core.findings import Findings
+from runout.core.rounding import rounded
 from runout.tables.grid import cell, number
 from runout.tables.layout import Reading
 from runout.tables.names import squash
@@ -59,7 +60,7 @@ def converted(values: Array, factor: float) -> Array:
     if factor == 1:
         return values
     with np.errstate(over="ignore"):
-        return values * factor if factor > 1 else values / float(f"{1 / factor:.14g}")
+        return values * factor if factor > 1 else values / rounded(1 / factor, 14)
 
 
 def fixed_value(field: Input, given: float | str) -> float:

@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from runout.core.fields import DIMENSIONLESS, Number
+from runout.core.rounding import rounded
 
 # pint also knows barns, parsecs and a thousand more, so that any short suffix would pass for a unit.
 _SPELLINGS = {
@@ -132,7 +133,7 @@ def factor_for(unit: str, field: Number) -> float | None:
         return factor
     (given_size, given_root), (wanted_size, wanted_root) = _in_root_units(given), _in_root_units(wanted)
     # Root units keep the radian, so a slope in percent is not taken for an angle.
-    return float(f"{factor * given_size / wanted_size:.14g}") if given_root == wanted_root else None
+    return rounded(factor * given_size / wanted_size, 14) if given_root == wanted_root else None
 
 
 def _in_root_units(unit: Unit) -> tuple[float, Any]:

@@ -1,0 +1,6 @@
+"""Significant digits."""
+
+
+def rounded(number: float, digits: int) -> float:
+    """The nearest number with that many."""
+    return float(f"{number:.{digits}g}")
