@@ -1,12 +1,13 @@
 """Runout beside the model servers that a user would pick instead, each serving the same ONNX file.
 
-python -m benchmarks.serving [--task TASK] [--seconds 4] [--rounds 3] [--venvs FOLDER]
+python -m benchmarks.serving [--task TASK] [--seconds 3] [--rounds 3] [--venvs FOLDER]
 """
 
 import argparse
 import json
 import timeit
 from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -114,27 +115,39 @@ def _let_sites_be_indexed(model: LearnedModel, ours: list[Server]) -> None:
         seconds_to_ask(f"{server.url}/ogc/collections/{model.task.name}/items?limit=1")
 
 
-def million(model: LearnedModel, ours: list[Server], seconds: int) -> None:
+def million(model: LearnedModel, ours: list[Server], seconds: int, rounds: int) -> None:
     """Growth from 100,000 rows, the peak of memory, and single requests meanwhile."""
     small, large = (
         workloads.table_in_range(model.task, model, n, seed=2).write_csv().encode()
         for n in (BATCH_ROWS, 10 * BATCH_ROWS)
     )
 
-    def measure(server: Server) -> tuple:
-        upload = partial(seconds_to_ask, f"{server.url}/v1/batch/{model.task.name}", content_type="text/csv")
-        pairs = [(upload(small), upload(large)) for _ in range(3)]
-        short, long = map(median, zip(*pairs, strict=True))
+    def meanwhile(server: Server, upload: Callable[[bytes], float]) -> wrk.Rate:
         with ThreadPoolExecutor(1) as thread:
-            meanwhile = thread.submit(
+            load = thread.submit(
                 wrk.load, server.url + server.predict_path, server.folder / "bodies.jsonl", 32, seconds
             )
-            while not meanwhile.done():
+            while not load.done():
                 upload(large)
-        return server.name, long, long / short, server.megabytes("VmHWM"), *meanwhile.result()
+        return load.result()
+
+    def measure(server: Server) -> tuple:
+        upload = partial(seconds_to_ask, f"{server.url}/v1/batch/{model.task.name}", content_type="text/csv")
+        pairs = [(upload(small), upload(large)) for _ in range(rounds)]
+        short, long = map(median, zip(*pairs, strict=True))
+        rates, p99s = zip(*(meanwhile(server, upload) for _ in range(rounds)), strict=True)
+        return (
+            server.name,
+            long,
+            long / short,
+            server.megabytes("VmHWM"),
+            median(rates),
+            median(p99s),
+            max(p99s),
+        )
 
     header = ("", "seconds", "times 100,000 rows", "peak MB", "single requests/s meanwhile", "their p99, ms")
-    print_table(f"`{model.task.name}`, a million rows", header, map(measure, ours))
+    print_table(f"`{model.task.name}`, a million rows", (*header, "in the worst round"), map(measure, ours))
 
 
 def start_up(contestants: list[Server], rounds: int) -> None:
@@ -177,7 +190,7 @@ def main() -> None:
                     running.enter_context(server)
                 singles(model, ours, peers, limit, options.seconds, options.rounds)
                 batches(model, ours, peers, options.rounds)
-                million(model, ours, 2 * options.seconds)
+                million(model, ours, 2 * options.seconds, options.rounds)
         start_up([*ours, peers[0]], options.rounds)
 
 

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Indices, Mask
+from runout.core.arrays import Array, Band, Indices
 from runout.core.calibration import Calibration, widening
 from runout.core.model import Query
-from runout.core.routing import NO_HEAD
 from runout.core.target import Target
 from runout.core.tether import Outside
 
@@ -28,11 +27,6 @@ class Estimate:
     heads: Indices
     learned: Array
     outside: Outside | None
-
-    def unanswered(self) -> Mask:
-        """The rows that no head suits."""
-        rows: Mask = self.heads == NO_HEAD
-        return rows
 
     def distance(self) -> Array:
         """How far outside the fitted range each row lies, in widths of that range."""

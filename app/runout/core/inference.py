@@ -10,6 +10,7 @@ from runout.core.estimate import Estimate, Odds
 from runout.core.fields import Choice
 from runout.core.manifest import Manifest
 from runout.core.model import Query
+from runout.core.routing import NO_HEAD
 from runout.core.runtime import Runtime
 from runout.core.target import Feature
 from runout.core.task import Task
@@ -32,15 +33,25 @@ class ServedGraph:
 
 
 class Estimates:
-    """One run of the graph. `heads` has a row for each measured column."""
+    """The graph's answer to a query. It runs when first read. `heads` has a row for each measured column."""
 
     def __init__(
         self, graph: ServedGraph, query: Query, features: Array, heads: Indices, outside: Outside | None
     ) -> None:
         self._graph, self._query, self._features = graph, query, features
         self._heads, self._outside = heads, outside
-        outputs = graph.run(features)
-        self._outputs, self._row_starts = outputs.ravel(), np.arange(0, outputs.size, outputs.shape[1])
+        self._row_starts = np.arange(len(features)) * graph.first_outputs[-1]
+        self._outputs: Array | None = None
+
+    def run_with(self, other: "Estimates") -> None:
+        """Share one run of the graph, which costs as much for one row as for dozens."""
+        outputs = self._graph.run(np.concatenate([self._features, other._features]))
+        self._outputs, other._outputs = outputs[: len(self._features)], outputs[len(self._features) :]
+
+    def unanswered(self, name: str) -> Mask:
+        """The rows that no head of that column suits."""
+        rows: Mask = self._heads[self._graph.places[name]] == NO_HEAD
+        return rows
 
     def __getitem__(self, name: str) -> Estimate:
         """An amount."""
@@ -72,6 +83,8 @@ class Estimates:
         return Estimate(self._query, graph.scales[name], graph.calibration, heads, self._read(heads), outside)
 
     def _read(self, heads: Indices, labels: Indices | None = None) -> Array:
+        if self._outputs is None:
+            self._outputs = self._graph.run(self._features)
         places = self._graph.first_outputs[heads] + self._row_starts
         values: Array = self._outputs.take(places if labels is None else places + labels, mode="clip")
         values += self._graph.blanks[heads]

@@ -10,8 +10,10 @@ from runout.core.arrays import Array, Band, Mask, some
 from runout.core.calibration import DEFAULT_LEVEL
 from runout.core.estimate import Estimate
 from runout.core.findings import Findings
+from runout.core.inference import Estimates
 from runout.core.learned import LearnedModel
 from runout.core.model import Outputs, Query
+from runout.core.routing import NO_HEAD
 from runout.hazards.waves.fields import (
     AMPLITUDE,
     DISTANCE,
@@ -31,6 +33,7 @@ from runout.hazards.waves.vaw import manual_waves
 # No wave drops at once where the source zone ends. Over this share of the zone's extent, the source's height
 # fades out as a floor under the learned one.
 _JOIN = 0.25
+_LENGTHS = (HEIGHT.name, AMPLITUDE.name, DISTANT_HEIGHT.name)
 
 
 class _Least:
@@ -67,10 +70,10 @@ def conclude_wave(query: Query, model: LearnedModel) -> Outputs:
     estimates = model.estimate(query)
     highest, distant = manual_waves(columns)
     basin, beyond = WATER_BODY.rows(columns, "basin"), columns[REACH.name] > 1
-    lengths = estimates.together(HEIGHT.name, AMPLITUDE.name, DISTANT_HEIGHT.name)
-    if some(unmeasured := lengths.unanswered()[0]):
-        _trace_to_source(query, model, lengths, unmeasured, beyond)
-    least = _Least(lengths)
+    if some(unmeasured := estimates.unanswered(HEIGHT.name)):
+        least = _Least(_traced_to_source(query, model, estimates, unmeasured, beyond))
+    else:
+        least = _Least(estimates.together(*_LENGTHS))
     learned_height, learned_amplitude, learned_distant = least.values
 
     # A source that is known only from gauges is never put below the manual's.
@@ -119,9 +122,9 @@ def refuse_without_height(query: Query, model: LearnedModel, rows: Mask) -> None
     query.findings.refuse(rows & ~query.findings.refused, "not_covered", None, message)
 
 
-def _trace_to_source(
-    query: Query, model: LearnedModel, lengths: Estimate, unmeasured: Mask, beyond: Mask
-) -> None:
+def _traced_to_source(
+    query: Query, model: LearnedModel, estimates: Estimates, unmeasured: Mask, beyond: Mask
+) -> Estimate:
     """Where no head gives the greatest height, it is the height at a distance, asked for at the source."""
     query.findings.warn(
         unmeasured & ~beyond,
@@ -132,6 +135,9 @@ def _trace_to_source(
     [rows] = unmeasured.nonzero()
     at_source = {name: query.columns[name][rows] for name in model.reads}
     at_source[REACH.name], at_source[LATERAL_LOSS.name] = np.ones(len(rows)), np.zeros(len(rows))
-    traced = model.estimate(Query(at_source, DEFAULT_LEVEL, Findings(len(rows))))[DISTANT_HEIGHT.name]
-    lengths.take_over(0, rows, traced)
-    refuse_without_height(query, model, lengths.unanswered()[0])
+    traced = model.estimate(Query(at_source, DEFAULT_LEVEL, Findings(len(rows))))
+    estimates.run_with(traced)
+    lengths = estimates.together(*_LENGTHS)
+    lengths.take_over(0, rows, traced[DISTANT_HEIGHT.name])
+    refuse_without_height(query, model, lengths.heads[0] == NO_HEAD)
+    return lengths

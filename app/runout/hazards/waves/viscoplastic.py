@@ -111,9 +111,8 @@ def _targets(*features: Feature, also_checked: tuple[Feature, ...] = ()) -> tupl
 
 def _conclude(query: Query, model: LearnedModel) -> Outputs:
     estimates = model.estimate(query)
-    learned_height = estimates[HEIGHT.name]
-    refuse_without_height(query, model, learned_height.unanswered())
-    height, amplitude = learned_height.band(), estimates[AMPLITUDE.name].band()
+    refuse_without_height(query, model, estimates.unanswered(HEIGHT.name))
+    height, amplitude = estimates[HEIGHT.name].band(), estimates[AMPLITUDE.name].band()
     # An unknown bound of the height caps nothing.
     pairs = (amplitude.value, height.value), (amplitude.low, height.low), (amplitude.high, height.high)
     capped = Band(*(np.where(own > cap, cap, own) for own, cap in pairs))
