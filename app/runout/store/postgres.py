@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from functools import cache, partial
+from functools import lru_cache, partial
 
 import asyncpg
 from sqlalchemy import Table, func, select
@@ -15,8 +15,6 @@ _CONNECT_SECONDS = 5
 # A stalled server must end in a 503, not a hang. No single statement is anywhere near this long.
 _STATEMENT_SECONDS = 15
 _WRITERS = 4
-# More than a commit of predictions has: theirs would need a statement for each pattern of columns.
-_MANY_ROWS = 501
 _ADVISORY_LOCK = int.from_bytes(b"runout")
 _TURN_LOCK = _ADVISORY_LOCK + 1
 
@@ -96,20 +94,17 @@ class Postgres:
 
 async def _execute(connection: asyncpg.Connection, insert: Insert) -> None:
     table, rows, on_conflict = insert
-    if len(rows) == 1:
-        values, arrays = rows[0], (False,) * len(rows[0])
-    else:
-        columns = list(zip(*rows, strict=True))
-        # asyncpg is slow over each element of an array, so a column that never varies is sent once.
-        arrays = tuple(len(rows) < _MANY_ROWS or column.count(column[0]) < len(rows) for column in columns)
-        values = [column if is_array else column[0] for column, is_array in zip(columns, arrays, strict=True)]
+    columns = list(zip(*rows, strict=True))
+    # asyncpg is slow over each element of an array, so a column that never varies is sent once.
+    arrays = tuple(column.count(column[0]) < len(rows) for column in columns)
+    values = [column if is_array else column[0] for column, is_array in zip(columns, arrays, strict=True)]
     try:
         await connection.execute(f"{_statement(table, arrays)} {on_conflict}", *values)
     except asyncpg.UniqueViolationError as error:
         raise DuplicateError from error
 
 
-@cache
+@lru_cache(maxsize=256)
 def _statement(table: Table, arrays: tuple[bool, ...]) -> str:
     """Several rows come as an array a column, so that one prepared statement serves any number."""
     dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
