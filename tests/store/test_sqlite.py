@@ -20,7 +20,7 @@ def add(store):
     return store.add(Record(kind="predict", task="debris-flow-volume", answer="x" * 3000))
 
 
-def test_a_lone_record_waits_for_another_writer_without_stopping_the_server(path):
+def test_a_record_waits_for_another_writer_without_stopping_the_server(path):
     async def scenario(store):
         for _ in range(3):
             await add(store)

@@ -26,7 +26,7 @@ _LEAVE_CHECKPOINTS = "PRAGMA wal_autocheckpoint = 0"
 # Otherwise a large commit writes its pages early, and each statement copies them to a temporary file too.
 _WRITER_PRAGMAS = ("PRAGMA cache_size = -16000", "PRAGMA temp_store = MEMORY", _LEAVE_CHECKPOINTS)
 _MOST_PARAMETERS = 32_766
-_QUICK_SECONDS = 0.001
+_QUICK_SECONDS = 0.002
 
 # The text that SQLAlchemy writes and reads for a time. Every time is in UTC.
 sqlite3.register_adapter(datetime, lambda time: time.isoformat(" ", "microseconds")[:26])
@@ -35,7 +35,7 @@ sqlite3.register_adapter(datetime, lambda time: time.isoformat(" ", "microsecond
 class Sqlite:
     """Writes from one thread, so that the event loop does not wait for the disk.
 
-    A lone row is the exception, while commits are quick: waking the thread would take as long again.
+    Predictions are the exception, while their commits are quick: handing them over would cost more.
     """
 
     bulk_writers = 1
@@ -56,7 +56,7 @@ class Sqlite:
         self._checkpoints = Checkpoints(path, self._thread)
 
     async def insert(self, insert: Insert) -> None:
-        if not (len(insert.rows) == 1 and self._is_quick and self._commit_at_once(insert)):
+        if not (self._is_quick and self._commit_at_once(insert)):
             await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, insert)
         self._checkpoints.soon()
 
