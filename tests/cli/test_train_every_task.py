@@ -29,7 +29,9 @@ def trained(tmp_path_factory):
             method = "linear" if not task.targets[0].log or task.targets[0].classes else "power-law"
             arguments = ["train", task.name, str(file), "--name", "mine", "--method", method, "--simulated"]
             outcomes[task.name] = CliRunner().invoke(app, arguments), truths
-    settings = Settings(models_dir=folder / "models", database_url=f"sqlite:///{folder}/runout.db")
+    settings = Settings(
+        models_dir=folder / "models", database_url=f"sqlite:///{folder}/runout.db", access_log=False
+    )
     with TestClient(create_app(settings), base_url="http://localhost") as client:
         yield outcomes, client
 
