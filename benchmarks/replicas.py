@@ -56,7 +56,10 @@ def commits_a_second(url: str, request_id: str) -> float:
             async def caller() -> int:
                 count = 0
                 while time.monotonic() < deadline:
-                    await store.add(replace(record, id=new_id()))
+                    # Columns that are alike in a whole commit are sent once, and real ones are not.
+                    own = new_id()
+                    texts = {"inputs": record.inputs + own, "answer": record.answer + own}
+                    await store.add(replace(record, id=own, duration_ms=time.monotonic(), **texts))
                     count += 1
                 return count
 
