@@ -46,6 +46,7 @@ class Checkpoints:
     async def _copy(self) -> None:
         loop = asyncio.get_running_loop()
         try:
+            # The second pass takes what was committed during the first.
             for _ in range(2):
                 await loop.run_in_executor(None, self._checkpoint, "PASSIVE")
             # The log is reused only once all of it is copied, so commits pause for the little that is left.

@@ -22,9 +22,13 @@ from runout.store.database import DuplicateError, Insert
 # Workers take turns to write, and one may be committing a large batch.
 _BUSY_SECONDS = 60
 _PRAGMAS = ("PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON")
-_LEAVE_CHECKPOINTS = "PRAGMA wal_autocheckpoint = 0"
-# Otherwise a large commit writes its pages early, and each statement copies them to a temporary file too.
-_WRITER_PRAGMAS = ("PRAGMA cache_size = -16000", "PRAGMA temp_store = MEMORY", _LEAVE_CHECKPOINTS)
+_WRITER_PRAGMAS = (
+    # Otherwise a large commit writes its pages early, and each statement copies them to a temporary file too.
+    "PRAGMA cache_size = -16000",
+    "PRAGMA temp_store = MEMORY",
+    # `Checkpoints` makes them.
+    "PRAGMA wal_autocheckpoint = 0",
+)
 _MOST_PARAMETERS = 32_766
 _QUICK_SECONDS = 0.002
 
@@ -92,10 +96,15 @@ class Sqlite:
 
     def _writer(self) -> sqlite3.Connection:
         if self._connection is None:
-            self._connection = _configure(sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None))
-            for pragma in _WRITER_PRAGMAS:
-                self._connection.execute(pragma)
+            self._connection = self._open_to_write(_BUSY_SECONDS)
         return self._connection
+
+    def _open_to_write(self, busy_seconds: float) -> sqlite3.Connection:
+        connection = sqlite3.connect(self._path, busy_seconds, isolation_level=None)
+        _configure(connection)
+        for pragma in _WRITER_PRAGMAS:
+            connection.execute(pragma)
+        return connection
 
     def _commit(self, insert: Insert, connection: sqlite3.Connection | None = None) -> None:
         started = perf_counter()
@@ -106,8 +115,7 @@ class Sqlite:
         """False if another writer is at work."""
         try:
             if self._impatient is None:
-                self._impatient = _configure(sqlite3.connect(self._path, 0, isolation_level=None))
-                self._impatient.execute(_LEAVE_CHECKPOINTS)
+                self._impatient = self._open_to_write(busy_seconds=0)
             self._commit(insert, self._impatient)
         except sqlite3.OperationalError as error:
             if error.sqlite_errorname.startswith("SQLITE_BUSY"):
@@ -135,10 +143,9 @@ def _execute(connection: sqlite3.Connection, insert: Insert) -> None:
         raise
 
 
-def _configure(connection: Any) -> Any:
+def _configure(connection: Any) -> None:
     for pragma in _PRAGMAS:
         connection.execute(pragma)
-    return connection
 
 
 @lru_cache(maxsize=256)
