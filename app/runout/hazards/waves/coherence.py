@@ -13,7 +13,6 @@ from runout.core.findings import Findings
 from runout.core.inference import Estimates
 from runout.core.learned import LearnedModel
 from runout.core.model import Outputs, Query
-from runout.core.routing import NO_HEAD
 from runout.hazards.waves.fields import (
     AMPLITUDE,
     DISTANCE,
@@ -139,5 +138,7 @@ def _traced_to_source(
     estimates.run_with(traced)
     lengths = estimates.together(*_LENGTHS)
     lengths.take_over(0, rows, traced[DISTANT_HEIGHT.name])
-    refuse_without_height(query, model, lengths.heads[0] == NO_HEAD)
+    untraced = np.zeros_like(unmeasured)
+    untraced[rows] = traced.unanswered(DISTANT_HEIGHT.name)
+    refuse_without_height(query, model, untraced)
     return lengths
