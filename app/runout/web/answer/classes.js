@@ -22,13 +22,8 @@ export function drawnOutputs(task) {
 export function category(task, output, { outputs, in_range }, chances) {
   const chosen = outputs[output.name];
   chances ??= chancesOf(task, output).map((name) => outputs[name]);
-  return el(
-    "div.result",
-    { "data-output": output.name },
-    el("div", headline(label(output), in_range, valueText(task, output, chosen))),
-    isScale(task, output) && classScale(task, output, chosen, chances),
-    el("p.hint", prose(task, output.meaning)),
-  );
+  const heading = headline(label(output), in_range, valueText(task, output, chosen));
+  return classResult(task, output, heading, chosen, chances);
 }
 
 /** The classes that an interval reaches. The likeliest alone would say "no" to a risk of 49%. */
@@ -39,11 +34,16 @@ export function classSpan(task, output, { level, in_range }, chances) {
   const highest = chances.findLastIndex((_, rank) => sum(chances.slice(rank)) > tail);
   const ends = [...new Set([lowest, highest])].map((rank) => output.labels[rank]);
   const text = ends.map((name) => valueText(task, output, name)).join(" to ");
+  const heading = headline(`${label(output)}, ${percent(level)} interval`, in_range, text);
+  return classResult(task, output, heading, ends.length === 1 ? ends[0] : null, chances);
+}
+
+function classResult(task, output, heading, chosen, chances) {
   return el(
     "div.result",
     { "data-output": output.name },
-    el("div", headline(`${label(output)}, ${percent(level)} interval`, in_range, text)),
-    classScale(task, output, ends.length === 1 ? ends[0] : null, chances),
+    el("div", heading),
+    isScale(task, output) && classScale(task, output, chosen, chances),
     el("p.hint", prose(task, output.meaning)),
   );
 }
