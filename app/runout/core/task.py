@@ -69,6 +69,9 @@ class Task:
     """A question that models answer.
 
     Attributes:
+        headline: The amount that users ask this task for; more of it is worse. Where that output needs an
+            optional input, others follow it in order of preference.
+        verdict: The class that users act on, with its labels from the mildest to the worst.
         derive: Gives the numbers that models and range checks read beside the inputs, and refuses rows
             whose inputs contradict each other.
         targets: What a model can learn, in order of preference.
@@ -87,6 +90,8 @@ class Task:
     inputs: tuple[Input, ...]
     outputs: tuple[Output, ...]
     default_model: str | None
+    headline: tuple[str, ...] = ()
+    verdict: str | None = None
     derive: Callable[[Columns, Findings], Columns] = _derive_nothing
     targets: tuple[Target, ...] = ()
     conclude: Callable[[Query, "LearnedModel"], Outputs] | None = None

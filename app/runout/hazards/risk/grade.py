@@ -159,6 +159,8 @@ GRADE_TASK = Task(
         ),
         LEADING_FACTOR,
     ),
+    headline=("risk_score",),
+    verdict="risk_grade",
     default_model="index",
     derive=_derive,
     targets=(GRADE_TARGET,),

@@ -180,6 +180,8 @@ POSTFIRE_RISK_TASK = Task(
             optional=True,
         ),
     ),
+    headline=("debris_flow_probability",),
+    verdict="hazard_class",
     default_model="western-us",
     derive=_derive,
     targets=(OCCURRENCE,),

@@ -161,6 +161,8 @@ ROCKFALL = Task(
             classify=lambda outputs: intensity_class(outputs["kinetic_energy_kj"]),
         ),
     ),
+    headline=("kinetic_energy_kj", "mass_kg", "velocity_m_s"),
+    verdict="intensity_class",
     default_model=None,
     derive=_derive,
     targets=(MASS, VELOCITY),

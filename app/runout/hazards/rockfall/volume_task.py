@@ -89,6 +89,7 @@ ROCKFALL_VOLUME = Task(
         Quantity("volume_m3", "m3", "Volume that fell."),
         Quantity("mass_kg", "kg", "That volume times the density."),
     ),
+    headline=("volume_m3",),
     default_model="esec",
     derive=_derive,
     targets=(TWO_BANDS, ONE_BAND),

@@ -124,6 +124,7 @@ FRONT_VELOCITY_CHUTE = Task(
     summary="The speed of a granular front down a chute of a few metres. For real slopes: front-velocity.",
     inputs=_INPUTS,
     outputs=(replace(PEAK_SPEED, meaning="Greatest speed of the grains' front on its way to the foot."),),
+    headline=("front_velocity_m_s",),
     default_model="slide-or-roll",
     derive=_refuse_field_sizes,
     targets=(CHUTE_SPEED,),

@@ -57,6 +57,8 @@ FRONT_VELOCITY = Task(
         ),
         VELOCITY_CLASS,
     ),
+    headline=("front_velocity_m_s",),
+    verdict="velocity_class",
     default_model="mobility",
     derive=refuse_holding_friction,
     targets=(RUNOUT,),

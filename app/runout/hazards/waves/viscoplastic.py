@@ -125,6 +125,7 @@ VISCOPLASTIC = Task(
     summary="The wave in a flume from a cohesive, gel-like slide, as it meets the water.",
     inputs=_AT_IMPACT,
     outputs=(HEIGHT, AMPLITUDE),
+    headline=("wave_height_m",),
     default_model="meng",
     derive=_derive_at_impact,
     targets=_targets(*SLIDE),
@@ -146,6 +147,7 @@ AT_REST = Task(
         DEPTH,
     ),
     outputs=(HEIGHT, AMPLITUDE),
+    headline=("wave_height_m",),
     default_model=None,
     derive=_derive_at_rest,
     targets=_targets(
@@ -167,6 +169,7 @@ MIXTURE = Task(
         VISCOPLASTIC_FRACTION,
     ),
     outputs=(HEIGHT, AMPLITUDE),
+    headline=("wave_height_m",),
     default_model=None,
     derive=_derive_mixture,
     targets=_targets(
