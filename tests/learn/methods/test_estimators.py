@@ -47,19 +47,23 @@ REGRESSORS = {
 }
 
 
-def simulated(function, rows=150):
-    random = np.random.default_rng(0)
+def simulated(function, rows=150, seed=0):
+    random = np.random.default_rng(seed)
     X = random.uniform(0.5, 3, (rows, 3))
     return X, function(X) + random.normal(0, NOISE, rows)
 
 
 @pytest.mark.parametrize(("estimator", "function", "most_error"), REGRESSORS.values(), ids=REGRESSORS)
 def test_a_regressor_recovers_a_known_function_and_its_export_agrees(estimator, function, most_error):
-    X, y = simulated(function)
-    fitted = clone(estimator).fit(X, y, groups=np.arange(len(y)) // 5)
-    unseen = np.random.default_rng(1).uniform(0.6, 2.9, (500, 3))
+    unseen, errors = np.random.default_rng(9).uniform(0.6, 2.9, (500, 3)), []
+    # A search may end badly from one start, so the promise is about the median of several.
+    for seed in range(5):
+        X, y = simulated(function, seed=seed)
+        seeds = {name: seed for name in estimator.get_params() if name.endswith("random_state")}
+        fitted = clone(estimator).set_params(**seeds).fit(X, y, groups=np.arange(len(y)) // 5)
+        errors.append(np.sqrt(np.mean((fitted.predict(unseen) - function(unseen)) ** 2)))
 
-    assert np.sqrt(np.mean((fitted.predict(unseen) - function(unseen)) ** 2)) < most_error
+    assert np.median(errors) < most_error
 
     served = Runtime(export([Part(fitted, [0, 1, 2], X)]))
     near_and_far = np.vstack([unseen, 10 * unseen - 15])

@@ -107,3 +107,16 @@ def test_a_kink_is_found_exactly_once_max_is_allowed():
     fitted = MultiExpressionRegressor(generations=5, functions=RISING_FUNCTIONS).fit(X, X.max(axis=1))
 
     np.testing.assert_allclose(fitted.predict(X), X.max(axis=1))
+
+
+def test_rounding_in_the_last_bits_does_not_change_what_a_seed_evolves():
+    """Processors differ so, in their sums and their exponentials."""
+    random = np.random.default_rng(0)
+    X = random.uniform(0.5, 3, (150, 3))
+    y = X[:, 0] * np.sqrt(X[:, 1]) + 2 / X[:, 1] + random.normal(0, 0.1, 150)
+
+    def formulas(X):
+        searches = (MultiExpressionRegressor(generations=50, random_state=seed) for seed in range(6))
+        return [search.fit(X, y).genes_.tolist() for search in searches]
+
+    assert formulas(X) == formulas(X * (1 + random.uniform(-1e-15, 1e-15, X.shape)))

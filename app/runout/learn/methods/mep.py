@@ -137,6 +137,9 @@ class MultiExpressionRegressor(Regressor):
         errors = np.full(len(found.sizes), np.inf)
         errors[usable] = np.where(tame, np.abs(values, out=values).mean(axis=1), np.inf)
         fitness = (errors + 1e-9 * y.std()) * (1 + self.parsimony * found.sizes)
+        # Equivalent expressions differ in their last bits, and differently on each processor. Rounded, they
+        # tie everywhere, so that a seed takes one path.
+        fitness = fitness.astype(np.float32).astype(np.float64)
         ends = fitness[found.of_gene].argmin(axis=1)
         best = found.of_gene[np.arange(len(ends)), ends].reshape(population.shape[:2])
         return fitness[best], errors[best], ends.reshape(best.shape)
