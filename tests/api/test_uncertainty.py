@@ -39,14 +39,29 @@ def test_with_no_range_it_gives_the_predictions_own_bounds_and_odds(client):
     assert odds == pytest.approx([single["overtopping_probability"]] * 2, abs=0.005)
 
 
-def test_a_threshold_for_no_named_output_says_which_one_it_met(client, catalog):
-    def assumed(**options):
-        answer = ask(client, catalog.task("slide-to-wave").example, "slide-to-wave", samples=64, **options)
-        return [warning["message"] for warning in answer["warnings"] if warning["code"] == "output_assumed"]
+def test_a_threshold_for_no_named_output_meets_the_headline(client, catalog):
+    example = catalog.task("slide-to-wave").example
+    runup = ask(client, example, "slide-to-wave", "predict")["outputs"]["runup_m"]
+    unnamed = ask(client, example, "slide-to-wave", samples=256, threshold=runup)
+    named = ask(client, example, "slide-to-wave", samples=256, threshold=runup, output="runup_m")
+    assert unnamed["output"] == "runup_m"
+    assert 0.2 < unnamed["exceedance_probability"] == named["exceedance_probability"] < 0.8
+    assert "output_assumed" in {warning["code"] for warning in unnamed["warnings"]}
 
-    [message] = assumed(threshold=22)
-    assert "impact_velocity_m_s" in message
-    assert assumed() == assumed(threshold=22, output="runup_m") == []
+
+@pytest.mark.parametrize(
+    ("task", "changes", "threshold"),
+    [
+        pytest.param("front-velocity", {}, 1500, id="a runout, where the headline is a speed"),
+        pytest.param("wave-height", {"shore_slope_deg": None, "freeboard_m": None}, 8, id="no run-up"),
+        pytest.param("risk-grade-postfire", {}, 50, id="a percentage or a rain intensity"),
+    ],
+)
+def test_a_threshold_whose_output_is_in_doubt_is_refused(client, catalog, task, changes, threshold):
+    body = catalog.task(task).example | changes
+    reply = client.post(f"/v1/uncertainty/{task}", params={"samples": 64, "threshold": threshold}, json=body)
+    assert reply.status_code == 422
+    assert "Say which output the threshold is for" in reply.json()["detail"]
 
 
 def test_a_size_class_moves_with_the_sampled_volume(client, catalog):

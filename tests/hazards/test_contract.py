@@ -58,6 +58,13 @@ def test_every_field_has_a_meaning_and_carries_its_unit_in_its_name(task):
 
 
 @every_task
+def test_the_headline_is_an_amount_and_the_verdict_a_class(task):
+    amounts = {output.name for output in task.outputs if isinstance(output, Quantity)}
+    assert task.headline and set(task.headline) <= amounts
+    assert task.verdict in {None, *(output.name for output in task.outputs)} - amounts
+
+
+@every_task
 def test_the_example_file_is_the_declared_example(task):
     assert json.loads((EXAMPLES / f"{task.name}.json").read_text()) == task.example
 

@@ -85,6 +85,7 @@ class Quantity:
     """A numeric output, never negative. With `interval` it brings `<name>_low` and `<name>_high`.
 
     An `optional` one is null where an optional input is missing or the model does not give it.
+    With `time_to`, it is the time to reach the place that this input names, and null if it is never reached.
     """
 
     name: str
@@ -93,6 +94,7 @@ class Quantity:
     _: KW_ONLY
     interval: bool = True
     optional: bool = False
+    time_to: str | None = None
 
     @cached_property
     def columns(self) -> tuple[str, ...]:

@@ -88,6 +88,12 @@ class TaskDescription(BaseModel):
     summary: str
     inputs: list[InputDescription]
     outputs: list[OutputDescription]
+    headline: tuple[str, ...] = Field(
+        description="The amount that it is asked for: the first that is not null."
+    )
+    verdict: str | None = Field(
+        description="The class to act on. Its labels run from the mildest to the worst."
+    )
     example: dict[str, float | str | None]
     default_model: str | None = Field(description="Null if a model must be named.")
     models: list[ModelDescription]
@@ -107,6 +113,8 @@ def describe(catalog: Catalog, task: Task, *, with_cards: bool) -> TaskDescripti
         summary=task.summary,
         inputs=_inputs(task.inputs),
         outputs=_outputs(task.outputs),
+        headline=task.headline,
+        verdict=task.verdict,
         example=task.example,
         default_model=default,
         models=[_model(model, with_cards) for model in models],

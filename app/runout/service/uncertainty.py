@@ -15,7 +15,14 @@ from runout.core.task import Task
 from runout.core.uncertainty.distributions import Distribution, Varied, VariedChoice, VariedNumber
 from runout.core.uncertainty.sampling import Draws, Study
 from runout.core.uncertainty.sensitivity import Curve, SobolIndex, curves, sobol_indices
-from runout.core.uncertainty.summary import Spread, class_probabilities, exceedance, remarks, spread_of
+from runout.core.uncertainty.summary import (
+    Spread,
+    class_probabilities,
+    exceedance,
+    reach_probability,
+    remarks,
+    spread_of,
+)
 
 MOST_SAMPLES = 100_000
 MOST_EVALUATIONS = 1_000_000
@@ -31,7 +38,7 @@ class Plan(BaseModel):
     seed: int = Field(0, ge=0, lt=2**32, description="The same seed gives the same answer.")
     output: str | None = Field(
         None,
-        description="The output that `threshold` and the sensitivities concern. By default the first amount.",
+        description="The output that `threshold` and the sensitivities concern. By default the headline.",
     )
     threshold: float | None = Field(None, description="Gives the probability that the output passes this.")
     sensitivity: Literal["linear", "log", "none"] = Field(
@@ -53,7 +60,12 @@ class Analysis(BaseModel):
     classes: dict[str, dict[str, float] | None] = Field(description="The probability of each label.")
     output: str = Field(description="The output that the fields below concern.")
     threshold: float | None
-    exceedance_probability: float | None
+    exceedance_probability: float | None = Field(
+        description="The chance that the output passes `threshold`. Never arriving passes any time."
+    )
+    reach_probability: float | None = Field(
+        description="The chance that the slide reaches `distance_m`. Null where that is not asked."
+    )
     sobol: list[SobolIndex] | None
     one_at_a_time: list[Curve]
     warnings: list[Notice]
@@ -69,7 +81,8 @@ def analyse(task: Task, model: Model, inputs: Mapping[str, Any], plan: Plan, lev
     if (refused_share := float(findings.refused.mean())) > _MOST_REFUSED:
         raise _mostly_refused(draws)
     spreads = {o.name: spread_of(draws, o, level) for o in task.outputs if isinstance(o, Quantity)}
-    output = _subject(plan.output, spreads)
+    reach = reach_probability(draws)
+    output = _subject(task, plan, spreads, reach)
     warnings = [
         *remarks(findings.errors, plan.samples, "No answer for"),
         *remarks(findings.warnings, plan.samples, "In"),
@@ -100,9 +113,8 @@ def analyse(task: Task, model: Model, inputs: Mapping[str, Any], plan: Plan, lev
         classes={o.name: class_probabilities(draws, o) for o in task.outputs if isinstance(o, Category)},
         output=output,
         threshold=plan.threshold,
-        exceedance_probability=None
-        if plan.threshold is None
-        else exceedance(draws.values[output], plan.threshold),
+        exceedance_probability=None if plan.threshold is None else exceedance(draws, output, plan.threshold),
+        reach_probability=reach,
         sobol=sobol,
         one_at_a_time=curves(study, output),
         warnings=warnings,
@@ -140,15 +152,34 @@ def _mostly_refused(draws: Draws) -> InvalidInputError:
     return InvalidInputError.of(*remarks(findings.errors, len(findings.refused), "No answer for"))
 
 
-def _subject(asked: str | None, spreads: Mapping[str, Spread | None]) -> str:
-    given = [name for name, spread in spreads.items() if spread]
-    if asked is None:
-        return given[0]
-    if asked not in given:
-        fault = "is null for these inputs" if asked in spreads else "is not an amount that this task gives"
-        message = f'"{asked[:60]}" {fault}. Name one of: {", ".join(given)}.'
+def _subject(task: Task, plan: Plan, spreads: Mapping[str, Spread | None], reach: float | None) -> str:
+    """The output that the threshold and the sensitivities concern."""
+    given = {name: spread for name, spread in spreads.items() if spread}
+    if plan.output is None:
+        headline = next(name for name in (*task.headline, *given) if name in given)
+        if plan.threshold is not None and _in_doubt(task, headline, plan.threshold, given):
+            message = f"Say which output the threshold is for. Name one of: {', '.join(given)}."
+            raise InvalidInputError.of(Notice("ambiguous_output", "output", message))
+        return headline
+    if plan.output not in given:
+        declared = plan.output in spreads
+        fault = "is null for these inputs" if declared else "is not an amount that this task gives"
+        if declared and reach == 0:
+            fault += ", since the slide reaches that place in none of the samples"
+        message = f'"{plan.output[:60]}" {fault}. Name one of: {", ".join(given)}.'
         raise InvalidInputError.of(Notice("unknown_output", "output", message))
-    return asked
+    return plan.output
+
+
+def _in_doubt(task: Task, headline: str, threshold: float, given: Mapping[str, Spread]) -> bool:
+    """Whether a threshold that names no output may be meant for another one than the headline.
+
+    It may if the task's first choice of headline is null, or if the headline hardly ever passes the
+    threshold while another output does. Answering would then risk a false 0.
+    """
+    passing = {name for name, spread in given.items() if spread.quantiles["p99"] > threshold}
+    second_choice = len(given) > 1 and task.headline[:1] != (headline,)
+    return second_choice or (bool(passing) and headline not in passing)
 
 
 def _about_the_subject(
@@ -178,7 +209,7 @@ def _partial(spreads: Mapping[str, Spread | None]) -> list[Notice]:
             "partial_output",
             name,
             f"{name} is null in {100 * (1 - spread.share_of_cases):.3g}% of the samples. "
-            "Its figures describe the others alone.",
+            "Its quantiles describe the others alone, and these samples count as passing any threshold.",
         )
         for name, spread in spreads.items()
         if spread and spread.share_of_cases < 1

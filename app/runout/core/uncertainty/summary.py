@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import BaseModel, Field
 
-from runout.core.arrays import Array, Mask
+from runout.core.arrays import Mask
 from runout.core.errors import Notice
 from runout.core.fields import Category, Quantity
 from runout.core.findings import Finding
@@ -69,9 +69,25 @@ def class_probabilities(draws: Draws, output: Category) -> dict[str, float] | No
     return dict(zip(output.labels, probabilities.tolist(), strict=True))
 
 
-def exceedance(values: Array, threshold: float) -> float:
-    """The share of the answered cases that lie above a threshold."""
-    return float(np.mean(values[~np.isnan(values)] > threshold))
+def exceedance(draws: Draws, output: str, threshold: float) -> float:
+    """The share of the answered cases in which an output lies above a threshold.
+
+    A case in which it is null counts as above. Such an output has no finite value: the slide never arrives,
+    no rain is enough for a warning, or the impact is beyond what the model can measure.
+    """
+    values = draws.values[output][~draws.scored.findings.refused]
+    return float(np.mean(~(values <= threshold)))
+
+
+def reach_probability(draws: Draws) -> float | None:
+    """The share of the answered cases that reach the place asked about. None if no place was given."""
+    scored = draws.scored
+    for output in scored.task.outputs:
+        if isinstance(output, Quantity) and output.time_to:
+            asked = ~np.isnan(scored.columns[output.time_to]) & ~scored.findings.refused
+            if asked.any():
+                return float(np.mean(~np.isnan(draws.values[output.name][asked])))
+    return None
 
 
 def remarks(findings: list[Finding], size: int, opening: str) -> Iterator[Notice]:

@@ -23,7 +23,7 @@ export function spreadPicture(task, answer) {
     answer,
     `The spread of ${label(subject).toLowerCase()} is ready.`,
     el("p.muted", `From ${exact(answer.samples)} cases. Amounts are their medians, and chances their means.`),
-    el("div.results", results[0], exceedance(subject, answer), results.slice(1)),
+    el("div.results", results[0], exceedance(subject, answer), reach(answer), results.slice(1)),
     p1 === p99
       ? el(
           "p",
@@ -58,6 +58,12 @@ function exceedance(subject, { threshold, exceedance_probability, in_range }) {
   if (threshold == null) return null;
   const title = `Chance that ${label(subject).toLowerCase()} passes ${withUnit(exact(threshold), subject.unit)}`;
   return el("div.result.whole", el("div", headline(title, in_range, chance(exceedance_probability))));
+}
+
+function reach({ reach_probability, in_range }) {
+  if (reach_probability == null) return null;
+  const title = "Chance that the slide reaches the place";
+  return el("div.result.whole", el("div", headline(title, in_range, chance(reach_probability))));
 }
 
 function shares(task, subject, indices) {

@@ -41,8 +41,10 @@ class RangeField extends Field {
 
 export function whatIfView(task) {
   const inputs = fieldsOf(task, task.inputs, { Kind: RangeField });
+  const isHeadline = ({ name }) => name === task.headline[0];
   const amounts = task.outputs
     .filter((output) => !output.labels)
+    .sort((one, other) => isHeadline(other) - isHeadline(one))
     .map((output) => [output.name, labelWithUnit(output)]);
   const asked = [
     new Field({ name: "output", title: "Output to study", choices: amounts, blank: "" }),
