@@ -113,7 +113,7 @@ def test_training_again_keeps_the_earlier_version_whole(train, models):
     assert {path.name: path.read_bytes() for path in (kept / version).iterdir()} == first
     assert len(list(kept.iterdir())) == 2
     assert str(kept) in result.stdout
-    assert LearnedModel.load(VOLUME_TASK, models / VOLUME / "mine").version != version
+    assert LearnedModel.load(VOLUME_TASK, models / VOLUME / "mine").manifest.version != version
 
 
 def test_a_training_that_fails_late_leaves_the_served_model_as_it_was(train, models, monkeypatch):

@@ -47,7 +47,7 @@ def test_a_model_trained_from_a_file_answers_after_a_restart(task, trained):
     assert reply.status_code == 200, reply.text
     answer = reply.json()
     assert (answer["model"], answer["evidence"]) == ("mine", "simulated")
-    assert answer["model_version"] in result.stdout
+    assert f"version {answer['model_version'].partition('.')[0]}," in result.stdout
     assert truths or task.targets[0].classes
     for name, truth in truths.items():
         assert answer["outputs"][name] == pytest.approx(truth, rel=0.25)

@@ -31,7 +31,8 @@ def test_a_stored_model_gives_its_recorded_answer(stored, recorded):
     [outputs] = scored.rows()
     for name, value in recorded["outputs"].items():
         assert outputs[name] == (value if isinstance(value, str) else pytest.approx(value, rel=1e-5)), name
-    assert (model.version, scored.findings.in_range[0]) == (recorded["model_version"], recorded["in_range"])
+    assert model.version.startswith(f"{recorded['model_version']}.")
+    assert scored.findings.in_range[0] == recorded["in_range"]
 
 
 def test_a_stored_network_can_still_be_trained_further():

@@ -23,5 +23,5 @@ def index(
     reserved = [model.name for model in bundled_models(task)]
     with shelve(load_settings().models_dir, task.name, name, reserved) as slot:
         model = trained.write(slot.draft)
-    typer.echo(f"Wrote {slot.folder}, version {model.version}. Check its table in card.md.")
+    typer.echo(f"Wrote {slot.folder}, version {model.manifest.version}. Check its table in card.md.")
     typer.echo(f"After a restart it answers at /v1/predict/{task.name}?model={name}")

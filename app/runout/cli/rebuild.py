@@ -26,4 +26,4 @@ def rebuild(
     for recipe in recipes:
         typer.echo(f"{recipe.task.name}/{recipe.name} ... ", nl=False)
         model = recipe.train(data).write((output or BUNDLED_MODELS) / recipe.task.name / recipe.name)
-        typer.echo(f"version {model.version}")
+        typer.echo(f"version {model.manifest.version}")

@@ -64,7 +64,7 @@ def _print_outcome(console: Console, model: LearnedModel, slot: Slot) -> None:
         console.print("\nBefore you rely on it", style="bold")
     for note in model.manifest.notes:
         console.print(f"- {note}")
-    console.print(f"\nSaved {model.name}, version {model.version}, in {slot.folder}", style="bold")
+    console.print(f"\nSaved {model.name}, version {model.manifest.version}, in {slot.folder}", style="bold")
     if slot.retired:
         console.print(f"The earlier version is kept in {slot.retired}")
     console.print(f"Report: {slot.folder / REPORT_FILE}")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from runout.core.errors import InvalidInputError, ModelError, NotFoundError, Notice
 from runout.core.learned import LearnedModel
-from runout.core.model import Model
+from runout.core.model import Equation, Model
 from runout.core.task import Task
 
 
@@ -21,7 +21,7 @@ class Catalog:
     ) -> None:
         self.tasks = {task.name: task for task in tasks}
         self._models: dict[str, dict[str, Model]] = {
-            name: {equation.name: replace(equation, catalog=self) for equation in task.equations}
+            name: {equation.name: self._served(task, equation) for equation in task.equations}
             for name, task in self.tasks.items()
         }
         for root in roots:
@@ -32,14 +32,18 @@ class Catalog:
         for name, borrower in self.tasks.items():
             if loan := borrower.loan:
                 self._models[name] |= {
-                    key: loan.borrow(lent) for key, lent in self._models[loan.lender].items()
+                    key: self._served(borrower, loan.borrow(lent))
+                    for key, lent in self._models[loan.lender].items()
                 }
                 self._defaults[name] = defaults.get(name, self._defaults[loan.lender])
-        for task, default in defaults.items():
-            if default not in self._models.get(task, {}):
+        for name, default in defaults.items():
+            if default not in self._models.get(name, {}):
                 raise ModelError(
-                    f"The default model of {task} is set to {default}, but there is no such model."
+                    f"The default model of {name} is set to {default}, but there is no such model."
                 )
+        for task in self.tasks.values():
+            for asked in task.asks:
+                self._add_to_versions(task, self.model(self.task(asked)))
 
     def task(self, name: str) -> Task:
         """The task of that name."""
@@ -65,6 +69,18 @@ class Catalog:
         command = f"runout train {task.name} DATA --name NAME"
         training = f" To train your own: {command}, then restart any server." if task.targets else ""
         raise InvalidInputError.of(Notice("unknown_model", "model", fault + choices + training))
+
+    def _served(self, task: Task, equation: Equation) -> Equation:
+        return replace(equation, catalog=self, version=task.version_of(equation.version))
+
+    def _add_to_versions(self, task: Task, contributor: Model) -> None:
+        """Make the versions of a task's models change with a model that contributes to their answers."""
+        for name, model in self._models[task.name].items():
+            version = f"{model.version}+{contributor.name}.{contributor.version}"
+            if isinstance(model, Equation):
+                self._models[task.name][name] = replace(model, version=version)
+            elif isinstance(model, LearnedModel):
+                model.version = version
 
     def _add(self, folder: Path) -> None:
         if (task := self.tasks.get(folder.parent.name)) is None:

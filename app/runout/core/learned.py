@@ -37,7 +37,7 @@ class LearnedModel:
         if task.conclude is None:
             raise ModelError(f"The task {task.name} takes no trained models.")
         self.task, self.manifest, self.card, self.folder, self.plot = task, manifest, card, folder, plot
-        self.name, self.version = manifest.name, manifest.version
+        self.name, self.version = manifest.name, task.version_of(manifest.version)
         self.evidence, self.summary = manifest.evidence, manifest.summary
         self.domains = tuple(Domain(head.target.when, head.ranges) for head in manifest.heads)
         self.catalog: Catalog | None = None

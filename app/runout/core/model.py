@@ -85,10 +85,7 @@ class Model(Protocol):
 
 @dataclass(frozen=True)
 class Equation:
-    """A model that is a formula. `formula` flags its own ranges; `domains` only shows them to users.
-
-    Raise `version` with any change that moves an answer: the record relies on it.
-    """
+    """A model that is a formula. `formula` flags its own ranges; `domains` only shows them to users."""
 
     name: str
     summary: str

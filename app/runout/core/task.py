@@ -72,6 +72,9 @@ class Task:
         headline: The amount that users ask this task for; more of it is worse. Where that output needs an
             optional input, others follow it in order of preference.
         verdict: The class that users act on, with its labels from the mildest to the worst.
+        revision: Counts the changes to the code that shapes its answers, its equations included. It is part
+            of every model's version, so raise it with any change that can move an answer.
+        asks: The tasks whose default models contribute to its answers.
         derive: Gives the numbers that models and range checks read beside the inputs, and refuses rows
             whose inputs contradict each other.
         targets: What a model can learn, in order of preference.
@@ -92,6 +95,8 @@ class Task:
     default_model: str | None
     headline: tuple[str, ...] = ()
     verdict: str | None = None
+    revision: int = 1
+    asks: tuple[str, ...] = ()
     derive: Callable[[Columns, Findings], Columns] = _derive_nothing
     targets: tuple[Target, ...] = ()
     conclude: Callable[[Query, "LearnedModel"], Outputs] | None = None
@@ -106,6 +111,10 @@ class Task:
     def fields(self) -> dict[str, Input]:
         """Its inputs by name, and the position that every task takes."""
         return {field.name: field for field in (*self.inputs, LATITUDE, LONGITUDE)}
+
+    def version_of(self, model_version: str) -> str:
+        """The version under which a model answers this task: its own, then the task's revision."""
+        return f"{model_version}.{self.revision}"
 
     @cached_property
     def output_columns(self) -> tuple[str, ...]:
