@@ -7,22 +7,21 @@ Never make it again to mend a failure here: users cannot. A new schema adds a du
 import csv
 import io
 import json
-import sqlite3
-from contextlib import closing
-from pathlib import Path
 
 import pytest
 
-STORED = Path(__file__).with_name("stored_database")
-ANSWERS = json.loads((STORED / "answers.json").read_text())
+from runout.store.record import RELEASE
+from tests.support.released import DUMP, restore
+from tests.support.sites import ask, listed
+
+ANSWERS = json.loads(DUMP.with_name("answers.json").read_text())
 TASK = "debris-flow-volume"
 
 
 @pytest.fixture
-def stored(make_client, tmp_path):
-    with closing(sqlite3.connect(tmp_path / "runout.db")) as connection:
-        connection.executescript((STORED / "0001.sql").read_text())
-    return make_client()
+def stored(make_client, database_url):
+    restore(database_url)
+    return make_client(database_url=database_url)
 
 
 def holds(now, then):
@@ -52,3 +51,11 @@ def test_its_map_is_as_it_was_and_takes_new_sites(stored, catalog):
     new = {"site_id": "010", "latitude": 31.6, "longitude": 104.2}
     stored.post(f"/v1/predict/{TASK}", json=catalog.task(TASK).example | new).raise_for_status()
     assert {site["site_id"] for site in sites()} == {"007", "009", "010"}
+
+
+def test_every_record_names_the_release_that_answered(stored):
+    new = ask(stored, site_id="007")
+    for rows in (listed(stored), listed(stored, site_id="007")):
+        assert [row["release"] for row in rows] == [RELEASE] + ["0.1.0"] * (len(rows) - 1)
+    assert stored.get(f"/v1/requests/{new}").json()["release"] == RELEASE
+    assert stored.get(f"/v1/requests/{rows[-1]['id']}").json()["release"] == "0.1.0"

@@ -45,13 +45,14 @@ def table(days, *site_ids_by_part, longitudes=None):
     return aged(days, kind="batch", rows=rows, answer=Layout(results=("error",)).to_json(), parts=parts)
 
 
-def with_store(url, scenario):
+def with_store(url, scenario, migrate=True):
     """The result of a coroutine function, run on a migrated store."""
 
     async def run():
         store = Store(url)
         try:
-            await store.migrate()
+            if migrate:
+                await store.migrate()
             return await scenario(store)
         finally:
             await store.close()

@@ -76,6 +76,7 @@ class RequestSummary(BaseModel):
     task: str
     model: str | None
     model_version: str | None
+    release: str = Field(description="The version of Runout that answered.")
     key_name: str | None
     scenario: str | None
     site_id: str | None

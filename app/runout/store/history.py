@@ -11,7 +11,7 @@ from runout.store.ids import Period
 from runout.store.schema import NOT_SINGLE, REFUSED, headings, requests, site_results
 
 SUMMARY = (
-    *("id", "kind", "task", "model", "model_version", "key_name", "scenario", "site_id"),
+    *("id", "kind", "task", "model", "model_version", "release", "key_name", "scenario", "site_id"),
     *("status", "duration_ms", "rows", "failed_rows"),
 )
 # Asks how the answer would vary, so its numbers are no result of the site.

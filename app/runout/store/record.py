@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from importlib.metadata import version
 
 from runout.store.ids import new_id, time_of
+
+RELEASE = version("runout")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -14,6 +17,7 @@ class Record:
     Attributes:
         id: A UUID of version 7, so ids sort by time.
         kind: The route that was asked: predict, batch and so on.
+        release: The version of Runout that answered.
         query: The URL's query string.
         inputs: JSON: the request's body, or a description of its upload.
         answer: JSON: the answer, the problem document, or a description of the table in `parts`.
@@ -28,6 +32,7 @@ class Record:
     task: str
     model: str | None = None
     model_version: str | None = None
+    release: str = RELEASE
     key_name: str | None = None
     scenario: str | None = None
     site_id: str | None = None

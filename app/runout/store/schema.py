@@ -57,6 +57,8 @@ requests = Table(
     Column("idempotency_key", Text),
     Column("fingerprint", Text),
     Column("may_have_sites", Boolean, nullable=False),
+    # The default is for the records of 0.1.0, which did not name itself.
+    Column("release", Text, nullable=False, server_default="0.1.0"),
     # Every request waits for these two. An ordinary prediction is in none of the others.
     Index("requests_by_task", "task", "id"),
     Index("requests_by_model", "model", "id"),
