@@ -18,8 +18,8 @@ def rising(rows):
     return np.tanh(2 * rows[:, 0]) + 0.2 * rows[:, 1] ** 2
 
 
-def process(monotony=None, **more):
-    return MonotoneProcess((0.5, 0.0), (Kernel(0.3, 0.7),), monotony, **more)
+def process(monotony=None, sign=1, **more):
+    return MonotoneProcess((0.5 * sign, 0.0), (Kernel(0.3, 0.7),), monotony, **more)
 
 
 def test_it_recovers_a_curve_in_spite_of_misprints():
@@ -31,7 +31,7 @@ def test_it_recovers_a_curve_in_spite_of_misprints():
 @pytest.mark.parametrize("sign", [1, -1])
 def test_it_dips_no_further_than_its_slack_where_the_data_do(sign):
     def deepest_dip(monotony):
-        values = sign * process(monotony).fit(X, sign * np.sin(2 * X[:, 0]) + NOISE).predict(LINE)
+        values = sign * process(monotony, sign).fit(X, sign * np.sin(2 * X[:, 0]) + NOISE).predict(LINE)
         return (np.maximum.accumulate(values) - values).max()
 
     assert deepest_dip(None) > 1
