@@ -43,6 +43,7 @@ class Head(_Part):
 
     They are widened if they came from few groups (`learn.few_groups`).
     For a triggered event, `cuts` holds the probability at which to warn, by label of the trigger's choice.
+    `interval_note` tells the card's reader how the task's own rules change the interval that `errors` give.
     """
 
     target: Target
@@ -50,6 +51,7 @@ class Head(_Part):
     ranges: tuple[Range, ...]
     envelope: Envelope | None = None
     errors: list[float] | None
+    interval_note: str = ""
     cuts: dict[str, float] = {}
     validation: Validation
 

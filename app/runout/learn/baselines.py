@@ -17,7 +17,23 @@ CONSTANT = "constant guess"
 
 
 def answers(models: Iterable[Model], target: Target, data: Dataset) -> dict[str, Array]:
-    """Each model's answers as the service would give them, NaN where it gives none."""
+    """Each model's amounts or class probabilities as the service would give them, NaN where it gives none."""
+    return {name: _of_target(outputs, target) for name, outputs in _outputs(models, target, data).items()}
+
+
+def served_classes(models: Iterable[Model], target: Target, data: Dataset) -> dict[str, Array]:
+    """The class that each model serves for a target, or for an event its warning. Empty for an amount.
+
+    It need not be the model's likeliest class: an index grades by its score, and a warning comes long
+    before an event is likely.
+    """
+    column = data.task.verdict if target.trigger else target.name
+    if not target.classes or column not in data.task.output_columns:
+        return {}
+    return {name: outputs[column] for name, outputs in _outputs(models, target, data).items()}
+
+
+def _outputs(models: Iterable[Model], target: Target, data: Dataset) -> dict[str, Columns]:
     # A target that makes do without an optional input is compared with rivals that must too.
     siblings = (other for other in data.task.targets if other.name == target.name)
     unread = {
@@ -26,9 +42,7 @@ def answers(models: Iterable[Model], target: Target, data: Dataset) -> dict[str,
     withheld = [field.name for field in data.task.inputs if not field.required and field.name in unread]
     inputs = {name: values for name, values in data.columns.items() if name not in withheld}
     return {
-        f"{model.name} ({model.evidence.replace('_', ' ')})": _of_target(
-            score(data.task, model, inputs).outputs, target
-        )
+        f"{model.name} ({model.evidence.replace('_', ' ')})": score(data.task, model, inputs).outputs
         for model in models
     }
 

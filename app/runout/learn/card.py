@@ -6,13 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from runout.core.calibration import DEFAULT_LEVEL, WIDENING_PER_RANGE, Calibration
 from runout.core.manifest import PLOT_FILE, Comparison, Head, Manifest
 from runout.core.rounding import rounded
+from runout.core.target import Target
 from runout.learn.measures import LABELS
+from runout.learn.readiness import with_or_without
 from runout.learn.warning import CONFIDENCE
 
 
 def write_card(manifest: Manifest) -> str:
     """The card, in Markdown."""
     validated = [head for head in manifest.heads if head.validation.groups]
+    targets = [head.target for head in validated]
     blocks = [
         f"# {manifest.task}: {manifest.name}",
         manifest.summary,
@@ -21,7 +24,7 @@ def write_card(manifest: Manifest) -> str:
         *(["## Scores on held-out groups"] if manifest.overall else []),
         *_comparisons(manifest.overall),
         *([f"![Observed against predicted, on held-out groups]({PLOT_FILE})"] if validated else []),
-        *(block for head in validated for block in _head(head)),
+        *(block for head in validated for block in _head(head, targets)),
         "## Data",
         _bullets(manifest.credits),
         f"Trained with seed {manifest.seed} and "
@@ -30,12 +33,13 @@ def write_card(manifest: Manifest) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _head(head: Head) -> Iterator[str]:
+def _head(head: Head, targets: Sequence[Target]) -> Iterator[str]:
     target, validation = head.target, head.validation
     case = ", ".join(f"{name} `{label}`" for name, label in target.when.items())
-    yield f"## `{target.name}`" + (f" for {case}" if case else "")
+    yield f"## `{target.name}`" + (f" for {case}" if case else "") + with_or_without(target, targets, "`")
+    inputs = "1 input" if len(target.features) == 1 else f"{len(target.features)} inputs"
     yield (
-        f"Method: {head.method}, on {len(target.features)} inputs. Validation: {validation.scheme} "
+        f"Method: {head.method}, on {inputs}. Validation: {validation.scheme} "
         f"({validation.groups} groups). The scores of this model include the choice of method, "
         "which each fold made from its own training rows."
     )
@@ -50,6 +54,8 @@ def _head(head: Head) -> Iterator[str]:
         yield _table((f"`{target.trigger.by}`", "Warn from a probability of"), cuts)
     if not target.classes:
         yield _interval(head)
+    if head.interval_note:
+        yield head.interval_note
     yield _table(
         ("Fitted range", "From", "To"),
         [(f"`{r.name}`", printed(r.low), printed(r.high)) for r in head.ranges],

@@ -1,11 +1,12 @@
 """From a dataset and some candidate estimators to one validated, calibrated head."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from runout.core.arrays import Array, Columns, Mask
+from runout.core.calibration import DEFAULT_LEVEL, Calibration
 from runout.core.manifest import Comparison, Head, Validation
 from runout.core.ranges import Range
 from runout.core.target import Feature, Target
@@ -59,9 +60,11 @@ class FittedHead(ExportableHead):
         return replace(self, head=self.head.model_copy(update={"validation": validation}))
 
 
-def compare(title: str, observed: Array, predictions: Mapping[str, Array]) -> Comparison:
-    """Several predictions of the same rows, scored side by side."""
-    scores = {name: measure(observed, predicted) for name, predicted in predictions.items()}
+def compare(
+    title: str, observed: Array, predictions: Mapping[str, Array], served: Mapping[str, Array] = {}
+) -> Comparison:
+    """Several predictions of the same rows, scored side by side. `served` has the classes that some serve."""
+    scores = {name: measure(observed, predicted, served.get(name)) for name, predicted in predictions.items()}
     return comparison(title, len(observed), scores)
 
 
@@ -77,15 +80,17 @@ def fit_head(
     on_fold: Callable[[], None] = lambda: None,
     choose: Chooser = best_of,
     widen: bool = False,
+    served: Mapping[str, Array] = {},
 ) -> FittedHead:
     """Validate the candidates on the rows that suit a target, and fit the best on all of them.
 
-    With `widen`, the interval allows for how few the groups are.
+    With `widen`, the interval allows for how few the groups are. `served` has the classes or warnings of
+    the baselines that do not simply serve their likeliest class.
     """
     data = dataset.for_target(target)
     problem = data.problem(target)
-    served = {name: AsServed(c, target) for name, c in candidates.items()} if target.trigger else candidates
-    held_out = validate_nested(served, problem, folds, inner_folds, seed, on_fold, choose, widen)
+    judged = {name: AsServed(c, target) for name, c in candidates.items()} if target.trigger else candidates
+    held_out = validate_nested(judged, problem, folds, inner_folds, seed, on_fold, choose, widen)
     method = choose(held_out.by_candidate, problem)
 
     learned = {THIS_MODEL: held_out.predicted} | (held_out.by_candidate if len(candidates) > 1 else {})
@@ -102,13 +107,15 @@ def fit_head(
         )
 
     cuts: dict[str, float] = {}
-    comparisons = [compare("All rows", data.measured[target.name], predictions)]
+    # An event's warnings have their own tables, so its accuracy is that of the likeliest class for all.
+    graded = {} if target.trigger else served
+    comparisons = [compare("All rows", data.measured[target.name], predictions, graded)]
     if target.trigger:
         rule = WarningRule.of(target.trigger, data, problem, seed)
         rivals = {name: predictions[name] for name in baselines}
         cuts = rule.cuts(held_out.by_candidate[method][:, 1])
         comparisons += rule.calibration({THIS_MODEL: held_out.predicted} | rivals)
-        comparisons += rule.warnings(THIS_MODEL, rule.warned(held_out), rivals)
+        comparisons += rule.warnings(THIS_MODEL, rule.warned(held_out), rivals, served)
 
     groups = len(set(data.groups))
     only_jointly = target.joint_range and len(target.features) > MOST_SEPARATE_RANGES
@@ -130,6 +137,37 @@ def fit_head(
         ),
     )
     return FittedHead(head, problem.fit(candidates[method]), data, held_out, predictions)
+
+
+def calibrate_on_each(fitted: FittedHead, parts: Mapping[str, Mask]) -> FittedHead:
+    """The head with an interval as wide as the worst of these parts of its rows needs, and each one's scores.
+
+    An interval that holds 90% of all rows can hold far fewer of one region's or one survey's. Each fold sets
+    its width in the same way from its own training rows, so the coverage is still that of unseen groups.
+    """
+    held_out, learned = fitted.held_out, fitted.data.learned(fitted.head.target)
+    half_width = np.zeros(len(learned))
+    for fold in held_out.folds:
+        known = _widest(fold.inner - learned[fold.train], [rows[fold.train] for rows in parts.values()])
+        half_width[fold.test] = Calibration(known).half_width(DEFAULT_LEVEL)
+    covered = np.abs(held_out.predicted - learned) <= half_width
+
+    comparisons = [fitted.compare(title, rows) for title, rows in parts.items()]
+    for scored, rows in zip(comparisons, parts.values(), strict=True):
+        scored.scores[THIS_MODEL]["coverage_percent"] = as_stored(100 * covered[rows].mean())
+    errors = _widest(held_out.predicted - learned, parts.values())
+    validation = fitted.head.validation.model_copy(update={"coverage": round(float(covered.mean()), 4)})
+    head = fitted.head.model_copy(update={"errors": list(map(as_stored, errors)), "validation": validation})
+    calibrated = replace(fitted, head=head, held_out=replace(held_out, half_width=half_width))
+    return calibrated.with_comparisons(*comparisons)
+
+
+def _widest(errors: Array, parts: Iterable[Mask]) -> Array:
+    """Rising absolute errors, each the largest of any part at its level, and as few as the smallest has."""
+    samples = [errors[rows] for rows in parts if rows.any()]
+    count = min(map(len, samples))
+    levels = np.arange(1, count + 1) / (count + 1)
+    return np.asarray(np.max([Calibration(sample).half_width(levels) for sample in samples], axis=0))
 
 
 def _given(feature: Feature, data: Dataset) -> bool:

@@ -34,12 +34,15 @@ LABELS = {
 }
 
 
-def measure(observed: Array, predicted: Array) -> dict[str, float]:
+def measure(observed: Array, predicted: Array, served: Array | None = None) -> dict[str, float]:
     """Scores of amounts in their own unit, or of class codes against a matrix of probabilities.
 
+    Accuracy is that of the `served` classes, or of the likeliest if none are given.
     A measure that these values leave undefined, such as the logarithm of a zero, is left out.
     """
-    return (_of_classes if predicted.ndim == 2 else _of_amounts)(observed, predicted)
+    if predicted.ndim == 1:
+        return _of_amounts(observed, predicted)
+    return _of_classes(observed, predicted, predicted.argmax(axis=1) if served is None else served)
 
 
 def as_stored(number: float) -> float:
@@ -81,7 +84,7 @@ def _of_amounts(observed: Array, predicted: Array) -> dict[str, float]:
     return {name: float(score) for name, score in scores.items()}
 
 
-def _of_classes(observed: Array, probabilities: Array) -> dict[str, float]:
+def _of_classes(observed: Array, probabilities: Array, served: Array) -> dict[str, float]:
     classes = probabilities.shape[1]
     # Halved, so that with two classes it is the usual Brier score of the event.
     scores = {
@@ -89,5 +92,5 @@ def _of_classes(observed: Array, probabilities: Array) -> dict[str, float]:
     }
     if classes == 2 and np.ptp(observed) > 0:
         scores["auc"] = roc_auc_score(observed, probabilities[:, 1])
-    scores["accuracy"] = np.mean(probabilities.argmax(axis=1) == observed)
+    scores["accuracy"] = np.mean(served == observed)
     return {name: float(score) for name, score in scores.items()}

@@ -10,8 +10,10 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from sklearn.metrics import confusion_matrix
 
 from runout.core.arrays import Array, Indices
+from runout.core.target import Target
 from runout.learn.figures import ACCENT, ALERT, INK, MUTED, draw
 from runout.learn.fitting import THIS_MODEL, FittedHead
+from runout.learn.readiness import with_or_without
 
 _MOST_POINTS = 250
 _RELIABILITY_BINS = 10
@@ -19,10 +21,11 @@ _RELIABILITY_BINS = 10
 
 def main_plot(heads: Sequence[FittedHead]) -> str:
     """An SVG with a panel a head."""
-    return draw([partial(main_panel, fitted) for fitted in heads])
+    targets = [fitted.head.target for fitted in heads]
+    return draw([partial(main_panel, fitted, beside=targets) for fitted in heads])
 
 
-def main_panel(fitted: FittedHead, axes: Axes) -> None:
+def main_panel(fitted: FittedHead, axes: Axes, beside: Sequence[Target] = ()) -> None:
     """Amounts with their intervals, an event's frequency by its probability, or grades against grades."""
     target = fitted.head.target
     if not target.classes:
@@ -31,7 +34,8 @@ def main_panel(fitted: FittedHead, axes: Axes) -> None:
         _reliability(fitted, axes)
     else:
         confusion(fitted, axes)
-    axes.set_title(f"{', '.join([target.name, *target.when.values()])}\n{_caption(fitted)}")
+    title = ", ".join([target.name, *target.when.values()]) + with_or_without(target, beside)
+    axes.set_title(f"{title}\n{_caption(fitted)}")
 
 
 def confusion(fitted: FittedHead, axes: Axes) -> None:

@@ -1,5 +1,6 @@
 """Decides what a table can teach, and says why not before any long work."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,14 +34,30 @@ def measured_names(task: Task) -> list[str]:
 
 def title(task: Task, target: Target) -> str:
     """What tells a target from the task's others."""
-    rivals = [other for other in task.targets if (other.name, other.when) == (target.name, target.when)]
-    extra = [f.name for f in target.features if not all(f in rival.features for rival in rivals)]
+    extra = _extra_features(target, task.targets)
     case = [f"{name} {label}" for name, label in target.when.items()]
     return (
         target.name
         + (f" for {' and '.join(case)}" if case else "")
         + (f", with {', '.join(extra)}" if extra else "")
     )
+
+
+def with_or_without(target: Target, targets: Sequence[Target], quote: str = "") -> str:
+    """What ends the title of a target that shares its column and case with another: ", with x" or so."""
+    for sibling in (target, *_siblings(target, targets)):
+        if extra := _extra_features(sibling, targets):
+            return f", {'with' if sibling is target else 'without'} {quote}{extra[0]}{quote}"
+    return ""
+
+
+def _siblings(target: Target, targets: Sequence[Target]) -> list[Target]:
+    return [other for other in targets if (other.name, other.when) == (target.name, target.when)]
+
+
+def _extra_features(target: Target, targets: Sequence[Target]) -> list[str]:
+    siblings = _siblings(target, targets)
+    return [f.name for f in target.features if not all(f in sibling.features for sibling in siblings)]
 
 
 def assess(dataset: Dataset) -> Readiness:

@@ -83,6 +83,7 @@ def study_target(target: Target, dataset: Dataset, plan: Plan, progress: Callabl
         if name not in eligible
     }
     others |= baselines.answers(plan.rivals, target, data)
+    served = baselines.served_classes(plan.rivals, target, data)
     if not target.trigger:
         others[baselines.CONSTANT] = baselines.constant_guess(target, data, FOLDS, plan.seed)
     whole = {name: _fixed(values) for name, values in others.items() if not np.isnan(values).any()}
@@ -97,10 +98,11 @@ def study_target(target: Target, dataset: Dataset, plan: Plan, progress: Callabl
         on_fold=lambda: progress(next(steps)),
         choose=first_unless_beaten,
         widen=True,
+        served=served,
     )
     for name, values in others.items():
         if name not in whole:
-            fitted = _compared_in_part(fitted, name, values)
+            fitted = _compared_in_part(fitted, name, values, None if target.trigger else served.get(name))
     if plan.further_scores:
         fitted = fitted.with_comparisons(*plan.further_scores(target, data, plan.seed))
     behaviour = probe(methods[fitted.head.method], problem, FOLDS, plan.seed)
@@ -124,10 +126,11 @@ def _fixed(values: Array) -> Baseline:
     return lambda columns: values
 
 
-def _compared_in_part(fitted: FittedHead, name: str, values: Array) -> FittedHead:
+def _compared_in_part(fitted: FittedHead, name: str, values: Array, served: Array | None) -> FittedHead:
     """With a comparison on just the rows that a rival answers, if there are any."""
     rows = ~np.isnan(values.reshape(len(values), -1)[:, 0])
     if not rows.any():
         return fitted
     both = {THIS_MODEL: fitted.predictions[THIS_MODEL][rows], name: values[rows]}
-    return fitted.with_comparisons(compare("Rows that both answer", fitted.observed[rows], both))
+    classes = {} if served is None else {name: served[rows]}
+    return fitted.with_comparisons(compare("Rows that both answer", fitted.observed[rows], both, classes))

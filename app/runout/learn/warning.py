@@ -101,8 +101,13 @@ class WarningRule:
             }
             yield comparison(f"Calibration in `{label}`", int(rows.sum()), scores)
 
-    def warnings(self, name: str, warned: Mask, baselines: Mapping[str, Array]) -> Iterator[Comparison]:
-        """Catch and false alarms, beside baselines whose cuts are set with hindsight to catch as many."""
+    def warnings(
+        self, name: str, warned: Mask, baselines: Mapping[str, Array], served: Mapping[str, Array]
+    ) -> Iterator[Comparison]:
+        """Catch and false alarms, beside baselines whose cuts are set with hindsight to catch as many.
+
+        Each baseline is also scored on its `served` warnings, or if it has none, cut at even odds.
+        """
         events = self.problem.values == 1
         rules = {name: warned}
         for baseline, predicted in baselines.items():
@@ -113,7 +118,10 @@ class WarningRule:
             rules[f"{baseline}, one cut for the same total catch"] = _catching(
                 predicted[:, 1], events, warned
             )
-            rules[f"{baseline}, cut at 0.5"] = predicted[:, 1] >= 0.5
+            if baseline in served:
+                rules[f"{baseline}, as it warns"] = served[baseline] == 1
+            else:
+                rules[f"{baseline}, cut at 0.5"] = predicted[:, 1] >= 0.5
         titled = {f"Warnings in `{label}`": rows for label, rows in self.parts.items()}
         for title, rows in ({"Warnings in all rows": np.ones_like(events)} | titled).items():
             if (events & rows).any():

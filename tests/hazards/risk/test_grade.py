@@ -11,6 +11,9 @@ from runout.hazards.risk.index import BUNDLED_INDEX, indicator_matrix
 from runout.hazards.risk.indicators import GRADES, NAMES, PROBABILITIES
 from runout.hazards.risk.simulate import index_grades, on_class_limits, simulate_gullies
 from runout.hazards.risk.survey_error import SurveyError
+from runout.learn.dataset import Dataset
+from runout.learn.study import Plan
+from runout.learn.training import train
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 TABLE = {
@@ -159,6 +162,16 @@ def test_dbns_card_calls_it_simulated_and_says_what_pretraining_gained(catalog):
     assert "`simulated`" in card
     assert "What pre-training" in card
     assert "| not pre-trained |" in card
+
+
+def test_training_on_the_indexs_own_grades_scores_the_index_as_always_right(catalog):
+    gullies, index = on_class_limits(simulate_gullies(60, 3)), catalog.model(GRADE_TASK, "index")
+    served = score(GRADE_TASK, index, gullies).outputs
+    likeliest = np.argmax([served[name] for name in PROBABILITIES], axis=0)
+    assert (likeliest != served["risk_grade"]).any()
+    data = Dataset.of(GRADE_TASK, gullies, {"risk_grade": served["risk_grade"]}, np.arange(60), "row")
+    [head] = train(data, Plan(name="ours", source="", methods=["linear"], rivals=[index])).trained.heads
+    assert head.head.validation.comparisons[0].scores["index (expert index)"]["accuracy"] == 1
 
 
 PRINTED = {

@@ -1,3 +1,6 @@
+import copy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
@@ -15,6 +18,8 @@ from runout.hazards.risk.storms import read_storms
 from runout.learn.bundle import Trained
 from runout.learn.dataset import Dataset
 from runout.learn.fitting import fit_head
+from runout.learn.study import Plan
+from runout.learn.training import train
 
 RAIN = "rain_intensity_15min_mm_h"
 BASIN = [field.name for field in BURNED_BASIN]
@@ -69,16 +74,51 @@ def test_the_hazard_class_takes_the_lower_score_on_a_break(likelihood, volume, e
     assert ("low", "moderate", "high")[int(code)] == expected
 
 
-@pytest.mark.parametrize("model", MODELS)
-def test_the_hazard_class_uses_m1_and_the_volume_tasks_answer(model, ask, client):
+@pytest.mark.parametrize(
+    ("model", "source", "expected"), [("western-us", "western-us", "moderate"), ("staley", "gartner", "high")]
+)
+def test_the_hazard_class_uses_m1_and_the_volume_tasks_answer(model, source, expected, ask, client):
     storm = TASK.example | {"region": "southwest", RAIN: 35}
     basin = {name: storm[name] for name in ("region", RAIN, *BASIN)}
-    volume = client.post("/v1/predict/debris-flow-volume-postfire", json=basin).json()["outputs"]
+    volume = client.post(f"/v1/predict/debris-flow-volume-postfire?model={source}", json=basin).json()[
+        "outputs"
+    ]
     outputs = ask(storm, model)["outputs"]
     assert all(outputs[name] == volume[name] for name in ("volume_m3", "volume_m3_low", "volume_m3_high"))
-    # M1 scores 4 here and the volume 2. The learned probability would score 1, for a low class.
+    # M1 scores 4 here and the volume 2, or by Gartner 3. The learned probability would score only 1.
     assert ask(storm)["outputs"]["debris_flow_probability"] < 0.25
-    assert outputs["hazard_class"] == "moderate"
+    assert outputs["hazard_class"] == expected
+
+
+def test_the_example_at_12_mm_an_hour_calls_for_a_warning_and_is_not_low(ask):
+    outputs = ask(TASK.example | {RAIN: 12})["outputs"]
+    assert outputs["threshold_intensity_mm_h"] < 12
+    assert (outputs["warn"], outputs["hazard_class"]) == ("yes", "moderate")
+
+
+def test_staley_gives_the_usgs_class_with_gartners_volume(ask):
+    # M1 gives 0.78 and scores 4; Gartner's 12,925 m3 scores 3.
+    outputs = ask(TASK.example, "staley")["outputs"]
+    assert outputs["volume_m3"] == pytest.approx(12925.168)
+    assert (outputs["warn"], outputs["hazard_class"]) == ("yes", "high")
+    # M1 gives 0.16 and scores 1; Gartner's 6,100 m3 scores 2.
+    outputs = ask(TASK.example | {RAIN: 12}, "staley")["outputs"]
+    assert (outputs["warn"], outputs["hazard_class"]) == ("no", "low")
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_warning_starts_at_the_threshold_and_needs_no_basin(model, ask):
+    threshold = ask(NO_BASIN, model)["outputs"]["threshold_intensity_mm_h"]
+    storms = [NO_BASIN | {RAIN: share * threshold} for share in (0, 0.999, 1, 2)]
+    assert [ask(storm, model)["outputs"]["warn"] for storm in storms] == ["no", "no", "yes", "yes"]
+
+
+def test_a_warned_storm_is_never_low_when_the_volumes_error_is_sampled(client):
+    storm = TASK.example | {RAIN: 12, "basin_relief_km": {"distribution": "uniform", "min": 0.5, "max": 0.6}}
+    reply = client.post(f"/v1/uncertainty/{TASK.name}", json=storm)
+    assert reply.status_code == 200, reply.text
+    classes = reply.json()["classes"]
+    assert (classes["warn"]["yes"], classes["hazard_class"]["low"]) == (1, 0)
 
 
 def test_the_volume_follows_the_installations_default_model(make_client):
@@ -167,6 +207,40 @@ def test_at_the_threshold_the_probability_is_the_regions_cut(learned):
     reached = score(TASK, learned, storms | {RAIN: threshold}).outputs["debris_flow_probability"]
     cuts = [learned.manifest.heads[0].cuts[REGION.labels[int(code)]] for code in storms["region"]]
     np.testing.assert_allclose(reached, cuts, atol=1e-6)
+
+
+def test_no_trained_model_calls_a_warned_storm_low(learned, catalog):
+    basin = {name: np.full(600, TASK.example[name], dtype=float) for name in BASIN}
+    served = copy.copy(learned)
+    served.catalog = catalog
+    outputs = score(TASK, served, simulated_storms(600) | basin).outputs
+    warned = outputs["warn"] == 1
+    assert outputs["hazard_class"][warned].min() == 1
+    assert outputs["hazard_class"][~warned].min() == 0
+
+
+def test_a_model_with_no_threshold_for_a_region_warns_as_staley_does(forest):
+    storms = [NO_BASIN | {"region": "other_western_us", RAIN: rain} for rain in (21, 22)]
+    assert [row["warn"] for row in score(TASK, forest, TASK.columns_of(*storms)).rows()] == ["no", "yes"]
+
+
+def test_a_model_trained_with_the_first_release_gives_a_warning(make_client):
+    client = make_client(models_dir=Path(__file__).parents[2] / "learn" / "stored_models")
+    url = f"/v1/predict/{TASK.name}?model=format-1"
+    light, heavy = (client.post(url, json=TASK.example | {RAIN: rain}).json()["outputs"] for rain in (3, 4))
+    assert (light["warn"], light["hazard_class"]) == ("no", "low")
+    assert (heavy["warn"], heavy["hazard_class"]) == ("yes", "moderate")
+
+
+def test_training_scores_a_rival_on_the_warnings_that_it_serves(catalog):
+    storms, rival = simulated_storms(120), catalog.model(TASK)
+    flowed = np.random.default_rng(1).random(120) < staley_likelihood(storms)
+    data = Dataset.of(TASK, storms, {OCCURRENCE.name: flowed.astype(float)}, np.arange(120) // 20, "fire")
+    [fitted] = train(data, Plan(name="ours", source="", methods=["linear"], rivals=[rival])).trained.heads
+    tables = {c.title: c.scores for c in fitted.head.validation.comparisons}
+    caught = score(TASK, rival, storms).outputs["warn"][flowed].mean()
+    reported = tables["Warnings in all rows"]["western-us (measured), as it warns"]["catch"]
+    assert reported == pytest.approx(caught, abs=1e-4)
 
 
 def test_a_region_that_a_model_never_saw_has_no_threshold_and_is_out_of_range(forest):

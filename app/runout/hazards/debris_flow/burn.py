@@ -7,6 +7,9 @@ from runout.core.fields import Choice, Number
 from runout.core.findings import Findings
 from runout.core.target import Feature
 
+# The flows and storms behind every post-fire model came within about three years of their fire.
+FIRST_YEARS = "It holds for the first years after a fire only: the models know nothing of regrowth."
+
 REGION = Choice(
     "region",
     ("southern_california", "southwest", "other_western_us"),
@@ -28,7 +31,7 @@ MEAN_SLOPE = Number(
 BURNED_AREA = Number(
     "burned_area_km2",
     "km2",
-    "Area of the basin that burned at moderate or high severity.",
+    "Area of the basin that burned at moderate or high severity, in a fire of the last three years or so.",
     example=1.11,
     minimum_allowed=True,
     maximum=10_000,

@@ -25,11 +25,17 @@ _SUSPICIOUS_OUTFLOW_M3 = 200
 # A grade less likely than this seems to contradict its own probabilities.
 _UNLIKELY = 0.25
 
-GRADE = Category("risk_grade", GRADES, "How dangerous the gully is.")
+GRADE = Category(
+    "risk_grade",
+    GRADES,
+    "How hazardous the gully's debris flows are. It ranks the flow, and hardly the people exposed: "
+    "the bundled index gives them 3% of its weight, and buildings and roads none.",
+)
 SCORE = Quantity(
     "risk_score",
     DIMENSIONLESS,
-    "From 0 to 1, with grades that break at 0.2, 0.4, 0.6 and 0.8 unless the model sets its own limits.",
+    "The flow's hazard from 0 to 1, which says little of who is exposed. "
+    "Grades break at 0.2, 0.4, 0.6 and 0.8 unless the model sets its own limits.",
     interval=False,
 )
 LEADING_FACTOR = Category(
@@ -148,7 +154,7 @@ To serve your agency's own table instead: `runout index FILE --name NAME`.
 GRADE_TASK = Task(
     name="risk-grade",
     title="Debris-flow risk grade",
-    summary="How dangerous a gully is, in five grades, from ten indicators of its survey.",
+    summary="Ranks the hazard of a gully's debris flows, hardly the people exposed, in five grades.",
     inputs=INDICATORS,
     outputs=(
         GRADE,

@@ -63,7 +63,7 @@ _DAILY_RAIN = Number(
 _POPULATION = Number(
     "population_per_km2",
     "1/km2",
-    "People who live in the basin, over its area.",
+    "People who live in the basin, over its area. It carries only 3% of the bundled index's weight.",
     example=60,
     minimum_allowed=True,
     maximum=100_000,

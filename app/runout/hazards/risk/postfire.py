@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Columns
+from runout.core.arrays import Array, Band, Columns, some
 from runout.core.asking import ask
 from runout.core.findings import Findings
 from runout.core.learned import LearnedModel
@@ -16,6 +16,7 @@ from runout.core.trigger import Trigger
 from runout.hazards.debris_flow.basin import BASIN_AREA
 from runout.hazards.debris_flow.burn import (
     BURNED_AREA,
+    FIRST_YEARS,
     RAIN_INTENSITY,
     REGION,
     REGION_FEATURES,
@@ -23,6 +24,7 @@ from runout.hazards.debris_flow.burn import (
     region_columns,
 )
 from runout.hazards.debris_flow.flow import VOLUME
+from runout.hazards.debris_flow.gartner import GARTNER
 from runout.hazards.debris_flow.postfire import BURNED_BASIN, POSTFIRE_VOLUME_TASK
 from runout.hazards.risk import staley
 from runout.hazards.risk.postfire_fields import (
@@ -33,8 +35,11 @@ from runout.hazards.risk.postfire_fields import (
     SOIL_KF,
     STEEP_BURNED,
     THRESHOLD,
+    WARN,
     staley_likelihood,
     staley_susceptibility,
+    usgs_class,
+    warned_class,
 )
 
 # A ratio that was not multiplied by 1000 is at most this.
@@ -83,46 +88,55 @@ def _derive(columns: Columns, findings: Findings) -> Columns:
     }
 
 
-def _outputs(query: Query, probability: Array, threshold: Array) -> Outputs:
-    reachable = threshold <= RAIN_INTENSITY.maximum
+def _warning(query: Query, threshold: Array) -> dict[str, Array]:
+    """The threshold, and whether the storm reaches it.
+
+    A trained model has no threshold (NaN) in a region where it saw no flow. That is no evidence of safety,
+    so M1's threshold decides the warning there.
+    """
+    columns, deciding = query.columns, threshold
+    if some(unknown := np.isnan(threshold)):
+        deciding = np.where(unknown, staley.even_odds_intensity(staley_susceptibility(columns)), threshold)
+        message = "This model has no warning level here, so warn follows the threshold of staley."
+        query.findings.warn(unknown, "no_threshold", None, message)
+    unreachable = threshold > RAIN_INTENSITY.maximum
     query.findings.warn(
-        ~reachable,
-        "no_threshold",
-        None,
-        "No storm reaches this model's warning level here, or it has none for the region.",
+        unreachable, "no_threshold", None, "No storm reaches this model's warning level here."
     )
+    rain = columns[RAIN_INTENSITY.name]
     return {
-        PROBABILITY.name: probability,
-        THRESHOLD.name: np.where(reachable, threshold, np.nan),
-        **_hazard(query),
+        THRESHOLD.name: np.where(unreachable, np.nan, threshold),
+        WARN.name: ((rain >= deciding) & (rain > 0)).astype(np.float64),
     }
 
 
-def _hazard(query: Query) -> Outputs:
-    """The hazard class and the volume behind it, at rows that describe their basin."""
+def _volume(query: Query, model: str | None = None) -> Band | None:
+    """The volume from the named or the default volume model, at rows that describe their basin, if any do."""
     columns = query.columns
     missing = np.isnan([columns[field.name] for field in BURNED_BASIN])
     if missing.all():
-        return {}
+        return None
     for field, rows in zip(BURNED_BASIN, missing & ~missing.all(axis=0), strict=True):
         query.findings.warn(
             rows, "input_missing", field.name, f"Without {field.name} there is no hazard class."
         )
     described, dry = ~missing.any(axis=0), columns[RAIN_INTENSITY.name] == 0
-    volume = ask(query, POSTFIRE_VOLUME_TASK.name, columns, described & ~dry).get(VOLUME.name)
+    volume = ask(query, POSTFIRE_VOLUME_TASK.name, columns, described & ~dry, model).get(VOLUME.name)
     if not isinstance(volume, Band):
         volume = Band(*np.full((3, len(dry)), np.nan))
     if dry.any():
         volume = volume.through(lambda values: np.where(described & dry, 0.0, values))
-    return {
-        VOLUME.name: volume,
-        HAZARD_CLASS.name: staley.hazard_class(staley_likelihood(columns), volume.value),
-    }
+    return volume
 
 
 def _conclude(query: Query, model: LearnedModel) -> Outputs:
     odds = model.estimate(query).odds(OCCURRENCE.name)
-    return _outputs(query, odds.probabilities[:, 1], odds.threshold)
+    warning = _warning(query, odds.threshold)
+    outputs = {PROBABILITY.name: odds.probabilities[:, 1], **warning}
+    if (volume := _volume(query)) is None:
+        return outputs
+    hazard = warned_class(query.columns, volume.value, warning[WARN.name])
+    return {**outputs, VOLUME.name: volume, HAZARD_CLASS.name: hazard}
 
 
 # The span of the complete southern Californian rows of the report's appendix.
@@ -139,7 +153,10 @@ def _staley(query: Query) -> Outputs:
     flag_outside_southern_california(query.columns, query.findings, "it overstates the probability")
     _SURVEYED.flag(query.columns, query.findings)
     threshold = staley.even_odds_intensity(staley_susceptibility(query.columns))
-    return _outputs(query, staley_likelihood(query.columns), threshold)
+    outputs = {PROBABILITY.name: staley_likelihood(query.columns), **_warning(query, threshold)}
+    if (volume := _volume(query, GARTNER.name)) is None:
+        return outputs
+    return {**outputs, VOLUME.name: volume, HAZARD_CLASS.name: usgs_class(query.columns, volume.value)}
 
 
 _STALEY_NOTES = """
@@ -148,7 +165,8 @@ r is the rain of the peak 15 minutes in mm (a quarter of the intensity), T is `s
 
 - It was fitted in southern California. Elsewhere it overstates the probability, and `in_range` is false.
   The card of the default model scores it in each region.
-- Its threshold is the intensity at which p = 0.5.
+- Its threshold is the intensity at which p = 0.5, and `warn` follows it.
+- Its volume is that of `gartner`, so its hazard class is the USGS's own.
 - It gives p = 0.026 with no rain at all.
 """
 
@@ -163,7 +181,7 @@ STALEY = Equation(
 POSTFIRE_RISK_TASK = Task(
     name="risk-grade-postfire",
     title="Debris-flow probability after wildfire",
-    summary="Whether a storm sets off a debris flow in a burned basin, and the rain at which to warn.",
+    summary="Whether a storm in the first years after a fire sets off a debris flow, and whether to warn.",
     inputs=(
         REGION,
         replace(RAIN_INTENSITY, minimum_allowed=True),
@@ -173,15 +191,17 @@ POSTFIRE_RISK_TASK = Task(
     outputs=(
         PROBABILITY,
         THRESHOLD,
+        WARN,
         HAZARD_CLASS,
         replace(
             VOLUME,
-            meaning=f"Volume if a flow occurs, from the default model of {POSTFIRE_VOLUME_TASK.name}.",
+            meaning=f"Volume if a flow occurs, from the default model of {POSTFIRE_VOLUME_TASK.name}, or for "
+            f"staley from gartner. {FIRST_YEARS}",
             optional=True,
         ),
     ),
     headline=("debris_flow_probability",),
-    verdict="hazard_class",
+    verdict="warn",
     default_model="western-us",
     derive=_derive,
     targets=(OCCURRENCE,),
@@ -190,6 +210,7 @@ POSTFIRE_RISK_TASK = Task(
     trends=(
         *(Trend(field.name, PROBABILITY.name) for field in (RAIN_INTENSITY, *BURN)),
         *(Trend(field.name, THRESHOLD.name, falls=True) for field in BURN),
+        *(Trend(field.name, WARN.name) for field in (RAIN_INTENSITY, *BURN)),
         Trend(RAIN_INTENSITY.name, HAZARD_CLASS.name),
     ),
 )

@@ -55,7 +55,7 @@ def train_postfire_risk(data: Path) -> Trained:
         summary="A logistic model of rain and the basin's susceptibility, with a base rate for each region.",
         heads=[fitted],
         notes=[
-            "Warn by `threshold_intensity_mm_h`, not at a probability of 0.5, which would miss most flows.",
+            "Act on `warn`, not on a probability of 0.5, which would miss most flows.",
             "Most of its gain over `staley` is the regions' base rates. Within one region the two rank "
             "storms about equally well, and in `other_western_us` neither ranks them well.",
             "A probability is the share of flows among storms like those recorded. The two records sampled "
