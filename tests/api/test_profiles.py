@@ -3,7 +3,7 @@ import pytest
 from runout.service.profiles import MAX_POINTS
 
 ROUTE = "/v1/profile/front-velocity"
-SLIDE = {"slide_volume_m3": 5e6}
+SLIDE = {"slide_volume_m3": 5e6, "material": "rock"}
 
 
 def points(*pairs):
@@ -108,7 +108,7 @@ def test_a_table_as_it_was_saved_gives_what_json_gives(client, table):
         ("x_m,z_m,flow_depth_m\n0,900,2\n1100,100,3\n", SLIDE, "its column has several values"),
         (CLEAN, {}, "slide_volume_m3: A value is required"),
         (CLEAN, {"slide_volume_m3": "3_5"}, '"3_5" is not possible'),
-        ('{"points": []}', SLIDE, "slide_volume_m3: This parameter is for a table"),
+        ('{"points": []}', {"slide_volume_m3": 5e6}, "slide_volume_m3: This parameter is for a table"),
     ],
 )
 def test_a_bad_table_is_refused_with_its_row_and_column(client, table, params, words):

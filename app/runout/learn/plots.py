@@ -34,7 +34,10 @@ def main_panel(fitted: FittedHead, axes: Axes, beside: Sequence[Target] = ()) ->
         _reliability(fitted, axes)
     else:
         confusion(fitted, axes)
-    title = ", ".join([target.name, *target.when.values()]) + with_or_without(target, beside)
+    # Measurements that were published as ratios are fitted with a divisor of 1, and have no unit.
+    as_ratio = target.per and (fitted.data.columns[target.per] == 1).all()
+    name = f"{target.name} / {target.per}" if as_ratio else target.name
+    title = ", ".join([name, *target.when.values()]) + with_or_without(target, beside)
     axes.set_title(f"{title}\n{_caption(fitted)}")
 
 

@@ -3,24 +3,12 @@ import polars as pl
 import pytest
 
 from runout.core.errors import InvalidInputError
-from runout.service.profiles import Survey, answer_profile
+from runout.hazards.velocity.fields import MATERIAL
 
 SPEED, AT_DISTANCE, ARRIVAL = "front_velocity_m_s", "velocity_at_distance_m_s", "arrival_time_s"
 SIDES = ("", "_low", "_high")
 FOOT = 800 / np.tan(np.radians(35))
 PLAIN = [0, FOOT, 9000], [800, 0, 0]
-
-
-@pytest.fixture
-def along(catalog):
-    task = catalog.task("front-velocity")
-
-    def answer(distance, elevation, model=None, **inputs):
-        points = [{"distance_m": x, "elevation_m": z} for x, z in zip(distance, elevation, strict=True)]
-        survey = Survey.of(task.profile, inputs, points)
-        return answer_profile(task.profile, catalog.model(task, model), survey, 0.9)
-
-    return answer
 
 
 def column(answer, name):
@@ -58,13 +46,16 @@ def test_a_voellmy_block_stops_where_its_equation_says(along):
     assert answer.outputs["runout_m"] == pytest.approx(3000 + 1000 / (2 * 9.81) * np.log(2))
 
 
-@pytest.mark.parametrize("model", ["mobility", "scheidegger"])
+@pytest.mark.parametrize(
+    ("model", "material"), [("mobility", "rock"), ("mobility", None), ("scheidegger", None)]
+)
 @pytest.mark.parametrize("angle", [10, 35])
-def test_a_straight_slope_above_a_plain_gives_the_single_answer(along, sweep, model, angle):
+def test_a_straight_slope_above_a_plain_gives_the_single_answer(along, sweep, model, material, angle):
     foot = 800 / np.tan(np.radians(angle))
-    distance = foot * np.array([0, 0.4, 1, 1.1, 1.6, 20])
-    answer = along(distance, np.maximum(800 * (1 - distance / foot), 0), model, slide_volume_m3=5e6)
-    single = sweep(model, slope_angle_deg=angle, distance_m=distance)
+    distance = foot * np.array([0, 0.4, 1, 1.1, 1.6, 30])
+    elevation = np.maximum(800 * (1 - distance / foot), 0)
+    answer = along(distance, elevation, model, slide_volume_m3=5e6, material=material)
+    single = sweep(model, material=material, slope_angle_deg=angle, distance_m=distance)
     for side in SIDES:
         for name in (SPEED, "runout_m"):
             assert answer.outputs[name + side] == pytest.approx(single[name + side][0])
@@ -140,7 +131,40 @@ def test_a_question_that_the_ground_contradicts_is_refused(along, ground, inputs
 
 def test_a_surveyed_cliff_gives_the_single_answers_free_fall(along, ask):
     foot = 500 / np.tan(np.radians(80))
-    answer = along(np.array([0, foot, 5000]), np.array([500.0, 0, 0]), slide_volume_m3=1000)
+    answer = along(np.array([0, foot, 5000]), np.array([500.0, 0, 0]), slide_volume_m3=1000, material="rock")
     single = ask(slide_volume_m3=1000, drop_height_m=500, slope_angle_deg=80)
     assert answer.outputs[SPEED] == pytest.approx(single[SPEED])
     assert answer.outputs[SPEED] > 85
+
+
+@pytest.mark.parametrize("material", MATERIAL.labels)
+def test_each_material_runs_as_far_and_as_fast_along_a_survey_as_in_a_single_request(along, ask, material):
+    answer = along([0, 100, 2000], [100, 0, 0], slide_volume_m3=5000, material=material)
+    single = ask(slide_volume_m3=5000, drop_height_m=100, slope_angle_deg=45, material=material)
+    for name in (SPEED, f"{SPEED}_high", "runout_m", "runout_m_high"):
+        assert answer.outputs[name] == pytest.approx(single[name])
+    assert answer.in_range
+    assert not answer.warnings
+
+
+def test_a_block_of_wet_material_has_more_drag(along):
+    rock, flow = (
+        along(*PLAIN, slide_volume_m3=1e5, friction_coefficient=0.3, material=material).outputs[SPEED]
+        for material in ("rock", "debris_flow")
+    )
+    assert flow / rock == pytest.approx((450 / 1000) ** 0.5, rel=0.01)
+
+
+@pytest.mark.parametrize("elevation", [[1500, 900, 880], [1.5, 0.9, 0.88]])
+@pytest.mark.parametrize(
+    "inputs",
+    [{"slide_volume_m3": 2e6}, {"slide_volume_m3": 50}, {"friction_coefficient": 0.3, "rheology": "coulomb"}],
+)
+def test_a_survey_typed_in_kilometres_is_out_of_range(along, elevation, inputs):
+    answer = along([0, 0.8, 5], elevation, **inputs)
+    assert not answer.in_range
+    assert any("not kilometres" in warning.message for warning in answer.warnings)
+
+
+def test_a_long_survey_with_only_its_distances_in_kilometres_is_out_of_range(along):
+    assert not along([0, 2, 15], [1500, 900, 880], slide_volume_m3=2000).in_range

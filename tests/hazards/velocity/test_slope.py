@@ -128,7 +128,7 @@ def test_bounds_are_finite_and_nested_at_every_level(sweep, model):
 
 
 def test_a_rock_that_falls_from_a_cliff_nears_the_speed_of_a_free_fall(ask):
-    fall = {"slide_volume_m3": 1000, "drop_height_m": 500, "slope_angle_deg": 85, "distance_m": 100}
+    fall = {"slide_volume_m3": 2000, "drop_height_m": 500, "slope_angle_deg": 85, "distance_m": 100}
     answer, free_fall = ask(**fall), (2 * 9.81 * 500) ** 0.5
     assert 0.9 * free_fall < answer[SPEED] < answer[f"{SPEED}_high"] < free_fall
     assert answer["warnings"] == {"airborne"}
@@ -137,10 +137,16 @@ def test_a_rock_that_falls_from_a_cliff_nears_the_speed_of_a_free_fall(ask):
 
 def test_speed_rises_without_a_step_as_a_slope_becomes_a_cliff(sweep):
     angles = np.linspace(58, 90, 641)
-    outputs = sweep(slide_volume_m3=1000, drop_height_m=500, slope_angle_deg=angles)
+    outputs = sweep(slide_volume_m3=1e5, drop_height_m=500, slope_angle_deg=angles)
     for side in ("", "_low", "_high"):
         steps = np.diff(np.log(outputs[SPEED + side]))
         assert 0 < steps.min() < steps.max() < 0.02
+
+
+def test_a_distance_typed_in_kilometres_is_out_of_range(ask):
+    assert not ask(distance_m=1.2)["in_range"]
+    assert ask(distance_m=1200)["in_range"]
+    assert ask(distance_m=0)["in_range"]
 
 
 def test_a_runout_shorter_than_the_slide_itself_is_out_of_range(ask):

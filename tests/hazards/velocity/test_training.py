@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression
+from typer.testing import CliRunner
 
+from runout.cli import app
+from runout.core.learned import LearnedModel
 from runout.core.model import Evidence
 from runout.core.scoring import score
 from runout.hazards.velocity.laws import RUNOUT
@@ -10,6 +13,7 @@ from runout.learn.bundle import Trained
 from runout.learn.dataset import Dataset
 from runout.learn.fitting import fit_head
 from runout.service.profiles import Survey, answer_profile
+from tests.support.training import write_csv
 
 
 @pytest.mark.parametrize(("events", "has_bounds"), [(20, True), (6, False)])
@@ -34,3 +38,48 @@ def test_a_users_own_law_of_runout_answers_alone_and_along_a_profile(tmp_path, e
         for bound in ("runout_m_low", "runout_m_high", "front_velocity_m_s_low"):
             assert np.isfinite(outputs[bound]) == has_bounds
     assert not along.warnings
+
+
+@pytest.fixture
+def train(tmp_path, monkeypatch):
+    """Trains on simulated slides whose wet ones run twice as far, and gives a way to ask the model."""
+    monkeypatch.setenv("RUNOUT_MODELS_DIR", str(tmp_path))
+    monkeypatch.setattr("runout.cli.training_run.write_report", lambda *_: "")
+    monkeypatch.setattr("runout.learn.bundle.main_plot", lambda *_: "")
+
+    def trained(with_material):
+        material = np.resize(["rock", "wet_debris"], 40)
+        ratio = np.where(material == "rock", 2, 4) * np.resize([0.97, 1, 1.03], 40)
+        drop = np.resize([50, 100, 150, 200, 120], 40)
+        table = {
+            "slide_volume_m3": np.geomspace(1e3, 1e5, 40),
+            "drop_height_m": drop,
+            "slope_angle_deg": np.full(40, 45),
+            "runout_m": drop * ratio,
+        }
+        file = write_csv(tmp_path / "slides.csv", table | ({"material": material} if with_material else {}))
+        options = ["--name", "own", "--method", "power-law", "--simulated"]
+        result = CliRunner().invoke(app, ["train", TASK.name, str(file), *options])
+        assert result.exit_code == 0, result.output
+        model = LearnedModel.load(TASK, tmp_path / TASK.name / "own")
+        case = {"slide_volume_m3": 1e4, "drop_height_m": 100, "slope_angle_deg": 45}
+        return lambda material: score(TASK, model, TASK.columns_of(case | {"material": material}))
+
+    return trained
+
+
+def test_a_table_with_materials_teaches_a_law_for_each(train):
+    ask = train(with_material=True)
+    rock, wet, unknown = (ask(material).rows()[0] for material in ("rock", "wet_debris", None))
+    assert (rock["runout_m"], wet["runout_m"]) == pytest.approx((200, 400), rel=0.03)
+    assert unknown["runout_m_low"] <= rock["runout_m_low"] < wet["runout_m_high"] <= unknown["runout_m_high"]
+    assert ask("rock").findings.in_range[0]
+    assert not ask("debris_flow").findings.in_range[0]
+
+
+def test_a_table_without_materials_teaches_one_law_and_says_so_when_given_one(train):
+    ask = train(with_material=False)
+    unknown, wet = ask(None), ask("wet_debris")
+    assert unknown.outputs["runout_m"] == wet.outputs["runout_m"] == pytest.approx(283, rel=0.05)
+    assert not unknown.findings.warnings
+    assert [warning.code for warning in wet.findings.warnings] == ["material_not_learned"]

@@ -9,10 +9,18 @@ from runout.hazards.velocity.physics import VELOCITY_CLASSES, velocity_class
 VOLUME = Number(
     "slide_volume_m3", "m3", "Volume of the slide.", example=5e6, maximum=1e13, aliases=("volume",)
 )
+MATERIAL = Choice(
+    "material",
+    ("rock", "dry_debris", "wet_debris", "debris_flow", "soil"),
+    "What moves: rock or ice, a dry or wet debris avalanche, a debris flow (or any slide that may liquefy), "
+    "or a shallow soil slide. Left out, the bounds span every material that fits the volume.",
+    example="rock",
+    required=False,
+)
 SLOPE_ANGLE = Number(
     "slope_angle_deg",
     "deg",
-    "Mean inclination of the slope, from the release to its foot.",
+    "Mean inclination of the slope, from the release to its foot. For soil, the slope at the source.",
     example=35,
     maximum=90,
     aliases=("slope",),
@@ -29,7 +37,7 @@ FRICTION = Number(
 TURBULENCE = Number(
     "turbulence_m_s2",
     "m/s2",
-    "Turbulence coefficient of the Voellmy block. Left out, it is 1000, spread over 100 to 2000.",
+    "Turbulence coefficient of the Voellmy block. Left out, it spans the material's usual values.",
     example=None,
     maximum=1e12,
     required=False,

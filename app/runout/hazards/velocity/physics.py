@@ -32,9 +32,14 @@ def scheidegger_friction(volume: Array) -> Array:
     return 10 ** (0.62419 - 0.15666 * np.log10(volume))
 
 
+def own_length(volume: Array) -> Array:
+    """The size of a slide: the side of a cube that holds it."""
+    return np.cbrt(volume)
+
+
 def usual_flow_depth(volume: Array) -> Array:
-    """A rule of thumb: a twentieth of the side of a cube that holds the slide."""
-    return 0.05 * np.cbrt(volume)
+    """A rule of thumb: a twentieth of the slide's own length."""
+    return 0.05 * own_length(volume)
 
 
 def drag_decay(drag: Array, length: Array) -> Array:

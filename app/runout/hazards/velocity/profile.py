@@ -12,6 +12,7 @@ from runout.core.task import Task
 from runout.hazards.velocity.fields import (
     FLOW_DEPTH,
     FRICTION,
+    MATERIAL,
     PEAK_SPEED,
     RELEASE,
     RHEOLOGY,
@@ -44,6 +45,7 @@ ALONG_PROFILE = Profile(
         summary="Speed and arrival time at each point of a survey, and where the slide stops.",
         inputs=(
             replace(VOLUME, required=False),
+            MATERIAL,
             RELEASE,
             replace(FRICTION, meaning="Basal friction. If given, the slide is a plain block to its stop."),
             TURBULENCE,

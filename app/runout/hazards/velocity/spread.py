@@ -3,23 +3,34 @@
 A slide has two unknowns: its mobility (L/H, the inverse of its friction) and its drag. Speeds rise and
 times fall with both. So a bound is the extreme on the circle whose radius is the level's normal deviate,
 as in first-order reliability analysis. Arrays here have a row for each of nine scenarios: the median,
-then four points on the circle's slow quarter and four on its fast one.
+then four points on the circle's slow quarter and four on its fast one. They have a column for each
+candidate of `Mobility`.
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Columns
+from runout.core.arrays import Array, Band, Columns, Indices, Mask
 from runout.core.calibration import Level
+from runout.hazards.velocity.fields import MATERIAL
 from runout.hazards.velocity.physics import usual_flow_depth
 
-USUAL_TURBULENCE_M_S2 = 1000.0
-# The values usual for rock avalanches, read as a 90% interval.
-TURBULENCE_RANGE_M_S2 = (100.0, 2000.0)
+# In m/s2: a middle value, then the ends of the values in common use, which are read as a 90% interval.
+_DRY_TURBULENCE = (1000.0, 100.0, 2000.0)  # Of rock avalanches.
+_WET_TURBULENCE = (450.0, 100.0, 800.0)  # Of debris flows.
+TURBULENCE_M_S2 = {
+    "rock": _DRY_TURBULENCE,
+    "dry_debris": _DRY_TURBULENCE,
+    "wet_debris": _WET_TURBULENCE,
+    "debris_flow": _WET_TURBULENCE,
+    "soil": _WET_TURBULENCE,
+    None: _DRY_TURBULENCE,
+}
 # An assumption, as no depths were at hand: nine flows in ten lie within this factor of the rule of thumb.
 DEPTH_FACTOR = 2.0
-# The mean absolute error of ln(L/H) about the law of runout, rounded up.
+# The mean absolute error of ln(L/H) about a law that knows no material.
 MEAN_MOBILITY_ERROR = 0.35
 # An assumption too: between these slope angles a slide leaves the ground, whose drag then ceases to hold it.
 AIRBORNE_DEG = (60.0, 75.0)
@@ -30,9 +41,8 @@ _MOBILITY_SHARE = np.vstack([[0.0], -np.cos(_ANGLES), np.cos(_ANGLES)])
 _DRAG_SHARE = np.vstack([[0.0], -np.sin(_ANGLES), np.sin(_ANGLES)])
 
 _DEVIATE_90 = 1.6449
-_TURBULENCE_SIGMA = (
-    np.log(np.where(_DRAG_SHARE < 0, *TURBULENCE_RANGE_M_S2) / USUAL_TURBULENCE_M_S2) / _DEVIATE_90
-)
+_USUAL, *_ENDS = np.array([TURBULENCE_M_S2[label] for label in (*MATERIAL.labels, None)]).T
+_TURBULENCE_VARIANCE = (np.log(np.where(_DRAG_SHARE < 0, *_ENDS) / _USUAL) / _DEVIATE_90) ** 2
 _DEPTH_SIGMA = math.log(DEPTH_FACTOR) / _DEVIATE_90
 
 # The normal distribution as a table, so that serving needs no scipy. Its end is past any float64 level.
@@ -43,18 +53,75 @@ _SIGNED_DEVIATES = np.concatenate([-_DEVIATES[:0:-1], _DEVIATES])
 _EXPONENTIAL_QUANTILES = np.concatenate([-np.log1p(-_TWO_TAILS[:0:-1] / 2), _RARITY + math.log(2)])
 
 
+@dataclass(frozen=True, slots=True)
+class Mobility:
+    """What a law of runout says of a batch of slides, as arrays with an entry for each candidate.
+
+    The first `size` candidates are the rows themselves, and give their medians. A row with no material has
+    further candidates, one for each material that it could be. Those only widen its bounds.
+
+    Attributes:
+        rows: The row to which each candidate belongs.
+        material: As `material_codes` numbers them.
+        turbulence: The material's usual value.
+        mean_error: The mean absolute error of the logarithm of `runout`.
+        knows_slope: Whether the law read the slope angle, and so already allows for the slide's having moved.
+        extrapolated: Whether the material is a candidate only beyond its measured volumes.
+    """
+
+    size: int
+    rows: Indices
+    material: Indices
+    runout: Band
+    turbulence: Array
+    mean_error: Array
+    knows_slope: Mask
+    extrapolated: Mask
+
+    @classmethod
+    def of(cls, runout: Band, material: Indices) -> "Mobility":
+        """One candidate for each row, by a law that reads neither the material nor the slope."""
+        size, never = len(material), np.zeros(len(material), dtype=np.bool_)
+        mean_error = np.full(size, MEAN_MOBILITY_ERROR)
+        return cls(size, np.arange(size), material, runout, _USUAL[material], mean_error, never, never)
+
+    def bounds(self, scenarios: Array) -> Band:
+        """Each row's median, and the extremes over all its candidates' scenarios."""
+        size, band = self.size, _extremes(scenarios)
+        if len(self.rows) > size:
+            np.minimum.at(band[1, :size], self.rows[size:], band[1, size:].copy())
+            np.maximum.at(band[2, :size], self.rows[size:], band[2, size:].copy())
+        return _with_nulls(band[:, :size])
+
+    def for_every_material(self, holds: Mask) -> Mask:
+        """The rows at which something holds for all candidates, other than the extrapolated ones."""
+        always = np.ones(self.size, dtype=np.bool_)
+        always[self.rows[~(holds | self.extrapolated)]] = False
+        return always
+
+
+def material_codes(columns: Columns) -> Indices:
+    """Each row's material as its place among the labels. One that was left out follows the last label."""
+    return np.fmin(columns[MATERIAL.name], len(MATERIAL.labels)).astype(np.intp)
+
+
+def usual_turbulence(material: Indices) -> Array:
+    """The middle value for each material."""
+    return np.asarray(_USUAL[material])
+
+
 def normal_deviate(level: Level) -> Array:
     """How many standard deviations either way hold `level` of a normal distribution."""
     return np.asarray(np.interp(-np.log1p(-level), _RARITY, _DEVIATES))
 
 
-def drag_scenarios(columns: Columns, deviate: Array) -> Array:
+def drag_scenarios(columns: Columns, material: Indices, usual: Array, deviate: Array) -> Array:
     """Turbulence times depth. One that the user gave is taken as known, and has no spread."""
     turbulence, depth = columns["turbulence_m_s2"], columns["flow_depth_m"]
     no_turbulence, no_depth = np.isnan(turbulence), np.isnan(depth)
-    turbulence = np.where(no_turbulence, USUAL_TURBULENCE_M_S2, turbulence)
+    turbulence = np.where(no_turbulence, usual, turbulence)
     depth = np.where(no_depth, usual_flow_depth(columns["slide_volume_m3"]), depth)
-    sigma = np.sqrt(_TURBULENCE_SIGMA**2 * no_turbulence + _DEPTH_SIGMA**2 * no_depth)
+    sigma = np.sqrt(_TURBULENCE_VARIANCE.take(material, axis=1) * no_turbulence + _DEPTH_SIGMA**2 * no_depth)
     drag: Array = turbulence * depth * np.exp(_DRAG_SHARE * deviate * sigma)
     return drag
 
@@ -64,7 +131,7 @@ def airborne_drag(drag: Array, airborne: Array) -> Array:
     return np.where(_DRAG_SHARE < 0, drag, drag / np.maximum((1 - airborne) ** 2, _LEAST_CONTACT))
 
 
-def margin_scenarios(runout: Band, foot: Array, deviate: Array) -> tuple[Array, Array]:
+def margin_scenarios(mobility: Mobility, foot: Array, deviate: Array) -> tuple[Array, Array]:
     """ln(runout / distance to the slope's foot), given that the slide moves; and the law's own median of it.
 
     The same number is ln(tan slope / friction), so a slide moves only where it is positive. Where the
@@ -72,15 +139,35 @@ def margin_scenarios(runout: Band, foot: Array, deviate: Array) -> tuple[Array, 
     such an error has beyond a limit is exponential again, wherever the limit lies. That distribution is
     a floor under every quantile, which leaves the law untouched on slopes well above its travel angle.
     """
+    runout = mobility.runout
     by_law = np.log(runout.value / foot)
     margin = by_law + _MOBILITY_SHARE * np.log(runout.high / runout.value)
     margin[0] = by_law  # A model without bounds has NaN in every scenario so far.
     floor = np.interp(_MOBILITY_SHARE * deviate, _SIGNED_DEVIATES, _EXPONENTIAL_QUANTILES)
-    return np.maximum(margin, MEAN_MOBILITY_ERROR * floor), by_law
+    return np.maximum(margin, mobility.mean_error * floor), by_law
+
+
+def shortened_foot(mobility: Mobility, margin: Array) -> Array:
+    """The share of the slope's horizontal length that each scenario needs to come down its whole drop.
+
+    One soil slide in ten has a travel angle above the slope at its source, because the ground steepens below.
+    So a law that read that slope keeps its lower bound, and its slow scenarios take a steeper path.
+    """
+    unfloored = margin[0] + _MOBILITY_SHARE * np.log(mobility.runout.high / mobility.runout.value)
+    return np.where(
+        mobility.knows_slope & (_MOBILITY_SHARE < 0), np.exp(np.minimum(unfloored - margin, 0)), 1
+    )
 
 
 def bounds(scenarios: Array) -> Band:
     """The median scenario and the extremes. What never happens goes in as infinite and comes out as null."""
-    band = np.array([scenarios[0], scenarios.min(axis=0), scenarios.max(axis=0)])
+    return _with_nulls(_extremes(scenarios))
+
+
+def _extremes(scenarios: Array) -> Array:
+    return np.array([scenarios[0], scenarios.min(axis=0), scenarios.max(axis=0)])
+
+
+def _with_nulls(band: Array) -> Band:
     band[np.isinf(band)] = np.nan
     return Band(*band)

@@ -6,20 +6,21 @@ from runout.hazards.velocity.chute import FRONT_VELOCITY_CHUTE
 from runout.hazards.velocity.fields import (
     FLOW_DEPTH,
     FRICTION,
+    MATERIAL,
     PEAK_SPEED,
     SLOPE_ANGLE,
     TURBULENCE,
     VELOCITY_CLASS,
     VOLUME,
 )
-from runout.hazards.velocity.laws import RUNOUT, SCHEIDEGGER, learned_runout
+from runout.hazards.velocity.laws import SCHEIDEGGER, TARGETS, learned_mobility
 from runout.hazards.velocity.profile import ALONG_PROFILE
 from runout.hazards.velocity.slope import descend, refuse_holding_friction
 
 FRONT_VELOCITY = Task(
     name="front-velocity",
     title="Landslide speed and runout",
-    summary="How far and how fast a rock avalanche or landslide travels if it fails, and when it arrives.",
+    summary="How far and how fast a landslide or debris flow travels if it fails, and when it arrives.",
     inputs=(
         VOLUME,
         Number(
@@ -31,6 +32,7 @@ FRONT_VELOCITY = Task(
             aliases=("drop", "fall_height"),
         ),
         SLOPE_ANGLE,
+        MATERIAL,
         Number(
             "distance_m",
             "m",
@@ -61,8 +63,8 @@ FRONT_VELOCITY = Task(
     verdict="velocity_class",
     default_model="mobility",
     derive=refuse_holding_friction,
-    targets=(RUNOUT,),
-    conclude=lambda query, model: descend(query, learned_runout(query, model)),
+    targets=TARGETS,
+    conclude=lambda query, model: descend(query, learned_mobility(query, model)),
     equations=(SCHEIDEGGER,),
     profile=ALONG_PROFILE,
     trends=(

@@ -4,26 +4,36 @@ from dataclasses import replace
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Columns
+from runout.core.arrays import Array, Band, Columns, Indices
 from runout.core.errors import InvalidInputError, Notice
 from runout.core.model import Model, Query
-from runout.core.profile import Ground, Traced
+from runout.core.profile import DISTANCE, Ground, Traced
 from runout.hazards.velocity.fields import (
     FRICTION,
     PEAK_SPEED,
     RELEASE,
     RHEOLOGY,
-    TURBULENCE,
     VELOCITY_CLASS,
     VOLUME,
 )
-from runout.hazards.velocity.physics import velocity_class
+from runout.hazards.velocity.laws import mobility_by
+from runout.hazards.velocity.physics import own_length, velocity_class
 from runout.hazards.velocity.slope import drag_given, eased_on_cliffs, flag_gentle_slope, warn_of_no_spread
-from runout.hazards.velocity.spread import bounds, drag_scenarios, margin_scenarios, normal_deviate
+from runout.hazards.velocity.spread import (
+    bounds,
+    drag_scenarios,
+    margin_scenarios,
+    material_codes,
+    normal_deviate,
+    usual_turbulence,
+)
 from runout.hazards.velocity.track import Motion, Track, slide_as_block, slide_to_travel_line
 
 # Large enough to leave no trace in float64, so that one formula serves both rheologies.
 _NO_DRAG = 1e30
+# A survey in kilometres that is read as metres is a few metres long, and may be a sheer wall from end to end.
+_SHORTEST_SURVEY_M = 10.0
+_STEEPEST_SURVEY = 10.0
 
 
 def trace(query: Query, model: Model, ground: Ground) -> Traced:
@@ -31,14 +41,9 @@ def trace(query: Query, model: Model, ground: Ground) -> Traced:
     columns = query.columns
     release = _release(columns, ground)
     track = Track.below(release, ground)
-    deviate = normal_deviate(query.level)
-    coulomb = RHEOLOGY.rows(columns, "coulomb")
-    drag = np.where(coulomb, _NO_DRAG, drag_scenarios(columns, deviate))
-    if np.isnan(columns[FRICTION.name]).all():
-        motion = _by_law(query, model, track, drag, deviate)
-    else:
-        motion = _by_friction(query, track, drag)
-        warn_of_no_spread(query.findings, coulomb | drag_given(columns))
+    _flag_implausible_survey(query, ground)
+    by_law = np.isnan(columns[FRICTION.name]).all()
+    motion = _by_law(query, model, track) if by_law else _by_friction(query, track)
 
     runout = bounds(motion.stop[:, None])
     query.findings.warn(
@@ -73,28 +78,43 @@ def _release(columns: Columns, ground: Ground) -> float:
     return release
 
 
-def _by_law(query: Query, model: Model, track: Track, drag: Array, deviate: Array) -> Motion:
+def _flag_implausible_survey(query: Query, ground: Ground) -> None:
+    length = np.ptp(ground.distance, keepdims=True)
+    least = np.fmax(own_length(query.columns[VOLUME.name]), _SHORTEST_SURVEY_M)
+    query.findings.flag_out_of_range(
+        (length < least) | (np.ptp(ground.elevation) > _STEEPEST_SURVEY * length),
+        DISTANCE.name,
+        "The whole survey is {} m long, too short for this slide or for its own fall. "
+        "Check that its distances are in metres, not kilometres.",
+        length,
+    )
+
+
+def _drag(columns: Columns, material: Indices, usual_turbulence: Array, deviate: Array) -> Array:
+    coulomb = RHEOLOGY.rows(columns, "coulomb")
+    return np.where(coulomb, _NO_DRAG, drag_scenarios(columns, material, usual_turbulence, deviate))
+
+
+def _by_law(query: Query, model: Model, track: Track) -> Motion:
     # A bump or a scarp shorter than the slide itself can neither hold it nor set it off.
-    own_length = float(np.cbrt(query.columns[VOLUME.name][0]))
-    foot = track.steepest_descent(own_length)
+    size = float(own_length(query.columns[VOLUME.name])[0])
+    foot = track.steepest_descent(size)
     gradient = track.fall[foot] / track.distance[foot]
     if gradient <= 0:
         raise InvalidInputError(
             f"The ground does not fall below the release, beyond the slide's own length "
-            f"({own_length:.0f} m). Survey from the top down, or set {RELEASE.name}."
+            f"({size:.0f} m). Survey from the top down, or set {RELEASE.name}."
         )
-    # Off a vertical slope every slide moves, so the model gives its law of runout unconditioned.
-    drop = track.fall.max(keepdims=True)
-    cliff = {"drop_height_m": drop, "slope_angle_deg": np.array([90.0]), "distance_m": np.array([np.nan])}
-    # With its turbulence known, the slide raises no warning about that imagined cliff.
-    cliff[TURBULENCE.name] = np.ones(1)
-    by_law = model.answer(replace(query, columns=query.columns | cliff))["runout_m"]
-    assert isinstance(by_law, Band)
-    margin, margin_by_law = margin_scenarios(by_law, drop / gradient, deviate)
-    flag_gentle_slope(query.findings, None, margin[0], margin_by_law)
-    friction = gradient * np.exp(-margin)
+    drop, slope_deg = track.fall.max(keepdims=True), np.degrees(np.arctan([gradient]))
+    slope = {"drop_height_m": drop, "slope_angle_deg": slope_deg}
+    mobility = mobility_by(model, replace(query, columns=query.columns | slope))
+    deviate = normal_deviate(query.level)
+    margin, margin_by_law = margin_scenarios(mobility, drop / gradient, deviate)
+    flag_gentle_slope(query.findings, None, slope_deg, mobility, margin[0], margin_by_law)
+    # Every candidate's scenarios run along the one track, with the median first.
+    friction = (gradient * np.exp(-margin)).reshape(-1, 1)
 
-    in_the_way = (track.fall < friction[0] * track.distance) & (track.distance >= own_length)
+    in_the_way = (track.fall < friction[0] * track.distance) & (track.distance >= size)
     query.findings.warn(
         in_the_way[:foot].any(keepdims=True),
         "gentle_start",
@@ -102,12 +122,14 @@ def _by_law(query: Query, model: Model, track: Track, drag: Array, deviate: Arra
         "The ground just below the release is too gentle to move on. The slide is assumed to cross it, "
         "to the steeper ground beyond. Check that the release is where you mean it to be.",
     )
-    drag = eased_on_cliffs(query, drag, np.degrees(np.arctan([gradient])))
+    drag = _drag(query.columns, mobility.material, mobility.turbulence, deviate)
+    drag = eased_on_cliffs(query, mobility, drag, slope_deg).reshape(-1, 1)
     return slide_to_travel_line(track, friction, drag, foot)
 
 
-def _by_friction(query: Query, track: Track, drag: Array) -> Motion:
-    friction = query.columns[FRICTION.name]
+def _by_friction(query: Query, track: Track) -> Motion:
+    columns = query.columns
+    friction, material = columns[FRICTION.name], material_codes(columns)
     if track.drive(friction)[0] <= 0:
         message = (
             f"This friction holds the block at the release, where the ground's gradient is "
@@ -122,4 +144,6 @@ def _by_friction(query: Query, track: Track, drag: Array) -> Motion:
         "With a friction given, this is a plain sliding block, and no model of runout takes part. Real "
         "slides often run much farther than a block: leave the friction out for the runout of real events.",
     )
+    warn_of_no_spread(query.findings, RHEOLOGY.rows(columns, "coulomb") | drag_given(columns))
+    drag = _drag(columns, material, usual_turbulence(material), normal_deviate(query.level))
     return slide_as_block(track, friction, drag)
