@@ -3,9 +3,7 @@ import pytest
 
 from runout.hazards.debris_flow.burn import REGION
 from runout.hazards.debris_flow.postfire import POSTFIRE_VOLUME_TASK as TASK
-from runout.hazards.debris_flow.postfire import YIELD
-from runout.hazards.debris_flow.postfire_recipe import power_law, read_volumes
-from runout.learn.validation import Problem, cross_predict
+from runout.hazards.debris_flow.postfire_recipe import train_postfire_volume
 
 
 @pytest.fixture
@@ -44,6 +42,11 @@ def test_gartner_is_out_of_range_outside_southern_california(ask):
     assert [ask({"region": r}, model="gartner")["in_range"] for r in REGION.labels] == [True, False, False]
 
 
+def test_gartner_has_no_bounds_where_its_published_error_does_not_hold(ask):
+    outputs = ask({"region": "southwest"}, model="gartner")["outputs"]
+    assert (outputs["volume_m3_low"], outputs["volume_m3_high"]) == (None, None)
+
+
 def test_an_unburned_basin_still_gives_a_flow(ask):
     unburned, burned = ask({"burned_area_km2": 0}), ask({})
     assert unburned["in_range"]
@@ -58,21 +61,37 @@ def test_more_burned_area_than_basin_is_refused_beyond_rounding(ask):
     assert "more than the whole basin" in ask({"basin_area_km2": 1.57, "burned_area_km2": 1.7})["detail"]
 
 
-def test_the_bundled_model_halves_gartners_error_on_held_out_fires(catalog):
+def test_the_bundled_model_beats_gartner_and_covers_each_region_on_held_out_fires(catalog):
     scores = {c.title: c.scores for c in catalog.model(TASK).manifest.heads[0].validation.comparisons}
     ours, gartner = (scores["All rows"][name]["rmse_ln"] for name in ("this model", "gartner"))
-    assert gartner == pytest.approx(2.36, abs=0.005)
-    assert ours <= 1.15
+    assert gartner == pytest.approx(2.22, abs=0.005)
+    assert ours <= 1.2
     assert scores["Rows in `southern_california`"]["gartner"]["rmse_ln"] == pytest.approx(0.95, abs=0.01)
+    for region in REGION.labels:
+        assert scores[f"Rows in `{region}`"]["this model"]["coverage_percent"] >= 85
 
 
-def test_the_cards_scores_come_from_the_whole_inventory(shared, catalog):
-    volumes = read_volumes(shared / "data")
-    assert len(volumes) == 190
-    assert not {"Old", "Grand Prix"} & set(np.unique(volumes.groups))
-    problem = Problem(volumes.features(YIELD), volumes.learned(YIELD), volumes.groups)
-    errors = np.abs(cross_predict(power_law(), problem, len(volumes), 0) - problem.values)
-    np.testing.assert_allclose(np.sort(errors), catalog.model(TASK).manifest.heads[0].errors, atol=1e-3)
+def test_the_southwest_has_no_lower_level_of_its_own(ask):
+    california, southwest, elsewhere = (ask({"region": r})["outputs"]["volume_m3"] for r in REGION.labels)
+    assert california > southwest == elsewhere
+
+
+@pytest.fixture(scope="module")
+def refitted(shared):
+    return train_postfire_volume(shared / "data").heads[0]
+
+
+def test_the_cards_scores_come_from_the_whole_inventory(refitted, catalog):
+    assert len(refitted.data) == 227
+    assert not {"Old", "Grand Prix"} & set(refitted.data.groups)
+    np.testing.assert_allclose(refitted.head.errors, catalog.model(TASK).manifest.heads[0].errors, atol=1e-3)
+
+
+def test_the_pipeline_fires_flows_mostly_stay_under_the_upper_bound_when_it_is_held_out(refitted):
+    fire = refitted.data.groups == "Pipeline"
+    upper = refitted.predictions["this model"] * np.exp(refitted.held_out.half_width)
+    assert fire.sum() == 14
+    assert (refitted.observed > upper)[fire].sum() <= 3
 
 
 def test_gartners_bounds_stay_usable_just_beyond_its_largest_burn(ask):

@@ -1,8 +1,12 @@
+import re
+
 import numpy as np
 import pytest
 
+from runout.core.scoring import score
 from runout.hazards.debris_flow.flow import inundated_area, peak_discharge, size_class
-from runout.hazards.debris_flow.volume_recipe import train_surveys
+from runout.hazards.debris_flow.volume import VOLUME_TASK
+from runout.hazards.debris_flow.volume_recipe import read_both_inventories, train_surveys
 from tests.support.gully import GULLY, PREDICT
 
 
@@ -37,6 +41,14 @@ def test_discharge_and_area_follow_their_published_laws(ask):
     assert outputs["inundated_area_m2"] == pytest.approx(9283.2, abs=0.1)
 
 
+def test_wenjias_discharge_gets_no_bounds_that_would_miss_it(ask):
+    # 1,530 m3/s was reported. Bounds from the volume alone once started at 3,500.
+    outputs = ask(basin_area_km2=7.8, basin_relief_km=1.5, channel_length_km=4.9)["outputs"]
+    for name in ("peak_discharge_m3_s", "inundated_area_m2"):
+        assert outputs[name] > 0
+        assert (outputs[f"{name}_low"], outputs[f"{name}_high"]) == (None, None)
+
+
 def test_a_volume_on_a_break_takes_the_higher_class():
     assert size_class(np.array([9_999, 1e4, 99_999, 1e5, 1e6])).tolist() == [0, 1, 1, 2, 3]
 
@@ -49,6 +61,46 @@ def test_a_negative_volume_is_an_error(ask):
 
 def test_a_known_deposit_sharpens_the_answer(ask):
     assert spread(ask(landslide_deposit_m3=2e6)) < spread(ask()) / 3
+
+
+@pytest.mark.parametrize(("model", "deposit"), [("surveys", 2e6), ("igwo-svr", None)])
+def test_an_answer_from_one_inventory_has_a_lower_bound_that_reaches_the_other(ask, catalog, model, deposit):
+    outputs = ask(model, landslide_deposit_m3=deposit)["outputs"]
+    assert outputs["volume_m3_low"] < outputs["volume_m3"] / 16
+    assert "rests on one inventory" in catalog.model(VOLUME_TASK, model).card
+
+
+def test_the_allowance_for_the_other_inventory_closes_with_the_level(catalog):
+    gully = VOLUME_TASK.columns_of(GULLY | {"landslide_deposit_m3": 2e6})
+    outputs = score(VOLUME_TASK, catalog.model(VOLUME_TASK), gully, 1e-4).outputs
+    assert outputs["volume_m3_low"] == pytest.approx(outputs["volume_m3"], rel=0.01)
+
+
+def test_the_served_bounds_hold_85_percent_of_each_inventory(shared, catalog):
+    both = read_both_inventories(shared / "data")
+    area, observed = both.columns["basin_area_km2"], both.measured["volume_m3"]
+    # The second inventory has only the area, so every basin is given an ordinary shape.
+    rows = [
+        GULLY | {"basin_area_km2": a, "basin_relief_km": 1, "channel_length_km": 2.4 * a**0.4} for a in area
+    ]
+    scored = score(VOLUME_TASK, catalog.model(VOLUME_TASK), VOLUME_TASK.columns_of(*rows))
+    held = (scored.outputs["volume_m3_low"] <= observed) & (observed <= scored.outputs["volume_m3_high"])
+    assert len(held) == 60 + 37
+    assert min(held[:60].mean(), held[60:].mean()) >= 0.85
+    assert scored.findings.in_range.all()
+
+
+def test_the_bounds_held_85_percent_of_each_inventory_on_held_out_gullies(catalog):
+    scores = {c.title: c.scores for c in catalog.model(VOLUME_TASK).manifest.heads[1].validation.comparisons}
+    for inventory in ("Longmenshan inventory", "Wenchuan inventory"):
+        assert scores[inventory]["this model"]["coverage_percent"] >= 85
+
+
+def test_no_two_sections_or_plots_of_the_card_share_a_title(catalog):
+    model = catalog.model(VOLUME_TASK)
+    sections = [line for line in model.card.splitlines() if line.startswith("## `volume_m3`")]
+    plots = re.findall(r">(volume_m3, [^<]*)<", model.plot.decode())
+    assert len(set(sections)) == len(set(plots)) == 3
 
 
 def test_a_deposit_that_is_not_used_says_so(ask):
@@ -82,9 +134,10 @@ def test_a_setting_is_never_assumed(client):
 def test_training_again_meets_the_targets_and_gives_the_bundled_model(shared, catalog, tmp_path):
     rebuilt = train_surveys(shared / "data").write(tmp_path / "surveys").manifest
     bundled = catalog.model(catalog.task("debris-flow-volume")).manifest
-    for head, shipped, target in zip(rebuilt.heads, bundled.heads, (0.45, 1.0, 0.6), strict=True):
+    for head, shipped, target in zip(rebuilt.heads, bundled.heads, (0.45, 1.8, 0.6), strict=True):
         scores = head.validation.comparisons[0].scores
-        assert scores["this model"]["rmse_ln"] <= min(target, scores["beichuan-power"]["rmse_ln"])
+        baseline = scores.get("beichuan-power") or scores["constant guess"]
+        assert scores["this model"]["rmse_ln"] <= min(target, baseline["rmse_ln"])
         assert head.errors == pytest.approx(shipped.errors, abs=1e-3)
 
 

@@ -22,13 +22,14 @@ FLOW_OUTPUTS = (
     Quantity(
         "peak_discharge_m3_s",
         "m3/s",
-        "Peak discharge (Rickenmann 1999). Its bounds carry the volume's, not the relation's own scatter.",
+        "Peak discharge of a granular flow of that volume (Rickenmann 1999); muddy flows run several times "
+        "lower. An order of magnitude only: the relation's scatter is not known, so its bounds are null.",
     ),
     Quantity(
         "inundated_area_m2",
         "m2",
-        "Area covered (Griswold and Iverson 2008). "
-        "Its bounds carry the volume's, not the relation's own scatter.",
+        "Area that a flow of that volume covers (Griswold and Iverson 2008). "
+        "An order of magnitude only: the relation's scatter is not known, so its bounds are null.",
     ),
 )
 
@@ -49,10 +50,13 @@ def size_class(volume_m3: Array) -> Array:
 
 
 def flow_outputs(volume: Band) -> Outputs:
-    """Every output of a volume task."""
+    """Every output of a volume task.
+
+    Discharge and area get no bounds: the volume's alone would leave out the scatter of their own relations.
+    """
     return {
         "volume_m3": volume,
         "size_class": size_class(volume.value),
-        "peak_discharge_m3_s": volume.through(peak_discharge),
-        "inundated_area_m2": volume.through(inundated_area),
+        "peak_discharge_m3_s": peak_discharge(volume.value),
+        "inundated_area_m2": inundated_area(volume.value),
     }

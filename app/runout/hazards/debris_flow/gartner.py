@@ -9,6 +9,7 @@ from runout.core.ranges import Range, RangeCheck
 from runout.hazards.debris_flow.basin import BASIN_RELIEF
 from runout.hazards.debris_flow.burn import (
     BURNED_AREA,
+    FIRST_YEARS,
     RAIN_INTENSITY,
     REGION,
     flag_outside_southern_california,
@@ -21,7 +22,7 @@ LEAST_BURNED_KM2 = 0.005
 # The span of the USGS inventory's southern Californian flows, most of which it was fitted on.
 _SURVEYED = RangeCheck(
     (
-        Range(RAIN_INTENSITY.name, 12, 79),
+        Range(RAIN_INTENSITY.name, 5, 86),
         Range(BURNED_AREA.name, 0.01, 18.5),
         Range(BASIN_RELIEF.name, 0.098, 2.031),
     )
@@ -52,6 +53,8 @@ def _formula(query: Query) -> Outputs:
     as_read = query.columns | {BURNED_AREA.name: np.maximum(burned, LEAST_BURNED_KM2)}
     distance = _SURVEYED.flag(as_read, query.findings)
     factor = np.exp(ndtri(0.5 + query.level / 2) * RESIDUAL_ERROR_LN * widening(distance))
+    # Elsewhere the equation's bias is larger than its published error, so no bound is known.
+    factor = np.where(REGION.rows(query.columns, "southern_california"), factor, np.nan)
     volume = gartner_volume(query.columns)
     return flow_outputs(Band(volume, volume / factor, volume * factor))
 
@@ -63,7 +66,8 @@ km2, and R the relief in m. From Gartner, Cannon and Santi (2014). It does not r
 - It was fitted in southern California. Elsewhere it is often ten times too high, and `in_range` is false.
   The card of the default model scores it in each region.
 - Its bounds are normal in ln V, with a residual error of {RESIDUAL_ERROR_LN}, a figure found in one source
-  only. They hold in southern California alone.
+  only. They hold in southern California alone, and are null elsewhere.
+- {FIRST_YEARS}
 - It gives zero for an unburned basin, so Bmh is raised to at least {LEAST_BURNED_KM2} km2 and such a row is
   out of range.
 - Its ranges are those of the southern Californian flows in the USGS inventory (doi:10.5066/P13EZSWW).

@@ -13,6 +13,7 @@ from runout.core.task import Task, Trend
 from runout.hazards.debris_flow.basin import BASIN_AREA, BASIN_RELIEF
 from runout.hazards.debris_flow.burn import (
     BURNED_AREA,
+    FIRST_YEARS,
     MEAN_SLOPE,
     RAIN_INTENSITY,
     REGION,
@@ -72,9 +73,9 @@ def _conclude(query: Query, model: LearnedModel) -> Outputs:
 POSTFIRE_VOLUME_TASK = Task(
     name="debris-flow-volume-postfire",
     title="Debris-flow volume after wildfire",
-    summary="How much a debris flow from a burned basin carries in a given storm, if one occurs.",
+    summary="How much a debris flow carries in a given storm, if one occurs in the first years after a fire.",
     inputs=(REGION, *BURNED_BASIN, RAIN_INTENSITY),
-    outputs=FLOW_OUTPUTS,
+    outputs=(replace(VOLUME, meaning=f"{VOLUME.meaning} {FIRST_YEARS}"), *FLOW_OUTPUTS[1:]),
     headline=("volume_m3",),
     verdict="size_class",
     default_model="western-us",

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from pydantic import JsonValue
 
 from runout.core.arrays import Array, Band, Columns, Mask, some
 from runout.core.fields import Choice, Number
@@ -26,7 +27,8 @@ SETTING = Choice(
 DEPOSIT = Number(
     "landslide_deposit_m3",
     "m3",
-    "Volume of all landslide deposits in the basin; it narrows the interval. "
+    "Volume of all landslide deposits in the basin. It narrows the interval, but only one inventory "
+    "records it, so the lower bound still allows for another's far smaller volumes. "
     "A survey's 'loose source material reserves' are a different, smaller measure.",
     example=None,
     maximum=1e11,
@@ -38,6 +40,10 @@ BASIN = (BASIN_AREA, BASIN_RELIEF, CHANNEL_LENGTH)
 DEPOSIT_DEPTH = Feature("mean_deposit_depth_m")
 # Likewise an area and a length: no basin of 50 km2 drains through 600 m of channel.
 FORM = Feature("area_over_length_squared")
+# The key of a manifest's facts that says which answers rest on one inventory, and how far lower another is.
+_ONE_INVENTORY = "one_inventory"
+# Below this level the allowance for the other inventory fades, so that the interval closes on the value.
+_FULL_ALLOWANCE_LEVEL = 0.5
 
 
 def volume_target(setting: str, *, with_deposit: bool = False) -> Target:
@@ -63,7 +69,27 @@ def _conclude(query: Query, model: LearnedModel) -> Outputs:
     estimates = model.estimate(query)
     if some(given := np.isfinite(query.columns[DEPOSIT.name])):
         _warn_of_unused_deposit(query, given & estimates.rows_without(VOLUME.name, Feature(DEPOSIT.name)))
-    return flow_outputs(estimates[VOLUME.name].band())
+    volume = estimates[VOLUME.name].band()
+    if isinstance(fact := model.manifest.facts.get(_ONE_INVENTORY), dict):
+        volume = _allow_for_other_inventory(query, volume, str(fact["given"]), float(str(fact["gap"])))
+    return flow_outputs(volume)
+
+
+def one_inventory_fact(given: Number, gap: float) -> dict[str, JsonValue]:
+    """For a model whose post-earthquake answers rest on one inventory wherever the input `given` is known.
+
+    That inventory's volumes are `gap` times another's, for basins of the same area.
+    """
+    return {_ONE_INVENTORY: {"given": given.name, "gap": gap}}
+
+
+def _allow_for_other_inventory(query: Query, volume: Band, given: str, gap: float) -> Band:
+    """Lower the lower bound by the gap between the inventories, since nothing says which of them is right."""
+    if not some(rows := np.isfinite(query.columns[given])):
+        return volume
+    rows &= SETTING.rows(query.columns, "post_earthquake")
+    allowance = gap ** np.minimum(query.level / _FULL_ALLOWANCE_LEVEL, 1.0)
+    return Band(volume.value, np.where(rows, volume.low / allowance, volume.low), volume.high)
 
 
 def _warn_of_unused_deposit(query: Query, rows: Mask) -> None:
@@ -93,8 +119,8 @@ _BEICHUAN_NOTES = """
 A is the basin area in km2, H its relief and L the channel length in km, and V is in 10^3 m3. From "Debris
 Flow Scale Prediction Based on Correlation Analysis and Improved Support Vector Machine".
 
-- It describes 72 gullies of Beichuan County in one storm after the 2008 earthquake. Against the largest
-  flows of a decade in the same mountains it is about ten times too low, so do not size a structure with it.
+- It describes 72 gullies of Beichuan County in one storm after the 2008 earthquake. Against one
+  inventory of a decade's largest flows there it is about ten times too low, so size nothing with it.
   The card of the default model scores it on those flows.
 - The paper prints no volumes, so nothing can calibrate an interval: the bounds are null.
 - A row for which the equation is negative gets an error.

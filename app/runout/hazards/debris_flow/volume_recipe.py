@@ -1,5 +1,11 @@
-"""Trains `surveys`, the default model of `debris-flow-volume`."""
+"""Trains `surveys`, the default model of `debris-flow-volume`.
 
+Two inventories of the same mountains differ about 15-fold, and nothing says which is right. The design for
+them was fixed before it was scored: a power law in the area, which is all that both record, at a level midway
+between theirs, with an interval as wide as either needs.
+"""
+
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +17,28 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
-from runout.core.arrays import Array, Columns
+from runout.core.arrays import Array, Columns, Mask
 from runout.core.model import Evidence
+from runout.core.target import Feature
 from runout.hazards.debris_flow import beichuan
+from runout.hazards.debris_flow.basin import BASIN_AREA
 from runout.hazards.debris_flow.flow import VOLUME
-from runout.hazards.debris_flow.volume import BASIN, SETTING, VOLUME_TASK, volume_target
+from runout.hazards.debris_flow.volume import (
+    BASIN,
+    DEPOSIT,
+    FORM,
+    SETTING,
+    VOLUME_TASK,
+    one_inventory_fact,
+    volume_target,
+)
+from runout.learn.baselines import CONSTANT, constant_guess
 from runout.learn.bundle import Trained
 from runout.learn.dataset import Dataset
-from runout.learn.fitting import fit_head
+from runout.learn.fitting import SEED, THIS_MODEL, FittedHead, calibrate_on_each, compare, fit_head
+from runout.learn.graph import Graph, Tensor
+from runout.learn.measures import as_stored
+from runout.learn.methods.common import Groups, Regressor
 from runout.learn.methods.trend import TrendCorrected
 from runout.learn.validation import Estimator
 
@@ -26,8 +46,19 @@ LONGMENSHAN_CREDIT = (
     "Longmenshan, 60 gullies: Huang et al. 2020, doi:10.1016/j.geomorph.2020.107333. A model-transcribed "
     "copy from github.com/zjusuge/TabPFNv2.5-DebrisFlow was used, and was not compared with the original."
 )
+WENCHUAN_CREDIT = (
+    "Wenchuan, 37 gullies: Wang, Chang, Le, Xiang and Ni 2022, doi:10.5281/zenodo.6891244 (CC BY 4.0). "
+    "A model-transcribed copy was used, and was not compared with the original."
+)
 KOREA_CREDIT = (
     "Korea, 63 flows: Lee et al. 2021, doi:10.1016/j.enggeo.2020.105979, from the same collection of copies."
+)
+# Starts the name of each group of the Wenchuan inventory.
+_WENCHUAN = "Wenchuan "
+_BY_AREA = replace(
+    volume_target("post_earthquake"),
+    features=(Feature(BASIN_AREA.name),),
+    also_checked=(*(Feature(field.name) for field in BASIN[1:]), FORM),
 )
 
 
@@ -42,6 +73,32 @@ def read_longmenshan(data: Path) -> Dataset:
         region=pl.col("Region"),
     )
     return _dataset(table, "post_earthquake", "region")
+
+
+def read_both_inventories(data: Path) -> Dataset:
+    """The Longmenshan gullies, then the largest flow of each Wenchuan catchment that holds a single gully.
+
+    The Wenchuan inventory records only the area, so its other inputs are NaN.
+    """
+    first = read_longmenshan(data)
+    second = (
+        pl.read_csv(data / "debris_flow" / "wenchuan.csv")
+        .filter(gullies_in_polygon=1)
+        .group_by("catchment", maintain_order=True)
+        .agg(pl.max("volume_m3", "area_km2"))
+    )
+    known = {BASIN_AREA.name: second["area_km2"].to_numpy(), SETTING.name: SETTING.code("post_earthquake")}
+    columns = {
+        name: np.append(values, np.full(len(second), known.get(name, np.nan)))
+        for name, values in first.columns.items()
+    }
+    measured = {VOLUME.name: np.append(first.measured[VOLUME.name], second["volume_m3"].to_numpy())}
+    groups = np.append(first.groups, (_WENCHUAN + second["catchment"]).to_numpy())
+    return Dataset(VOLUME_TASK, columns, measured, groups, "Longmenshan region or Wenchuan catchment")
+
+
+def _in_wenchuan(groups: Groups) -> Mask:
+    return np.strings.startswith(np.asarray(groups, dtype=str), _WENCHUAN)
 
 
 def read_korea(data: Path) -> Dataset:
@@ -77,34 +134,92 @@ def _candidates() -> dict[str, Estimator]:
     return {"power law": power_law, "power law with an SVR correction": TrendCorrected(kernel, power_law)}
 
 
+class MidwayLaw(Regressor):
+    """A power law with the exponent that both inventories share, and a level midway between theirs.
+
+    A plain fit would lean to the longer inventory, and take part of their gap for an effect of the area.
+    """
+
+    def _fit(self, X: Array, y: Array, groups: Groups) -> None:
+        side = 0.5 - _in_wenchuan(groups)
+        self.gap_ = float(LinearRegression().fit(np.column_stack([X, side]), y).coef_[-1])
+        self.line_ = LinearRegression().fit(X, y - self.gap_ * side)
+
+    def _predict(self, X: Array) -> Array:
+        return np.asarray(self.line_.predict(X))
+
+    def to_graph(self, graph: Graph, features: Tensor) -> Tensor:
+        return graph.estimator(self.line_, features)
+
+
+def inventory_gap(both: Dataset) -> float:
+    """How many times the Longmenshan volumes are the Wenchuan ones, for basins of the same area."""
+    return as_stored(np.exp(both.problem(_BY_AREA).fit(MidwayLaw()).gap_))
+
+
+def on_one_inventory(fitted: FittedHead, gap: float) -> FittedHead:
+    """A head of the Longmenshan inventory alone, with what its card must say of its bounds."""
+    note = (
+        f"That interval, and the plot, hold within the Longmenshan inventory only. The Wenchuan inventory "
+        f"lacks these inputs, and its volumes are {gap:.0f} times smaller for the same area. So the lower "
+        f"bound that is served is a further {gap:.0f} times lower, at levels of 0.5 and above. The value "
+        "and the upper bound are those of the higher inventory, and no second survey has checked them."
+    )
+    return replace(fitted, head=fitted.head.model_copy(update={"interval_note": note}))
+
+
+def _fit_both_inventories(both: Dataset) -> FittedHead:
+    folds, second = len(set(both.groups)), _in_wenchuan(both.groups)
+    guess = constant_guess(_BY_AREA, both, folds, SEED)
+    law = {"power law in the area, midway between the inventories": MidwayLaw()}
+    fitted = fit_head(_BY_AREA, both, law, {CONSTANT: lambda _: guess}, folds=folds, inner_folds=10)
+    fitted = calibrate_on_each(fitted, {"Longmenshan inventory": ~second, "Wenchuan inventory": second})
+    rivals = {THIS_MODEL: fitted.predictions[THIS_MODEL], "beichuan-power": beichuan_power(both.columns)}
+    return fitted.with_comparisons(
+        compare(
+            "Rows that the published equation can answer",
+            fitted.observed[~second],
+            {name: values[~second] for name, values in rivals.items()},
+        )
+    )
+
+
 def train_surveys(data: Path) -> Trained:
     """A head for each setting, and a sharper one for post-earthquake gullies of known deposit."""
-    longmenshan, korea = read_longmenshan(data), read_korea(data)
-    cases = (
-        (volume_target("post_earthquake", with_deposit=True), longmenshan),
-        (volume_target("post_earthquake"), longmenshan),
-        (volume_target("rainfall"), korea),
+    both = read_both_inventories(data)
+    gap = inventory_gap(both)
+    with_deposit, rainfall = (
+        fit_head(target, dataset, _candidates(), {"beichuan-power": beichuan_power}, inner_folds=10)
+        for target, dataset in (
+            (volume_target("post_earthquake", with_deposit=True), read_longmenshan(data)),
+            (volume_target("rainfall"), read_korea(data)),
+        )
     )
-    baselines = {"beichuan-power": beichuan_power}
     return Trained(
         task=VOLUME_TASK,
         name="surveys",
         evidence=Evidence.MEASURED,
-        summary="A corrected power law for each setting, from field surveys in Sichuan and Korea.",
-        heads=[
-            fit_head(target, dataset, _candidates(), baselines, inner_folds=10) for target, dataset in cases
-        ],
+        summary="A power law for each setting, from field surveys in Sichuan and Korea.",
+        heads=[on_one_inventory(with_deposit, gap), _fit_both_inventories(both), rainfall],
+        facts=one_inventory_fact(DEPOSIT, gap),
         notes=[
-            "`post_earthquake` gives the largest flow to expect in the decade after a great earthquake, "
-            "not a typical one. Its gullies all lie in the Longmenshan, after the 2008 Wenchuan earthquake.",
+            "`post_earthquake` gives a gully's largest flow in the years after a great earthquake, not a "
+            "typical one. Its gullies were all shaken by the 2008 Wenchuan earthquake.",
+            f"Two inventories of those mountains differ {gap:.0f}-fold for the same area, and nothing says "
+            "which is right. Without a deposit, the value lies midway between them and the interval holds "
+            "both. Size a structure by the upper bound: most Longmenshan flows are above the value.",
+            "That answer reads only the area, which is all that both inventories record. Relief and length "
+            "only decide whether a basin is in range.",
+            "Validation holds out gullies, not an inventory, so a third survey may differ by more. Most "
+            "Wenchuan flows came in one storm, and about four gullies seem to be in both inventories.",
+            "The answer with a known deposit rests on one inventory, the higher one. A typical deposit "
+            f"therefore gives about {gap**0.5:.0f} times the value without one, and its lower bound reaches "
+            "down to the other inventory. Its error is so small that some surveyed volumes may have been "
+            "estimated from the deposits.",
             "`rainfall` rests on four extreme storms in Korea, in basins below 0.3 km2. Rain is no input.",
-            "The error with a known deposit is so small that some surveyed volumes may have been estimated "
-            "from the deposits. Treat that interval as optimistic.",
-            "Without a deposit, the volume falls by up to a third as the relief rises above 1 km. That is "
-            "in the data, and well inside the interval; it is no law.",
-            "About a dozen designs were compared on these same folds before this one was fixed, so its "
-            "scores are slightly optimistic.",
+            "For the known deposit and for `rainfall`, about a dozen designs were compared on these same "
+            "folds, so those scores are slightly optimistic.",
             "Models do not carry between regions. Where you have local volumes, train on them.",
         ],
-        credits=[LONGMENSHAN_CREDIT, KOREA_CREDIT],
+        credits=[LONGMENSHAN_CREDIT, WENCHUAN_CREDIT, KOREA_CREDIT],
     )
