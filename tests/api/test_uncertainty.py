@@ -64,6 +64,17 @@ def test_a_threshold_whose_output_is_in_doubt_is_refused(client, catalog, task, 
     assert "Say which output the threshold is for" in reply.json()["detail"]
 
 
+def test_a_slide_that_stops_short_counts_as_later_than_any_time(client, catalog):
+    example = catalog.task("front-velocity").example
+    median_runout = ask(client, example, "front-velocity", samples=1024)["outputs"]["runout_m"]["median"]
+    body = example | {"distance_m": median_runout}
+    answer = ask(client, body, "front-velocity", samples=1024, output="arrival_time_s", threshold=1e6)
+    assert answer["reach_probability"] == pytest.approx(0.5, abs=0.02)
+    assert answer["exceedance_probability"] == pytest.approx(1 - answer["reach_probability"])
+    assert ask(client, example | {"distance_m": 9e4}, "front-velocity")["reach_probability"] == 0
+    assert ask(client, example | {"distance_m": None}, "front-velocity")["reach_probability"] is None
+
+
 def test_a_size_class_moves_with_the_sampled_volume(client, catalog):
     answer = ask(client, catalog.task("debris-flow-volume").example, "debris-flow-volume", threshold=1e5)
     sizes = answer["classes"]["size_class"]

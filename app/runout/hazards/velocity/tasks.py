@@ -55,7 +55,11 @@ FRONT_VELOCITY = Task(
             "velocity_at_distance_m_s", "m/s", "Speed at distance_m; 0 beyond the runout.", optional=True
         ),
         Quantity(
-            "arrival_time_s", "s", "Time from release to distance_m; null beyond the runout.", optional=True
+            "arrival_time_s",
+            "s",
+            "Time from release to distance_m; null beyond the runout.",
+            optional=True,
+            time_to="distance_m",
         ),
         VELOCITY_CLASS,
     ),
