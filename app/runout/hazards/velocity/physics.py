@@ -21,6 +21,8 @@ VELOCITY_CLASSES = (
 _YEAR_S = 365.25 * 86400
 _CLASS_LIMITS_M_S = np.array([0.016 / _YEAR_S, 1.6 / _YEAR_S, 13 / (_YEAR_S / 12), 1.8 / 3600, 3 / 60, 5])
 
+SCHEIDEGGER_EXPONENT = 0.15666
+
 
 def velocity_class(speed: Array) -> Array:
     """The class of Cruden and Varnes (1996), as a code."""
@@ -29,7 +31,7 @@ def velocity_class(speed: Array) -> Array:
 
 def scheidegger_friction(volume: Array) -> Array:
     """H/L, the drop over the runout, by Scheidegger (1973)."""
-    return 10 ** (0.62419 - 0.15666 * np.log10(volume))
+    return 10 ** (0.62419 - SCHEIDEGGER_EXPONENT * np.log10(volume))
 
 
 def own_length(volume: Array) -> Array:

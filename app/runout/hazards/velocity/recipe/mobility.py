@@ -18,6 +18,7 @@ from runout.core.scoring import score
 from runout.core.target import Target
 from runout.hazards.velocity.fields import PEAK_SPEED
 from runout.hazards.velocity.laws import RUNOUT, RUNOUT_BY_MATERIAL, SCHEIDEGGER, mobility_by
+from runout.hazards.velocity.physics import SCHEIDEGGER_EXPONENT
 from runout.hazards.velocity.recipe.events import (
     ASSUMED_SLOPE_DEG,
     CATALOGUE,
@@ -32,6 +33,7 @@ from runout.learn.bundle import Trained
 from runout.learn.fitting import THIS_MODEL, FittedHead, fit_head
 from runout.learn.measures import comparison
 from runout.learn.readiness import FEWEST_ROWS
+from runout.learn.validation import first_unless_beaten
 
 BASELINE = "Scheidegger 1973"
 RMSE, BIAS, COVERED = "RMSE (log10)", "Bias (log10)", "Inside the 90% interval (%)"
@@ -51,6 +53,18 @@ class PowerLaw(LinearRegression):  # type: ignore[misc]
 
     def fit(self, X: Array, y: Array) -> "PowerLaw":
         super().fit(X if len(y) >= FEWEST_ROWS else np.zeros_like(X), y)
+        return self
+
+
+class PublishedSlope(LinearRegression):  # type: ignore[misc]
+    """Scheidegger's exponent of the volume, with only the level fitted.
+
+    Studies of rock differ in both level and size of slide, so a free slope partly fits their levels.
+    """
+
+    def fit(self, X: Array, y: Array) -> "PublishedSlope":
+        super().fit(np.zeros_like(X), y - SCHEIDEGGER_EXPONENT * X[:, 0])
+        self.coef_ = np.array([SCHEIDEGGER_EXPONENT])
         return self
 
 
@@ -103,9 +117,11 @@ def _gather(heads: Sequence[FittedHead]) -> Trained:
 
 def _fit(target: Target, events: pl.DataFrame, all_events: pl.DataFrame) -> FittedHead:
     """One law, with its scores as ratios and its range of drops in metres."""
-    fitted = fit_head(target, as_dataset(events), {"power law": PowerLaw()}, {}, folds=len(events))
+    is_rock = target == RUNOUT_BY_MATERIAL["rock"]
+    laws = ({"Scheidegger's exponent": PublishedSlope()} if is_rock else {}) | {"power law": PowerLaw()}
+    fitted = fit_head(target, as_dataset(events), laws, {}, folds=len(events), choose=first_unless_beaten)
     subsets = {ALL_EVENTS: np.full(len(events), True)}
-    if target == RUNOUT_BY_MATERIAL["rock"]:
+    if is_rock:
         subsets |= {title: (events["source"] == source).to_numpy() for title, source in _ROCK_TABLES.items()}
     comparisons = [_compare_held_out(title, fitted, rows) for title, rows in subsets.items()]
     drops = (
@@ -173,16 +189,18 @@ _NOTES = (
     "or rock's where that is longer.",
     "Lahars and large post-fire flows often pass the upper bound of `debris_flow`, and rock on a "
     "glacier that of `rock`: see the tables below. Quick-clay flows and snow avalanches are in no data.",
-    "On rock, Scheidegger's line scores better than this model, though 31 of those events are his own. Held "
-    "out, a Norwegian study that holds a third of the rows is overestimated by 40%.",
+    "On rock, Scheidegger's line scores better than this model, though 31 of those events are his own. One "
+    "Norwegian study, whose runouts are short, holds a third of the rows.",
     "Held-out scores are those of the laws themselves: only the soil slides give a slope angle. On a slope "
     "near or below the travel angle the runout is longer, by a rule that the other events cannot check.",
     "Dry and wet debris come from only 3 and 4 regions or studies, and soil from one Swiss canton. "
     "Elsewhere their bounds may hold less often. Dry debris and debris flows give almost no drops in metres, "
     "so their range of drops is that of all materials.",
-    "Each law is one straight line on logarithms. That form was known to suit these tables, and no other "
-    "was tried. One rule was added after the scores were seen: an inner fold of under six rows fits only a "
-    "mean. It changes no answer, and took the held-out coverage of dry debris from 100% to 92%.",
+    "Each law is one straight line on logarithms. That form was known to suit these tables. Rock "
+    "keeps Scheidegger's exponent unless a fold's own rows clearly beat it; this was a second design, "
+    "after a free slope alone scored 0.183. One more rule was added after the scores were seen: an inner "
+    "fold of under six rows fits only a mean. It changes no answer, and took the held-out coverage of dry "
+    "debris from 100% to 92%.",
     "An event that stands in two tables counts twice, in one group. The plot shows L/H, the runout for "
     "each metre of drop.",
     "The reported speeds mix means, peaks and lower bounds, and all are of large avalanches. For their "
