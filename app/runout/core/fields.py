@@ -86,6 +86,7 @@ class Quantity:
 
     An `optional` one is null where an optional input is missing or the model does not give it.
     With `time_to`, it is the time to reach the place that this input names, and null if it is never reached.
+    `compute` gives it from earlier outputs, so that it follows them when a model's error is sampled.
     """
 
     name: str
@@ -95,6 +96,7 @@ class Quantity:
     interval: bool = True
     optional: bool = False
     time_to: str | None = None
+    compute: Callable[[Columns], Array] | None = None
 
     @cached_property
     def columns(self) -> tuple[str, ...]:

@@ -186,7 +186,7 @@ def _about_the_subject(
     output: str, spreads: Mapping[str, Spread | None], model: Model, plan: Plan
 ) -> Iterator[Notice]:
     if not getattr(spreads[output], "includes_model_error", False):
-        message = f"{model.name} gives no bounds for {output}, so its spread is that of the inputs alone."
+        message = f"{model.name} gives no bounds for {output}, so its spread is too narrow."
         yield Notice("no_model_error", output, message)
     if plan.threshold is not None and plan.output is None and sum(map(bool, spreads.values())) > 1:
         message = f"The threshold was compared with {output}. To choose another amount, name it as output."

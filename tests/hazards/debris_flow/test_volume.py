@@ -49,6 +49,16 @@ def test_wenjias_discharge_gets_no_bounds_that_would_miss_it(ask):
         assert (outputs[f"{name}_low"], outputs[f"{name}_high"]) == (None, None)
 
 
+def test_a_sampled_discharge_still_carries_the_volumes_error_and_says_that_it_is_too_narrow(client, ask):
+    options = {
+        "output": "peak_discharge_m3_s",
+        "threshold": peak_discharge(ask()["outputs"]["volume_m3_high"]),
+    }
+    answer = client.post("/v1/uncertainty/debris-flow-volume", params=options, json=GULLY).json()
+    assert answer["exceedance_probability"] == pytest.approx(0.05, abs=0.005)
+    assert "no_model_error" in [warning["code"] for warning in answer["warnings"]]
+
+
 def test_a_volume_on_a_break_takes_the_higher_class():
     assert size_class(np.array([9_999, 1e4, 99_999, 1e5, 1e6])).tolist() == [0, 1, 1, 2, 3]
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from runout.core.arrays import Array, Columns
 from runout.core.calibration import DEFAULT_LEVEL, Level
+from runout.core.fields import Quantity
 from runout.core.model import Model
 from runout.core.scoring import Scored, score
 from runout.core.task import Task
@@ -57,10 +58,13 @@ class Study:
         }
         error = 2 * points[-1] - 1
         scored = self.answer(inputs, len(error), np.clip(np.abs(error), 1e-9, _HIGHEST_LEVEL))
-        outputs, values = scored.outputs, {}
+        outputs = scored.outputs
+        values: Columns = {}
         for output in self.task.outputs:
             value, *bounds = (outputs[name] for name in output.columns)
-            if bounds:
+            if isinstance(output, Quantity) and output.compute:
+                value = output.compute(values)
+            elif bounds:
                 # Beside another bound, a null one is a case with no such output: a slide that never arrives.
                 value = np.where(np.isnan(bounds).all(axis=0), value, np.where(error < 0, *bounds))
             values[output.name] = value

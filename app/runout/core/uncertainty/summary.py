@@ -28,7 +28,7 @@ class Spread(BaseModel):
         description="The answered cases that have this output: for an arrival time, those that arrive."
     )
     includes_model_error: bool = Field(
-        description="If false, this is the inputs' spread alone, and too narrow."
+        description="If false, this spread leaves out some or all of the model's error, and is too narrow."
     )
 
 

@@ -24,12 +24,14 @@ FLOW_OUTPUTS = (
         "m3/s",
         "Peak discharge of a granular flow of that volume (Rickenmann 1999); muddy flows run several times "
         "lower. An order of magnitude only: the relation's scatter is not known, so its bounds are null.",
+        compute=lambda outputs: peak_discharge(outputs[VOLUME.name]),
     ),
     Quantity(
         "inundated_area_m2",
         "m2",
         "Area that a flow of that volume covers (Griswold and Iverson 2008). "
         "An order of magnitude only: the relation's scatter is not known, so its bounds are null.",
+        compute=lambda outputs: inundated_area(outputs[VOLUME.name]),
     ),
 )
 

@@ -150,7 +150,8 @@ _SURVEYED = RangeCheck(
 
 
 def _staley(query: Query) -> Outputs:
-    flag_outside_southern_california(query.columns, query.findings, "it overstates the probability")
+    consequence = "it overstates the probability, and its volume is often ten times too high"
+    flag_outside_southern_california(query.columns, query.findings, consequence)
     _SURVEYED.flag(query.columns, query.findings)
     threshold = staley.even_odds_intensity(staley_susceptibility(query.columns))
     outputs = {PROBABILITY.name: staley_likelihood(query.columns), **_warning(query, threshold)}

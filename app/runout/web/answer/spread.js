@@ -40,7 +40,7 @@ function spread(task, output, answer) {
   if (isChance(output)) return quantity(task, output, { ...answer, outputs: { [name]: mean } });
   const caveat = includes_model_error
     ? ""
-    : " This interval holds the inputs’ spread alone, not the model’s error.";
+    : " This interval leaves out some or all of the model’s error, so it is too narrow.";
   const outputs = { [name]: median, [`${name}_low`]: low, [`${name}_high`]: high };
   return quantity(task, { ...output, meaning: meaning + caveat }, { ...answer, outputs });
 }
