@@ -1,4 +1,10 @@
-"""The release that answered each request."""
+"""The release of each record, indexes for the history's filters, and a new shape for the index of sites.
+
+Sites keep their results and positions, since the request that placed one may have been pruned. The requests
+that 0.1.0 may have indexed wrongly go back into the backlog, and the indexer corrects their sites.
+"""
+
+import time
 
 import sqlalchemy as sa
 from alembic import op
@@ -6,7 +12,111 @@ from alembic import op
 revision = "0002"
 down_revision = "0001"
 
+identifier = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
+_SPACES = "".join(character for character in map(chr, range(0x3001)) if character.isspace())
+_TRIMMED = f"rtrim(ltrim(site_id, '{_SPACES}'), '{_SPACES}')"
+_ANY_REFUSAL = "(status <> 200 OR failed_rows > 0)"
+
 
 def upgrade() -> None:
+    _extend_record()
+    _refill_backlog()
+    _rebuild_sites()
+    op.execute(f"DELETE FROM site_results WHERE site_id <> {_TRIMMED}")
+    op.add_column("site_results", sa.Column("refused", sa.Boolean, nullable=False, server_default=sa.false()))
+    _partial_index("site_results_refused", "site_results", ["request_id", "row_number"], "refused")
+
+
+def _extend_record() -> None:
     # Only 0.1.0 wrote schema 0001. As a default, it fills the old rows without rewriting them.
     op.add_column("requests", sa.Column("release", sa.Text, nullable=False, server_default="0.1.0"))
+    op.drop_index("requests_refused")
+    _partial_index("requests_refused", "requests", ["id"], _ANY_REFUSAL)
+    _partial_index("requests_by_status", "requests", ["status", "id"], "status <> 200")
+    _partial_index("requests_what_if", "requests", ["id"], "(scenario IS NOT NULL OR kind = 'uncertainty')")
+
+
+def _refill_backlog() -> None:
+    now = f"{int(time.time() * 1000):012x}"
+    op.execute(f"""
+        CREATE TEMPORARY TABLE to_index AS
+        SELECT request_id FROM unindexed
+        -- A refusal left no mark on its site.
+        UNION SELECT id FROM requests WHERE {_ANY_REFUSAL}
+        -- Of a site's rows in one request, the last was shown.
+        UNION SELECT request_id FROM site_results GROUP BY site_id, request_id HAVING count(*) > 1
+        -- An id with a space at its end was a site of its own, and a result from a fast clock froze its site.
+        UNION SELECT request_id FROM site_results WHERE {_TRIMMED} IN (
+            SELECT {_TRIMMED} FROM site_results
+            WHERE site_id <> {_TRIMMED} OR request_id > '{now[:8]}-{now[8:]}~'
+        )
+    """)
+    op.drop_table("unindexed")
+    op.create_table(
+        "unindexed",
+        sa.Column("arrival", sa.Integer().with_variant(sa.BigInteger, "postgresql"), primary_key=True),
+        sa.Column(
+            "request_id",
+            identifier,
+            sa.ForeignKey("requests.id", ondelete="CASCADE"),
+            nullable=False,
+            unique=True,
+        ),
+        sa.Column("task", sa.Text, nullable=False),
+        sa.Column("part", sa.Integer, nullable=False, server_default="0"),
+        sa.Column("rows_before_part", sa.Integer, nullable=False, server_default="0"),
+        sa.Column("rows_done", sa.Integer, nullable=False, server_default="0"),
+        sa.Column("set_aside", sa.Boolean, nullable=False, server_default=sa.false()),
+    )
+    is_postgres = op.get_context().dialect.name == "postgresql"
+    commit_order = "age(requests.xmin) DESC, requests.ctid" if is_postgres else "requests.rowid"
+    op.execute(f"""
+        INSERT INTO unindexed (request_id, task)
+        SELECT id, task FROM requests JOIN to_index ON request_id = id ORDER BY {commit_order}
+    """)
+    op.execute("DROP TABLE to_index")
+
+
+def _rebuild_sites() -> None:
+    op.execute("CREATE TEMPORARY TABLE old_sites AS SELECT * FROM sites")
+    op.drop_table("sites")
+    op.create_table(
+        "sites",
+        sa.Column("site_id", identifier, primary_key=True),
+        sa.Column("task", identifier, primary_key=True),
+        sa.Column("scenario", identifier, primary_key=True),
+        sa.Column("request_id", identifier),
+        sa.Column("severity", sa.Double),
+        sa.Column("row_number", sa.Integer),
+        sa.Column("placed_by", identifier),
+        sa.Column("placed_by_severity", sa.Double),
+        sa.Column("placed_by_row", sa.Integer),
+        sa.Column("longitude", sa.Double),
+        sa.Column("latitude", sa.Double),
+        sa.Column("refused_by", identifier),
+        sa.Column("refused_row", sa.Integer),
+    )
+    # A severity of -1 is below any row's. Of ids that become one, the last to be placed gives the position.
+    op.execute(f"""
+        INSERT INTO sites
+        SELECT trimmed, task, scenario, request_id, -1, row_number,
+            placed_by, -1, placed_by_row, longitude, latitude, NULL, NULL
+        FROM (
+            SELECT *, {_TRIMMED} AS trimmed, row_number() OVER (
+                PARTITION BY {_TRIMMED}, task, scenario ORDER BY placed_by IS NULL, placed_by DESC
+            ) AS nth
+            FROM old_sites
+        ) AS ranked
+        WHERE nth = 1 AND trimmed <> ''
+    """)
+    op.execute("DROP TABLE old_sites")
+    place = ["task", "scenario", "longitude", "site_id", "latitude"]
+    _partial_index("sites_by_place", "sites", place, "longitude IS NOT NULL")
+    op.create_index("sites_by_request", "sites", ["request_id"])
+    _partial_index("sites_by_refusal", "sites", ["refused_by"], "refused_by IS NOT NULL")
+
+
+def _partial_index(name: str, table: str, columns: list[str], where: str) -> None:
+    condition = sa.text(where)
+    op.create_index(name, table, columns, postgresql_where=condition, sqlite_where=condition)

@@ -1,8 +1,10 @@
 import csv
 from datetime import UTC, datetime, timedelta, timezone
+from itertools import chain
 
 import pytest
 
+from runout.store import history
 from tests.support.gully import BATCH, CSV, GULLY, PREDICT
 from tests.support.sites import TASK, ask, listed, upload
 
@@ -133,3 +135,42 @@ def test_csv_holds_the_same_rows_and_no_formula(api):
     assert rows[1]["longitude"] == "-70.5"
     assert (rows[2]["site_id"], rows[2]["scenario"]) == ("'" + expected[2]["site_id"], "'@wet")
     assert api.get("/v1/requests?status=500&format=csv").text.startswith("received_at,id,")
+
+
+def pages(api, query):
+    url = f"/v1/requests?{query}"
+    while url:
+        response = api.get(url).raise_for_status()
+        yield [(row["id"], row["row"]) for row in response.json()]
+        url = response.links.get("next", {}).get("url")
+
+
+@pytest.mark.parametrize("limit", [1, 2, 100])
+def test_refusals_are_listed_for_each_site_of_a_table_and_paged_once_each(api, limit):
+    single = ask(api, basin_area_km2=-1)
+    table = upload(api, [("A", 1, 1, -1), ("B", 1, 1, 1), ("C", 1, 1, -1), ("D", 1, 1, -1)])
+    upload(api, [("A", 1, 1, 1)])
+    of_no_site = upload(api, [(None, None, None, -1), (None, None, None, 1)])
+    expected = [(single, None), (table, 2), (table, 4), (table, 5), (of_no_site, None)]
+    for order, rows in (("oldest", expected), ("newest", expected[::-1])):
+        assert [*chain(*pages(api, f"status=refused&limit={limit}&order={order}"))] == rows
+    assert ids(api, status="refused", site_id="B") == []
+    assert ids(api, status=422) == [single]
+
+
+@pytest.mark.parametrize("order", ["newest", "oldest"])
+@pytest.mark.parametrize(
+    "query", ["what_if=false", "site_id=A&what_if=false", f"task={TASK}&model=beichuan-power"]
+)
+def test_a_search_that_stops_short_goes_on_from_the_next_link(api, monkeypatch, query, order):
+    monkeypatch.setattr(history, "_WINDOWS", (2, 3))
+    wanted = []
+    for _ in range(2):
+        wanted += [
+            (ask(api, "?model=beichuan-power", site_id="A", landslide_deposit_m3=2e6), None) for _ in "ab"
+        ]
+        for _ in range(4):
+            ask(api, "?scenario=wet", site_id="A")
+    found = list(pages(api, f"{query}&order={order}&since=2020-01-01&until=2200-01-01"))
+    assert len(found) > 1
+    assert [*chain(*found)] == sorted(wanted, reverse=order == "newest")

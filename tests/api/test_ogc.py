@@ -9,7 +9,7 @@ import pytest
 from runout.service.service import open_store
 from runout.settings import Settings
 from runout.store.keys import Access, create_key
-from tests.support.gully import GULLY, PREDICT
+from tests.support.gully import BATCH, CSV, GULLY, PREDICT
 from tests.support.sites import ITEMS, TASK, ask, layer, links, listed, shown, upload
 
 
@@ -31,15 +31,17 @@ def test_a_site_shows_its_latest_result_at_its_latest_position(api):
         assert properties == pytest.approx(answer["outputs"] | {"evidence": answer["evidence"], "level": 0.9})
 
 
-def test_a_refusal_a_failed_row_an_uncertainty_run_or_a_what_if_leaves_the_layer_alone(api):
+def test_an_uncertainty_run_a_what_if_or_another_sites_refusal_leaves_the_layer_alone(api):
     ask(api, site_id="A", longitude=104, latitude=31)
     before = layer(api)
-    ask(api, site_id="A", longitude=1, latitude=1, basin_area_km2=-1)
-    upload(api, [("A", 2, 2, -1), ("B", 2, 95, 1), ("C" * 4000, 2, 2, 1), (None, None, None, 1)])
+    for fault in (-1, "unread"):
+        ask(api, "?scenario=dry", site_id="A", longitude=1, latitude=1, basin_area_km2=fault)
+    api.post(f"/v1/uncertainty/{TASK}", json=GULLY | {"site_id": "A", "basin_area_km2": -1})
+    upload(api, [("D", 2, 2, -1), ("B", 2, 95, 1), ("C" * 4000, 2, 2, 1), (None, None, None, 1)])
     ranged = GULLY | {"site_id": "A", "longitude": 5, "latitude": 5, "basin_area_km2": {"min": 2, "max": 3}}
     run = api.post(f"/v1/uncertainty/{TASK}", json=ranged).raise_for_status().json()["id"]
     assert listed(api, site_id="A")[0]["id"] == run
-    assert run not in [row["id"] for row in listed(api, site_id="A", what_if=False)]
+    assert len(listed(api, site_id="A", what_if=False)) == 1
     wet = ask(api, "?scenario=wet", site_id="A", longitude=3, latitude=3)
     wet_table = upload(api, [("B", 4, 4, 1)], "&scenario=wet")
 
@@ -109,13 +111,117 @@ def test_datetime_selects_by_the_time_of_the_latest_result(api):
     assert set(layer(api, datetime="2020-01-01/2020-12-31")) == set()
 
 
-def test_the_count_is_given_only_when_it_is_known(api):
-    upload(api, [(name, 8, 47, 1) for name in "ABC"])
-    first = api.get(f"{ITEMS}?limit=2").json()
+def test_the_open_ends_that_qgis_sends_are_taken(api):
+    ask(api, site_id="A", longitude=8, latitude=47)
+    for period in ("0000-01-01T00:00:00Z/9999-12-31T23:59:59Z", "0000-01-01T00:00:00.000+08:00/.."):
+        assert set(layer(api, datetime=period)) == {"A"}
+    assert layer(api, datetime="0000-01-01T00:00:00Z/2020-01-01T00:00:00Z") == {}
+
+
+def test_options_says_that_a_layer_is_read_only(client):
+    for path in ("/ogc", f"/ogc/collections/{TASK}", ITEMS, f"{ITEMS}/a/b"):
+        response = client.options(path)
+        assert (response.status_code, response.headers["Allow"]) == (200, "GET, OPTIONS")
+
+
+def test_every_page_counts_all_the_matches(api):
+    upload(api, [(name, 8, 47, 1) for name in "ABC"] + [("far", 9, 47, 1)])
+    first = api.get(f"{ITEMS}?limit=2&bbox=7,46,8,48").json()
     second = api.get(links(first)["next"]).json()
-    assert (first["numberReturned"], second["numberReturned"]) == (2, 1)
-    assert "numberMatched" not in first | second
-    assert api.get(f"{ITEMS}?limit=3").json()["numberMatched"] == 3
+    assert [(page["numberReturned"], page["numberMatched"]) for page in (first, second)] == [(2, 3), (1, 3)]
+    assert api.get(f"{ITEMS}?limit=1").json()["numberMatched"] == 4
+    assert api.get(f"{ITEMS}?limit=1&datetime=2020-01-01/..").json()["numberMatched"] == 4
+
+
+@pytest.mark.parametrize("name", ["offset", "startindex"])
+def test_a_layer_can_be_paged_by_offset(api, name):
+    upload(api, [(f"s{n}", (175, -175, 0)[n % 3], 47, 1) for n in range(11)])
+    box = {"bbox": "170,0,-170,50"}
+    every = list(layer(api, **box))
+    pages = [api.get(ITEMS, params=box | {"limit": 3, name: start}).json() for start in (0, 3, 6, 9)]
+    assert [feature["id"] for page in pages for feature in page["features"]] == every
+    assert {page["numberMatched"] for page in pages} == {8}
+    assert list(layer(api, **box, **{name: 3}, limit=2)) == every[3:]
+    assert name in api.get("/ogc/api").json()["components"]["parameters"]
+
+
+@pytest.mark.parametrize("rains", [(5, 60, 2), (60, 5, 2), (2, 5, 60)])
+def test_a_basin_with_several_storms_in_one_table_shows_the_worst(api, catalog, rains):
+    task = catalog.task("risk-grade-postfire")
+    [rain] = [name for name in task.example if name.endswith("_mm_h")]
+    site = {"site_id": "G-06", "latitude": 34, "longitude": -118}
+    rows = [task.example | site | {rain: each} for each in rains]
+    answers = api.post(f"/v1/batch/{task.name}?format=json", json=rows).json()
+    properties = api.get(f"/ogc/collections/{task.name}/items/G-06").json()["properties"]
+    assert properties["debris_flow_probability"] == answers[rains.index(60)]["debris_flow_probability"]
+
+
+def test_the_worst_row_is_shown_at_its_own_position_until_a_later_request(api):
+    table = upload(api, [("A", 1, 1, 1), ("A ", 2, 2, 9), ("A", 3, 3, 2)])
+    assert shown(api) == {"A": (2, 2, table)}
+    milder = ask(api, site_id=" A", basin_area_km2=1)
+    assert shown(api) == {"A": (2, 2, milder)}
+    assert len(listed(api, site_id="A ")) == 4
+
+
+def refuse_whole_table(api):
+    table = "site_id,basin_area_km2,basin_relief_km,channel_length_km\nA,-9999,1.6,2.06\n"
+    response = api.post(BATCH, content=table, headers=CSV)
+    assert response.status_code == 422
+    return response.headers["X-Request-Id"]
+
+
+REFUSALS = {
+    "impossible": lambda api: ask(api, site_id="A", longitude=1, latitude=1, basin_area_km2=-9999),
+    "null": lambda api: ask(api, site_id="A", basin_area_km2=None),
+    "nan": lambda api: api.post(PREDICT, content='{"site_id":"A","basin_area_km2":NaN}').headers[
+        "X-Request-Id"
+    ],
+    "row": lambda api: upload(api, [("A", 1, 1, -9999), ("other", None, None, 1)]),
+    "every row": refuse_whole_table,
+    "unread table": lambda api: api.post(f"{BATCH}&site_id=A", content="a\n1\n").headers["X-Request-Id"],
+}
+
+
+@pytest.mark.parametrize("refuse", REFUSALS.values(), ids=REFUSALS)
+def test_a_site_whose_newest_row_was_refused_is_marked_until_it_is_answered(api, refuse):
+    calm = ask(api, site_id="A", longitude=8, latitude=47)
+    before = layer(api)["A"]["properties"]
+    assert (before["status"], before["error"]) == ("in_range", None)
+
+    refused = refuse(api)
+    marked = layer(api)["A"]["properties"]
+    assert shown(api) == {"A": (8, 47, calm)}
+    assert (marked["status"], marked["refused_request_id"]) == ("refused", refused)
+    assert marked["volume_m3"] == before["volume_m3"]
+    assert "basin_area_km2" in marked["error"]
+    assert set(layer(api, datetime=f"{marked['refused_at']}/..")) == {"A"}
+    for query in ({}, {"site_id": "A"}, {"task": TASK}):
+        [row] = listed(api, status="refused", **query)
+        assert (row["id"], row["site_id"], row["error"]) == (refused, "A", marked["error"])
+
+    ask(api, site_id="A", basin_area_km2=900)
+    cleared = layer(api)["A"]["properties"]
+    assert (cleared["status"], cleared["error"], cleared["refused_at"]) == ("out_of_range", None, None)
+
+
+def test_a_refused_row_is_not_hidden_by_the_sites_other_rows(api):
+    table = upload(api, [("A", 8, 47, -9999), ("A", 8, 47, 1)])
+    properties = layer(api)["A"]["properties"]
+    assert (properties["status"], properties["request_id"]) == ("refused", table)
+    assert properties["error"].startswith("Row 2")
+    assert properties["volume_m3"] > 0
+
+
+def test_a_refusal_marks_a_site_that_is_known_by_its_position(api):
+    upload(api, [(None, 8, 47, 1), (None, 9, 47, 1), (None, 10, 47, 1)])
+    upload(api, [(None, 8, 47, -9999), (None, 10, 47, 1)])
+    ask(api, longitude=9, latitude=47, basin_area_km2=-9999)
+    assert [site["properties"]["status"] for site in layer(api).values()] == [
+        "refused",
+        "refused",
+        "in_range",
+    ]
 
 
 def test_every_task_is_a_layer_whose_features_follow_its_schema(make_client, catalog):
@@ -189,6 +295,8 @@ def behind_proxy(make_client, tmp_path):
         "datetime=today",
         "datetime=2026-03-02/2026-03-01",
         "limit=0",
+        "offset=-1",
+        "startindex=99999999999999999999",
         "cursor=x",
         "cursor=%E5%8C%97",
         "f=html",
@@ -201,7 +309,7 @@ def test_a_bad_parameter_is_refused_by_name(client, query):
     assert response.json()["detail"].startswith(query.partition("=")[0])
 
 
-def test_a_seismic_record_maps_its_last_impact(make_client):
+def test_a_seismic_record_maps_its_hardest_impact(make_client):
     api, folder = make_client(), Path(__file__).parents[2] / "examples" / "rockfall-simulated"
     files = {
         "file": (folder / "simulated-block-1.mseed").read_bytes(),
@@ -221,4 +329,5 @@ def test_a_seismic_record_maps_its_last_impact(make_client):
     history = listed(api, site_id="gully", order="oldest")
     assert [row["start_s"] for row in history] == [impact["start_s"] for impact in impacts]
     properties = api.get("/ogc/collections/rockfall/items/gully").json()["properties"]
-    assert (properties["mass_kg"], properties["evidence"]) == (impacts[-1]["mass_kg"], "simulated")
+    assert properties["kinetic_energy_kj"] == max(impact["kinetic_energy_kj"] or 0 for impact in impacts)
+    assert properties["evidence"] == "simulated"

@@ -1,16 +1,21 @@
 import asyncio
-from itertools import permutations
+from datetime import UTC, datetime
+from itertools import permutations, product
 from random import Random
+from time import time_ns
 
+import polars as pl
 import pytest
+from sqlalchemy import select, update
 
 from runout.core.errors import UnavailableError
 from runout.service import indexer, site_rows
 from runout.service.indexer import Indexer
-from runout.store.schema import site_results, unindexed
+from runout.store import backlog, ids
+from runout.store.schema import requests, site_results, sites, unindexed
 from runout.store.store import Store
 from tests.support.records import column, mapped, single, table, with_store
-from tests.support.sites import ask, listed, shown, upload
+from tests.support.sites import ask, layer, listed, shown, upload
 
 
 @pytest.fixture
@@ -80,7 +85,7 @@ def test_indexing_that_keeps_being_cut_short_still_takes_each_row_once(database_
 
 
 @pytest.mark.parametrize("rows_per_commit", [2, 100])
-def test_a_sites_last_row_counts_in_whatever_order_a_table_is_indexed(
+def test_of_equal_rows_the_last_counts_in_whatever_order_a_table_is_indexed(
     database_url, small_steps, monkeypatch, rows_per_commit
 ):
     monkeypatch.setattr(indexer, "_ROWS_PER_COMMIT", rows_per_commit)
@@ -133,3 +138,89 @@ def test_another_replica_shows_all_that_a_killed_one_had_answered(serve, make_cl
     other = make_client(database_url=database_url)
     assert shown(other) == {f"s{n}": (n / 100, 5, last if n == 7 else batch) for n in range(1500)}
     assert [row["id"] for row in listed(other, site_id="s7")] == [last, batch]
+
+
+def test_the_worst_row_counts_in_whatever_order_a_table_is_indexed(make_client, database_url, small_steps):
+    api, random = make_client(database_url=database_url), Random(0)
+    areas = random.sample(range(10, 100), 30)
+    rows = [(random.choice("ABCDE"), random.randint(-170, 170), 5, area / 10) for area in areas]
+    request = upload(api, rows)
+    largest = {site: (x, y, request) for site, x, y, _ in sorted(rows, key=lambda row: row[3])}
+    assert shown(api) == largest
+
+
+def test_rows_are_ranked_by_verdict_and_then_by_headline(catalog):
+    task = catalog.task("wave-height")
+    mild, *_, worst = next(output.labels for output in task.outputs if output.name == task.verdict)
+    rising = [(None, None, None), (mild, None, 90.0), (mild, 1.0, 2.0), (None, 1.001, 1.0), (worst, 0.0, 0.0)]
+    rows = pl.DataFrame(rising, [task.verdict, task.headline[0], task.headline[-1]], orient="row")
+    for stored in (rows, rows.drop(task.verdict).head(4)):
+        ranks = stored.select(site_rows._severity(task, stored)).to_series().to_list()
+        assert ranks == sorted(set(ranks))
+
+
+def test_a_refusal_marks_its_site_only_if_it_is_the_newest_in_whatever_order_commits_arrive(database_url):
+    async def scenario(store):
+        expected = {}
+        for site, (refused, order) in enumerate(product(range(3), permutations(range(3)))):
+            records = [single(3 - n, str(site), 10, status=422 if n == refused else 200) for n in range(3)]
+            expected[str(site)] = records[2].id if refused == 2 else None
+            for index in order:
+                await store.add(records[index])
+                await Indexer(store).catch_up()
+        async with store.connect() as connection:
+            assert (
+                dict((await connection.execute(select(sites.c.site_id, sites.c.refused_by))).all())
+                == expected
+            )
+
+    with_store(database_url, scenario)
+
+
+@pytest.mark.parametrize("read_each_time", [True, False])
+def test_a_request_from_a_fast_clock_does_not_freeze_its_site(make_client, database_url, read_each_time):
+    api = make_client(database_url=database_url)
+
+    def send(site, *, years_fast=0, area=2.5):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(ids, "time_ns", lambda: time_ns() + years_fast * 365 * 86400 * 10**9)
+            request = ask(api, site_id=site, longitude=8, latitude=47, basin_area_km2=area)
+            if read_each_time:
+                layer(api)
+        return request
+
+    send("answered since"), send("not since"), send("refused while fast")
+    send("answered since", years_fast=1), send("refused since", years_fast=1)
+    fast = send("not since", years_fast=1)
+    send("refused while fast", years_fast=1, area=-1)
+    expected = {
+        "not since": (fast, "in_range"),
+        "answered since": (send("answered since"), "in_range"),
+        "refused while fast": (send("refused while fast"), "in_range"),
+    }
+    refusal = send("refused since", area=-1)
+    properties = {site: feature["properties"] for site, feature in layer(api).items()}
+    assert properties.pop("refused since")["refused_request_id"] == refusal
+    assert {site: (each["request_id"], each["status"]) for site, each in properties.items()} == expected
+    assert ids.time_of(refusal) <= datetime.now(UTC)
+
+
+def test_a_request_that_cannot_be_indexed_is_set_aside_and_the_others_go_on(database_url, caplog):
+    async def scenario(store):
+        garbled, corrupt = single(5, "garbled", 1), table(4, ["corrupt"])
+        garbled.answer, corrupt.parts = "{", [b"not Parquet"]
+        for record in (single(6, "A", 1), garbled, single(5, "B", 1), corrupt, table(3, ["C"])):
+            await store.add(record)
+        await Indexer(store).catch_up()
+        assert set(await mapped(store)) == {"A", "B", "C"}
+        assert {entry.request_id for entry in caplog.records} == {garbled.id, corrupt.id}
+
+        async with store.connect() as connection:
+            await connection.execute(
+                update(requests).where(requests.c.id == garbled.id).values(answer=single(0).answer)
+            )
+            await backlog.retry_set_aside(connection)
+        await Indexer(store).catch_up()
+        assert set(await mapped(store)) == {"A", "B", "C", "garbled"}
+
+    with_store(database_url, scenario)

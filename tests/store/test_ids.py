@@ -22,3 +22,14 @@ def test_workers_agree_on_the_order_of_requests_within_a_millisecond(monkeypatch
 
     made = [from_a_new_worker(microseconds) for microseconds in range(0, 1000, 10)]
     assert made == sorted(made)
+
+
+def test_ids_keep_rising_through_a_small_step_back_and_follow_a_corrected_clock(monkeypatch):
+    def at(seconds):
+        monkeypatch.setattr(ids, "time_ns", lambda: (1_700_000_000 + seconds) * 10**9)
+        return new_id()
+
+    monkeypatch.setattr(ids, "_last_tick", 0)
+    first, stepped_back, _, corrected = at(5), at(0), at(365 * 86400), at(6)
+    assert first < stepped_back < corrected
+    assert time_of(corrected).timestamp() == 1_700_000_006

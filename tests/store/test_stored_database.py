@@ -1,7 +1,8 @@
 """A database that users made with an earlier release still opens whole.
 
 `stored_database` is the dump of one that release 0.1.0 wrote from made-up gullies, with what it then replied.
-Never make it again to mend a failure here: users cannot. A new schema adds a dump beside this one.
+`0001-misindexed.sql` is another by that release, of made-up basins that it mapped wrongly.
+Never make either again to mend a failure here: users cannot. A new schema adds a dump beside them.
 """
 
 import csv
@@ -11,10 +12,10 @@ import json
 import pytest
 
 from runout.store.record import RELEASE
-from tests.support.released import DUMP, restore
+from tests.support.released import STORED, restore
 from tests.support.sites import ask, listed
 
-ANSWERS = json.loads(DUMP.with_name("answers.json").read_text())
+ANSWERS = json.loads((STORED / "answers.json").read_text())
 TASK = "debris-flow-volume"
 
 
@@ -59,3 +60,26 @@ def test_every_record_names_the_release_that_answered(stored):
         assert [row["release"] for row in rows] == [RELEASE] + ["0.1.0"] * (len(rows) - 1)
     assert stored.get(f"/v1/requests/{new}").json()["release"] == RELEASE
     assert stored.get(f"/v1/requests/{rows[-1]['id']}").json()["release"] == "0.1.0"
+
+
+def test_sites_that_an_earlier_release_mapped_wrongly_are_put_right(make_client, database_url, catalog):
+    restore(database_url, "0001-misindexed.sql")
+    api = make_client(database_url=database_url)
+    features = api.get("/ogc/collections/risk-grade-postfire/items").json()["features"]
+    sites = {feature["id"]: feature["properties"] for feature in features}
+    assert set(sites) == {"storms", "G-06", "gauge", "mute", "frozen", "mended"}
+    # The worst of three storms; a later row for "G-06 "; and a request that came after one from a fast clock.
+    assert {name for name, site in sites.items() if site["debris_flow_probability"] > 0.5} == {
+        "storms",
+        "G-06",
+        "frozen",
+    }
+    assert {name for name, site in sites.items() if site["error"]} == {"gauge", "mute"}
+    assert [row["site_id"] for row in listed(api, status="refused")] == ["mute", "gauge", "mended"]
+    assert len(listed(api, site_id="G-06")) == 2
+
+    # Outputs that a task has gained since are null.
+    dam = api.get("/ogc/collections/wave-height/items/dam").json()["properties"]
+    [row] = listed(api, site_id="dam")
+    assert dam["wave_height_m"] == row["wave_height_m"] > 0
+    assert set(catalog.task("wave-height").output_columns) <= set(dam) & set(row)

@@ -1,4 +1,4 @@
-"""The database that release 0.1.0 wrote, on SQLite or Postgres."""
+"""The databases that release 0.1.0 wrote, on SQLite or Postgres."""
 
 import sqlite3
 from contextlib import closing
@@ -11,14 +11,14 @@ from sqlalchemy import MetaData, create_engine
 
 from tests.support.records import with_store
 
-DUMP = Path(__file__).parents[1] / "store" / "stored_database" / "0001.sql"
+STORED = Path(__file__).parents[1] / "store" / "stored_database"
 
 
-def restore(url, more_sql=""):
-    """Fill an empty database with the dump, and then with what `more_sql` (SQLite's dialect) adds to it."""
+def restore(url, dump="0001.sql"):
+    """Fill an empty database from a dump, and leave it at schema 0001."""
     is_sqlite = url.startswith("sqlite")
     with closing(sqlite3.connect(url.removeprefix("sqlite:///") if is_sqlite else ":memory:")) as source:
-        source.executescript(DUMP.read_text() + more_sql)
+        source.executescript((STORED / dump).read_text())
         if not is_sqlite:
             with_store(url, lambda store: _copy(source, store), migrate=False)
 

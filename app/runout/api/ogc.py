@@ -7,12 +7,13 @@ from urllib.parse import parse_qsl, quote, urlencode
 
 import orjson
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi.routing import APIRoute
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from runout.api import ogc_documents as documents
 from runout.api.links import page_link, query_of
 from runout.api.ogc_documents import GEOJSON, JSON, JSON_SCHEMA, OPENAPI, Links
-from runout.api.ogc_options import ItemOptions, LayerOptions, cursor_at
+from runout.api.ogc_options import ItemOptions, LayerOptions, cursor_text
 from runout.api.options import Options, read_options
 from runout.api.parameters import parameters
 from runout.api.problems import problem_responses
@@ -93,25 +94,23 @@ def router(service: Service) -> APIRouter:
     async def list_features(task: str, request: Request) -> Response:
         """The latest result of each site that has a position."""
         options = _options(ItemOptions, request)
-        features, last = await layers.list_features(
+        features, matched, following = await layers.list_features(
             service,
             catalog.task(task),
             options.scenario,
             box=options.bbox or WORLD,
             period=options.datetime or Period(),
-            after=options.cursor,
+            cursor=options.cursor,
+            offset=options.offset or options.startindex,
             limit=options.limit,
         )
         path = f"/ogc/collections/{task}/items"
         pages = {"self": page_link(request, path)}
-        if last:
-            pages["next"] = page_link(request, path, cursor=cursor_at(*last))
+        if following:
+            pages["next"] = page_link(request, path, cursor=cursor_text(following))
         links = [{"href": href, "rel": rel, "type": GEOJSON} for rel, href in pages.items()]
-        page = {"type": "FeatureCollection", "links": links, "numberReturned": len(features)}
-        # Counting more than a page would cost as much as reading it all.
-        if not last and not options.cursor:
-            page["numberMatched"] = len(features)
-        return _reply(page | {"features": features}, GEOJSON)
+        counts = {"numberMatched": matched, "numberReturned": len(features)}
+        return _reply({"type": "FeatureCollection", "links": links, **counts, "features": features}, GEOJSON)
 
     @get("/collections/{task}/items/{site_id:text}", GEOJSON)
     async def get_feature(task: str, site_id: str, links: _Links) -> Response:
@@ -120,6 +119,13 @@ def router(service: Service) -> APIRouter:
         path = f"/collections/{task}"
         own = links.to(f"{path}/items/{quote(site_id, safe='')}", "self", GEOJSON)
         return _reply(feature | {"links": [own, links.to(path, "collection")]}, GEOJSON)
+
+    async def allow_reading() -> Response:
+        """QGIS asks this of each layer, to learn whether it can be edited."""
+        return Response(headers={"Allow": "GET, OPTIONS"})
+
+    for path in [route.path for route in routes.routes if isinstance(route, APIRoute)]:
+        routes.options(path.removeprefix(routes.prefix), include_in_schema=False)(allow_reading)
 
     return routes
 

@@ -11,7 +11,7 @@ from runout.api.parameters import parameters
 from runout.core.fields import SITE_ID
 from runout.core.task import Task
 from runout.service.layers import Document, property_schemas
-from runout.store.cells import Box
+from runout.store.layers import Box
 
 JSON = "application/json"
 GEOJSON = "application/geo+json"

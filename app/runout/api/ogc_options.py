@@ -1,28 +1,35 @@
 """The query parameters of OGC API Features."""
 
+import struct
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from runout.api.options import Label, QueryOptions
 from runout.api.times import Interval
-from runout.store.cells import Box
+from runout.service.layers import Cursor
+from runout.store.layers import Box
 
 MAX_LIMIT = 5000
+_MAX_OFFSET = 2**31 - 1
+# The count of matches and a longitude. The site's id follows them.
+_CURSOR = struct.Struct(">Id")
 
 
-def cursor_at(cell: int, site_id: str) -> str:
+def cursor_text(cursor: Cursor) -> str:
     """Safe in a URL as it is: some GIS tools decode a link before they follow it."""
-    return urlsafe_b64encode(cell.to_bytes(8, signed=True) + site_id.encode()).decode().rstrip("=")
+    longitude, site_id = cursor.after
+    return urlsafe_b64encode(_CURSOR.pack(cursor.matched, longitude) + site_id.encode()).decode().rstrip("=")
 
 
-def _read_cursor(text: str) -> tuple[int, str]:
+def _read_cursor(text: str) -> Cursor:
     try:
         packed = urlsafe_b64decode(text + "==")
-        if len(packed) > 8 and b"\0" not in packed[8:]:
-            return int.from_bytes(packed[:8], signed=True), packed[8:].decode()
-    except ValueError:
+        (matched, longitude), site_id = _CURSOR.unpack_from(packed), packed[_CURSOR.size :].decode()
+        if abs(longitude) <= 180 and site_id and "\0" not in site_id:
+            return Cursor((longitude, site_id), matched)
+    except (ValueError, struct.error):
         pass
     raise ValueError("Take it from the link to the next page")
 
@@ -60,12 +67,20 @@ class ItemOptions(LayerOptions):
         None, description="West, south, east and north. A west above east crosses the antimeridian."
     )
     datetime: Interval | None = Field(
-        None, description="When the latest result was asked for: a day, a time, or start/end with .. if open."
+        None, description="Of the latest result or refusal: a day, a time, or start/end with .. if open."
     )
     # The standard has a larger limit lowered, not refused.
     limit: Annotated[int, Field(ge=1), AfterValidator(lambda limit: min(limit, MAX_LIMIT))] = Field(
         1000, description=f"The most features on a page. More than {MAX_LIMIT} counts as {MAX_LIMIT}."
     )
-    cursor: (
-        Annotated[tuple[int, str], BeforeValidator(_read_cursor), WithJsonSchema({"type": "string"})] | None
-    ) = Field(None, description="From the link to the next page.")
+    cursor: Annotated[Cursor, BeforeValidator(_read_cursor), WithJsonSchema({"type": "string"})] | None = (
+        Field(None, description="From the link to the next page.")
+    )
+    offset: int = Field(0, ge=0, le=_MAX_OFFSET, description="How many features to skip.")
+    startindex: int = Field(0, ge=0, le=_MAX_OFFSET, description="Another name for `offset`.")
+
+    @model_validator(mode="after")
+    def _check_offset(self) -> Self:
+        if self.offset and self.startindex and self.offset != self.startindex:
+            raise ValueError("offset and startindex are two names for one number. Give one")
+        return self

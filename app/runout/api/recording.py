@@ -14,6 +14,7 @@ from runout.api.scope import HEADERS, KEY_NAME, RECORD
 from runout.core.errors import RunoutError, UnavailableError
 from runout.core.task import Task
 from runout.service.service import Service
+from runout.service.site_results import scenario_of
 from runout.store.database import DuplicateError
 from runout.store.record import Record
 
@@ -72,5 +73,7 @@ async def _reply(handle: Handler, request: Request, record: Record) -> Response:
 
 def _refusal(response: Response, record: Record) -> Response:
     record.status, record.answer = response.status_code, bytes(response.body).decode()
-    record.failed_rows, record.parts = record.rows, None
+    if not record.has_only_refused_sites:
+        record.parts = None
+    record.failed_rows, record.scenario = record.rows, scenario_of(record)
     return response

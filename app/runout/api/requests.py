@@ -33,7 +33,7 @@ class HistoryOptions(QueryOptions):
     status: str | None = Field(
         None,
         pattern="^([1-5][0-9][0-9]|refused)$",
-        description="An HTTP status, or `refused` for all but 200.",
+        description="An HTTP status, or `refused` for all but 200 and for the refused rows of tables.",
     )
     scenario: Label | None = Field(None, description="Only the what-ifs of this name.")
     what_if: bool | None = Field(None, description="False leaves out scenarios and uncertainty runs.")
@@ -55,7 +55,8 @@ class HistoryOptions(QueryOptions):
     def selection(self) -> Selection:
         refused = self.status == "refused"
         return Selection(
-            **self.model_dump(include={"task", "model", "kind", "site_id", "scenario", "what_if"}),
+            **self.model_dump(include={"task", "model", "kind", "scenario", "what_if"}),
+            site_id=self.site_id and self.site_id.strip(),
             status=int(self.status) if self.status and not refused else None,
             refused=refused,
             period=Period(self.since and self.since.first, self.until and self.until.last),
@@ -91,7 +92,7 @@ class HistoryRow(RequestSummary):
 
     model_config = ConfigDict(extra="allow")
 
-    row: int | None = Field(description="With `site_id`: the site's row in a table, as its errors number it.")
+    row: int | None = Field(description="A site's row in a table, as the table's errors number it.")
     in_range: bool | None
     level: float | None
     evidence: str | None

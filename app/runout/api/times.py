@@ -17,6 +17,8 @@ def period_of(text: str) -> Period:
     if re.fullmatch(r"\d{12,13}|0", text, re.ASCII):
         instant = datetime.fromtimestamp(int(text) / 1000, UTC)
         return Period(instant, instant)
+    # QGIS writes an open start as the year 0, which Python does not have. Nothing is dated in the year 1.
+    text = re.sub(r"^0000-\d\d-\d\d", "0001-01-01", text)
     try:
         if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
             day = date.fromisoformat(text)

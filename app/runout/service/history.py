@@ -2,12 +2,11 @@
 
 import asyncio
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import RowMapping
 
 from runout.core.catalog import Catalog
 from runout.service.service import Service
@@ -33,12 +32,11 @@ async def list_requests(
     service: Service, selection: Selection, after: tuple[str, int] | None, limit: int, *, newest_first: bool
 ) -> Page:
     """Inputs and outputs are columns once a task or a site is chosen: all tasks have hundreds."""
-    if selection.site_id is not None:
+    if selection.site_id is not None or selection.refused:
         await service.indexer.catch_up(selection.task)
     async with service.store.connect() as connection:
-        found = await read_page(connection, selection, after, limit + 1, newest_first=newest_first)
-    last = (found[limit - 1]["id"], found[limit - 1]["row_number"] or 0) if len(found) > limit else None
-    return Page(*await asyncio.to_thread(_table, service.catalog, selection, found[:limit]), last)
+        found, last = await read_page(connection, selection, after, limit, newest_first=newest_first)
+    return Page(*await asyncio.to_thread(_table, service.catalog, selection, found), last)
 
 
 def as_csv(page: Page) -> bytes:
@@ -55,7 +53,7 @@ def as_csv(page: Page) -> bytes:
 
 
 def _table(
-    catalog: Catalog, selection: Selection, found: Sequence[RowMapping]
+    catalog: Catalog, selection: Selection, found: Sequence[Mapping[str, Any]]
 ) -> tuple[list[str], list[Row]]:
     rows = [_flat(dict(row)) for row in found]
     columns = list(_COLUMNS)
@@ -70,12 +68,12 @@ def _table(
 
 def _flat(row: Row) -> Row:
     inputs, answer = (orjson.loads(row.pop(name) or "{}") for name in ("inputs", "answer"))
-    said = said_in(row.pop("names"), row.pop("said"))
+    said = said_in(row.pop("names", None), row.pop("said", None))
     if row["status"] != 200:
-        said = {"error": answer["detail"]}
+        said = {"error": said.get("error") or answer["detail"]}
     elif answer:
         said = flat_answer(answer)
-    number = row.pop("row_number") or None
+    number = row.pop("row_number", None) or None
     return {**inputs, **said, **row, "row": number, "received_at": timestamp(row["id"])}
 
 

@@ -3,15 +3,18 @@
 A commit only notes that its request waits. The index takes it in afterwards, in short transactions: in the
 background, and at once for whoever is about to read it. So an answer never waits for the index, and a reader
 never misses an answer, whichever process gave it and whatever became of that process.
+
+A request that cannot be indexed is logged and set aside, so that the others go on. It is tried again at each
+start and every hour.
 """
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from runout.core.errors import UnavailableError
 from runout.service.site_results import results_of_answers
@@ -26,6 +29,8 @@ from runout.store.store import Store
 if TYPE_CHECKING:
     from runout.service.site_rows import Run
 
+Result = TypeVar("Result")
+
 _log = logging.getLogger(__name__)
 
 # A prediction may have to wait for one commit, and a reader for one step.
@@ -33,6 +38,7 @@ _ROWS_PER_COMMIT = 1000
 _ROWS_PER_STEP = 10_000
 _LOOK_EVERY_SECONDS = 1.0
 _RETRY_SECONDS = 30.0
+_RETRY_SET_ASIDE_SECONDS = 3600.0
 # While requests keep coming, the background takes a twentieth of the time. Otherwise it pauses only
 # long enough for another process to get a turn.
 _QUIET_AFTER = timedelta(seconds=2)
@@ -46,6 +52,7 @@ class Indexer:
         self._store = store
         # By task, since a reader takes turns with the background: a request's id and its unfinished run.
         self._runs: dict[str, tuple[str, Run]] = {}
+        self._next_retry = monotonic()
 
     async def catch_up(self, task: str | None = None) -> None:
         """Return once the index holds all that was answered before this call, for one task or for all."""
@@ -75,43 +82,69 @@ class Indexer:
         """The seconds to rest afterwards."""
         started = monotonic()
         try:
+            if started >= self._next_retry:
+                async with self._store.connect() as connection:
+                    await backlog.retry_set_aside(connection)
+                self._next_retry = started + _RETRY_SET_ASIDE_SECONDS
             async with self._store.connect() as connection:
                 last = await backlog.newest(connection, None)
-                latest = last and await newest_id(connection)
-            if not (last and latest and await self._step(None, last)):
+                latest = await newest_id(connection) if last else None
+            if not (last and await self._step(None, last)):
                 self._runs.clear()
                 return _LOOK_EVERY_SECONDS
         except UnavailableError:
             return _RETRY_SECONDS
         except Exception:
-            _log.exception("The index of sites could not take in a request.")
+            _log.exception("The index of sites failed.")
             return _RETRY_SECONDS
-        busy = datetime.now(UTC) - time_of(latest) < _QUIET_AFTER
+        busy = latest and datetime.now(UTC) - time_of(latest) < _QUIET_AFTER
         return min((monotonic() - started) * (_REST_WHEN_BUSY if busy else _REST_WHEN_QUIET), _RETRY_SECONDS)
 
-    async def _step(self, task: str | None, last: str) -> bool:
-        """False if nothing was left. Progress is noted last, so a step cut short is just done again."""
+    async def _step(self, task: str | None, last: int) -> bool:
+        """False if nothing was left."""
         async with self._store.turn():
             async with self._store.connect() as connection:
                 await follow_indexes(connection)
                 records = await backlog.oldest(connection, task, last, _ROWS_PER_COMMIT)
-                if not records:
-                    return False
-                first = records[0]
-                done = await backlog.progress(connection, first.id)
-            if run := await self._run_at(first, done):
-                results, done = await asyncio.to_thread(run.results, done.rows_done, _ROWS_PER_STEP)
-                await self._write(results)
-                if done != run.end:
-                    self._runs[first.task] = first.id, run
-            elif not done.part:
-                await self._write(await asyncio.to_thread(results_of_answers, records))
+            if records:
+                await self._index_or_set_aside(records)
+        return bool(records)
+
+    async def _index_or_set_aside(self, records: list[Record]) -> None:
+        """Halve a group that fails until the request at fault stands alone. An outage sets none aside."""
+        try:
+            await self._index(records)
+        except UnavailableError:
+            raise
+        except Exception:
+            if half := len(records) // 2:
+                await self._index_or_set_aside(records[:half])
+                await self._index_or_set_aside(records[half:])
+                return
+            _log.exception(
+                "This request could not be indexed. Maps and site histories lack some or all of its rows.",
+                extra={"request_id": records[0].id},
+            )
             async with self._store.connect() as connection:
-                if run:
-                    await backlog.advance(connection, first.id, done)
-                else:
-                    await backlog.finish(connection, [record.id for record in records])
-        return True
+                await backlog.set_aside(connection, records[0].id)
+
+    async def _index(self, records: list[Record]) -> None:
+        """Index single answers, or the next rows of a table. Progress is noted last, so it can be redone."""
+        first = records[0]
+        async with self._store.connect() as connection:
+            done = await backlog.progress(connection, first.id)
+        if run := await self._run_at(first, done):
+            results, done = await _in_thread(run.results, done.rows_done, _ROWS_PER_STEP)
+            await self._write(results)
+            if done != run.end:
+                self._runs[first.task] = first.id, run
+        elif not done.part:
+            await self._write(await _in_thread(results_of_answers, records))
+        async with self._store.connect() as connection:
+            if run:
+                await backlog.advance(connection, first.id, done)
+            else:
+                await backlog.finish(connection, [record.id for record in records])
 
     async def _run_at(self, record: Record, done: Progress) -> "Run | None":
         """None if the answer has no more parts."""
@@ -124,8 +157,8 @@ class Indexer:
                 parquet = await backlog.part(connection, record.id, (run.end if run else done).part)
             if parquet is None:
                 break
-            run = run or await asyncio.to_thread(_new_run, record, done)
-            await asyncio.to_thread(run.add, parquet)
+            run = run or await _in_thread(_new_run, record, done)
+            await _in_thread(run.add, parquet)
         return run
 
     async def _write(self, results: list[SiteResult]) -> None:
@@ -145,6 +178,17 @@ def _new_run(record: Record, start: Progress) -> "Run":
     from runout.service.site_rows import Run
 
     return Run(record, start)
+
+
+async def _in_thread(work: Callable[..., Result], *arguments: Any) -> Result:
+    def guarded() -> Result:
+        try:
+            return work(*arguments)
+        except BaseException as error:
+            # A panic in polars is no `Exception`, and would end the background task.
+            raise RuntimeError("The stored answer could not be read.") from error
+
+    return await asyncio.to_thread(guarded)
 
 
 async def _within(seconds: float, event: asyncio.Event) -> bool:

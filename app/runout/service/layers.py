@@ -13,13 +13,21 @@ from runout.core.task import Task
 from runout.service.history import timestamp
 from runout.service.service import Service
 from runout.store import layers
-from runout.store.cells import Box
 from runout.store.ids import Period
+from runout.store.layers import Box, SiteKey
 from runout.store.site_index import said_in
 
 Document = dict[str, Any]
 
+# A seismic record that is measured with no model has no range.
+_STATUS_BY_RANGE = {True: "in_range", False: "out_of_range", None: "unscored"}
 _PROVENANCE: dict[str, Document] = {
+    # It is text and never null, so that a tool that types its fields from a few features always has it.
+    "status": {
+        "type": "string",
+        "enum": (*_STATUS_BY_RANGE.values(), "refused"),
+        "description": "`refused` if the site's newest request had a refused row: the result may be stale.",
+    },
     "in_range": {"type": "boolean", "description": "False if the model has no evidence for such inputs."},
     "warnings": {"type": "string"},
     "level": {"type": "number", "description": "The probability that the truth lies between the bounds."},
@@ -28,14 +36,25 @@ _PROVENANCE: dict[str, Document] = {
     "model_version": {"type": "string"},
     "received_at": {"type": "string", "format": "date-time", "description": "When the result was asked for."},
     "request_id": {"type": "string", "description": "The record's id, for /v1/requests/{id}."},
+    "error": {"type": "string", "description": "Why the site's newest row was refused."},
+    "refused_at": {"type": "string", "format": "date-time", "description": "When that row was sent."},
+    "refused_request_id": {"type": "string", "description": "The id of that row's record."},
 }
 
 
+class Cursor(NamedTuple):
+    """Where a page begins, and how many sites the first page counted, so that they are counted once."""
+
+    after: SiteKey
+    matched: int
+
+
 class Features(NamedTuple):
-    """`last` is where the next page begins, if there is one."""
+    """A page of sites, the number on all pages, and where the next page begins if there is one."""
 
     features: list[Document]
-    last: tuple[int, str] | None
+    matched: int
+    next: Cursor | None
 
 
 @cache
@@ -52,15 +71,27 @@ async def list_features(
     *,
     box: Box,
     period: Period,
-    after: tuple[int, str] | None,
+    cursor: Cursor | None,
+    offset: int,
     limit: int,
 ) -> Features:
-    """The sites in a box whose latest result falls in a period."""
+    """The sites in a box whose latest result or refusal falls in a period. A cursor overrides `offset`."""
+    layer = task.name, scenario or ""
+    after, offset = (cursor.after, 0) if cursor else (None, offset)
     await service.indexer.catch_up(task.name)
     async with service.store.connect() as connection:
-        rows = await layers.read_sites(connection, (task.name, scenario or ""), box, period, after, limit + 1)
-    last = (rows[limit - 1]["cell"], rows[limit - 1][SITE_ID]) if len(rows) > limit else None
-    return Features(await asyncio.to_thread(lambda: [_feature(task, row) for row in rows[:limit]]), last)
+        rows = await layers.read_sites(connection, layer, box, period, after, limit + 1, offset)
+        if cursor:
+            matched = cursor.matched
+        elif offset or len(rows) > limit:
+            matched = await layers.count_sites(connection, layer, box, period)
+        else:
+            matched = len(rows)
+    page = rows[:limit]
+    following = Cursor((page[-1]["longitude"], page[-1][SITE_ID]), matched) if len(rows) > limit else None
+    return Features(
+        await asyncio.to_thread(lambda: [_feature(task, row) for row in page]), matched, following
+    )
 
 
 async def get_feature(service: Service, task: Task, scenario: str | None, site_id: str) -> Document:
@@ -71,7 +102,7 @@ async def get_feature(service: Service, task: Task, scenario: str | None, site_i
         row = (
             None
             if "\0" in site_id
-            else await layers.read_site(connection, (task.name, scenario or ""), site_id)
+            else await layers.read_site(connection, (task.name, scenario or ""), site_id.strip())
         )
     if row is None:
         raise NotFoundError(f"No site with that id has both a result of {task.name} and a position.")
@@ -87,6 +118,14 @@ async def list_extents(service: Service, task: Task | None, scenario: str | None
 
 def _feature(task: Task, row: RowMapping) -> Document:
     known = {**said_in(row["names"], row["said"]), **row, "received_at": timestamp(row["request_id"])}
+    known["status"] = _STATUS_BY_RANGE[known.get("in_range")]
+    if refused_by := row["refused_by"]:
+        known |= {
+            "status": "refused",
+            "error": said_in(row["refusal_names"], row["refusal_said"]).get("error"),
+            "refused_at": timestamp(refused_by),
+            "refused_request_id": refused_by,
+        }
     return {
         "type": "Feature",
         "id": row[SITE_ID],

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Self
 
-from runout.core.errors import UnavailableError
+from runout.core.errors import InvalidInputError, UnavailableError
 from runout.service.service import Service
 from runout.store.record import Record
 
@@ -16,7 +16,10 @@ _BYTES_WORTH_A_COMMIT = 2**20
 
 
 class PartsAhead:
-    """Takes a record's parts, in a job's thread. If the job fails, those that were committed are removed."""
+    """Takes a record's parts, in a job's thread. If the job fails, those that were committed are removed.
+
+    A table whose every row was refused keeps its parts, so that the map can mark its sites.
+    """
 
     def __init__(self, service: Service, record: Record) -> None:
         self._store, self._on_loop, self._record = service.store, service.jobs.on_loop, record
@@ -35,10 +38,12 @@ class PartsAhead:
             self._record.parts_ahead += len(held)
             self._committing = self._on_loop(self._store.add_parts(self._record.id, first, held))
 
-    def __exit__(self, failure: object, *_: object) -> None:
+    def __exit__(self, _kind: object, failure: object, _traceback: object) -> None:
         try:
             self._wait()
-            if not failure:
+            if not failure or (
+                isinstance(failure, InvalidInputError) and self._record.has_only_refused_sites
+            ):
                 self._record.parts = self._held
         finally:
             if self._record.parts is None and self._record.parts_ahead:

@@ -4,10 +4,11 @@ from functools import cached_property
 
 import polars as pl
 
-from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, SITE_ID_MAX_LENGTH
+from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, SITE_ID_MAX_LENGTH, Category
+from runout.core.task import Task
+from runout.hazards import all_tasks
 from runout.service.site_results import layer_of, name_at
 from runout.store.backlog import Progress
-from runout.store.cells import cells_at
 from runout.store.record import Record
 from runout.store.site_index import SiteResult
 from runout.tables.grid import ROW, cell, number
@@ -17,7 +18,9 @@ from runout.tables.numbers import Convention
 _PLACE = (SITE_ID, LONGITUDE.name, LATITUDE.name)
 _IN_THE_RECORD = ("model", "model_version")
 _SCORED = pl.col("error").is_null()
-_IS_PLACED = _SCORED & pl.col(LONGITUDE.name).is_not_null()
+_IS_PLACED = (pl.col(LONGITUDE.name).abs() <= 180) & (pl.col(LATITUDE.name).abs() <= 90)
+# Twice the inverse hyperbolic sine of the largest float is less than this.
+_SPAN_OF_AMOUNTS = 1500
 _CELLS_PER_RUN = 12_000_000
 _PARQUET_BYTES_PER_RUN = 128 * 2**20
 # A narrower strip dirties fewer pages by place, but each strip dirties all those by site again.
@@ -35,7 +38,9 @@ class Run:
     """
 
     def __init__(self, record: Record, start: Progress) -> None:
-        self._record, self._layout = record, Layout.from_json(record.answer) or Layout(results=())
+        # A table whose rows were all refused has a problem document in place of its layout.
+        self._record, self._layout = record, Layout.from_json(record.answer) or Layout(results=("error",))
+        self._task = next((task for task in all_tasks() if task.name == record.task), None)
         self.start = self.end = start._replace(rows_done=0)
         self._places: list[pl.DataFrame] = []
         self._said: list[pl.DataFrame] = []
@@ -54,9 +59,12 @@ class Run:
         if any(filled):
             part = pl.read_parquet(parquet)
             rows = _of_sites(part if ROW in part else part.with_row_index(ROW, self.end.rows_before_part + 1))
-            self._places.append(
-                rows.select(ROW, _SCORED, SITE_ID, pl.when(_IS_PLACED).then(pl.col(_PLACE[1:])))
-            )
+            if self._record.status != 200:
+                # No caller was given these results.
+                rows = rows.filter(~_SCORED)
+            severity = pl.when(_SCORED).then(_severity(self._task, rows)).alias("severity")
+            position = pl.when(_SCORED & _IS_PLACED).then(pl.col(_PLACE[1:]))
+            self._places.append(rows.select(ROW, severity, SITE_ID, position))
             self._said.append(_said(self._layout, rows))
         self._bytes += len(parquet)
         self.end = Progress(self.end.part + 1, self.end.rows_before_part + height, 0)
@@ -69,10 +77,8 @@ class Run:
         places, said = (_joined(frames)[chosen] for frames in (self._places, self._said))
         request_id, names, layer = self._record.id, tuple(said.columns), layer_of(self._record)
         results = [
-            SiteResult(
-                request_id, row, site, names, values, layer if scored else None, None if x is None else (x, y)
-            )
-            for (row, scored, site, x, y), values in zip(places.rows(), said.rows(), strict=True)
+            SiteResult(request_id, row, site, names, values, layer, None if x is None else (x, y), severity)
+            for (row, severity, site, x, y), values in zip(places.rows(), said.rows(), strict=True)
         ]
         done += len(results)
         return results, self.start._replace(rows_done=done) if done < len(self._order) else self.end
@@ -80,9 +86,33 @@ class Run:
     @cached_property
     def _order(self) -> pl.Series:
         places = _joined(self._places)
-        cells = pl.Series(cells_at(*(places[name].fill_null(0) for name in _PLACE[1:])))
-        strip = (cells.rank("min").cast(pl.Int64) - 1) // _ROWS_PER_STRIP
-        return places.select(pl.arg_sort_by(pl.lit(strip), SITE_ID, ROW)).to_series()
+        strip = (pl.col(LONGITUDE.name).fill_null(0).rank("min").cast(pl.Int64) - 1) // _ROWS_PER_STRIP
+        return places.select(pl.arg_sort_by(strip, SITE_ID, ROW)).to_series()
+
+
+def _severity(task: Task | None, rows: pl.DataFrame) -> pl.Expr:
+    """A number that orders rows by the task's verdict, and then by its headline.
+
+    A row with no verdict counts as the mildest class. Where the headline has alternatives, a row with a
+    preferred one ranks above a row without it. An old answer may lack any of these columns.
+    """
+    if task is None:
+        return pl.lit(0.0)
+    names = [name for name in task.headline if name in rows]
+    # The fraction rises with the amount, and stays between 0 and 1.
+    amounts = (
+        len(names) - index + 0.5 + pl.col(name).cast(pl.Float64).arcsinh() / _SPAN_OF_AMOUNTS
+        for index, name in enumerate(names)
+    )
+    severity = pl.coalesce(*amounts, pl.lit(0.0))
+    for output in task.outputs:
+        if output.name == task.verdict and output.name in rows and isinstance(output, Category):
+            ranks = {label: rank for rank, label in enumerate(output.labels)}
+            rank = (
+                pl.col(output.name).cast(pl.String).replace_strict(ranks, default=0, return_dtype=pl.Float64)
+            )
+            severity += rank.fill_null(0) * (len(names) + 1)
+    return severity
 
 
 def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
@@ -93,6 +123,7 @@ def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
 def _of_sites(rows: pl.DataFrame) -> pl.DataFrame:
     """Those that concern a site, each with its site's name."""
     site_id = pl.col(SITE_ID)
+    rows = rows.with_columns(site_id.str.strip_chars())
     # Such an id was the reason for its row's refusal, and the database could not hold it.
     unfit = (site_id.str.len_chars() > SITE_ID_MAX_LENGTH) | site_id.str.contains("\0", literal=True)
     rows = rows.filter(~unfit.fill_null(False), (site_id != "").fill_null(False) | _IS_PLACED)

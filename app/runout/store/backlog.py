@@ -1,9 +1,10 @@
 """The requests that the index of sites has yet to take in."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, delete, func, select, true, update
+from sqlalchemy import ColumnElement, delete, exists, func, select, true, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.store.record import Record
@@ -22,21 +23,25 @@ class Progress(NamedTuple):
     rows_done: int
 
 
-async def newest(connection: AsyncConnection, task: str | None) -> str | None:
-    """The id of the last request that waits, of one task or of any."""
-    last: str | None = await connection.scalar(select(func.max(unindexed.c.request_id)).where(_of(task)))
+async def newest(connection: AsyncConnection, task: str | None) -> int | None:
+    """The `arrival` of the last request that waits, of one task or of any."""
+    last: int | None = await connection.scalar(select(func.max(unindexed.c.arrival)).where(*_waiting(task)))
     return last
 
 
-async def oldest(connection: AsyncConnection, task: str | None, up_to: str, most: int) -> list[Record]:
-    """Up to `most` single predictions that wait, or else one request of another kind, which may be large."""
+async def oldest(connection: AsyncConnection, task: str | None, up_to: int, most: int) -> list[Record]:
+    """The next requests in the order of their commits.
+
+    They are up to `most` single predictions, or else one request of another kind, which may be large.
+    """
     kind = select(requests.c.kind).where(requests.c.id == unindexed.c.request_id).scalar_subquery()
-    waiting = select(unindexed.c.request_id, kind).where(_of(task), unindexed.c.request_id <= up_to)
-    kinds = (await connection.execute(waiting.order_by(unindexed.c.request_id).limit(most))).all()
-    singles = [request_id for request_id, kind in kinds if kind == "predict"]
-    ids = [kinds[0].request_id] if kinds and kinds[0].request_id not in singles else singles
-    query = select(requests).where(requests.c.id.in_(ids)).order_by(requests.c.id)
-    return [record_of(row) for row in await connection.execute(query)]
+    waiting = select(unindexed.c.request_id, kind.label("kind"))
+    waiting = waiting.where(*_waiting(task), unindexed.c.arrival <= up_to)
+    rows = (await connection.execute(waiting.order_by(unindexed.c.arrival).limit(most))).all()
+    ids = [row.request_id for row in [*takewhile(lambda row: row.kind == "predict", rows)] or rows[:1]]
+    found = await connection.execute(select(requests).where(requests.c.id.in_(ids)))
+    records = {row.id: record_of(row) for row in found}
+    return [records[request_id] for request_id in ids]
 
 
 async def progress(connection: AsyncConnection, request_id: str) -> Progress:
@@ -66,5 +71,19 @@ async def finish(connection: AsyncConnection, request_ids: Sequence[str]) -> Non
     await connection.execute(delete(unindexed).where(unindexed.c.request_id.in_(request_ids)))
 
 
-def _of(task: str | None) -> ColumnElement[bool]:
-    return unindexed.c.task == task if task else true()
+async def set_aside(connection: AsyncConnection, request_id: str) -> None:
+    """Pass over a request that cannot be indexed, until `retry_set_aside`."""
+    await connection.execute(
+        update(unindexed).where(unindexed.c.request_id == request_id).values(set_aside=True)
+    )
+
+
+async def retry_set_aside(connection: AsyncConnection) -> None:
+    """Let the requests that were set aside wait again."""
+    # Looking first takes no write lock, and there is seldom any.
+    if await connection.scalar(select(exists().where(unindexed.c.set_aside))):
+        await connection.execute(update(unindexed).where(unindexed.c.set_aside).values(set_aside=False))
+
+
+def _waiting(task: str | None) -> tuple[ColumnElement[bool], ...]:
+    return ~unindexed.c.set_aside, unindexed.c.task == task if task else true()

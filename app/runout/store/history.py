@@ -1,14 +1,39 @@
-"""Pages of the record. Each filter has an index that already holds its rows in order."""
+"""Pages of the record. A page follows one index, and reads a bounded number of its entries."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, RowMapping, case, func, literal, null, select, text, tuple_
+from sqlalchemy import (
+    ColumnElement,
+    Select,
+    and_,
+    case,
+    func,
+    literal,
+    literal_column,
+    select,
+    text,
+    true,
+    tuple_,
+)
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from runout.store.ids import Period
-from runout.store.schema import NOT_SINGLE, REFUSED, headings, requests, site_results
+from runout.store.ids import Period, start_of_future
+from runout.store.schema import (
+    ANY_REFUSAL,
+    NOT_ANSWERED,
+    NOT_SINGLE,
+    REFUSED_ROW,
+    WHAT_IF,
+    headings,
+    requests,
+    site_results,
+)
+
+# A request's id and a row's number, which is 0 for a request as a whole.
+Key = tuple[str, int]
+Row = Mapping[Any, Any]
 
 SUMMARY = (
     *("id", "kind", "task", "model", "model_version", "release", "key_name", "scenario", "site_id"),
@@ -16,6 +41,9 @@ SUMMARY = (
 )
 # Asks how the answer would vary, so its numbers are no result of the site.
 UNCERTAINTY = "uncertainty"
+# How many entries of an index are searched for a page whose filters no one index serves. The narrow window
+# fills most pages, and the wide one bounds the work of any.
+_WINDOWS = (2000, 100_000)
 
 _DETOURS = ("enable_sort", "enable_incremental_sort", "enable_mergejoin", "enable_seqscan", "jit")
 _NO_DETOURS = select(*(func.set_config(name, "off", True) for name in _DETOURS))
@@ -36,45 +64,144 @@ class Selection:
     period: Period
 
 
+class Found(NamedTuple):
+    """`last` is the key that the next page comes after, or None if there are no more rows."""
+
+    rows: Sequence[Row]
+    last: Key | None
+
+
+class _Filter(NamedTuple):
+    """`is_indexed` if an index holds just the rows that meet the condition, in the order of a page."""
+
+    condition: ColumnElement[bool]
+    is_indexed: bool
+
+
+@dataclass(frozen=True)
+class _Walk:
+    """The order of a page, and where it begins. Its key is an id, with or without a row's number."""
+
+    key: Sequence[ColumnElement[Any]]
+    period: Period
+    after: Key | None
+    newest_first: bool
+
+    def over(self, query: Select[Any], up_to: Key | None = None) -> Select[Any]:
+        """The query's rows in order, up to and including a key."""
+        key, (first, last) = tuple_(*self.key), self.period
+        # SQLite seeks to only one bound on each side, so a key replaces the period's end that it is within.
+        if self.after and self.period.includes(self.after[0]):
+            first, last = (first, None) if self.newest_first else (None, last)
+        if up_to:
+            first, last = (None, last) if self.newest_first else (first, None)
+            query = query.where(key >= self._bound(up_to) if self.newest_first else key <= self._bound(up_to))
+        if self.after:
+            start = self._bound(self.after)
+            query = query.where(key < start if self.newest_first else key > start)
+        query = query.where(*Period(first, last).holds(self.key[0]))
+        return query.order_by(*(column.desc() if self.newest_first else column for column in self.key))
+
+    def _bound(self, key: Key) -> ColumnElement[Any]:
+        return tuple_(*map(literal, key[: len(self.key)]))
+
+
 async def read_page(
-    connection: AsyncConnection,
-    selection: Selection,
-    after: tuple[str, int] | None,
-    limit: int,
-    *,
-    newest_first: bool,
-) -> Sequence[RowMapping]:
-    """A row a request or, for one site, a row for each of its results. `after` is an id and a row number."""
-    # Only a single prediction's JSON is surely small, and a refusal's reason.
-    single = (requests.c.kind == "predict") & (requests.c.status == 200)
-    columns: dict[str, ColumnElement[Any]] = {name: requests.c[name] for name in SUMMARY} | {
-        "inputs": case((single, requests.c.inputs)),
-        "answer": case((single | (requests.c.status != 200), requests.c.answer)),
-    }
-    conditions = _conditions(selection)
-    if selection.site_id is None:
-        source: Any = requests
-        order = [requests.c.id]
-        columns |= {"row_number": null(), "names": null(), "said": null()}
-    else:
-        source = site_results.join(requests, requests.c.id == site_results.c.request_id)
-        order = [site_results.c.request_id, site_results.c.row_number]
-        columns |= {name: site_results.c[name] for name in ("site_id", "row_number", "said")}
-        columns["names"] = heading_names()
-        conditions.append(site_results.c.site_id == selection.site_id)
-    conditions += selection.period.holds(order[0])
-    if after:
-        key, bound = tuple_(*order), tuple_(*map(literal, after[: len(order)]))
-        conditions.append(key < bound if newest_first else key > bound)
-    query = select(*(column.label(name) for name, column in columns.items())).select_from(source)
-    query = query.where(*conditions).order_by(*(key.desc() if newest_first else key for key in order))
+    connection: AsyncConnection, selection: Selection, after: Key | None, limit: int, *, newest_first: bool
+) -> Found:
+    """A row for each request or, for one site, for each of its results.
+
+    Among refusals, a request's row gives way to a row for each of its sites that was refused.
+    """
     await follow_indexes(connection)
-    return (await connection.execute(query.limit(limit))).mappings().all()
+    of_rows = _Walk([*site_results.c["request_id", "row_number"]], selection.period, after, newest_first)
+    filters = _filters(selection)
+    if selection.site_id is not None:
+        others = [_Filter(each.condition, False) for each in filters]
+        own = _Filter(site_results.c.site_id == selection.site_id, True)
+        return await _search(connection, _SITE_ROWS, of_rows, [own, *others], limit)
+    of_requests = _Walk([requests.c.id], selection.period, after, newest_first)
+    found = await _search(connection, _REQUESTS, of_requests, filters, limit)
+    if not selection.refused:
+        return found
+
+    # The page before may have ended within a table.
+    ids = [row["id"] for row in found.rows] + ([after[0]] if after and after[1] else [])
+    query = _SITE_ROWS.where(text(REFUSED_ROW), site_results.c.request_id.in_(ids))
+    refused = (await connection.execute(of_rows.over(query).limit(limit + 1))).mappings().all()
+    itemised = {row["id"] for row in refused}
+    rows = [*refused, *(row for row in found.rows if row["id"] not in itemised)]
+    return _page(sorted(rows, key=_key_of, reverse=newest_first), limit, found.last)
+
+
+async def _search(
+    connection: AsyncConnection, query: Select[Any], walk: _Walk, filters: list[_Filter], limit: int
+) -> Found:
+    """A page of the rows that pass every filter. It is short if they are too rare for the widest window."""
+    if len(filters) < 2 and all(each.is_indexed for each in filters):
+        query = walk.over(query.where(*(each.condition for each in filters)))
+        return _page((await connection.execute(query.limit(limit + 1))).mappings().all(), limit, None)
+    indexed = [each.condition for each in filters if each.is_indexed] or [true()]
+    for window in _WINDOWS:
+        leading, end = await _rarest(connection, walk, indexed, window)
+        # Inside a CASE, the other filters cannot draw the planner away from the chosen index.
+        others = and_(*(each.condition for each in filters if each.condition is not leading))
+        within = walk.over(query.where(leading, case((others, 1)) == 1), end)
+        rows = (await connection.execute(within.limit(limit + 1))).mappings().all()
+        if len(rows) > limit or end is None:
+            break
+    return _page(rows, limit, end)
+
+
+async def _rarest(
+    connection: AsyncConnection, walk: _Walk, indexed: list[ColumnElement[bool]], window: int
+) -> tuple[ColumnElement[bool], Key | None]:
+    """The condition whose next `window` rows reach furthest, and the last one's key. None if it has fewer."""
+    ends = []
+    for condition in indexed:
+        keys = walk.over(select(*walk.key).where(condition))
+        if (end := (await connection.execute(keys.offset(window - 1).limit(1))).first()) is None:
+            return condition, None
+        ends.append((condition, (end[0], end._mapping.get("row_number", 0))))
+    return (min if walk.newest_first else max)(ends, key=lambda pair: pair[1])
+
+
+def _page(rows: Sequence[Row], limit: int, end: Key | None) -> Found:
+    return Found(rows[:limit], _key_of(rows[limit - 1]) if len(rows) > limit else end)
+
+
+def _key_of(row: Row) -> Key:
+    return row["id"], row.get("row_number", 0)
+
+
+def _filters(selection: Selection) -> list[_Filter]:
+    filters = [
+        _Filter(requests.c[name] == value, True)
+        for name in ("task", "model", "scenario")
+        if (value := getattr(selection, name)) is not None
+    ]
+    # An ordinary prediction is left out of these indexes, so that its commit need not write to them.
+    for name, ordinary, others in (("kind", "predict", NOT_SINGLE), ("status", 200, NOT_ANSWERED)):
+        if (value := getattr(selection, name)) == ordinary:
+            filters.append(_Filter(requests.c[name] == value, False))
+        elif value is not None:
+            filters.append(_Filter(and_(requests.c[name] == value, text(others)), True))
+    if selection.what_if is not None:
+        filters.append(_Filter(_sql(WHAT_IF if selection.what_if else f"NOT {WHAT_IF}"), selection.what_if))
+    if selection.refused:
+        filters.append(_Filter(_sql(ANY_REFUSAL if selection.site_id is None else REFUSED_ROW), True))
+    return filters
+
+
+def _sql(condition: str) -> ColumnElement[bool]:
+    return literal_column(condition)
 
 
 async def newest_id(connection: AsyncConnection) -> str | None:
-    """The id of the last request in the record."""
-    newest: str | None = await connection.scalar(select(func.max(requests.c.id)))
+    """The id of the last request in the record, leaving out any that is dated in the future."""
+    newest: str | None = await connection.scalar(
+        select(func.max(requests.c.id)).where(requests.c.id < start_of_future())
+    )
     return newest
 
 
@@ -92,17 +219,16 @@ async def follow_indexes(connection: AsyncConnection) -> None:
         await connection.execute(_NO_DETOURS)
 
 
-def _conditions(selection: Selection) -> list[Any]:
-    refused = selection.refused or selection.status not in (None, 200)
-    conditions: list[Any] = [text(REFUSED)] if refused else []
-    for name in ("task", "model", "kind", "scenario", "status"):
-        if (value := getattr(selection, name)) is not None:
-            # Refusals are few, but SQLite would rather walk a whole task. An expression hides that index.
-            hidden = refused and name in ("task", "model")
-            conditions.append((requests.c[name] + "" if hidden else requests.c[name]) == value)
-    if selection.kind not in (None, "predict"):
-        conditions.append(text(NOT_SINGLE))
-    if selection.what_if is not None:
-        what_if = requests.c.scenario.is_not(None) | (requests.c.kind == UNCERTAINTY)
-        conditions.append(what_if if selection.what_if else ~what_if)
-    return conditions
+# Only a single prediction's JSON is surely small, and a refusal's reason.
+_SINGLE = (requests.c.kind == "predict") & (requests.c.status == 200)
+_JSON = (
+    case((_SINGLE, requests.c.inputs)).label("inputs"),
+    case((_SINGLE | (requests.c.status != 200), requests.c.answer)).label("answer"),
+)
+_REQUESTS = select(*requests.c[SUMMARY], *_JSON)
+_SITE_ROWS = select(
+    *(requests.c[name] for name in SUMMARY if name != "site_id"),
+    *_JSON,
+    *site_results.c["site_id", "row_number", "said"],
+    heading_names().label("names"),
+).join_from(site_results, requests, requests.c.id == site_results.c.request_id)

@@ -1,41 +1,56 @@
 """Reads map layers: the latest result of each site that has a position."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, ColumnElement, RowMapping, Text, bindparam, or_, select, tuple_
+from sqlalchemy import ColumnElement, RowMapping, Select, and_, func, literal, or_, select, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from runout.store.cells import Box, runs_over
 from runout.store.history import follow_indexes, heading_names
 from runout.store.ids import Period
 from runout.store.schema import extents, requests, site_results, sites
 from runout.store.site_index import Layer
 
+# A longitude and a site's id. Sites are listed in this order.
+SiteKey = tuple[float, str]
+
+
+class Box(NamedTuple):
+    """In degrees, edges included. If `west` is greater than `east`, it crosses the antimeridian."""
+
+    west: float
+    south: float
+    east: float
+    north: float
+
+
 WORLD = Box(-180, -90, 180, 90)
 
-# Not a join: where most requests have one row, Postgres would join by request alone, and then read a
-# whole large table's rows for each of its sites.
-_LATEST = select(site_results.c.said).where(
-    *(column == sites.c[column.name] for column in site_results.primary_key)
-)
-_FEATURES = (
-    select(
-        *sites.c["site_id", "longitude", "latitude", "cell", "request_id"],
-        *requests.c["model", "model_version"],
-        _LATEST.label("said"),
-        _LATEST.with_only_columns(heading_names()).label("names"),
+
+def _stored_row(request_id: ColumnElement[Any], row_number: ColumnElement[Any]) -> Select[Any]:
+    """The values of one of a site's rows.
+
+    It is a subquery because, where most requests have one row, Postgres would join by request alone, and
+    then read a whole large table's rows for each of its sites.
+    """
+    return select(site_results.c.said).where(
+        site_results.c.site_id == sites.c.site_id,
+        site_results.c.request_id == request_id,
+        site_results.c.row_number == row_number,
     )
-    .join_from(sites, requests, requests.c.id == sites.c.request_id)
-    .where(sites.c.cell.is_not(None))
-)
-_ORDER = (sites.c.cell, sites.c.site_id)
-_AFTER = (bindparam("after_cell", type_=BigInteger), bindparam("after_site", type_=Text))
-_ALONG_A_RUN = (
-    _FEATURES.where(tuple_(*_ORDER) > tuple_(*_AFTER), sites.c.cell <= bindparam("last_cell"))
-    .order_by(*_ORDER)
-    .limit(bindparam("most"))
-)
+
+
+_RESULT = _stored_row(sites.c.request_id, sites.c.row_number)
+_REFUSAL = _stored_row(sites.c.refused_by, sites.c.refused_row)
+_FEATURES = select(
+    *sites.c["site_id", "longitude", "latitude", "request_id", "refused_by"],
+    *requests.c["model", "model_version"],
+    _RESULT.label("said"),
+    _RESULT.with_only_columns(heading_names()).label("names"),
+    _REFUSAL.label("refusal_said"),
+    _REFUSAL.with_only_columns(heading_names()).label("refusal_names"),
+).join_from(sites, requests, requests.c.id == sites.c.request_id)
+_ORDER = (sites.c.longitude, sites.c.site_id)
 
 
 async def read_sites(
@@ -43,28 +58,30 @@ async def read_sites(
     layer: Layer,
     box: Box,
     period: Period,
-    after: tuple[int, str] | None,
+    after: SiteKey | None,
     limit: int,
+    offset: int = 0,
 ) -> Sequence[RowMapping]:
-    """The sites in a box, in the order of their cells. `after` is a cell and a site's id."""
-    inside = or_(*(sites.c.longitude.between(side.west, side.east) for side in box.sides()))
-    query = _ALONG_A_RUN.where(
-        *_on(layer), inside, sites.c.latitude.between(box.south, box.north), *period.holds(sites.c.request_id)
-    )
+    """The sites in a box, from west to east, that come `offset` or more places after the key `after`."""
     await follow_indexes(connection)
-    found: list[RowMapping] = []
-    for first, last in runs_over(box):
-        # No site's id is empty, so this comes before the run's first site.
-        cell, site_id = max((first, ""), after or (first, ""))
-        if cell <= last and len(found) < limit:
-            run = {"after_cell": cell, "after_site": site_id, "last_cell": last, "most": limit - len(found)}
-            found += (await connection.execute(query, run)).mappings()
-    return found
+    if offset:
+        # The skipped sites are counted off in the index, without reading their results.
+        keys = select(*_ORDER).where(*_matching(layer, box, period, after)).order_by(*_ORDER)
+        if (skipped := (await connection.execute(keys.offset(offset - 1).limit(1))).first()) is None:
+            return []
+        after = skipped.longitude, skipped.site_id
+    query = _FEATURES.where(*_matching(layer, box, period, after)).order_by(*_ORDER).limit(limit)
+    return (await connection.execute(query)).mappings().all()
+
+
+async def count_sites(connection: AsyncConnection, layer: Layer, box: Box, period: Period) -> int:
+    """How many sites `read_sites` finds over all its pages."""
+    return await connection.scalar(select(func.count()).where(*_matching(layer, box, period, None))) or 0
 
 
 async def read_site(connection: AsyncConnection, layer: Layer, site_id: str) -> RowMapping | None:
     """One site, if it is on the layer."""
-    query = _FEATURES.where(*_on(layer), sites.c.site_id == site_id)
+    query = _FEATURES.where(*_on(layer), sites.c.site_id == site_id, sites.c.latitude.is_not(None))
     return (await connection.execute(query)).mappings().first()
 
 
@@ -74,6 +91,23 @@ async def read_extents(connection: AsyncConnection, scenario: str) -> dict[str, 
     return {task: Box(*sides) for task, *sides in await connection.execute(query)}
 
 
-def _on(layer: Layer) -> tuple[ColumnElement[Any], ...]:
+def _matching(layer: Layer, box: Box, period: Period, after: SiteKey | None) -> list[ColumnElement[bool]]:
+    longitude, crosses = sites.c.longitude, box.west > box.east
+    # There is one lower bound, since SQLite seeks to only one. No site's id is empty.
+    first = (-180.0 if crosses else float(box.west), "")
+    conditions = [
+        *_on(layer),
+        longitude.is_not(None),
+        tuple_(*_ORDER) > tuple_(*map(literal, max(first, after or first))),
+        # Adding 0 keeps the planner from making two searches of this, and sorting what they find.
+        or_(longitude + 0 <= box.east, longitude + 0 >= box.west) if crosses else longitude <= box.east,
+        sites.c.latitude.between(box.south, box.north),
+    ]
+    if any(period):
+        conditions.append(or_(*(and_(*period.holds(by + "")) for by in sites.c["request_id", "refused_by"])))
+    return conditions
+
+
+def _on(layer: Layer) -> tuple[ColumnElement[bool], ...]:
     task, scenario = layer
     return sites.c.task == task, sites.c.scenario == scenario

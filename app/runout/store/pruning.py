@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from time import monotonic
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Table, and_, delete, exists, false, func, select, text, tuple_
+from sqlalchemy import ColumnElement, Table, and_, delete, exists, false, func, or_, select, text, tuple_
 
 from runout.store.history import follow_indexes
 from runout.store.ids import id_prefix
@@ -29,11 +29,16 @@ class Old(NamedTuple):
 
 async def old_requests(store: Store, before: datetime, *, keep_maps: bool) -> AsyncIterator[list[Old]]:
     """The requests received before a time, oldest first, a group at a time."""
-    on_map = (sites.c.request_id == requests.c.id) & (sites.c.scenario == "") & sites.c.cell.is_not(None)
+    on_map = (sites.c.scenario == "") & sites.c.latitude.is_not(None)
     # Of a request that is not in the index yet, nobody knows whether a map needs it.
     waiting = exists().where(unindexed.c.request_id == requests.c.id)
     # As a scalar, so that Postgres looks each request up and does not hash every site for each group.
-    mapped = select(sites.c.request_id).where(on_map).limit(1).scalar_subquery().is_not(None)
+    mapped = or_(
+        *(
+            select(by).where(by == requests.c.id, on_map).limit(1).scalar_subquery().is_not(None)
+            for by in sites.c["request_id", "refused_by"]
+        )
+    )
     query = select(*requests.c["id", "task", "rows"], waiting | (mapped if keep_maps else false()))
     query = query.where(requests.c.id < id_prefix(before)).order_by(requests.c.id).limit(_ROWS_PER_COMMIT)
     last = ""
@@ -49,8 +54,11 @@ async def old_requests(store: Store, before: datetime, *, keep_maps: bool) -> As
 
 async def delete_requests(store: Store, ids: Sequence[str]) -> None:
     """The index goes first and the parts last, so an interrupted run leaves no half answer."""
-    for table in (sites, site_results):
-        own = and_(table.c.request_id.in_(ids), text(ANY_ROW))
+    for table, own in (
+        (sites, sites.c.request_id.in_(ids)),
+        (sites, sites.c.refused_by.in_(ids)),
+        (site_results, and_(site_results.c.request_id.in_(ids), text(ANY_ROW))),
+    ):
         while await _delete_some(store, table, own) == _ROWS_PER_COMMIT:
             pass
     await _delete_some(store, requests, requests.c.id.in_(ids))
@@ -75,7 +83,7 @@ async def _delete_parts(store: Store, condition: ColumnElement[bool]) -> None:
 async def forget_empty_layers(store: Store) -> None:
     """A layer with no sites has no extent."""
     own = (sites.c.task == extents.c.task) & (sites.c.scenario == extents.c.scenario)
-    first = select(func.min(sites.c.cell)).where(own, sites.c.cell.is_not(None)).scalar_subquery()
+    first = select(func.min(sites.c.longitude)).where(own, sites.c.longitude.is_not(None)).scalar_subquery()
     async with store.turn(), store.connect() as connection:
         await connection.execute(delete(extents).where(first.is_(None)))
 

@@ -55,8 +55,15 @@ class Record:
         return time_of(self.id)
 
     @property
+    def has_only_refused_sites(self) -> bool:
+        """Whether it is a table of sites, and every row so far was refused."""
+        return self.parts_have_sites and 0 < self.rows == self.failed_rows
+
+    @property
     def may_have_sites(self) -> bool:
         """False only if the index of sites need not look at it. JSON may spell a name with escapes."""
         if self.parts is not None:
             return self.parts_have_sites
+        if self.status != 200 and ("site_id" in self.inputs or self.query):
+            return True
         return bool(self.site_id or "latitude" in self.inputs or "\\u" in self.inputs)

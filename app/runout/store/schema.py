@@ -14,6 +14,7 @@ from sqlalchemy import (
     PrimaryKeyConstraint,
     Table,
     Text,
+    false,
     text,
 )
 
@@ -23,7 +24,10 @@ metadata = MetaData()
 _Id = Text().with_variant(Text(collation="C"), "postgresql")
 
 # A query uses a partial index only if it repeats the index's condition word for word.
-REFUSED = "status <> 200"
+NOT_ANSWERED = "status <> 200"
+ANY_REFUSAL = "(status <> 200 OR failed_rows > 0)"
+WHAT_IF = "(scenario IS NOT NULL OR kind = 'uncertainty')"
+REFUSED_ROW = "refused"
 NOT_SINGLE = "kind <> 'predict'"
 # True of every row. It keeps an index for deleting alone: Postgres would use it to look up one site's
 # result, and so read all the rows of a large table for each site on a map.
@@ -62,7 +66,9 @@ requests = Table(
     # Every request waits for these two. An ordinary prediction is in none of the others.
     Index("requests_by_task", "task", "id"),
     Index("requests_by_model", "model", "id"),
-    _partial_index("requests_refused", "id", where=REFUSED),
+    _partial_index("requests_refused", "id", where=ANY_REFUSAL),
+    _partial_index("requests_by_status", "status", "id", where=NOT_ANSWERED),
+    _partial_index("requests_what_if", "id", where=WHAT_IF),
     _partial_index("requests_by_kind", "kind", "id", where=NOT_SINGLE),
     _partial_index("requests_by_scenario", "scenario", "id", where="scenario IS NOT NULL"),
     _partial_index(
@@ -93,16 +99,18 @@ api_keys = Table(
 # The tables below are an index of sites. It is derived from the record, after the commit.
 
 # Requests that are not in the index yet, and how far it has come with each. A trigger on `requests` adds
-# those that `may_have_sites`, so that a prediction's commit stays one statement.
+# those that `may_have_sites`, so that a prediction's commit stays one statement. `arrival` is the order of
+# their commits, which no clock affects. A request that could not be indexed is `set_aside`.
 unindexed = Table(
     "unindexed",
     metadata,
-    Column("request_id", _Id, ForeignKey("requests.id", ondelete="CASCADE"), primary_key=True),
+    Column("arrival", Integer().with_variant(BigInteger, "postgresql"), primary_key=True),
+    Column("request_id", _Id, ForeignKey("requests.id", ondelete="CASCADE"), nullable=False, unique=True),
     Column("task", Text, nullable=False),
     Column("part", Integer, nullable=False, server_default="0"),
     Column("rows_before_part", Integer, nullable=False, server_default="0"),
     Column("rows_done", Integer, nullable=False, server_default="0"),
-    sqlite_with_rowid=False,
+    Column("set_aside", Boolean, nullable=False, server_default=false()),
 )
 
 # `site_results` and `sites` keep SQLite's rowids: their wide rows are appended, and only their keys sorted.
@@ -116,8 +124,10 @@ site_results = Table(
     Column("site_id", _Id),
     Column("heading_id", BigInteger, nullable=False),
     Column("said", Text, nullable=False),
+    Column("refused", Boolean, nullable=False, server_default=false()),
     PrimaryKeyConstraint("site_id", "request_id", "row_number"),
     _partial_index("site_results_by_request", "request_id", where=ANY_ROW),
+    _partial_index("site_results_refused", "request_id", "row_number", where=REFUSED_ROW),
 )
 
 headings = Table(
@@ -127,33 +137,38 @@ headings = Table(
     Column("names", Text, nullable=False),
 )
 
-# Each site's latest result, and its latest position, which an earlier row may have given.
-# `scenario` is empty except for a what-if, and `cell` is the position as `store.cells` numbers it.
+# A row for each site of a layer. `scenario` is empty except for a what-if.
 sites = Table(
     "sites",
     metadata,
     Column("site_id", _Id, primary_key=True),
     Column("task", _Id, primary_key=True),
     Column("scenario", _Id, primary_key=True),
-    Column("request_id", _Id, nullable=False),
-    Column("row_number", Integer, nullable=False),
+    # The worst row of the latest request that gave a result. Null while the site has only been refused.
+    Column("request_id", _Id),
+    Column("severity", Double),
+    Column("row_number", Integer),
+    # The same among the results that came with a position.
     Column("placed_by", _Id),
+    Column("placed_by_severity", Double),
     Column("placed_by_row", Integer),
     Column("longitude", Double),
     Column("latitude", Double),
-    Column("cell", BigInteger),
-    # With the position in it, a site that lies just outside a box is passed over without reading its row.
+    # Null unless a row of the site was refused in its newest request.
+    Column("refused_by", _Id),
+    Column("refused_row", Integer),
+    # With the latitude in it, a site north or south of a box is passed over without reading its row.
     _partial_index(
-        "sites_by_cell",
+        "sites_by_place",
         "task",
         "scenario",
-        "cell",
-        "site_id",
         "longitude",
+        "site_id",
         "latitude",
-        where="cell IS NOT NULL",
+        where="longitude IS NOT NULL",
     ),
     Index("sites_by_request", "request_id"),
+    _partial_index("sites_by_refusal", "refused_by", where="refused_by IS NOT NULL"),
 )
 
 # A box round every position that a layer has held.
