@@ -1,3 +1,5 @@
+from itertools import zip_longest
+
 import pytest
 
 from runout.service.profiles import MAX_POINTS
@@ -120,3 +122,46 @@ def test_a_bad_table_is_refused_with_its_row_and_column(client, table, params, w
 def test_a_table_has_the_same_limit_on_points(client):
     table = "x_m,z_m\n" + "".join(f"{x},{-x / 10}\n" for x in range(MAX_POINTS + 1))
     assert client.post(ROUTE, params=SLIDE, content=table).status_code == 413
+
+
+def mapped(api):
+    features = api.get("/ogc/collections/front-velocity/items").json()["features"]
+    return {each["id"]: (each["geometry"]["coordinates"], each["properties"]) for each in features}
+
+
+def survey(header="", *cells):
+    rows = zip_longest(("0,900", "1100,100", "6000,60"), cells, fillvalue="," * header.count(",", 1))
+    return f"distance_m,elevation_m{header}\n" + "".join(
+        f"{point}{header and ','}{more}\n" for point, more in rows
+    )
+
+
+@pytest.mark.parametrize(
+    ("table", "query"),
+    [
+        (survey(",site_id,latitude,longitude", *["P-1,46,8"] * 3), {}),
+        (survey(",site,lat,lon", "P-1 ,46,8"), {}),
+        (survey(",site_id,lat,lon", "P-1,46,8", "P-1,46.01,8", "P-1,46.05,8"), {}),
+        (survey(), {"site_id": "P-1", "latitude": 46, "longitude": 8}),
+    ],
+)
+def test_a_table_keeps_its_site_and_position(make_client, table, query):
+    api = make_client()
+    answer = api.post(ROUTE, params=SLIDE | query, content=table).raise_for_status().json()
+    position, properties = mapped(api)["P-1"]
+    assert (answer["site_id"], position, properties["request_id"]) == ("P-1", [8, 46], answer["id"])
+
+    refused = api.post(ROUTE, params=SLIDE | query, content=table.replace("1100,100", "1100,unread"))
+    assert mapped(api)["P-1"][1]["refused_request_id"] == refused.headers["X-Request-Id"]
+
+
+def test_a_column_that_names_the_points_does_not_name_the_site(client):
+    answer = client.post(ROUTE, params=SLIDE, content=survey(",id", "a", "b", "c")).json()
+    assert answer["site_id"] is None
+    assert [warning["code"] for warning in answer["warnings"]] == ["column_not_used"]
+
+
+def test_a_conversion_of_units_is_not_a_warning_on_the_site(make_client):
+    api, table = make_client(), "Distance (km),elevation_m,lat,lon\n0,900,46,8\n1.1,100,,\n6,60,,\n"
+    assert "converted" in api.post(ROUTE, params=SLIDE, content=table).text
+    assert mapped(api)["46N_8E"][1]["warnings"] is None

@@ -10,19 +10,21 @@ from runout.api.table_options import ReadingOptions
 from runout.api.uploads import FILE
 from runout.core.profile import DISTANCE, ELEVATION, Profile
 from runout.service.profiles import MAX_POINTS
+from runout.tables.options import HELP
 
 
 class SurveyOptions(ReadingOptions):
     """What a table cannot say for itself."""
 
     site_id: Label | None = Field(None, description="Your name for the site of a table.")
+    crs: str | None = Field(None, description=HELP["crs"])
 
 
 def options_schema(profile: Profile, *, typed: bool) -> type[SurveyOptions]:
     """The inputs as query parameters. They are shown typed, but taken as text and read as a cell would be."""
     inputs: dict[str, Any] = {
         field.name: input_definition(field, required=False) if typed else (str | None, None)
-        for field in profile.whole.inputs
+        for field in profile.whole.fields.values()
     }
     return create_model(type_name(profile.whole, "Options"), __base__=SurveyOptions, **inputs)
 

@@ -18,7 +18,7 @@ from runout.core.errors import InvalidInputError, Notice
 from runout.core.fields import SITE_ID
 from runout.core.profile import Profile
 from runout.core.task import Task
-from runout.service.profiles import MAX_POINTS, POINTS_LIMIT, Survey, answer_profile
+from runout.service.profiles import MAX_POINTS, POINTS_LIMIT, Site, Survey, answer_profile
 from runout.service.service import Service
 from runout.store.record import Record
 
@@ -27,7 +27,8 @@ MAX_BYTES = 200 * MAX_POINTS
 _JSON_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
 _DESCRIPTION = f"""
 Send a JSON object, or a table (CSV, TSV or xlsx) with a row a point. A table takes its other inputs from
-the parameters below. {POINTS_LIMIT}
+the parameters below, or from columns. Its position is that of the first point that has one.
+{POINTS_LIMIT}
 """
 
 
@@ -63,10 +64,14 @@ def _handler(service: Service, task: Task, profile: Profile) -> Handler:
         record.inputs = orjson.dumps(upload.describe()).decode()
         options = read_options(query, record.query)
         record.site_id = options.site_id
-        reading = options.reading(
-            upload, [field.name for field in profile.whole.inputs], service.settings.max_rows
-        )
-        return Survey.read(profile, upload.file, reading), options
+
+        def note_site(site: Site) -> None:
+            record.site_id = site.site_id
+            record.inputs = orjson.dumps(orjson.loads(record.inputs) | site.position).decode()
+
+        given = [SITE_ID, *profile.whole.fields]
+        reading = options.reading(upload, given, service.settings.max_rows, options.crs)
+        return Survey.read(profile, upload.file, reading, note_site), options
 
     def answer(upload: Upload, record: Record) -> bytes:
         body = upload.file.read()

@@ -2,22 +2,33 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from runout.core.arrays import Array, Columns
 from runout.core.errors import InvalidInputError, Notice, TooLargeError
+from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, SITE_ID_MAX_LENGTH
 from runout.core.findings import Findings, notices_by_row
 from runout.core.model import Model, Query
 from runout.core.profile import DISTANCE, ELEVATION, Ground, Profile
 from runout.core.scoring import finish, prepare
 from runout.core.task import Value
-from runout.tables.options import ReadOptions
+from runout.tables.options import SITE, ReadOptions
+
+if TYPE_CHECKING:
+    from runout.tables.chunk import Chunk
 
 # A point every metre for 20 km, which is finer and longer than a block's physics can use.
 MAX_POINTS = 20_000
 POINTS_LIMIT = f"A profile has at most {MAX_POINTS:,} points."
+
+
+class Site(NamedTuple):
+    """The site of a table of points. `position` holds its latitude and longitude, or is empty."""
+
+    site_id: str | None
+    position: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -51,12 +62,19 @@ class Survey:
         )
 
     @classmethod
-    def read(cls, profile: Profile, file: IO[bytes], options: ReadOptions) -> "Survey":
-        """From a table of points. Other inputs are in `options.fixed`, or in columns of one value."""
+    def read(
+        cls, profile: Profile, file: IO[bytes], options: ReadOptions, note_site: Callable[[Site], None]
+    ) -> "Survey":
+        """From a table of points. Other inputs are in `options.fixed`, or in columns of one value.
+
+        `note_site` is told the site before any point is refused, so that the refusal is recorded under it.
+        """
         from runout.tables.reader import Table
 
-        table = Table(file, [*profile.points.inputs, *profile.whole.inputs], options)
+        table = Table(file, [SITE, *profile.points.inputs, *profile.whole.fields.values()], options)
         chunk = table.whole()
+        site_id, site_notes = _site_id(chunk)
+        note_site(Site(site_id, _position(chunk.columns)))
         _check_count(len(chunk))
         chunk.raise_errors()
         inputs = {
@@ -65,7 +83,8 @@ class Survey:
             if field.name in chunk.columns
         }
         replaced = [next(finding.notices()) for finding in chunk.findings.warnings if len(finding.rows)]
-        return cls(inputs, chunk.columns, chunk.findings, chunk.raise_errors, [*table.notes, *replaced])
+        notes = [*table.notes, *site_notes, *replaced]
+        return cls(inputs, chunk.columns, chunk.findings, chunk.raise_errors, notes)
 
 
 class ProfileAnswer(NamedTuple):
@@ -115,6 +134,28 @@ def _check_count(points: int) -> None:
         raise TooLargeError(f"{POINTS_LIMIT} This one has {points:,}: thin it out.")
     if points < 2:
         raise InvalidInputError.of(Notice("missing", "points", "A profile needs at least two points."))
+
+
+def _site_id(chunk: "Chunk") -> tuple[str | None, list[Notice]]:
+    """The id that heads its column and is the only one in it. A column of several names the points."""
+    if SITE_ID not in chunk.texts:
+        return None, []
+    cells = chunk.texts[SITE_ID].str.strip_chars().replace("", None)
+    names = cells.drop_nulls().unique()
+    if len(names) == 1 and cells[0]:
+        is_fit = len(cells[0]) <= SITE_ID_MAX_LENGTH and "\0" not in cells[0]
+        return cells[0] if is_fit else None, []
+    message = "The column of ids names points, not one site. To name the site, add ?site_id=NAME."
+    return None, [Notice("column_not_used", SITE_ID, message)] if len(names) else []
+
+
+def _position(columns: Columns) -> dict[str, float]:
+    """That of the first point that has one: a survey may give the position of every point."""
+    names = LATITUDE.name, LONGITUDE.name
+    if not all(name in columns for name in names):
+        return {}
+    placed = np.flatnonzero(np.isfinite(columns[names[0]]) & np.isfinite(columns[names[1]]))
+    return {name: float(columns[name][placed[0]]) for name in names} if len(placed) else {}
 
 
 def _only_value(name: str, column: Array) -> Array:
