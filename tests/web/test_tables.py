@@ -162,3 +162,21 @@ def test_a_survey_opens_again_from_its_record_and_its_sites_are_on_the_tasks_map
     visit.open(f"{VOLUME}/map")
     expect(page.get_by_role("heading", name="Latest results")).to_be_visible()
     assert sorted(visit.column("Site")) == ["007", "<b>B</b>", "wide"]
+
+
+def test_a_site_whose_newest_row_was_refused_is_marked_on_the_map_beside_its_last_result(
+    visit, server, catalog
+):
+    for site, longitude, area in (("calm", 8, 1), ("mute", 8.1, 9), ("mute", 8.1, -9999)):
+        place = {"site_id": site, "latitude": 47, "longitude": longitude, "basin_area_km2": area}
+        inputs = catalog.task("debris-flow-volume").example | place
+        server.http.post("/v1/predict/debris-flow-volume?scenario=gauges", json=inputs)
+    page = visit.open(f"{VOLUME}/map")
+    page.locator("[name=scenario]").fill("gauges")
+    visit.press("Map this scenario")
+    expect(page.locator(".legend").get_by_role("listitem").filter(has_text="Refused")).to_have_text(
+        "Refused1"
+    )
+    page.locator("tr.refused").get_by_role("button", name="Show").click()
+    for words in ("Volume", "may be stale", "-9999"):
+        expect(page.locator(".popup")).to_contain_text(words)

@@ -13,9 +13,9 @@ import {
   valueWithUnit,
 } from "../lib/names.js";
 import { classSymbol, NO_VALUE, symbolIcon } from "../lib/symbols.js";
-import { standing } from "../table/columns.js";
+import { hasResult, standing } from "../table/columns.js";
 import { MapCanvas } from "./canvas.js";
-import { RING, Sites } from "./sites.js";
+import { CROSS, RING, Sites } from "./sites.js";
 
 const POPUP_OUTPUTS = 2;
 
@@ -49,6 +49,7 @@ export async function siteMap(task, rows, naming) {
         entries.reverse(),
         points.unranked > 0 && entry(symbolIcon(NO_VALUE), "No value", points.unranked),
         points.outsiders > 0 && entry(ringIcon(), "Out of range", points.outsiders),
+        points.refusals > 0 && entry(crossIcon(), "Refused", points.refusals),
       ),
       el("p.hint", "Where sites crowd, the highest class is on top."),
       points.unplaced > 0 && el("p.hint", `Without a position: ${count(points.unplaced, "row")}.`),
@@ -95,6 +96,11 @@ function ringIcon() {
   );
 }
 
+function crossIcon() {
+  const stroke = { stroke: CROSS.colour, "stroke-width": CROSS.width, "stroke-linecap": "round" };
+  return svg("svg.symbol", { viewBox: "-2 -19 21 21" }, svg("path", { d: CROSS.path, ...stroke }));
+}
+
 function binNames(output, breaks) {
   const limits = breaks.map((limit) => (isChance(output) ? percent(limit) : number(limit, 6)));
   if (!limits.length) return ["Any value"];
@@ -109,5 +115,5 @@ function popup(task, marked, row, name) {
     const value = el("strong", valueWithUnit(task, output, row[output.name]));
     return el("div", `${label(output)}: `, value, bounds && el("div.hint", bounds));
   };
-  return el("div.popup", el("h3", name), !row.error && shown.map(line), standing(row));
+  return el("div.popup", el("h3", name), hasResult(row) && shown.map(line), standing(row));
 }

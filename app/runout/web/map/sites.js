@@ -7,15 +7,17 @@ const CELL_PX = 7;
 const SPRITE_PX = 32;
 const REACH_PX = 16;
 export const RING = { radius: 12, colour: "#7d4a00", dashes: [3.2, 2.2] };
+// A cross at a symbol's upper right, which leaves its class to be seen.
+export const CROSS = { path: "M4-13L13-4M13-13L4-4", colour: "#b3261e", width: 3 };
 
 export class Sites {
-  /** `points` has typed arrays: `x` and `y` (Web Mercator, 0 to 1), `rank`, `outside` and the row's `index`. */
+  /** `points` has typed arrays: `x` and `y` (Web Mercator, 0 to 1), `rank`, `outside`, `refused` and `index`. */
   constructor(points, symbolOf) {
     Object.assign(this, { points, symbolOf, sprites: new Map(), drawn: [] });
   }
 
   draw(context, map) {
-    const { x, y, rank, outside } = this.points;
+    const { x, y, rank, outside, refused } = this.points;
     const [size, origin, world] = [
       map.getSize(),
       map.getPixelBounds().min,
@@ -23,11 +25,13 @@ export class Sites {
     ];
     const columns = Math.ceil(size.x / CELL_PX);
     const cells = new Int32Array(columns * Math.ceil(size.y / CELL_PX)).fill(-1);
+    const crossed = new Map();
     for (let site = 0; site < x.length; site++) {
       const left = x[site] * world - origin.x;
       const top = y[site] * world - origin.y;
       if (left < 0 || top < 0 || left >= size.x || top >= size.y) continue;
       const cell = Math.floor(top / CELL_PX) * columns + Math.floor(left / CELL_PX);
+      if (refused[site]) crossed.set(cell, { left, top });
       if (cells[cell] < 0 || rank[site] > rank[cells[cell]]) cells[cell] = site;
     }
     const sites = [...cells.filter((site) => site >= 0)].sort((one, other) => rank[one] - rank[other]);
@@ -39,6 +43,11 @@ export class Sites {
     const side = SPRITE_PX * (sites.length > 400 ? 0.55 : 0.9);
     for (const { site, left, top } of this.drawn) {
       context.drawImage(this.sprite(rank[site], outside[site]), left - side / 2, top - side / 2, side, side);
+    }
+    // Drawn last and for every cell, so that no neighbour hides a refusal.
+    this.cross ??= crossSprite();
+    for (const { left, top } of crossed.values()) {
+      context.drawImage(this.cross, left - side / 2, top - side / 2, side, side);
     }
   }
 
@@ -59,11 +68,28 @@ export class Sites {
   }
 }
 
-function sprite({ path, colour, scale }, outside) {
+function blankSprite() {
   const canvas = document.createElement("canvas");
   canvas.width = canvas.height = 2 * SPRITE_PX;
   const context = canvas.getContext("2d");
   context.setTransform(2, 0, 0, 2, SPRITE_PX, SPRITE_PX);
+  return [canvas, context];
+}
+
+function crossSprite() {
+  const [canvas, context] = blankSprite();
+  for (const [strokeStyle, lineWidth] of [
+    ["#ffffff", CROSS.width + 2.5],
+    [CROSS.colour, CROSS.width],
+  ]) {
+    Object.assign(context, { strokeStyle, lineWidth, lineCap: "round" });
+    context.stroke(new Path2D(CROSS.path));
+  }
+  return canvas;
+}
+
+function sprite({ path, colour, scale }, outside) {
+  const [canvas, context] = blankSprite();
   if (outside) {
     Object.assign(context, { strokeStyle: RING.colour, lineWidth: 1.8 });
     context.setLineDash(RING.dashes);

@@ -15,7 +15,7 @@ export const PROVENANCE = [
   {
     name: "received_at",
     title: "Asked",
-    covers: ["received_at", "request_id", "row"],
+    covers: ["received_at", "request_id", "row", "status", "refused_at", "refused_request_id"],
     cell: (row) => el("a", { href: requestLink(row.request_id) }, time(row.received_at)),
   },
   {
@@ -77,10 +77,13 @@ function ownColumn(task, name) {
   return { name, title, kind: field?.unit ? "numeric" : "text", cell };
 }
 
+/** A site of a layer keeps its last result when a newer row is refused. */
+export const hasResult = (row) => !row.error || Boolean(row.refused_request_id);
+
 /** A refused row has its error in place of all that was `said` of the others. */
 export function cellsOf(columns, row) {
   const cell = ({ kind, cell }) => el("td", { class: kind }, cell(row));
-  if (!row.error) return columns.map(cell);
+  if (hasResult(row)) return columns.map(cell);
   const said = columns.filter((column) => column.said);
   const error = el("td.reason", { colspan: said.length }, row.error);
   return columns.map((column) => (column === said[0] ? error : !column.said && cell(column)));
@@ -94,7 +97,14 @@ function statusTag({ error, in_range, warnings }) {
   return el("span.muted", in_range ? "✓ In range" : "Answered");
 }
 
-const remark = ({ error, warnings }) => (error || warnings) && el("p.hint.remark", error ?? powers(warnings));
+function remark({ error, warnings, refused_at, refused_request_id }) {
+  if (!refused_request_id) return (error || warnings) && el("p.hint.remark", error ?? powers(warnings));
+  const when = el("a", { href: requestLink(refused_request_id) }, time(refused_at));
+  return [
+    el("p.hint.remark", "This result may be stale. A row was refused on ", when, ". ", error),
+    warnings && el("p.hint.remark", powers(warnings)),
+  ];
+}
 
 export const standing = (row) => [statusTag(row), remark(row)];
 

@@ -15,6 +15,7 @@ export function pointsOf(rows, positions, listed, { name, labels }) {
     : (value) => breaks.filter((limit) => value >= limit).length;
   const rank = Int8Array.from(index, (at) => (rows[at][name] == null ? -1 : rankOf(rows[at][name])));
   const outside = Uint8Array.from(index, (at) => rows[at].in_range === false && !rows[at].error);
+  const refused = Uint8Array.from(index, (at) => Boolean(rows[at].error));
   const [latitudes, longitudes] = [0, 1].map((axis) => Float64Array.from(index, (at) => positions[at][axis]));
   const [[south, north], [west, east]] = [extent(latitudes), extent(longitudes)];
   const tally = (values, wanted) => values.filter((value) => value === wanted).length;
@@ -22,6 +23,7 @@ export function pointsOf(rows, positions, listed, { name, labels }) {
     index,
     rank,
     outside,
+    refused,
     breaks,
     x: longitudes.map((longitude) => longitude / 360 + 0.5),
     y: latitudes.map(northing),
@@ -34,6 +36,7 @@ export function pointsOf(rows, positions, listed, { name, labels }) {
     counts: Array.from({ length: labels?.length ?? breaks.length + 1 }, (_, wanted) => tally(rank, wanted)),
     unranked: tally(rank, -1),
     outsiders: tally(outside, 1),
+    refusals: tally(refused, 1),
     unplaced: listed.length - index.length,
   };
 }

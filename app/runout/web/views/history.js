@@ -90,7 +90,9 @@ async function listing(tasks, query) {
     announce(`${count(rows.length, "record")} listed.`);
   }
 
-  await readPage();
+  // A long search may give an empty page before it finds a match.
+  do await readPage();
+  while (!rows.length && cursor);
   if (!rows.length) return empty("Nothing on record", el("p", "No request matches these filters."));
   const titles = [
     "Time",
