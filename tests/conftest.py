@@ -99,10 +99,10 @@ def serve(tmp_path):
     numbers = itertools.count()
     with ExitStack() as stack:
 
-        def start(*arguments, wait=True, **settings):
+        def start(*arguments, wait=True, stderr=None, **settings):
             settings = {"database_url": f"sqlite:///{tmp_path}/runout.db", **settings}
             server = stack.enter_context(
-                Server(arguments, settings, tmp_path / f"server-{next(numbers)}.log")
+                Server(arguments, settings, tmp_path / f"server-{next(numbers)}.log", stderr=stderr)
             )
             return server.wait_until_ready() if wait else server
 

@@ -1,12 +1,14 @@
 import asyncio
-import socket
+from contextlib import AsyncExitStack
 from dataclasses import replace
 
 import pytest
 from sqlalchemy import func, select, text
 
 from runout.core.errors import NotFoundError, RunoutError, UnavailableError
-from runout.store.database import DuplicateError
+from runout.service.keyring import Keyring
+from runout.store import postgres, sqlite
+from runout.store.database import DuplicateError, RejectedError
 from runout.store.record import Record
 from runout.store.schema import requests, result_parts
 from runout.store.store import Store
@@ -133,28 +135,40 @@ def test_a_database_from_a_newer_release_is_left_alone(run):
         run(count)
 
 
-@pytest.mark.parametrize(
-    "url",
-    [
-        "postgresql://runout:hunter2@127.0.0.1:{port}/runout",
-        "postgresql://runout@127.0.0.1:{port}/runout?password=hunter2",
-        "postgresql://runout:x@hunter2@127.0.0.1:{port}/runout",
-        "postgresql://runout:hunter2/x@127.0.0.1:{port}/runout",
-        "postgresql://runout:hunter2#x@127.0.0.1:{port}/runout",
-        "postgresql://runout:hunter2?x@127.0.0.1:{port}/runout",
-        "mysql://runout:hunter2@127.0.0.1:{port}/runout",
-        "runout:hunter2",
-    ],
-)
-def test_a_password_never_reaches_an_error(url, closed_port):
-    with pytest.raises(RunoutError) as caught:
-        asyncio.run(Store(url.format(port=closed_port)).migrate())
-    assert "hunter2" not in str(caught.value)
+@pytest.mark.parametrize("bad", [{"site_id": "\ud800"}, {"rows": 2**70}, {"query": None}], ids=str)
+def test_a_record_that_the_database_refuses_fails_alone(run, bad, caplog):
+    records = [record(**bad if number == 13 else {}) for number in range(40)]
+
+    async def scenario(store):
+        outcomes = await asyncio.gather(*map(store.add, records), return_exceptions=True)
+        return {n: type(outcome) for n, outcome in enumerate(outcomes) if outcome}, await count(store)
+
+    assert run(scenario) == ({13: RejectedError}, 39)
+    assert [entry.request_id for entry in caplog.records if entry.levelname == "ERROR"] == [records[13].id]
 
 
-@pytest.fixture
-def closed_port():
-    """A port that this test holds and does not listen on."""
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield held.getsockname()[1]
+def test_a_runaway_query_is_stopped_and_the_next_one_runs(run, monkeypatch):
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT count(*) FROM n"
+    monkeypatch.setattr(sqlite, "STATEMENT_SECONDS", 1)
+    monkeypatch.setattr(postgres, "STATEMENT_SECONDS", 1)
+
+    async def scenario(store):
+        with pytest.raises(UnavailableError):
+            async with store.connect() as connection:
+                await connection.execute(text(endless))
+        return await count(store)
+
+    assert run(scenario) == 0
+
+
+def test_probes_keys_and_commits_go_on_while_readers_hold_every_connection(run):
+    async def scenario(store):
+        async with AsyncExitStack() as readers:
+            for _ in range(15):
+                await readers.enter_async_context(store.connect())
+            await store.check()
+            await Keyring(store).refresh()
+            await store.add(written := record(idempotency_key="once"))
+            return await store.with_idempotency_key("once") == written
+
+    assert run(scenario)

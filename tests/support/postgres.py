@@ -7,7 +7,21 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support.server import free_port
+from tests.support.requirements import missing
+from tests.support.server import eventually, free_port, is_listening
+
+PGBOUNCER = """
+[databases]
+* = host=127.0.0.1 port={server} user=runout
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+default_pool_size = 4
+server_round_robin = 1
+"""
 
 
 class ThrowawayPostgres:
@@ -26,10 +40,37 @@ class ThrowawayPostgres:
         found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
         return found and Path(found).resolve().parent
 
-    def new_database(self):
+    def new_database(self, encoding="UTF8", **defaults):
+        """The URL of an empty database, whose sessions start with these settings."""
         name = f"runout_{next(self._numbers)}"
-        self._run("createdb", "--host", "127.0.0.1", "--port", str(self.port), "--username", "runout", name)
+        self.execute(
+            f"CREATE DATABASE {name} ENCODING '{encoding}' TEMPLATE template0",
+            *(f"ALTER DATABASE {name} SET {setting} = '{value}'" for setting, value in defaults.items()),
+        )
         return f"postgresql://runout@127.0.0.1:{self.port}/{name}"
+
+    def execute(self, *statements):
+        url = f"postgresql://runout@127.0.0.1:{self.port}/postgres"
+        self._run(
+            "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", *(f"--command={s}" for s in statements), url
+        )
+
+    @contextmanager
+    def behind_pgbouncer(self, url):
+        """The URL of the same database through PgBouncer in transaction mode, with four sessions."""
+        program = (
+            shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin") or missing("pgbouncer")
+        )
+        port = free_port()
+        (self.folder / "pgbouncer.ini").write_text(PGBOUNCER.format(server=self.port, port=port))
+        with subprocess.Popen(
+            [program, "--quiet", "pgbouncer.ini"], cwd=self.folder, user=self._user
+        ) as process:
+            try:
+                eventually(lambda: is_listening(port))
+                yield url.replace(f":{self.port}/", f":{port}/")
+            finally:
+                process.terminate()
 
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"

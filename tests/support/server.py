@@ -18,6 +18,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def eventually(condition, seconds=60):
     """The first true result of `condition`, which may fail to connect meanwhile."""
     deadline = time.monotonic() + seconds
@@ -32,7 +37,7 @@ def eventually(condition, seconds=60):
 class Server:
     """A real `runout serve` on a free port of loopback. `http` is a client for it."""
 
-    def __init__(self, arguments, settings, log, command=(RUNOUT,), port=None):
+    def __init__(self, arguments, settings, log, command=(RUNOUT,), port=None, stderr=None):
         self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = httpx.Client(base_url=self.url, timeout=120)
@@ -44,7 +49,7 @@ class Server:
                 env=environment,
                 cwd=log.parent,
                 stdout=output,
-                stderr=output,
+                stderr=stderr or output,
                 start_new_session=True,
             )
 

@@ -1,11 +1,34 @@
-"""What the store needs of a database, and how one is chosen by its URL."""
+"""What the store needs of a database."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from sqlalchemy import Table
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
+
+from runout.core.errors import RunoutError
+
+# A stalled server or a runaway query must end in a 503, not a hang. No sound statement is near this long.
+STATEMENT_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class PostgresTarget:
+    """A Postgres URL that has been read.
+
+    Attributes:
+        dsn: The URL for asyncpg, which holds the password.
+        location: The URL for people, which does not.
+        numbers: libpq's time limits and keepalive options, by name.
+        replaces_channel_binding: Whether the certificate is verified because channel binding was demanded.
+    """
+
+    dsn: str = field(repr=False)
+    location: str
+    numbers: Mapping[str, int]
+    replaces_channel_binding: bool
 
 
 class Insert(NamedTuple):
@@ -23,11 +46,19 @@ class DuplicateError(Exception):
     """An insert met a row with the same unique key. Nothing was written."""
 
 
+class RejectedError(RunoutError):
+    """The database is up, but refused an insert because of what a row holds. Nothing was written."""
+
+    def __init__(self) -> None:
+        super().__init__("The database refused this request's record. Runout's log has the cause.")
+
+
 class Database(Protocol):
-    """Queries go through SQLAlchemy's `engine`. Inserts, which every request waits for, go to the driver."""
+    """Queries go through SQLAlchemy. Inserts, which every request waits for, go to the driver."""
 
     @property
-    def engine(self) -> AsyncEngine: ...
+    def reserved(self) -> AsyncEngine:
+        """Connections kept for the small queries that predictions and probes wait for."""
 
     @property
     def location(self) -> str:
@@ -36,6 +67,9 @@ class Database(Protocol):
     @property
     def bulk_writers(self) -> int:
         """How many large commits may be under way at once, without making a prediction wait longer."""
+
+    def transaction(self) -> AbstractAsyncContextManager[AsyncConnection]:
+        """A transaction for any other query. Each statement may take `STATEMENT_SECONDS`."""
 
     async def insert(self, insert: Insert) -> None:
         """Commit rows durably, in one statement."""

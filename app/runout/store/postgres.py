@@ -1,60 +1,79 @@
-"""The record in Postgres."""
+"""The record in Postgres, reached directly or through a pooler such as PgBouncer."""
 
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+import asyncio
+import socket
+import ssl
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import lru_cache, partial
+from time import monotonic
+from typing import Any
 
 import asyncpg
 from sqlalchemy import Table, func, select
 from sqlalchemy.dialects import postgresql
-from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
-from runout.store.database import DuplicateError, Insert
+from runout.core.errors import RunoutError
+from runout.store.database import STATEMENT_SECONDS, DuplicateError, Insert, PostgresTarget, RejectedError
 
 _CONNECT_SECONDS = 5
-# A stalled server must end in a 503, not a hang. No single statement is anywhere near this long.
-_STATEMENT_SECONDS = 15
 _WRITERS = 4
 _ADVISORY_LOCK = int.from_bytes(b"runout")
 _TURN_LOCK = _ADVISORY_LOCK + 1
+_TURN_SECONDS, _TURN_POLL_SECONDS = 60, 0.02
+# Whatever the server's default. A transaction must see what was committed while it waited for a lock, and
+# inserts must not fail one another.
+_ISOLATION = "READ COMMITTED"
+# SQL_ASCII stores the bytes that it is sent, so it too keeps UTF-8 whole.
+_ENCODINGS = ("UTF8", "SQL_ASCII")
+# SQLSTATE classes: a bad value, a broken constraint, a value past a limit, and a trigger's objection.
+_FAULTS_OF_A_ROW = ("22", "23", "54", "P0")
+_TCP_OPTIONS = {
+    "keepalives_idle": "TCP_KEEPIDLE",
+    "keepalives_interval": "TCP_KEEPINTVL",
+    "keepalives_count": "TCP_KEEPCNT",
+    "tcp_user_timeout": "TCP_USER_TIMEOUT",
+}
 
 
 class Postgres:
-    """Takes any URL that libpq does, with `sslmode` and the like."""
+    """A pooler may give each transaction another session, so behind one nothing is kept in the session.
+
+    That costs three more round trips a commit, which a direct connection saves with prepared statements.
+    """
 
     bulk_writers = 2
 
-    def __init__(self, url: str, location: str) -> None:
-        self.location = location
-        self._connect = partial(
-            asyncpg.connect, url, timeout=_CONNECT_SECONDS, command_timeout=_STATEMENT_SECONDS
-        )
-        self.engine = create_async_engine(
-            "postgresql+asyncpg://", async_creator=self._connect, pool_pre_ping=True, hide_parameters=True
-        )
+    def __init__(self, target: PostgresTarget) -> None:
+        self.location, self._target = target.location, target
+        self._engine, self.reserved = (self._new_engine(STATEMENT_SECONDS, size) for size in (5, 2))
         self._idle: list[asyncpg.Connection] = []
+        self._is_direct = False
+
+    def transaction(self) -> AbstractAsyncContextManager[AsyncConnection]:
+        return self._engine.begin()
 
     async def insert(self, insert: Insert) -> None:
-        async with self._writer() as connection:
-            await _execute(connection, insert)
+        try:
+            async with self._writer(one_statement=True) as connection:
+                await _execute(connection, insert)
+        except asyncpg.DeadlockDetectedError as error:
+            # Two workers hold the same idempotency keys in opposite order. Smaller groups will not.
+            raise RejectedError from error
 
     async def insert_all(self, inserts: Iterable[Insert]) -> None:
-        async with self._writer() as connection:
-            await connection.execute("BEGIN")
+        async with self._writer(one_statement=False) as connection:
             for insert in inserts:
                 await _execute(connection, insert)
-            await connection.execute("COMMIT")
 
     @asynccontextmanager
     async def exclusive(self) -> AsyncIterator[AsyncConnection]:
         # Waiting for the lock and migrating a large table may both take longer than a statement should.
-        patient = create_async_engine(
-            "postgresql+asyncpg://",
-            async_creator=partial(self._connect, command_timeout=None),
-            hide_parameters=True,
-        )
+        patient = self._new_engine(statement_seconds=None, pool_size=1)
         try:
             async with patient.begin() as connection:
+                await self._inspect(connection)
                 await connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
                 yield connection
         finally:
@@ -62,34 +81,110 @@ class Postgres:
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        async with self.engine.begin() as connection:
-            # A replica that freezes or is cut off loses its turn.
-            patience = func.set_config("idle_in_transaction_session_timeout", "60s", True)
-            await connection.execute(select(patience, func.pg_advisory_xact_lock(_TURN_LOCK)))
-            yield
+        # A replica that freezes or is cut off loses its turn.
+        patience = func.set_config("idle_in_transaction_session_timeout", f"{_TURN_SECONDS}s", True)
+        attempt = select(func.pg_try_advisory_xact_lock(_TURN_LOCK), patience)
+        deadline = monotonic() + _TURN_SECONDS
+        # Waiting inside a transaction would take one of a pooler's few sessions from predictions.
+        while monotonic() < deadline:
+            async with self._engine.begin() as connection:
+                if await connection.scalar(attempt):
+                    yield
+                    return
+            await asyncio.sleep(_TURN_POLL_SECONDS)
+        raise TimeoutError("Another process is holding the index of sites.")
 
     async def close(self) -> None:
         while self._idle:
             self._idle.pop().terminate()
-        await self.engine.dispose()
+        await self._engine.dispose()
+        await self.reserved.dispose()
+
+    async def _inspect(self, connection: AsyncConnection) -> None:
+        """Refuse a database that cannot hold every caller's text, and note whether a pooler is in between."""
+        facts = select(func.current_setting("server_encoding"), func.pg_backend_pid())
+        encoding, process = (await connection.execute(facts)).one()
+        if encoding not in _ENCODINGS:
+            raise RunoutError(
+                f"The database at {self.location} has the encoding {encoding}, which cannot hold all text. "
+                "Make one with: createdb --encoding UTF8 --template template0 --locale C NAME. "
+                "pg_dump and pg_restore will move any records into it."
+            )
+        # A pooler greets its clients with a process id of its own making.
+        driver: Any = (await connection.get_raw_connection()).driver_connection
+        self._is_direct = driver.get_server_pid() == process
+
+    def _new_engine(self, statement_seconds: float | None, pool_size: int) -> AsyncEngine:
+        return create_async_engine(
+            "postgresql+asyncpg://",
+            async_creator=partial(self._connect, statement_seconds),
+            isolation_level=_ISOLATION,
+            pool_size=pool_size,
+            max_overflow=2 * pool_size,
+            pool_pre_ping=True,
+            hide_parameters=True,
+        )
+
+    async def _connect(self, statement_seconds: float | None) -> asyncpg.Connection:
+        seconds = self._target.numbers.get("connect_timeout", 0)
+        try:
+            connection = await asyncpg.connect(
+                self._target.dsn,
+                timeout=seconds if seconds > 0 else _CONNECT_SECONDS,
+                command_timeout=statement_seconds,
+                statement_cache_size=100 if self._is_direct else 0,
+            )
+        except ssl.SSLCertVerificationError as error:
+            if not self._target.replaces_channel_binding:
+                raise
+            raise ConnectionError(
+                "Runout meets channel_binding=require by verifying the server's certificate, which failed: "
+                f"{error.verify_message}. Name its authority's file in sslrootcert."
+            ) from None
+        _keep_alive(connection, self._target.numbers)
+        return connection
 
     @asynccontextmanager
-    async def _writer(self) -> AsyncIterator[asyncpg.Connection]:
-        """A connection that is dropped on any fault, which also rolls back whatever it had begun.
+    async def _writer(self, *, one_statement: bool) -> AsyncIterator[asyncpg.Connection]:
+        """A connection whose work is committed on the way out.
 
-        asyncpg's pool would wait for a stalled server to acknowledge the fault.
+        On a fault that is not a row's it is dropped, which also rolls back whatever it had begun. asyncpg's
+        pool would wait for a stalled server to acknowledge the fault.
         """
         self._idle = [connection for connection in self._idle if not connection.is_closed()]
-        connection = self._idle.pop() if self._idle else await self._connect()
+        explicit = not (one_statement and self._is_direct)
+        is_new, is_sound = not self._idle, False
+        connection = await self._connect(STATEMENT_SECONDS) if is_new else self._idle.pop()
         try:
+            if is_new and self._is_direct:
+                await connection.execute(f"SET default_transaction_isolation = '{_ISOLATION}'")
+            if explicit:
+                await connection.execute(f"BEGIN ISOLATION LEVEL {_ISOLATION}")
             yield connection
-        except BaseException:
-            connection.terminate()
+            if explicit:
+                await connection.execute("COMMIT")
+            is_sound = True
+        except (DuplicateError, RejectedError):
+            if explicit:
+                await connection.execute("ROLLBACK")
+            is_sound = True
             raise
-        if len(self._idle) < _WRITERS:
-            self._idle.append(connection)
-        else:
-            connection.terminate()
+        finally:
+            if is_sound and len(self._idle) < _WRITERS:
+                self._idle.append(connection)
+            else:
+                connection.terminate()
+
+
+def _keep_alive(connection: asyncpg.Connection, numbers: Mapping[str, int]) -> None:
+    """Apply libpq's TCP options, for which asyncpg has no arguments. As in libpq, 0 means the default."""
+    line = connection._transport.get_extra_info("socket")
+    if line.family not in (socket.AF_INET, socket.AF_INET6):
+        return
+    line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, numbers.get("keepalives", 1) != 0)
+    for name, option in _TCP_OPTIONS.items():
+        if numbers.get(name, 0) > 0 and hasattr(socket, option):
+            line.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), numbers[name])
 
 
 async def _execute(connection: asyncpg.Connection, insert: Insert) -> None:
@@ -102,6 +197,10 @@ async def _execute(connection: asyncpg.Connection, insert: Insert) -> None:
         await connection.execute(f"{_statement(table, arrays)} {on_conflict}", *values)
     except asyncpg.UniqueViolationError as error:
         raise DuplicateError from error
+    except asyncpg.PostgresError as error:
+        if str(error.sqlstate).startswith(_FAULTS_OF_A_ROW):
+            raise RejectedError from error
+        raise
 
 
 @lru_cache(maxsize=256)

@@ -8,16 +8,17 @@ from contextlib import asynccontextmanager
 from datetime import datetime
 from functools import lru_cache
 from itertools import chain
+from math import inf
 from pathlib import Path
-from time import perf_counter
+from time import monotonic, perf_counter
 from typing import Any
 
 from filelock import AsyncFileLock
-from sqlalchemy import URL, Table, event
-from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+from sqlalchemy import URL, Connection, Table, event
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
 from runout.store.checkpoints import Checkpoints
-from runout.store.database import DuplicateError, Insert
+from runout.store.database import STATEMENT_SECONDS, DuplicateError, Insert, RejectedError
 
 # Workers take turns to write, and one may be committing a large batch.
 _BUSY_SECONDS = 60
@@ -31,6 +32,8 @@ _WRITER_PRAGMAS = (
 )
 _MOST_PARAMETERS = 32_766
 _QUICK_SECONDS = 0.002
+# Steps of SQLite's virtual machine between two looks at the clock, each of which needs the GIL.
+_STEPS_PER_LOOK = 200_000
 
 # The text that SQLAlchemy writes and reads for a time. Every time is in UTC.
 sqlite3.register_adapter(datetime, lambda time: time.isoformat(" ", "microseconds")[:26])
@@ -47,17 +50,19 @@ class Sqlite:
     def __init__(self, path: Path) -> None:
         self.location = str(path)
         self._path = path
-        self.engine = create_async_engine(
-            URL.create("sqlite+aiosqlite", database=str(path)),
-            connect_args={"timeout": _BUSY_SECONDS},
-            hide_parameters=True,
-        )
-        event.listen(self.engine.sync_engine, "connect", lambda connection, _: _configure(connection))
+        self._engine, self._patient, self.reserved = (_engine_for(path) for _ in range(3))
+        event.listen(self._engine.sync_engine, "connect", _stop_at_deadline)
+        event.listen(self._engine.sync_engine, "before_cursor_execute", _set_deadline)
         self._thread = ThreadPoolExecutor(1, "sqlite-writer")
         self._connection: sqlite3.Connection | None = None
         self._impatient: sqlite3.Connection | None = None
         self._is_quick = False
         self._checkpoints = Checkpoints(path, self._thread)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[AsyncConnection]:
+        async with self._checkpoints.reading(), self._engine.begin() as connection:
+            yield connection
 
     async def insert(self, insert: Insert) -> None:
         if not (self._is_quick and self._commit_at_once(insert)):
@@ -71,7 +76,7 @@ class Sqlite:
     @asynccontextmanager
     async def exclusive(self) -> AsyncIterator[AsyncConnection]:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        async with AsyncFileLock(f"{self._path}.lock"), self.engine.begin() as connection:
+        async with AsyncFileLock(f"{self._path}.lock"), self._patient.begin() as connection:
             # The record is private to its owner; SQLite gives its side files the same mode.
             if self._path.stat().st_size == 0:
                 self._path.chmod(0o600)
@@ -89,7 +94,8 @@ class Sqlite:
         await self._checkpoints.close()
         if self._impatient:
             self._impatient.close()
-        await self.engine.dispose()
+        for engine in (self._engine, self._patient, self.reserved):
+            await engine.dispose()
         if self._connection:
             await asyncio.get_running_loop().run_in_executor(self._thread, self._connection.close)
         self._thread.shutdown()
@@ -140,7 +146,33 @@ def _execute(connection: sqlite3.Connection, insert: Insert) -> None:
     except sqlite3.IntegrityError as error:
         if error.sqlite_errorname in ("SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY"):
             raise DuplicateError from error
-        raise
+        raise RejectedError from error
+    except (sqlite3.DataError, UnicodeError, OverflowError) as error:
+        raise RejectedError from error
+
+
+def _engine_for(path: Path) -> AsyncEngine:
+    engine = create_async_engine(
+        URL.create("sqlite+aiosqlite", database=str(path)),
+        connect_args={"timeout": _BUSY_SECONDS},
+        hide_parameters=True,
+    )
+    event.listen(engine.sync_engine, "connect", lambda connection, _: _configure(connection))
+    return engine
+
+
+def _stop_at_deadline(connection: Any, pooled: Any) -> None:
+    """Have SQLite interrupt a statement that runs past the deadline in its connection's `info`."""
+    info = pooled.info
+
+    def is_late() -> bool:
+        return bool(monotonic() > info.get("deadline", inf))
+
+    connection.run_async(lambda driver: driver.set_progress_handler(is_late, _STEPS_PER_LOOK))
+
+
+def _set_deadline(connection: Connection, *_: object) -> None:
+    connection.info["deadline"] = monotonic() + STATEMENT_SECONDS
 
 
 def _configure(connection: Any) -> None:

@@ -14,7 +14,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.coalescing import Coalescer
 from runout.core.errors import NotFoundError, RunoutError, UnavailableError
-from runout.store.database import DuplicateError, Insert
+from runout.store.database import DuplicateError, Insert, RejectedError
 from runout.store.migrate import upgrade
 from runout.store.record import Record
 from runout.store.schema import requests, result_parts
@@ -84,8 +84,12 @@ class Store:
 
     async def insert_all(self, inserts: Iterable[Insert]) -> None:
         """Commit all of them or none."""
-        with _available():
-            await self.database.insert_all(inserts)
+        try:
+            with _available():
+                await self.database.insert_all(inserts)
+        except RejectedError as fault:
+            _log_rejection(fault)
+            raise
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
@@ -102,19 +106,16 @@ class Store:
     async def get(self, request_id: str) -> Record:
         """A record, without its parts."""
         # Postgres refuses to compare text that holds a NUL.
-        record = await self._find(requests.c.id == request_id) if request_id.isprintable() else None
-        if record is None:
-            raise NotFoundError("No request has that id.")
-        return record
+        if request_id.isprintable():
+            async with self.connect() as connection:
+                record = await _find(connection, requests.c.id == request_id)
+            if record:
+                return record
+        raise NotFoundError("No request has that id.")
 
     async def with_idempotency_key(self, key: str | None) -> Record | None:
         """The record that holds a key."""
-        return await self._find(requests.c.idempotency_key == key)
-
-    async def _find(self, condition: ColumnElement[bool]) -> Record | None:
-        async with self.connect() as connection:
-            row = (await connection.execute(select(requests).where(condition))).one_or_none()
-        return None if row is None else record_of(row)
+        return await self.quickly(lambda connection: _find(connection, requests.c.idempotency_key == key))
 
     async def parts(self, request_id: str) -> AsyncIterator[bytes]:
         """A record's Parquet parts, one in memory at a time."""
@@ -137,26 +138,30 @@ class Store:
         await self.quickly(lambda connection: connection.execute(select(requests.c.id).limit(1)))
 
     async def quickly(self, query: Callable[[AsyncConnection], Awaitable[Result]]) -> Result:
-        """The result of a small query that others wait for, or else a prompt failure."""
+        """Run a small query on connections that no long read can take, or else fail promptly."""
         with _available():
-            async with asyncio.timeout(_QUICK_SECONDS), self.database.engine.begin() as connection:
+            async with asyncio.timeout(_QUICK_SECONDS), self.database.reserved.begin() as connection:
                 return await query(connection)
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[AsyncConnection]:
         """A transaction for queries, committed when it ends."""
         with _available():
-            async with self.database.engine.begin() as connection:
+            async with self.database.transaction() as connection:
                 yield connection
 
     async def _commit_together(self, records: list[Record]) -> list[Exception | None]:
+        """Commit records in one statement. If one is at fault, halve the group until it stands alone."""
         try:
             with _available():
                 await self.database.insert(Insert(requests, [_row_of(record) for record in records]))
-        except DuplicateError as duplicate:
-            if len(records) == 1:
-                return [duplicate]
-            return [(await self._commit_together([record]))[0] for record in records]
+        except (DuplicateError, RejectedError) as fault:
+            if half := len(records) // 2:
+                return await self._commit_together(records[:half]) + await self._commit_together(
+                    records[half:]
+                )
+            _log_rejection(fault, records[0].id)
+            return [fault]
         except UnavailableError as failure:
             return [UnavailableError(str(failure)) for _ in records]
         return [None] * len(records)
@@ -165,6 +170,11 @@ class Store:
 def record_of(row: Row[*tuple[object, ...]]) -> Record:
     """A row of `requests` as a record."""
     return Record(**{name: value for name, value in row._mapping.items() if name in _FIELDS})
+
+
+async def _find(connection: AsyncConnection, condition: ColumnElement[bool]) -> Record | None:
+    row = (await connection.execute(select(requests).where(condition))).one_or_none()
+    return None if row is None else record_of(row)
 
 
 def _part_inserts(request_id: str, first: int, parts: Iterable[bytes]) -> Iterator[Insert]:
@@ -187,7 +197,14 @@ def _available() -> Iterator[None]:
         raise UnavailableError("The database is not available, and nothing is answered without it.") from None
 
 
-def _cause(error: Exception) -> str:
+def _log_rejection(fault: Exception, request_id: str | None = None) -> None:
+    if isinstance(fault, RejectedError) and fault.__cause__:
+        # Later lines quote the row.
+        cause = _cause(fault.__cause__).partition("\n")[0]
+        _log.error("The database refused a row: %s", cause, extra={"request_id": request_id})
+
+
+def _cause(error: BaseException) -> str:
     """The driver's own words, without the statement that SQLAlchemy adds."""
     cause = getattr(error, "orig", None) or error
     return str(cause) or type(cause).__name__
