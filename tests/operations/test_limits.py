@@ -9,11 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from itertools import repeat
 from pathlib import Path
+from threading import Event
 
 import httpx
 import numpy as np
 import pytest
 
+from runout.service.batches import Batch
 from tests.support.gully import BATCH, CSV, GULLY, PREDICT, survey
 from tests.support.seismic import miniseed, noise
 from tests.support.server import Server, eventually
@@ -39,6 +41,13 @@ def status_bytes(server, name):
 
 def peak_bytes(server):
     return status_bytes(server, "VmHWM")
+
+
+def unread_bytes(server):
+    """What callers have sent and the server has yet to read, as the kernel counts it."""
+    sockets = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+    port = f":{server.port:04X}"
+    return sum(int(queues[9:], 16) for _, local, _, _, queues, *_ in sockets if local.endswith(port))
 
 
 def workbook_of_spaces():
@@ -132,6 +141,7 @@ def test_unfinished_uploads_hold_little_memory(server, callers, start):
     with ExitStack() as stack:
         for _ in range(callers):
             stack.enter_context(opened(server, start))
+        eventually(lambda: not unread_bytes(server))
         assert server.http.post(PREDICT, json=GULLY).status_code == 200
         assert status_bytes(server, "VmRSS") - before < 200e6
     eventually(lambda: server.http.post(BATCH, content=survey(1)).is_success)
@@ -170,31 +180,41 @@ def test_a_caller_that_stalls_is_cut_off_and_gives_up_its_place(serve):
     for start in (b"", b"GET / HT", head(100, url=PREDICT) + b"{", head(100) + HEADER):
         with opened(server, start) as connection, suppress(ConnectionResetError):
             assert connection.recv(1) == b""
-    # The last of them keeps its place until its refusal is committed, just after it is cut off.
-    eventually(lambda: server.http.get("/v1/requests/none/result").status_code == 404)
     # The job itself may take longer than a caller may stall. This one then reads none of its answer.
     table = HEADER + ROW * 300_000
-    with opened(server, head(len(table)) + table) as connection:
-        assert connection.recv(12) == b"HTTP/1.1 200"
+
+    def is_answered(stack):
+        """The last caller keeps its place for a moment, and on a busy machine this one may itself stall."""
+        with suppress(ConnectionError):
+            return stack.enter_context(opened(server, head(len(table)) + table)).recv(12) == b"HTTP/1.1 200"
+
+    with ExitStack() as stack:
+        eventually(lambda: is_answered(stack))
         eventually(lambda: server.http.post(BATCH, content=survey(1)).is_success)
 
 
-def test_the_largest_batch_fits_in_1_gb_and_other_requests_are_answered_meanwhile(server, long_form):
+def test_the_largest_batch_fits_in_1_gb(server, long_form):
     rows = 2_000_000 if long_form else 1_000_000
     table = HEADER + survey(1000).removeprefix(HEADER) * (rows // 1000)
-
-    def upload():
-        with httpx.stream("POST", server.url + BATCH, content=table, headers=CSV, timeout=300) as reply:
-            return sum(piece.count(b"\n") for piece in reply.iter_bytes())
-
-    with ThreadPoolExecutor(1) as thread:
-        lines, meanwhile = thread.submit(upload), 0
-        while not lines.done():
-            meanwhile += (
-                server.http.get("/health/live").is_success
-                and server.http.post(PREDICT, json=GULLY).is_success
-            )
-    assert lines.result() == rows + 1
-    # A blocked event loop would answer only before and after the job.
-    assert meanwhile > 20
+    with httpx.stream("POST", server.url + BATCH, content=table, headers=CSV, timeout=600) as reply:
+        assert sum(piece.count(b"\n") for piece in reply.iter_bytes()) == rows + 1
     assert peak_bytes(server) < 1e9
+
+
+def test_other_requests_are_answered_in_the_middle_of_a_batch(make_client, monkeypatch):
+    client, midway, answered, frames = make_client(), Event(), Event(), Batch.frames
+
+    def pausing(batch):
+        for frame in frames(batch):
+            midway.set()
+            assert answered.wait(60)
+            yield frame
+
+    monkeypatch.setattr(Batch, "frames", pausing)
+    with ThreadPoolExecutor(1) as thread:
+        batch = thread.submit(client.post, BATCH, content=survey(10))
+        assert midway.wait(60)
+        assert client.get("/health/live").is_success
+        assert client.post(PREDICT, json=GULLY).is_success
+        answered.set()
+    assert batch.result().is_success

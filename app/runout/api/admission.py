@@ -1,29 +1,87 @@
-"""Bounds how many heavy requests a worker has in hand."""
+"""Bounds how many heavy requests and reads of the record a worker has in hand."""
 
-from starlette.types import ASGIApp, Receive, Scope, Send
+import asyncio
+from collections import Counter, defaultdict
+from contextlib import AsyncExitStack
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from runout.api.problems import problem_of
+from runout.api.scope import KEY_NAME
 from runout.core.errors import UnavailableError
+from runout.tables.temporary import closing_spools
+
+# The history and the maps have a queue each, since a map may have to wait for the index of sites.
+_READ_PATHS = ("/v1/requests", "/ogc/collections")
+_READS_PER_QUEUE = 2
+_READS_AT_ONCE = 6
+_READ_WAIT_SECONDS = 60
 
 
 class Admission:
-    """A heavy request holds memory from its first byte in to its last byte out, so it counts for that long.
+    """Refuses a heavy request when all places are taken. It keeps its place until its last byte is sent.
 
     Single predictions have been taken off before this layer, which leaves every other POST, and downloads.
+    Downloads get at most half of the places, so that readers cannot shut out predictions.
     """
 
     def __init__(self, app: ASGIApp, places: int) -> None:
-        self._app, self._places, self._taken = app, places, 0
+        self._app, self._places, self._download_places = app, places, max(places // 2, 1)
+        self._taken: Counter[str] = Counter()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or not (scope["method"] == "POST" or scope["path"].endswith("/result")):
             await self._app(scope, receive, send)
-        elif self._taken >= self._places:
-            busy = UnavailableError(f"{self._places} large jobs are already running or waiting.")
-            await problem_of(busy)(scope, receive, send)
+            return
+        kind = "upload" if scope["method"] == "POST" else "download"
+        if self._taken.total() >= self._places:
+            await _busy(f"{self._places} large jobs are already running or waiting.")(scope, receive, send)
+        elif kind == "download" and self._taken[kind] >= self._download_places:
+            await _busy(f"{self._download_places} downloads are already under way.")(scope, receive, send)
         else:
-            self._taken += 1
+            self._taken[kind] += 1
             try:
-                await self._app(scope, receive, send)
+                with closing_spools():
+                    await self._app(scope, receive, send)
             finally:
-                self._taken -= 1
+                self._taken[kind] -= 1
+
+
+class ReadQueue:
+    """Lets a few reads of the record run at once, so that threads and connections are left for predictions.
+
+    Each key waits in queues of its own, so one key's slow reads do not hold up another's. A read gives up
+    its turn as its reply begins, so a slow caller holds none.
+    """
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._running = asyncio.Semaphore(_READS_AT_ONCE)
+        self._queues: defaultdict[object, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_READS_PER_QUEUE)
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = next(filter(scope.get("path", "").startswith, _READ_PATHS), None)
+        if path is None:
+            await self._app(scope, receive, send)
+            return
+        turn = AsyncExitStack()
+
+        async def send_after_turn(message: Message) -> None:
+            await turn.aclose()
+            await send(message)
+
+        async with turn:
+            reply = self._app
+            try:
+                async with asyncio.timeout(_READ_WAIT_SECONDS):
+                    await turn.enter_async_context(self._queues[scope.get(KEY_NAME), path])
+                    await turn.enter_async_context(self._running)
+            except TimeoutError:
+                reply = _busy(f"This read waited {_READ_WAIT_SECONDS} s behind other reads of the record.")
+            await reply(scope, receive, send_after_turn)
+
+
+def _busy(reason: str) -> ASGIApp:
+    return problem_of(UnavailableError(reason))

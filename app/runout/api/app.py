@@ -24,7 +24,7 @@ from runout.api import (
     uncertainty,
     waveforms,
 )
-from runout.api.admission import Admission
+from runout.api.admission import Admission, ReadQueue
 from runout.api.gate import Gate
 from runout.api.logs import AccessLog
 from runout.api.observer import Observer
@@ -66,7 +66,7 @@ def create_app(settings: Settings | None = None) -> ASGIApp:
             gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             gc.enable()
             yield
-        access_log.flush()
+        access_log.close()
 
     app = FastAPIOffline(
         title="Runout",
@@ -84,7 +84,7 @@ def create_app(settings: Settings | None = None) -> ASGIApp:
 
     # From the inside out. CORS is outside the gate, so that a dashboard can read why it was refused.
     layers: ASGIApp = PublicAddress(app, settings.public_url)
-    layers = Admission(layers, settings.max_heavy_jobs + settings.max_waiting_jobs)
+    layers = Admission(ReadQueue(layers), settings.max_heavy_jobs + settings.max_waiting_jobs)
     layers = Gate(Shortcut(layers, predictions.routes), service)
     if settings.cors_origins:
         layers = CORSMiddleware(

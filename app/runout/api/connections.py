@@ -1,14 +1,18 @@
-"""Limits on a connection. They hold before a request is whole, and so before its key is known."""
+"""Limits on a connection. They hold before a request is whole, and so before its key is known.
+
+This extends uvicorn's internals, so pyproject.toml allows only the releases that it was tested with.
+"""
 
 import asyncio
 from typing import Any
 
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from runout.api.packets import HeadWithBody
 
 MAX_HEADER_BYTES = 64 * 1024
-_HTTP2_OFFER = b"\r\nUpgrade: h2c\r\n"
+_INVALID = "Invalid HTTP request received."
 
 
 class Connection(HttpToolsProtocol):
@@ -29,20 +33,26 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        # Every request comes this way, and `super()` would cost more than the check.
         self._received += len(data)
-        if not (self.cycle and self.cycle.more_body) and _HTTP2_OFFER in data:
-            # Java's client makes this offer by default, and the parser would drop the body that follows it.
-            head, gap, body = data.partition(b"\r\n\r\n")
-            data = (head + gap).replace(_HTTP2_OFFER, b"\r\n") + body
-        HttpToolsProtocol.data_received(self, data)
+        self._unset_keepalive_if_required()
+        while data:
+            try:
+                self.parser.feed_data(data)
+                break
+            except HttpParserUpgrade as offer:
+                # The parser stops here for CONNECT too, which has no body.
+                data = self._decline_upgrade() + data[offer.args[0] :] if self._should_upgrade() else b""
+            except HttpParserError:
+                self.logger.warning(_INVALID)
+                self.send_400_response(_INVALID)
+                return
         if self._received - self._headers_began > MAX_HEADER_BYTES:
             self._check_headers()
 
     def on_headers_complete(self) -> None:
         super().on_headers_complete()
         # The reply to a POST always has a body to wait for.
-        if self.cycle and self.scope["method"] == "POST":
+        if self.cycle and self.cycle.scope is self.scope and self.scope["method"] == "POST":
             self.cycle.transport = HeadWithBody(self.transport)  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
@@ -50,8 +60,24 @@ class Connection(HttpToolsProtocol):
         self._headers_began = self._received
         HttpToolsProtocol.on_body(self, body)
 
+    def _should_upgrade(self) -> bool:
+        """While this is true, uvicorn does not start a request that offers another protocol."""
+        return any(name == b"upgrade" for name, _ in self.headers)
+
+    def _decline_upgrade(self) -> bytes:
+        """Start a new parser, and return the request's head without its offer of another protocol.
+
+        Java's client and `curl --http2` offer HTTP/2, and the parser skips the body that follows any offer.
+        """
+        version = self.parser.get_http_version().encode()
+        lines = [b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, version)]
+        lines += (b"%s: %s" % header for header in self.headers if header[0] != b"upgrade")
+        self.parser = HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
+        return b"\r\n".join([*lines, b"", b""])
+
     def _check_headers(self) -> None:
-        """So many bytes with no body may be those of many requests. Twice in one request, they are not."""
+        """Refuse headers past the limit. Pipelined requests share the count, so one excess is forgiven."""
         if self.scope is self._last_checked:
             self.send_400_response(f"A request's headers may have at most {MAX_HEADER_BYTES:,} bytes.")
         self._last_checked, self._headers_began = self.scope, self._received

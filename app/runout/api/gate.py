@@ -49,7 +49,10 @@ class Gate:
         foreign = None if keyed else why_foreign(headers, self._settings.cors_origins)
         if is_page and not foreign:
             return None
-        await self._keyring.refresh()
+        # The metrics are needed most while the database is down, and hold nothing of the record.
+        await (
+            self._keyring.refresh_if_possible() if scope["path"] == "/metrics" else self._keyring.refresh()
+        )
         if keyed or self._keyring.any_exist:
             return None if is_page else self._check_key(scope, secret)
         if foreign:

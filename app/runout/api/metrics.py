@@ -41,7 +41,7 @@ def count(route: str, status: int, seconds: float, record: Record | None) -> Non
 
 
 def router(service: Service) -> APIRouter:
-    routes = APIRouter(tags=["Operations"], responses=problem_responses(401, 403, 429, 503))
+    routes = APIRouter(tags=["Operations"], responses=problem_responses(401, 403, 429))
     registry = _REGISTRY
     if SHARED_FOLDER_VARIABLE in os.environ:
         registry = CollectorRegistry()

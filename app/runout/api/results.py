@@ -17,6 +17,7 @@ from runout.service.service import Service
 from runout.store.record import Record
 from runout.tables.layout import Layout
 from runout.tables.options import MEDIA_TYPES, Format, refusal
+from runout.tables.temporary import spool
 
 if TYPE_CHECKING:
     import polars as pl
@@ -97,7 +98,6 @@ def _no_parts() -> "Parts":
 def _table_response(
     record: Record, layout: Layout, format: Format, frames: Iterable["pl.DataFrame"]
 ) -> Response:
-    from runout.tables.results import spool
     from runout.tables.writers import write
 
     def within_limit() -> Iterator["pl.DataFrame"]:

@@ -2,9 +2,12 @@
 
 import gc
 import os
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
 
 # Time for the largest batch to be answered and committed after SIGTERM.
 DRAIN_SECONDS = 60
@@ -27,7 +30,6 @@ def serve(
     from tempfile import TemporaryDirectory
 
     import uvicorn
-    from starlette.types import ASGIApp
 
     from runout.api.app import create_app
     from runout.api.connections import Connection
@@ -46,12 +48,13 @@ def serve(
     if not is_loopback(host):
         os.environ["RUNOUT_REQUIRE_KEY"] = "true"
     logging.config.dictConfig(LOGGING)
+    logging.captureWarnings(True)
     settings = load_settings()
     # A broken model or an absent database stops here with one message, not in each worker with a traceback.
     if workers == 1:
         app: ASGIApp | str = create_app(settings)
     else:
-        app = "runout.api.app:create_app"
+        app = f"{__name__}:create_worker_app"
         open_catalog(settings)
         gc.enable()
         gc.collect()
@@ -80,3 +83,22 @@ def serve(
             timeout_graceful_shutdown=DRAIN_SECONDS,
             timeout_worker_healthcheck=DRAIN_SECONDS,
         )
+
+
+def create_worker_app() -> "ASGIApp":
+    """The application in a worker. If the parent is killed, the worker finishes its requests and exits."""
+    import logging
+    import multiprocessing
+    import signal
+    import threading
+
+    from runout.api.app import create_app
+
+    def stop_after_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=stop_after_parent, name="parent-watch", daemon=True).start()
+    logging.captureWarnings(True)
+    return create_app()

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -15,9 +16,9 @@ class HeavyJobs:
         self._threads = ThreadPoolExecutor(running, "heavy-job")
 
     async def run(self, job: Callable[[], Result]) -> Result:
-        """The job's result, from another thread."""
+        """Run a job in another thread. It keeps the request's context, which owns its temporary files."""
         self._loop = asyncio.get_running_loop()
-        return await self._loop.run_in_executor(self._threads, job)
+        return await self._loop.run_in_executor(self._threads, copy_context().run, job)
 
     def on_loop(self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
         """From inside a job, begin work that belongs to the event loop."""

@@ -1,11 +1,15 @@
 """The keys in force, as a server knows them, and the first key of a server that needs one."""
 
+import asyncio
 import logging
 import os
 import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from time import monotonic
 
 from runout.core.coalescing import Coalescer
+from runout.core.errors import UnavailableError
 from runout.settings import data_folder
 from runout.store.keys import Access, Key, create_key, hash_of, list_keys
 from runout.store.store import Store
@@ -16,6 +20,9 @@ _log = logging.getLogger(__name__)
 # on every worker and replica by the time it returns.
 FRESH_SECONDS = 1.0
 FIRST_KEY = "first"
+# Well inside the 10 s that Prometheus waits for a scrape.
+_PATIENCE_SECONDS = 2
+_RETRY_SECONDS = 10
 
 
 class Keyring:
@@ -26,23 +33,50 @@ class Keyring:
         self._store = store
         self._in_force: dict[str, Key] = {}
         self._fresh_until = 0.0
-        self._reading: Coalescer[None, None] = Coalescer(self._read, most=1_000_000)
+        # An item is True if a request waits for the keys, and False if it comes from the background.
+        self._reading: Coalescer[bool, bool] = Coalescer(self._read, most=1_000_000)
 
     async def refresh(self) -> None:
         """Read the keys again if the copy is stale. Raises `UnavailableError` if they cannot be read."""
         if monotonic() > self._fresh_until:
-            await self._reading.submit(None)
+            await self._reading.submit(True)
+
+    async def refresh_if_possible(self) -> None:
+        """Like `refresh`, but keep the last copy if the database is down or slow."""
+        with suppress(UnavailableError, TimeoutError):
+            await asyncio.wait_for(self.refresh(), _PATIENCE_SECONDS)
+
+    @asynccontextmanager
+    async def in_background(self) -> AsyncIterator[None]:
+        """Keep the copy recent while no request comes, so that it is right when the database goes down."""
+
+        async def follow() -> None:
+            while True:
+                await asyncio.sleep(FRESH_SECONDS)
+                try:
+                    await self._reading.submit(False)
+                except UnavailableError:
+                    await asyncio.sleep(_RETRY_SECONDS)
+
+        await self._reading.submit(False)
+        following = asyncio.create_task(follow())
+        try:
+            yield
+        finally:
+            following.cancel()
+            await self._reading.drain()
 
     def find(self, secret: bytes) -> Key | None:
         """The key in force with this secret."""
         return self._in_force.get(hash_of(secret))
 
-    async def _read(self, waiting: list[None]) -> list[None]:
+    async def _read(self, waiting: list[bool]) -> list[bool]:
         if (started := monotonic()) > self._fresh_until:
             keys = await self._store.quickly(list_keys)
             self.any_exist = bool(keys)
             self._in_force = {key.sha256: key for key in keys if key.revoked_at is None}
-            self._fresh_until = started + FRESH_SECONDS
+            if any(waiting):
+                self._fresh_until = started + FRESH_SECONDS
         return waiting
 
 

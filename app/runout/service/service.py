@@ -42,7 +42,7 @@ class Service:
         """Migrate the database on the way in, and commit what is queued on the way out."""
         try:
             await self.store.migrate()
-            async with self.indexer.in_background():
+            async with self.keyring.in_background(), self.indexer.in_background():
                 yield
         finally:
             await self.jobs.close()

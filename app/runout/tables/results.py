@@ -11,8 +11,6 @@ A frame's columns are a stored format, so their names never change:
 
 import io
 from collections.abc import Iterator, Sequence
-from tempfile import SpooledTemporaryFile
-from typing import IO
 
 import polars as pl
 
@@ -21,15 +19,9 @@ from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Category
 from runout.core.model import Model
 from runout.core.scoring import Scored
 from runout.tables.chunk import Chunk, in_words
+from runout.tables.temporary import spool
 
 STATUS_COLUMNS = ("in_range", "warnings", "model", "model_version", "error")
-# Each of a worker's 34 heavy requests may hold two while its caller reads.
-_BYTES_IN_MEMORY = 8 * 2**20
-
-
-def spool() -> IO[bytes]:
-    """A temporary file that stays in memory while it is small."""
-    return SpooledTemporaryFile(_BYTES_IN_MEMORY)
 
 
 def result_frame(
