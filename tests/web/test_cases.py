@@ -137,7 +137,7 @@ def test_a_what_if_shows_the_odds_that_the_api_gives_for_its_ranges(visit, serve
 
 def test_a_what_if_says_no_to_overtopping_only_if_its_whole_interval_does(visit):
     page = visit.open("tasks/slide-to-wave/what-if")
-    for freeboard, verdict in [("22", "No to Yes"), ("60", "No"), ("2", "Yes")]:
+    for freeboard, verdict in [("22", "Possibly to Yes"), ("60", "No"), ("2", "Yes")]:
         page.locator("[name=freeboard_m]").fill(freeboard)
         visit.press("Explore")
         expect(page.locator("[data-output=overtops] .value")).to_have_text(verdict)

@@ -43,6 +43,11 @@ class Outside:
     def leeway(self) -> Array:
         return self.parts[3:]
 
+    @property
+    def movement(self) -> Array:
+        """How far the trends raise and lower an answer beyond the ranges: a row each, as logarithms."""
+        return np.asarray((self.leeway.T / _LAG[:, 0]).T)
+
 
 def tether(
     columns: Columns,

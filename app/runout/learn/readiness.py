@@ -1,11 +1,12 @@
 """Decides what a table can teach, and says why not before any long work."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from runout.core.errors import InvalidInputError
+from runout.core.fields import Choice
 from runout.core.target import Target
 from runout.core.task import Task
 from runout.learn.dataset import Dataset
@@ -73,7 +74,7 @@ def assess(dataset: Dataset) -> Readiness:
             f"Give it in a column named {' or '.join(names)}, "
             f"or name your own with --columns '{names[0]}=HEADER'."
         )
-    targets, skipped = [], []
+    targets, skipped = [], list(_unlearned_labels(dataset))
     for target in task.targets:
         if target.name in given and len(data := dataset.for_target(target)):
             if fault := _fault(target, data):
@@ -83,6 +84,21 @@ def assess(dataset: Dataset) -> Readiness:
     if not targets:
         raise InvalidInputError(" ".join(skipped) or _needs(task, given))
     return Readiness(targets, skipped)
+
+
+def _unlearned_labels(dataset: Dataset) -> Iterator[str]:
+    """A sentence for each label in the table for which the task learns nothing, such as a wave's lake."""
+    task = dataset.task
+    for choice in task.inputs:
+        learned = {target.when.get(choice.name) for target in task.targets}
+        if isinstance(choice, Choice) and None not in learned:
+            usable = " or ".join(label for label in choice.labels if label in learned)
+            for label in choice.labels:
+                if label not in learned and (count := choice.rows(dataset.columns, label).sum()):
+                    yield (
+                        f"Cannot learn from the {count} rows where {choice.name} is {label}: "
+                        f"a model learns only where it is {usable}."
+                    )
 
 
 def _needs(task: Task, given: set[str]) -> str:

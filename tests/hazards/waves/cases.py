@@ -3,6 +3,7 @@
 import numpy as np
 
 from runout.core.scoring import score
+from runout.hazards.waves.fields import WATER_BODY
 from runout.hazards.waves.height import WAVE_HEIGHT
 
 SLIDE = (
@@ -59,6 +60,28 @@ def random_slides(size, spread):
         distance_m=40 * 60 ** random.uniform(0, 1, size),
         shore_slope_deg=random.uniform(10, 90, size),
         freeboard_m=random.uniform(0, 60, size),
+    )
+
+
+def ordinary_slides(size, water_body):
+    """Seeded slides such as reservoirs see, half of them given as intact rock, each with a dam."""
+    random = np.random.default_rng(11)
+    depth = random.uniform(20, 150, size)
+    froude, thickness, mass = np.exp(random.uniform(*np.log([[0.9, 0.15, 0.25], [3, 0.6, 2.5]]), (size, 3))).T
+    width, density = random.uniform(0.9, 3, size), np.resize([1700.0, 2700.0], size)
+    return slide(
+        froude * np.sqrt(9.81 * depth),
+        mass * width * depth**3 * 1000 / density,
+        thickness * depth,
+        width * depth,
+        density,
+        random.uniform(30, 60, size),
+        depth,
+        slide_type=np.zeros(size),
+        water_body=np.full(size, WATER_BODY.code(water_body)),
+        distance_m=depth * random.uniform(3, 16, size),
+        shore_slope_deg=random.uniform(15, 60, size),
+        freeboard_m=depth * random.uniform(0.05, 1.5, size),
     )
 
 

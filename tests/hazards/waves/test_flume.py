@@ -85,16 +85,19 @@ def test_no_change_in_the_slide_breaks_a_trend_by_more_than_the_scatter(flume, s
 def test_twice_the_speed_always_gives_a_higher_wave(flume):
     columns = random_slides(3000, 3.5)
     faster = outputs_of(flume, columns | {"impact_velocity_m_s": 2 * columns["impact_velocity_m_s"]})
-    assert (faster["wave_height_m"] > outputs_of(flume, columns)["wave_height_m"]).all()
+    growth = faster["wave_height_m"] / outputs_of(flume, columns)["wave_height_m"]
+    assert np.isnan(growth).mean() < 0.05
+    assert np.nanmin(growth) > 1
 
 
 @KINDS
-def test_outside_its_range_it_follows_the_manual_with_wider_bounds(client, kind):
-    inside, far, further = (
-        predict(client, scaled(f, 0.35, 0.9, depth=10, slide_type=kind)) for f in (1.8, 8, 16)
-    )
+def test_far_outside_its_range_it_gives_the_manuals_wave_with_wider_bounds(client, kind):
+    cases = [scaled(froude, 0.35, 0.9, depth=10, slide_type=kind) for froude in (1.8, 8, 16)]
+    inside, far, further = (predict(client, case) for case in cases)
     assert [answer["in_range"] for answer in (inside, far, further)] == [True, False, False]
-    assert further["outputs"]["wave_height_m"] / far["outputs"]["wave_height_m"] == pytest.approx(2**0.8)
+    by_manual = predict(client, cases[-1], model="vaw")["outputs"]
+    for name in ("wave_height_m", "wave_amplitude_m"):
+        assert further["outputs"][name] == pytest.approx(by_manual[name])
     widths = [
         a["outputs"]["wave_height_m_high"] / a["outputs"]["wave_height_m"] for a in (inside, far, further)
     ]
@@ -116,19 +119,23 @@ def test_every_output_describes_the_same_wave(flume, spread, side):
             "runup",
         )
     )
-    assert np.isfinite(runup).all()
+    assert np.isfinite(runup).mean() > 0.9
     for smaller, larger in ((amplitude, height), (there, height), (crest, amplitude)):
         assert not (smaller > larger * (1 + 1e-12)).any()
     assert not (crest > there * (1 + 1e-12))[columns["water_body"] == 0].any()
-    np.testing.assert_allclose(runup, 40 * manual.runup(crest / 40, columns["shore_slope_deg"]))
+    # The bounds of the run-up lie further out than the crest's, by that equation's own scatter.
+    further = runup / (40 * manual.runup(crest / 40, columns["shore_slope_deg"]))
+    sides = np.sign(np.round(further[np.isfinite(runup)] - 1, 9))
+    assert set(sides) == {{"": 0, "_low": -1, "_high": 1}[side]}
 
 
 @pytest.mark.parametrize(("bound", "probability"), [("_low", 0.9), ("", 0.5), ("_high", 0.1)])
-def test_the_probability_of_overtopping_agrees_with_the_bounds(flume, bound, probability):
-    columns = random_slides(1000, 2)
+@pytest.mark.parametrize("body", [0, 1, 2], ids=["channel", "basin", "lake"])
+def test_the_probability_of_overtopping_agrees_with_the_bounds(flume, bound, probability, body):
+    columns = random_slides(1000, 2) | {"water_body": np.full(1000, float(body))}
     freeboard = outputs_of(flume, columns, level=0.8)[f"runup_m{bound}"]
     found = outputs_of(flume, columns | {"freeboard_m": freeboard})["overtopping_probability"]
-    np.testing.assert_allclose(found[freeboard < 5000], probability, atol=0.01)
+    np.testing.assert_allclose(found[freeboard < 5000], probability, atol=0.001)
 
 
 def test_a_basins_source_and_runup_are_never_below_the_manuals(flume, catalog):

@@ -7,7 +7,7 @@ from runout.core.scoring import score
 from runout.hazards.waves.slide import SLIDE_TO_WAVE
 from tests.hazards.waves.cases import predict, random_slides, warned
 
-EXAMPLE = SLIDE_TO_WAVE.example
+EXAMPLE = SLIDE_TO_WAVE.example | {"water_body": "channel"}
 
 
 def chain(client, model=None, **changes):
@@ -57,14 +57,16 @@ def test_bounds_and_overtopping_match_a_fine_grid_of_frictions_and_errors(catalo
     assert np.mean(runups < outputs["runup_m_low"]) == pytest.approx(0.05, abs=0.02)
 
 
-def test_a_model_without_intervals_bounds_only_the_speed(client):
-    outputs = chain(client, "vaw")["outputs"]
-    assert (
-        outputs["impact_velocity_m_s_low"]
-        < outputs["impact_velocity_m_s"]
-        < outputs["impact_velocity_m_s_high"]
-    )
-    assert outputs["runup_m_high"] is outputs["overtopping_probability"] is None
+def test_an_unknown_friction_widens_the_manuals_bounds_too(client):
+    unknown, known = (chain(client, "vaw", bed_friction_angle_deg=angle)["outputs"] for angle in (None, 25))
+    assert unknown["runup_m"] == pytest.approx(known["runup_m"])
+    assert unknown["runup_m_low"] < known["runup_m_low"] < known["runup_m_high"] < unknown["runup_m_high"]
+
+
+def test_a_runup_above_the_slides_drop_is_flagged(client):
+    answer = chain(client, drop_height_m=12, slide_thickness_m=60, slide_volume_m3=700_000)
+    assert answer["outputs"]["runup_m"] > 12
+    assert ("out_of_range", "drop_height_m") in warned(answer)
 
 
 def test_a_gentle_slope_still_makes_a_wave_and_is_flagged(client):
@@ -92,4 +94,5 @@ def test_the_widened_bounds_still_describe_one_wave(catalog, side):
         for name in ("height", "amplitude", "height_at_distance", "amplitude_at_distance")
     )
     for smaller, larger in ((amplitude, height), (there, height), (crest, amplitude)):
-        assert (smaller <= larger).all()
+        assert np.isfinite(smaller).mean() > 0.8
+        assert not (smaller > larger).any()

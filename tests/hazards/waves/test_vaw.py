@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 from runout.hazards.waves import manual
-from tests.hazards.waves.cases import predict, scaled, slide, warned
+from runout.hazards.waves.flume.lab import read_gauges, read_maxima
+from runout.hazards.waves.height import WAVE_HEIGHT
+from runout.hazards.waves.vaw import LAB_ERRORS, VAW
+from tests.hazards.waves.cases import outputs_of, predict, scaled, slide, warned
 
 ROCK = slide(20, 50_000, 10, 80, 1900, 45, 40)
 DEEP = slide(58, 220_000, 12, 100, 1700, 40, 80, water_body="basin")
@@ -87,22 +90,33 @@ def test_lituya_bay_is_near_its_scale_model_and_its_trimline(client):
     assert warned(answer) == {("out_of_range", "relative_amplitude_at_shore")}
 
 
-def test_a_dense_slide_or_a_block_is_out_of_range(client):
+def test_a_block_is_out_of_range(client):
     answer = predict(client, ROCK | {"slide_type": "block"}, model="vaw")
     assert not answer["in_range"]
-    assert warned(answer) == {("out_of_range", "relative_density"), ("out_of_range", "slide_type")}
+    assert warned(answer) == {("out_of_range", "slide_type")}
 
 
-@pytest.mark.parametrize(("freeboard", "overtops"), [(7, "yes"), (8, "no")])
-def test_runup_in_a_basin_takes_the_larger_crest(client, freeboard, overtops):
+def test_runup_in_a_basin_takes_the_larger_crest(client):
     place = {"water_body": "basin", "distance_m": 300, "direction_deg": -20, "shore_slope_deg": 30}
-    outputs = predict(client, ROCK | place | {"freeboard_m": freeboard}, model="vaw")["outputs"]
+    outputs = predict(client, ROCK | place, model="vaw")["outputs"]
     assert outputs["runup_m"] == pytest.approx(2 * 2.91967 * np.exp(0.4 * 2.91967 / 40) * 3**0.2, rel=1e-5)
-    assert (outputs["overtops"], outputs["overtopping_probability"], outputs["runup_m_high"]) == (
-        overtops,
-        None,
-        None,
-    )
+    assert outputs["manual_runup_m"] == outputs["runup_m"]
+
+
+@pytest.mark.parametrize(("body", "kind"), LAB_ERRORS)
+def test_the_bounds_are_the_manuals_errors_on_the_laboratory_tests(shared, body, kind):
+    maxima, gauges = read_maxima(shared / "data"), read_gauges(shared / "data")
+    gauges = gauges.where((gauges.columns["distance_over_source_extent"] > 1) | (body == "basin"))
+    names = ("wave_height_m", "wave_amplitude_m", "wave_period_s", "wave_height_at_distance_m")
+    for name, stated in list(zip(names, LAB_ERRORS[body, kind], strict=True))[3 if body == "basin" else 0 :]:
+        tests = gauges if name == names[-1] else maxima
+        chosen = WAVE_HEIGHT.chose({"water_body": body, "slide_type": kind}, tests.columns)
+        tests = tests.where(chosen & ~np.isnan(tests.measured[name]))
+        outputs, measured = outputs_of(VAW, tests.columns), tests.measured[name]
+        below, above = np.quantile(np.log(measured / outputs[name]), [0.05, 0.95], method="weibull")
+        assert (-below, above) == pytest.approx(stated, abs=0.005), name
+        held = (outputs[f"{name}_low"] <= measured) & (measured <= outputs[f"{name}_high"])
+        assert 0.88 <= held.mean() <= 0.98, name
 
 
 def test_an_input_that_cannot_be_used_is_named(client):

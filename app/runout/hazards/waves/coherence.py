@@ -1,118 +1,189 @@
-"""Turns a learned model's separate estimates into one wave.
+"""The rules that turn a learned model's separate estimates into one wave.
 
 The amplitude is at most the height, the height at a distance at most the maximum, and the run-up comes from
-the same wave. What a model has not learned follows from what it has, in the manual's proportions.
+the same wave. What a model has not learned follows from what it has, in the manual's proportions. Each rule
+takes and gives stacks of a best estimate and its bounds, as `shore` describes them.
 """
+
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Mask, some
+from runout.core.arrays import Array, Mask, some
 from runout.core.calibration import DEFAULT_LEVEL
 from runout.core.estimate import Estimate
 from runout.core.findings import Findings
 from runout.core.inference import Estimates
 from runout.core.learned import LearnedModel
 from runout.core.model import Outputs, Query
+from runout.hazards.waves import manual
 from runout.hazards.waves.fields import (
     AMPLITUDE,
-    DISTANCE,
-    DISTANT_AMPLITUDE,
+    DEPTH,
     DISTANT_HEIGHT,
-    DISTANT_PERIOD,
     HEIGHT,
     PERIOD,
     SLIDE_TYPE,
     WATER_BODY,
 )
-from runout.hazards.waves.impact import LATERAL_LOSS, REACH
-from runout.hazards.waves.manual import CREST_SHARE
-from runout.hazards.waves.shore import travel_outputs
-from runout.hazards.waves.vaw import manual_waves
+from runout.hazards.waves.impact import LATERAL_LOSS, REACH, derive_impact
+from runout.hazards.waves.lake import answer_with_lakes
+from runout.hazards.waves.manual import CREST_SHARE, Wave
+from runout.hazards.waves.shore import (
+    HIGHS,
+    LOWS,
+    Stack,
+    Waves,
+    is_default,
+    manual_crest,
+    refuse_beyond_any_trend,
+    wave_outputs,
+)
+from runout.hazards.waves.vaw import by_manual, manual_waves
 
-# No wave drops at once where the source zone ends. Over this share of the zone's extent, the source's height
-# fades out as a floor under the learned one.
+# Outside the tests, a learned correction shrinks by this share of what the manual's trend moves the wave. At
+# a quicker pace it would outrun that trend, and a larger slide could get a smaller wave.
+_FADING_PACE = 0.6
+# The share of the source zone's extent over which the source's height fades out as a floor.
 _JOIN = 0.25
+# Nine in ten of the heights measured in a basin lie within this factor of the manual's.
+_MOST_OVER_MANUAL = 2.7
 _LENGTHS = (HEIGHT.name, AMPLITUDE.name, DISTANT_HEIGHT.name)
 
 
-class _Least:
-    """Lengths that are each the least of some multiples of the estimates.
+def source_height(height: Stack, highest: Wave, traced: Mask) -> Stack:
+    """A source that is known only from gauges further out is never put below the manual's."""
+    return height * np.where(traced, np.fmax(highest.height / height[0], 1.0), 1.0)
 
-    A length is a matrix of those multiples, with a row an estimate and infinity where one plays no part.
-    So a cap is a minimum, and a length's bounds and exceedance come from the same errors.
+
+def source_amplitude(learned: Stack, height: Stack, highest: Wave, block: Mask) -> Stack:
+    """The highest crest is at most the height. If none was learned, it is the manual's share of the height.
+
+    In the basin tests a block's crest reached 78% of the height, about twice the manual's share. So a block
+    gets 4/5.
     """
+    if some(unlearned := np.isnan(learned[0])):
+        share = np.where(block, CREST_SHARE, highest.amplitude / highest.height)
+        learned = np.where(unlearned, share * height, learned)
+    return np.minimum(learned, height)
 
-    def __init__(self, estimates: Estimate) -> None:
-        self._estimates, self._bands = estimates, estimates.bounded()
-        self.values = self._bands[0].copy()
-        self._absent = np.isnan(self.values)
-        np.copyto(self._bands, np.inf, where=self._absent)
 
-    def alone(self, index: int, multiple: Array | float = 1.0) -> Array:
-        multiples = np.full(self.values.shape, np.inf)
-        multiples[index] = multiple
-        return multiples
+def height_at_distance(learned: Stack, height: Stack, reach: Array, manual_decay: Array) -> Stack:
+    """The height at a distance is at most the source's, and equal to it inside the source zone.
 
-    def band(self, multiples: Array) -> Band:
-        value, low, high = np.minimum.reduce(self._bands * multiples, axis=1)
-        return Band(value, low, high)
+    No wave drops at once where that zone ends, so just beyond it the source's height fades out as a floor.
+    If no decay was learned, the manual's applies.
+    """
+    floor = height[0] * (1 - (reach - 1) / _JOIN)
+    beyond = learned * np.fmax(floor / learned[0], 1.0)
+    if some(unlearned := np.isnan(learned[0])):
+        beyond = np.where(unlearned, manual_decay * height, beyond)
+    return np.where(reach > 1, np.minimum(beyond, height), height)
 
-    def exceedance(self, multiples: Array, limit: Array) -> Array:
-        probabilities = self._estimates.exceedance(limit / multiples)
-        np.copyto(probabilities, 1.0, where=self._absent | np.isinf(multiples))
-        return np.asarray(np.minimum.reduce(probabilities))
+
+def crest_at_distance(there: Stack, height: Stack, amplitude: Stack, distant: Wave, basin: Mask) -> Stack:
+    """No test followed a travelling crest, so it keeps its share of the height, up to the source's crest.
+
+    It is never put below the manual's: in a channel 4/5 of the height, and in a basin the manual's larger
+    crest, since the second crest outlasts the first wave.
+    """
+    least_share = np.where(basin, distant.amplitude / there[0], CREST_SHARE)
+    return np.asarray(np.minimum(there * np.maximum(amplitude[0] / height[0], least_share), amplitude))
+
+
+def faded_to_manual(learned: Stack, by_manual: Array, movement: Array) -> Stack:
+    """Move an estimate and its bounds towards the manual's value, which it reaches far from the tests.
+
+    `movement` is how far the manual's trends have raised and lowered the wave since the edge of the fitted
+    range, as logarithms. In range both are 0, and nothing changes. No bound moves against those trends.
+    """
+    up, down = np.exp(_FADING_PACE * movement)
+    factor = np.fmin(np.fmax(by_manual / learned[0], 1 / (up * down)), up * down)
+    faded: Stack = learned * factor
+    faded[LOWS] = np.minimum(learned[LOWS] * np.maximum(factor, 1 / down), faded[0])
+    faded[HIGHS] = np.maximum(learned[HIGHS] * np.minimum(factor, up), faded[0])
+    return faded
+
+
+def limited_by_manual(crest: Stack, manual_crest_m: Array, depth_m: Array) -> Stack:
+    """Lower a crest whose run-up would pass 2.7 times the manual's. Its upper bound stays where it is.
+
+    A block's learned height, its share of the crest and the run-up's exponential multiply each other, and
+    no test measured their product.
+    """
+    # Half as much again on the crest cannot reach the limit, which spares most cases the inversion.
+    if not some(crest[0] > 1.5 * manual_crest_m):
+        return crest
+    wall = np.array(90.0)
+    most_runup = _MOST_OVER_MANUAL * manual.runup(manual_crest_m / depth_m, wall)
+    lowered: Stack = crest * np.minimum(
+        depth_m * manual.amplitude_for_runup(most_runup, wall) / crest[0], 1.0
+    )
+    lowered[HIGHS] = crest[HIGHS]
+    return lowered
 
 
 def conclude_wave(query: Query, model: LearnedModel) -> Outputs:
-    """The outputs of `wave-height`."""
+    """The outputs of `wave-height` from a learned model."""
+    return answer_with_lakes(query, partial(_by_model, model), by_manual, model.domains, derive_impact)
+
+
+def _by_model(model: LearnedModel, query: Query) -> Outputs:
+    """Apply the rules in order, to cases in a channel or a basin."""
     columns = query.columns
-    estimates = model.estimate(query)
+    depth, reach = columns[DEPTH.name], columns[REACH.name]
+    basin, block = WATER_BODY.rows(columns, "basin"), SLIDE_TYPE.rows(columns, "block")
+    beyond = reach > 1
     highest, distant = manual_waves(columns)
-    basin, beyond = WATER_BODY.rows(columns, "basin"), columns[REACH.name] > 1
-    if some(unmeasured := estimates.unanswered(HEIGHT.name)):
-        least = _Least(_traced_to_source(query, model, estimates, unmeasured, beyond))
+    refuse_beyond_any_trend(columns, query.findings, highest)
+
+    estimates = model.estimate(query)
+    if any_traced := some(traced := estimates.unanswered(HEIGHT.name)):
+        lengths = _traced_to_source(query, model, estimates, traced, beyond)
     else:
-        least = _Least(estimates.together(*_LENGTHS))
-    learned_height, learned_amplitude, learned_distant = least.values
+        lengths = estimates.together(*_LENGTHS)
+    periods = estimates[PERIOD.name]
+    learned, period = _stack(lengths), _stack(periods)
+    np.copyto(period[0], highest.period, where=np.isnan(period[0]))
 
-    # A source that is known only from gauges is never put below the manual's.
-    height = least.alone(0, np.where(unmeasured, np.fmax(highest.height / learned_height, 1.0), 1.0))
-    height_band = least.band(height)
-    # In the basin tests a block's crest reached 78% of the height, twice the manual's share.
-    share = np.where(SLIDE_TYPE.rows(columns, "block"), CREST_SHARE, highest.amplitude / highest.height)
-    amplitude = np.minimum(
-        least.alone(1), height * np.where(np.isnan(learned_amplitude), np.fmin(share, 1), 1)
-    )
-    amplitude_band = least.band(amplitude)
-    period = estimates[PERIOD.name].band()
-    period.value = np.where(np.isnan(period.value), highest.period, period.value)
-    outputs: dict[str, Array | Band] = {
-        HEIGHT.name: height_band,
-        AMPLITUDE.name: amplitude_band,
-        PERIOD.name: period,
-    }
+    height = source_height(learned[:, 0], highest, traced) if any_traced else learned[:, 0]
+    amplitude = source_amplitude(learned[:, 1], height, highest, block)
+    there = height_at_distance(learned[:, 2], height, reach, distant.height / highest.height)
+    crest = np.where(beyond, crest_at_distance(there, height, amplitude, distant, basin), amplitude)
 
-    crest, crest_band = amplitude, amplitude_band
-    if some(placed := ~np.isnan(columns[DISTANCE.name])):
-        fading = 1 - (columns[REACH.name] - 1) / _JOIN
-        own = np.where(beyond, np.fmax(height_band.value * fading / learned_distant, 1.0), np.inf)
-        kept = np.where(np.isnan(learned_distant), np.fmin(distant.height / highest.height, 1.0), 1.0)
-        there = np.minimum(least.alone(2, own), height * kept)
-        there_band = least.band(there)
-        # No test followed a crest as it travelled, so its share is never put below the manual's. In a basin
-        # that is a whole amplitude: the second crest, which outlasts the first wave.
-        floor = np.where(basin, distant.amplitude / there_band.value, CREST_SHARE)
-        share = np.maximum(amplitude_band.value / height_band.value, floor)
-        crest = np.minimum(amplitude, there * np.where(beyond, share, np.inf))
-        crest_band = least.band(crest)
-        given = np.where(placed, 1.0, np.nan)
-        outputs[DISTANT_HEIGHT.name] = there_band.through(lambda values: values * given)
-        outputs[DISTANT_AMPLITUDE.name] = crest_band.through(lambda values: values * given)
-        outputs[DISTANT_PERIOD.name] = np.where(beyond, distant.period, period.value * given)
-    shore = travel_outputs(
-        query, amplitude_band.value, crest_band, lambda limit: least.exceedance(crest, limit)
-    )
-    return outputs | dict(shore)
+    manual_crest_m = manual_crest(highest, distant)
+    if periods.outside:
+        period = faded_to_manual(period, highest.period, periods.outside.movement)
+    if lengths.outside:
+        at_source, _, further = lengths.outside.movement.swapaxes(0, 1)
+        # Tracing a height back from the gauges does not make the slide any less like the tested ones.
+        at_source = np.where(traced, np.minimum(at_source, further), at_source)
+        at_place = np.where(beyond, np.maximum(at_source, further), at_source)
+        height = faded_to_manual(height, highest.height, at_source)
+        amplitude = np.minimum(faded_to_manual(amplitude, highest.amplitude, at_source), height)
+        there = np.minimum(faded_to_manual(there, distant.height, at_place), height)
+        crest = faded_to_manual(crest, manual_crest_m, at_place)
+        crest = np.where(basin, crest, np.minimum(crest, there))
+    amplitude = limited_by_manual(amplitude, highest.amplitude, depth)
+    crest = np.minimum(limited_by_manual(crest, manual_crest_m, depth), amplitude)
+
+    distant_period = np.where(beyond, distant.period, period[0])
+    waves = Waves(height, amplitude, period, there, crest, distant_period, _fewest_tests(model, lengths))
+    return wave_outputs(query, waves, manual_crest_m)
+
+
+def _stack(estimate: Estimate) -> Stack:
+    if is_default(estimate.query.level):
+        return estimate.bounded()
+    at_default = replace(estimate, query=replace(estimate.query, level=DEFAULT_LEVEL))
+    return np.concatenate([estimate.bounded(), at_default.bounded()[1:]])
+
+
+def _fewest_tests(model: LearnedModel, lengths: Estimate) -> Array:
+    """For each case, the fewest held-out groups behind any of its lengths."""
+    groups = np.array([*(head.validation.groups for head in model.manifest.heads), np.inf])
+    return np.asarray(np.minimum.reduce(groups[lengths.heads]))
 
 
 def refuse_without_height(query: Query, model: LearnedModel, rows: Mask) -> None:

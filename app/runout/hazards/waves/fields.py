@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from runout.core.arrays import Array, Columns
 from runout.core.fields import DIMENSIONLESS, Category, Choice, Number, Quantity
 
 IMPACT_VELOCITY = Number(
@@ -39,7 +40,7 @@ IMMERSED_VOLUME = Number(
 DENSITY = Number(
     "slide_density_kg_m3",
     "kg/m3",
-    "Bulk density of the slide, pores included.",
+    "Density of that volume: the bulk density of debris, or the rock's own if the volume is of intact rock.",
     example=1700,
     # Fresh snow is heavier, so a smaller number is in t/m3.
     minimum=20,
@@ -70,16 +71,20 @@ SLIDE_TYPE = Choice(
     "granular: debris or broken rock. block: a mass that enters in one piece.",
     example="granular",
 )
+TESTED_BODIES = ("channel", "basin")
 WATER_BODY = Choice(
     "water_body",
-    ("channel", "basin"),
-    "channel: the wave cannot spread sideways, as in a narrow reservoir. basin: it spreads in arcs.",
+    # Trained models read these labels by position, so a new one goes last.
+    (*TESTED_BODIES, "lake"),
+    "lake: a real lake or reservoir, with bounds that span the other two. "
+    "channel: the wave cannot spread sideways. basin: it spreads freely in arcs.",
     example="channel",
 )
 DIRECTION = Number(
     "direction_deg",
     "deg",
-    "In a basin, the angle from the slide's axis to the place of interest. If left out, 0: the worst case.",
+    "In a basin or a lake, the angle from the slide's axis to the place of interest. "
+    "If left out, 0: the worst case.",
     example=None,
     minimum=-90,
     maximum=90,
@@ -139,21 +144,46 @@ SOURCE_EXTENT = Quantity(
 )
 IMPULSE = Quantity("impulse_product", DIMENSIONLESS, "Heller and Hager's parameter P.", interval=False)
 RUNUP = Quantity("runup_m", "m", "How high above still water the wave climbs the shore.", optional=True)
-OVERTOPPING = Quantity(
-    "overtopping_probability",
-    DIMENSIONLESS,
-    "Probability that the run-up passes the freeboard. No tests can calibrate a very small one: read any "
-    "below 0.01 only as under 1%. Null from a model that has no intervals.",
+MANUAL_RUNUP = Quantity(
+    "manual_runup_m",
+    "m",
+    "The run-up by the VAW manual, against which authorities check a dam. In a lake, the larger of a "
+    "channel's and a basin's.",
     interval=False,
     optional=True,
 )
+ARRIVAL = Quantity(
+    "wave_arrival_s",
+    "s",
+    "Time from the impact until the first crest reaches distance_m, at wave_speed_m_s. It errs early.",
+    interval=False,
+    optional=True,
+)
+OVERTOPPING = Quantity(
+    "overtopping_probability",
+    DIMENSIONLESS,
+    "Probability that the run-up passes the freeboard. It is never below what the tests can show, 0.01 to "
+    "0.04, nor below 0.05 out of range. Null from a model that has no intervals.",
+    interval=False,
+    optional=True,
+)
+# A dam is cleared only below this probability: the tail above a 90% interval.
+ACCEPTED_PROBABILITY = 0.05
+
+
+def _sampled_verdict(case: Columns) -> Array:
+    """A sampled run-up that stays under the freeboard is a `no` only if its case's prediction is one too."""
+    cleared = case[OVERTOPPING.name] < ACCEPTED_PROBABILITY
+    return np.asarray(np.maximum(2 * np.heaviside(case[RUNUP.name] - case[FREEBOARD.name], 0.0), ~cleared))
+
+
 OVERTOPS = Category(
     "overtops",
     ("no", "possibly", "yes"),
-    "yes if the best estimate of the run-up passes the freeboard, and possibly if only its upper bound does. "
-    "A model with no bounds cannot say possibly, so its no does not mean safe.",
+    "yes if the best estimate of the run-up passes the freeboard. no only in range, with the upper bound and "
+    "manual_runup_m under the freeboard, and a probability under 0.05. Otherwise possibly.",
     optional=True,
-    classify=lambda outputs: 2 * np.heaviside(outputs[RUNUP.name] - outputs[FREEBOARD.name], 0.0),
+    classify=_sampled_verdict,
 )
 WAVE_OUTPUTS = (
     HEIGHT,
@@ -163,8 +193,10 @@ WAVE_OUTPUTS = (
     DISTANT_AMPLITUDE,
     DISTANT_PERIOD,
     RUNUP,
+    MANUAL_RUNUP,
     OVERTOPPING,
     OVERTOPS,
+    ARRIVAL,
     CELERITY,
     SOURCE_EXTENT,
     IMPULSE,

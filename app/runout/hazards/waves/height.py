@@ -18,6 +18,7 @@ from runout.hazards.waves.fields import (
     RUNUP,
     SETTING,
     SLIDE_TYPE,
+    TESTED_BODIES,
     THICKNESS,
     VOLUME,
     WATER_BODY,
@@ -30,7 +31,6 @@ from runout.hazards.waves.impact import (
     LENGTH_SCALE,
     OFF_AXIS,
     REACH,
-    RELATIVE_DENSITY,
     RELATIVE_MASS,
     RELATIVE_THICKNESS,
     RELATIVE_WIDTH,
@@ -48,7 +48,7 @@ _ANGLE = Feature(IMPACT_ANGLE.name, log=False)
 def wave_target(output: Quantity, water_body: str, slide_type: str) -> Target:
     """One measure of the wave, for one kind of slide in one kind of water."""
     features: tuple[Feature, ...] = SLIDE
-    checked: tuple[Feature, ...] = (RELATIVE_WIDTH, RELATIVE_DENSITY)
+    checked: tuple[Feature, ...] = (RELATIVE_WIDTH,)
     # Only the granular channel tests vary the angle. Elsewhere the length scale carries its trend.
     if (water_body, slide_type) == ("channel", "granular"):
         features += (_ANGLE,)
@@ -89,7 +89,7 @@ WAVE_HEIGHT = Task(
     targets=tuple(
         wave_target(output, water_body, slide_type)
         for output in (HEIGHT, AMPLITUDE, PERIOD, DISTANT_HEIGHT)
-        for water_body in WATER_BODY.labels
+        for water_body in TESTED_BODIES
         for slide_type in SLIDE_TYPE.labels
     ),
     conclude=conclude_wave,

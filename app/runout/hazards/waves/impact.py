@@ -61,7 +61,7 @@ def slide_numbers(columns: Columns, volume_m3: Array) -> Columns:
 
 
 def derive_impact(columns: Columns, findings: Findings) -> Columns:
-    """The slide's numbers, and where the place of interest lies in its wave field."""
+    """The slide's numbers, and where the place of interest lies in its wave. A lake gets a channel's."""
     derived = slide_numbers(columns, columns[VOLUME.name])
     depth, basin = columns[DEPTH.name], WATER_BODY.rows(columns, "basin")
     width = columns[WIDTH.name] / depth
@@ -82,6 +82,8 @@ def derive_impact(columns: Columns, findings: Findings) -> Columns:
         reach = np.where(basin, np.fmax(distance / extent, 1.0), reach)
         lateral_loss = np.where(basin & (reach > 1), manual.lateral_loss(obliquity, off_axis)[0], 0.0)
     return derived | {
+        # Density acts only through the mass. A stored model may hold a range of it, which NaN never leaves.
+        RELATIVE_DENSITY.name: np.full(len(depth), np.nan),
         RELATIVE_WIDTH.name: width,
         RELATIVE_DISTANCE.name: distance,
         OFF_AXIS.name: off_axis,

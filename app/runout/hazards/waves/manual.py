@@ -16,7 +16,7 @@ CREST_SHARE = 4 / 5
 
 # Above every crest in the tests, and over three times the manual's limit. Run-up grows only in proportion
 # beyond it, where the exponential would soon overflow.
-_HIGHEST_CREST = 2.5
+HIGHEST_CREST = 2.5
 
 # A row each for a basin's first crest, first trough and second crest.
 _RADIAL_DECAY = np.array([[0.4], [0.4], [0.1]])
@@ -99,7 +99,7 @@ def celerity_m_s(depth_m: Array, amplitude_m: Array, basin: Mask) -> Array:
 
 def runup(amplitude: Array, shore_slope_deg: Array) -> Array:
     """R: how high above still water a crest climbs the shore."""
-    return 2 * amplitude * np.exp(0.4 * np.minimum(amplitude, _HIGHEST_CREST)) * (90 / shore_slope_deg) ** 0.2
+    return 2 * amplitude * np.exp(0.4 * np.minimum(amplitude, HIGHEST_CREST)) * (90 / shore_slope_deg) ** 0.2
 
 
 def amplitude_for_runup(height: Array, shore_slope_deg: Array) -> Array:
@@ -108,7 +108,7 @@ def amplitude_for_runup(height: Array, shore_slope_deg: Array) -> Array:
     exponent = np.log1p(product)
     for _ in range(4):
         exponent = exponent / (1 + exponent) * (1 + np.log(product / exponent))
-    return np.asarray(np.maximum(exponent, product / np.exp(0.4 * _HIGHEST_CREST)) / 0.4)
+    return np.asarray(np.maximum(exponent, product / np.exp(0.4 * HIGHEST_CREST)) / 0.4)
 
 
 def impact_velocity_m_s(drop_m: Array, slope_deg: Array, friction_angle_deg: Array) -> Array:

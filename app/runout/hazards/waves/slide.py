@@ -1,17 +1,20 @@
 """The task `slide-to-wave`: a slide still at rest above a lake, answered by the models of `wave-height`."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Columns, Indices
+from runout.core.arrays import Array, Band, Columns, Indices, some
 from runout.core.asking import ask
+from runout.core.calibration import DEFAULT_LEVEL, Level
 from runout.core.fields import Number, Quantity
 from runout.core.findings import Findings
 from runout.core.model import Outputs, Query
 from runout.core.task import Loan, Task, Trend
 from runout.hazards.waves import manual
 from runout.hazards.waves.fields import (
+    ACCEPTED_PROBABILITY,
     AMPLITUDE,
     DENSITY,
     DISTANT_AMPLITUDE,
@@ -20,18 +23,21 @@ from runout.hazards.waves.fields import (
     HEIGHT,
     IMPACT_ANGLE,
     IMPACT_VELOCITY,
+    MANUAL_RUNUP,
     OVERTOPPING,
-    OVERTOPS,
     RUNUP,
     SETTING,
     SLOPE_ANGLE,
     THICKNESS,
     VOLUME,
+    WATER_BODY,
     WAVE_OUTPUTS,
     WIDTH,
 )
 from runout.hazards.waves.height import WAVE_HEIGHT, growth_with
-from runout.hazards.waves.shore import overtops
+from runout.hazards.waves.lake import answer_with_lakes
+from runout.hazards.waves.shore import verdict
+from runout.hazards.waves.vaw import VAW
 
 DROP = Number(
     "drop_height_m",
@@ -52,6 +58,8 @@ BED_FRICTION = Number(
     required=False,
 )
 SPEED = Quantity(IMPACT_VELOCITY.name, IMPACT_VELOCITY.unit, IMPACT_VELOCITY.meaning)
+# This is the task for checking a reservoir, so its example is a lake.
+_SETTING = tuple(replace(WATER_BODY, example="lake") if field is WATER_BODY else field for field in SETTING)
 
 _USUAL_FRICTION_DEG = 15.0, 35.0
 # A slope that fails is steeper than its friction, so on a gentle one the spread starts at this share of it.
@@ -85,24 +93,56 @@ def _speed(columns: Columns, faster: Array | float) -> Array:
 
 
 def _through_wave_model(query: Query, model: str) -> Outputs:
+    assert query.catalog is not None
+    domains = query.catalog.model(WAVE_HEIGHT, model).domains
+    return answer_with_lakes(query, partial(_by_model, model), partial(_by_model, VAW.name), domains, _derive)
+
+
+def _by_model(model: str, query: Query) -> Outputs:
+    """The outputs for cases in a channel or a basin."""
     columns = query.columns | {IMPACT_ANGLE.name: query.columns[SLOPE_ANGLE.name]}
     tail = (1 - query.level) / 2
     speed = Band(_speed(columns, 0.5), _speed(columns, 1 - tail), _speed(columns, tail))
     outputs = dict(ask(query, WAVE_HEIGHT.name, columns | {SPEED.name: speed.value}, model=model))
-    rows = np.flatnonzero((columns[_LEAST] < columns[_MOST]) & ~query.findings.refused)
-    if len(rows):
-        ends = _at_speeds(query, model, columns, np.array([speed.low, speed.high]), rows)
+    outputs[SPEED.name] = speed
+    if not isinstance(runup := outputs.get(RUNUP.name), Band):
+        return outputs
+    probability, freeboard = np.asarray(outputs[OVERTOPPING.name]), columns[FREEBOARD.name]
+    if len(rows := np.flatnonzero((columns[_LEAST] < columns[_MOST]) & ~query.findings.refused)):
+        any_dam = some(~np.isnan(freeboard[rows]))
+        speeds = np.array([speed.low, speed.high, *(_speed(columns, _NODES[:, None]) if any_dam else ())])
+        spread = _at_speeds(query, model, columns, speeds, rows)
+        _refuse_if_unbounded(query.findings, rows, spread[HEIGHT.name][1])
         for name, band in outputs.items():
-            if isinstance(band, Band):
-                _widen(band, ends[name], rows)
+            if isinstance(band, Band) and band is not speed:
+                _widen(band, spread[name][:2], rows)
         for part, whole in _AT_MOST:
             _cap(outputs[part.name], outputs[whole.name])
-        if isinstance(runup := outputs[RUNUP.name], Band):
-            outputs[OVERTOPS.name] = overtops(runup, columns[FREEBOARD.name])
-    if len(rows) and len(rows := rows[~np.isnan(columns[FREEBOARD.name][rows])]):
-        spread = _at_speeds(query, model, columns, _speed(columns, _NODES[:, None]), rows)
-        np.asarray(outputs[OVERTOPPING.name])[rows] = np.minimum(_WEIGHTS @ spread[OVERTOPPING.name], 1.0)
-    return outputs | {SPEED.name: speed}
+        if any_dam:
+            probability[rows] = _WEIGHTS @ spread[OVERTOPPING.name][2:]
+            probability[rows] = _agreeing_with_bounds(probability, runup, freeboard, query.level)[rows]
+    message = "The run-up of {} m passes the slide's drop, which none of 40 recorded events did."
+    query.findings.flag_out_of_range(runup.value > columns[DROP.name], DROP.name, message, runup.value)
+    return outputs | verdict(query, runup, np.asarray(outputs[MANUAL_RUNUP.name]), probability)
+
+
+def _refuse_if_unbounded(findings: Findings, rows: Indices, fastest_wave: Array) -> None:
+    """No upper bound can be given if the wave model refuses the fast end of the friction's spread."""
+    unbounded = np.zeros_like(findings.refused)
+    unbounded[rows] = np.isnan(fastest_wave)
+    message = "At the lowest likely friction, the wave is larger than any equation covers. Give the friction."
+    findings.refuse(unbounded, "no_answer", BED_FRICTION.name, message)
+
+
+def _agreeing_with_bounds(probability: Array, runup: Band, freeboard_m: Array, level: Level) -> Array:
+    """The bounds and the probability approximate the friction's spread in different ways, and differ by up
+    to about 0.02. Where that puts them on different sides of a verdict, the bounds decide.
+    """
+    tail = np.round((1 - level) / 2, 12)
+    passed, within = runup.value > freeboard_m, runup.high >= freeboard_m
+    least = np.where(passed, 0.5, np.where(within, tail, 0.0))
+    most = np.where(passed, 1.0, np.where(within, 0.5, 0.99 * np.maximum(tail, ACCEPTED_PROBABILITY)))
+    return np.minimum(np.maximum(probability, least), most)
 
 
 def _at_speeds(query: Query, model: str, columns: Columns, speeds: Array, rows: Indices) -> Columns:
@@ -110,7 +150,7 @@ def _at_speeds(query: Query, model: str, columns: Columns, speeds: Array, rows: 
     repeated = np.tile(rows, len(speeds))
     inputs = {name: columns[name][repeated] for name in WAVE_HEIGHT.fields if name in columns}
     inputs[SPEED.name] = speeds[:, rows].ravel()
-    aside = replace(query, level=0.5, findings=Findings(len(repeated)))
+    aside = replace(query, level=DEFAULT_LEVEL, findings=Findings(len(repeated)))
     return {
         name: (output.value if isinstance(output, Band) else output).reshape(len(speeds), -1)
         for name, output in ask(aside, WAVE_HEIGHT.name, inputs, model=model).items()
@@ -129,7 +169,8 @@ def _cap(part: Array | Band, whole: Array | Band) -> None:
     """Bounds that were widened apart must still describe one wave."""
     if isinstance(part, Band) and isinstance(whole, Band):
         np.minimum(part.low, whole.low, out=part.low)
-        np.minimum(part.high, whole.high, out=part.high)
+        # The manual's own height at a distance can pass its maximum, and a bound never crosses its value.
+        np.minimum(part.high, np.maximum(whole.high, part.value), out=part.high)
 
 
 _NOTES = """
@@ -138,6 +179,9 @@ _NOTES = """
 - With no `bed_friction_angle_deg`, the friction is spread evenly over 15 to 35 degrees, below the slope.
   The values are those of its median. The bounds add that spread to the wave model's error, and the
   probability of overtopping is the mean over it. A model with no intervals gives neither.
+  `manual_runup_m` is for the median friction.
+- A run-up above the slide's drop is out of range: none of 40 events in the catalogue of Dohmen, Braun and
+  Fernandez-Steeger 2025 (doi:10.1594/PANGAEA.979839) had one.
 - Thickness and width are those at the water, where a granular slide is thinner than at rest.
 """
 
@@ -145,7 +189,7 @@ SLIDE_TO_WAVE = Task(
     name="slide-to-wave",
     title="From a slide at rest to its wave",
     summary="If this slope fails into the lake: its speed at the water, the wave, run-up and overtopping.",
-    inputs=(DROP, SLOPE_ANGLE, BED_FRICTION, THICKNESS, WIDTH, VOLUME, DENSITY, *SETTING),
+    inputs=(DROP, SLOPE_ANGLE, BED_FRICTION, THICKNESS, WIDTH, VOLUME, DENSITY, *_SETTING),
     outputs=(SPEED, *WAVE_OUTPUTS),
     headline=("runup_m", "wave_height_at_distance_m", "wave_height_m"),
     verdict="overtops",

@@ -23,7 +23,7 @@ from runout.hazards.waves.fields import (
 from runout.hazards.waves.flume import estimators
 from runout.hazards.waves.flume.lab import CREDITS, FIRST_GAUGE, read_gauges, read_maxima
 from runout.hazards.waves.height import WAVE_HEIGHT, wave_target
-from runout.hazards.waves.impact import FROUDE, LATERAL_LOSS, REACH, RELATIVE_DENSITY, RELATIVE_WIDTH
+from runout.hazards.waves.impact import FROUDE, LATERAL_LOSS, REACH, RELATIVE_WIDTH
 from runout.hazards.waves.vaw import LIMITS, VAW, manual_waves
 from runout.learn.bundle import Trained
 from runout.learn.dataset import Dataset
@@ -33,25 +33,29 @@ from runout.learn.validation import Estimator, Problem
 _PROCESS = "a monotone Gaussian process"
 _SHARE = "a share of the learned height"
 # The data holds assumed values of these, and their trends are the manual's, so its limits apply.
-_ASSUMED = {RELATIVE_WIDTH.name, RELATIVE_DENSITY.name, IMPACT_ANGLE.name}
+_ASSUMED = {RELATIVE_WIDTH.name, IMPACT_ANGLE.name}
 
 _NOTES = (
     "The tests were made in laboratory flumes and basins of even depth. The intervals hold the scatter of "
-    "those tests, and nothing for a real lake's shape or for doubt about the slide itself.",
+    "those tests, and nothing for doubt about the slide itself. A `lake` was never tested: its bounds span "
+    "those of a channel and a basin.",
     "No test measured a basin's source: the compilation's basin maxima are readings at 3 water depths "
     "(blocks) or 5 (granular), and are learned and scored at those radii. `wave_height_m` there is the "
     "larger of the manual's source and the learned height traced back to it, with the gauges' relative "
     "bounds.",
     "The basin tests state no slide width, and only the granular channel tests vary the angle. A width of "
-    "1.5 depths and 45 degrees were assumed. The trends in both, and the limits of width, angle and "
-    "density, are the manual's.",
+    "1.5 depths and 45 degrees were assumed. The trends in both, and the limits of width and angle, "
+    "are the manual's. Density acts only through the slide's mass, and is judged by that.",
     "The granular basin tests are 15 slides at Froude numbers of 1.06 and 1.51, so beyond those the trend "
     "and the limits are the manual's. Six of their readings are several times their neighbours' and may be "
     "misprints: the fit discounts them, and the scores and intervals include them.",
     "Run-up is the manual's equation on the learned crest. Its bounds and the probability of overtopping "
-    "carry the wave's error, and not that equation's own, which is unknown. No test followed a crest as it "
+    "carry the wave's error and that equation's own scatter, taken as 20%, and the bounds always hold the "
+    "manual's run-up. No test followed a crest as it "
     "travelled, so at a distance it is taken on the safe side: in a channel at least 4/5 of the height "
     "there, up to the greatest crest, and in a basin at least the manual's larger crest.",
+    "Outside the fitted range the learned correction fades, and far from the tests the answer is "
+    "the manual's. The best estimate of the run-up is never above 2.7 times the manual's.",
     "The height may dip by about 8% as a slide gets faster, thicker or heavier, and no more. A free fit "
     "scores better on these tests, by following swings in the block tests that no input explains, and would"
     " give some faster slides a far smaller wave.",
