@@ -203,6 +203,7 @@ POSTFIRE_RISK_TASK = Task(
     ),
     headline=("debris_flow_probability",),
     verdict="warn",
+    asks=(POSTFIRE_VOLUME_TASK.name,),
     default_model="western-us",
     derive=_derive,
     targets=(OCCURRENCE,),
