@@ -17,6 +17,7 @@ from runout.core.findings import Findings
 from runout.core.inference import Estimates
 from runout.core.learned import LearnedModel
 from runout.core.model import Outputs, Query
+from runout.core.tether import Outside
 from runout.hazards.waves import manual
 from runout.hazards.waves.fields import (
     AMPLITUDE,
@@ -115,11 +116,11 @@ def limited_by_manual(crest: Stack, manual_crest_m: Array, depth_m: Array) -> St
     # Half as much again on the crest cannot reach the limit, which spares most cases the inversion.
     if not some(crest[0] > 1.5 * manual_crest_m):
         return crest
+    # The slope scales both run-ups alike, so any will do.
     wall = np.array(90.0)
     most_runup = _MOST_OVER_MANUAL * manual.runup(manual_crest_m / depth_m, wall)
-    lowered: Stack = crest * np.minimum(
-        depth_m * manual.amplitude_for_runup(most_runup, wall) / crest[0], 1.0
-    )
+    most_crest = depth_m * manual.amplitude_for_runup(most_runup, wall)
+    lowered: Stack = crest * np.minimum(most_crest / crest[0], 1.0)
     lowered[HIGHS] = crest[HIGHS]
     return lowered
 
@@ -145,6 +146,8 @@ def _by_model(model: LearnedModel, query: Query) -> Outputs:
         lengths = estimates.together(*_LENGTHS)
     periods = estimates[PERIOD.name]
     learned, period = _stack(lengths), _stack(periods)
+    if periods.outside:
+        period = faded_to_manual(period, highest.period, periods.outside.movement)
     np.copyto(period[0], highest.period, where=np.isnan(period[0]))
 
     height = source_height(learned[:, 0], highest, traced) if any_traced else learned[:, 0]
@@ -152,25 +155,34 @@ def _by_model(model: LearnedModel, query: Query) -> Outputs:
     there = height_at_distance(learned[:, 2], height, reach, distant.height / highest.height)
     crest = np.where(beyond, crest_at_distance(there, height, amplitude, distant, basin), amplitude)
 
-    manual_crest_m = manual_crest(highest, distant)
-    if periods.outside:
-        period = faded_to_manual(period, highest.period, periods.outside.movement)
-    if lengths.outside:
-        at_source, _, further = lengths.outside.movement.swapaxes(0, 1)
-        # Tracing a height back from the gauges does not make the slide any less like the tested ones.
-        at_source = np.where(traced, np.minimum(at_source, further), at_source)
-        at_place = np.where(beyond, np.maximum(at_source, further), at_source)
-        height = faded_to_manual(height, highest.height, at_source)
-        amplitude = np.minimum(faded_to_manual(amplitude, highest.amplitude, at_source), height)
-        there = np.minimum(faded_to_manual(there, distant.height, at_place), height)
-        crest = faded_to_manual(crest, manual_crest_m, at_place)
-        crest = np.where(basin, crest, np.minimum(crest, there))
-    amplitude = limited_by_manual(amplitude, highest.amplitude, depth)
-    crest = np.minimum(limited_by_manual(crest, manual_crest_m, depth), amplitude)
-
     distant_period = np.where(beyond, distant.period, period[0])
     waves = Waves(height, amplitude, period, there, crest, distant_period, _fewest_tests(model, lengths))
-    return wave_outputs(query, waves, manual_crest_m)
+    if lengths.outside:
+        waves = _faded(waves, highest, distant, _movements(lengths.outside, traced, beyond), basin)
+
+    manual_crest_m = manual_crest(highest, distant)
+    amplitude = limited_by_manual(waves.amplitude, highest.amplitude, depth)
+    crest = np.minimum(limited_by_manual(waves.crest, manual_crest_m, depth), amplitude)
+    return wave_outputs(query, waves._replace(amplitude=amplitude, crest=crest), manual_crest_m)
+
+
+def _movements(outside: Outside, traced: Mask, beyond: Mask) -> tuple[Array, Array]:
+    """How far the manual's trends have carried the wave beyond the tests: at the source, and at the place."""
+    at_source, _, further = outside.movement.swapaxes(0, 1)
+    # Tracing a height back from the gauges does not make the slide any less like the tested ones.
+    at_source = np.where(traced, np.minimum(at_source, further), at_source)
+    return at_source, np.where(beyond, np.maximum(at_source, further), at_source)
+
+
+def _faded(waves: Waves, highest: Wave, distant: Wave, movements: tuple[Array, Array], basin: Mask) -> Waves:
+    """Fade every length to the manual's, and keep them the lengths of one wave."""
+    at_source, at_place = movements
+    height = faded_to_manual(waves.height, highest.height, at_source)
+    amplitude = np.minimum(faded_to_manual(waves.amplitude, highest.amplitude, at_source), height)
+    there = np.minimum(faded_to_manual(waves.distant_height, distant.height, at_place), height)
+    crest = faded_to_manual(waves.crest, manual_crest(highest, distant), at_place)
+    crest = np.where(basin, crest, np.minimum(crest, there))
+    return waves._replace(height=height, amplitude=amplitude, distant_height=there, crest=crest)
 
 
 def _stack(estimate: Estimate) -> Stack:

@@ -135,8 +135,9 @@ def _refuse_if_unbounded(findings: Findings, rows: Indices, fastest_wave: Array)
 
 
 def _agreeing_with_bounds(probability: Array, runup: Band, freeboard_m: Array, level: Level) -> Array:
-    """The bounds and the probability approximate the friction's spread in different ways, and differ by up
-    to about 0.02. Where that puts them on different sides of a verdict, the bounds decide.
+    """Keep the probability on the side of each verdict where the bounds put the freeboard.
+
+    The two approximate the friction's spread in different ways, and can differ by about 0.02.
     """
     tail = np.round((1 - level) / 2, 12)
     passed, within = runup.value > freeboard_m, runup.high >= freeboard_m

@@ -74,6 +74,7 @@ LAB_ERRORS = {
 }
 # The fewest independent tests behind any of each row's errors.
 _TESTS = np.array([37.0, 28.0, 15.0, 44.0])
+# By side, measure and kind of case. The kinds follow the order of the choices' labels.
 _ERRORS = np.array(list(LAB_ERRORS.values())).T
 
 

@@ -51,9 +51,9 @@ _NOTES = (
     "misprints: the fit discounts them, and the scores and intervals include them.",
     "Run-up is the manual's equation on the learned crest. Its bounds and the probability of overtopping "
     "carry the wave's error and that equation's own scatter, taken as 20%, and the bounds always hold the "
-    "manual's run-up. No test followed a crest as it "
-    "travelled, so at a distance it is taken on the safe side: in a channel at least 4/5 of the height "
-    "there, up to the greatest crest, and in a basin at least the manual's larger crest.",
+    "manual's run-up. No test followed a crest as it travelled, so at a distance it is taken on the safe "
+    "side: in a channel at least 4/5 of the height there, up to the greatest crest, and in a basin at least "
+    "the manual's larger crest.",
     "Outside the fitted range the learned correction fades, and far from the tests the answer is "
     "the manual's. The best estimate of the run-up is never above 2.7 times the manual's.",
     "The height may dip by about 8% as a slide gets faster, thicker or heavier, and no more. A free fit "
