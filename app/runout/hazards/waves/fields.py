@@ -28,7 +28,11 @@ WIDTH = Number(
     maximum=100_000,
 )
 VOLUME = Number(
-    "slide_volume_m3", "m3", "Bulk volume of the slide, pores included.", example=60_000, maximum=1e13
+    "slide_volume_m3",
+    "m3",
+    "Bulk volume of the slide, pores included. Or its intact volume, with the intact rock's density.",
+    example=60_000,
+    maximum=1e13,
 )
 IMMERSED_VOLUME = Number(
     "immersed_volume_m3",
@@ -40,7 +44,7 @@ IMMERSED_VOLUME = Number(
 DENSITY = Number(
     "slide_density_kg_m3",
     "kg/m3",
-    "Density of that volume: the bulk density of debris, or the rock's own if the volume is of intact rock.",
+    "Bulk density of the slide, pores included.",
     example=1700,
     # Fresh snow is heavier, so a smaller number is in t/m3.
     minimum=20,
