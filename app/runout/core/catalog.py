@@ -43,7 +43,8 @@ class Catalog:
                 )
         for task in self.tasks.values():
             for asked in task.asks:
-                self._add_to_versions(task, self.model(self.task(asked)))
+                if contributor := self._models[asked].get(self._defaults[asked] or ""):
+                    self._add_to_versions(task, contributor)
 
     def task(self, name: str) -> Task:
         """The task of that name."""
