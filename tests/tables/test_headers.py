@@ -1,11 +1,12 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from runout.core.errors import InvalidInputError
-from runout.core.fields import LATITUDE, Number
-from runout.tables.options import ReadOptions, parse_columns
+from runout.core.fields import LATITUDE, LONGITUDE, Number
+from runout.tables.options import SITE, ReadOptions, parse_columns
 from runout.tables.reader import Table, read_table
 
 
@@ -164,3 +165,125 @@ def test_a_second_table_is_never_read_by_the_first_ones_header(row):
 def test_a_repeated_header_or_a_footnote_costs_only_its_row(row):
     chunk = read_table(f"basin_area_km2,relief_km\n1,2\n{row}\n3,4".encode(), [AREA, RELIEF])
     assert chunk.findings.refused.tolist() == [False, True, False]
+
+
+DNBR = field("mean_dnbr", "1", 1e4)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "header", "factor"),
+    [
+        *(
+            (AREA, header, 1)
+            for header in ("A", "Gully size", "Shape_Area", "col_3", "AREASQKM", "面积(平方公里)")
+        ),
+        *(
+            (AREA, header, 0.01)
+            for header in ("AreaHa", "Area_ha_2019", "Hectares", "面积公顷", "Fläche_Hektar")
+        ),
+        *((VOLUME, header, 1e4) for header in ("V_1e4m3", "物源量/万方", "物源量万方", "物源量(万立方米)")),
+        (VOLUME, "V_thousand_m3", 1e3),
+        (RELIEF, "高差米", 1e-3),
+        (RELIEF, "高度", 1),
+        (SHARE, "pct_steep", 0.01),
+        (DNBR, "ratio/1000", 1e3),
+    ],
+)
+def test_a_mapped_headers_unit_and_scale_are_honoured(wanted, header, factor):
+    assert value(wanted, header, columns=f"{wanted.name}={header}") == pytest.approx(2 * factor)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "header"),
+    [
+        *((AREA, header) for header in ("Area_mu", "Area dunam", "面积/亩", "area_m", "log_area_km2")),
+        *((RAIN, header) for header in ("rain_15min_mm", "rain_in", "rain mm/15min", "rain_depth")),
+        *(
+            (SLOPE, header)
+            for header in ("MeanSlope_percent", "SlopePct", "Slope%", "J_permille", "slope_ratio")
+        ),
+        *((VOLUME, header) for header in ("V x10^4 (m3)", "V (m3) x1000", "V_10k_m3", "V_Mm3", "V/1000")),
+        *((VOLUME, header) for header in ("V_wan_m3", "物源量/千m3", "V_10e4_m3")),
+        *((DNBR, header) for header in ("dNBR*1000", "dNBR_1000", "dNBR_scaled")),
+        (LATITUDE, "Y (E)"),
+    ],
+)
+def test_a_mapped_header_that_is_not_understood_is_refused_until_its_unit_is_stated(wanted, header):
+    with pytest.raises(InvalidInputError, match=r"not a known unit|measures something else"):
+        value(wanted, header, columns=f"{wanted.name}={header}")
+    if wanted is not LATITUDE:
+        assert value(wanted, header, columns=f"{wanted.name}({wanted.unit})={header}") == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "cell", "is_hinted"),
+    [
+        ("mean_dnbr", "dNBR", "420", True),
+        ("mean_dnbr", "dNBR", "0.42", False),
+        ("mean_dnbr", "Year", "2000", False),
+        ("mean_slope_deg", "Slope_mean", "31", True),
+        ("mean_slope_deg", "Slope_mean", "140", False),
+        ("mean_slope_deg", "MeanSlope_percent", "40", False),
+        ("mean_slope_deg", "Slope", "steep", False),
+        ("rain_intensity_15min_mm_h", "rain_15min_mm_h", "15", True),
+        ("rain_intensity_15min_mm_h", "rain_15min_mm", "15", False),
+        ("rain_intensity_15min_mm_h", "i30_mm/h", "15", False),
+        ("rain_intensity_15min_mm_h", "rain_intensity_30min_mm_h", "15", False),
+        ("rain_intensity_15min_mm_h", "AverageIntensity_mm/h", "15", False),
+        ("steep_burned_fraction", "FractionBurned", "0.5", False),
+        ("burned_area_km2", "AreaLow_km2", "1", False),
+        ("channel_length_km", "Length (m)", "2060", True),
+        ("channel_length_km", "Length", "2060", False),
+        ("channel_length_km", "TotalChannelLength_m", "2060", False),
+        ("channel_length_km", "Channel depth (m)", "2", False),
+    ],
+)
+def test_a_hint_names_only_a_column_whose_name_unit_and_values_fit(catalog, name, header, cell, is_hinted):
+    wanted = next(task.fields[name] for task in catalog.tasks.values() if name in task.fields)
+    with pytest.raises(InvalidInputError) as refusal:
+        value(replace(wanted, required=True), header, cell)
+    assert (f'Is it "{header}"' in str(refusal.value)) == is_hinted
+
+
+@pytest.mark.parametrize(
+    ("headers", "cells", "noted"),
+    [
+        ("Basin_ID", ("a", "b"), "site_id"),
+        ("FireName", ("a", "a"), None),
+        ("UTM_X,UTM_Y", ("368133,3823231",) * 2, "easting"),
+        ("X,Y", ("104.4,31.8",) * 2, "latitude"),
+        ("RainGageLatitude", ("34",) * 2, "latitude"),
+        ("WKT", ("POINT (1 2)",) * 2, "latitude"),
+        ("altitude,remark", ("34,x", "35,y"), None),
+    ],
+)
+def test_a_likely_id_or_position_that_goes_unused_is_noted(headers, cells, noted):
+    text = "\n".join([f"basin_area_km2,{headers}", *(f"1,{cell}" for cell in cells)])
+    notes = Table(text.encode(), [SITE, AREA, LATITUDE, LONGITUDE]).notes
+    assert [note.field for note in notes] == ([noted] if noted else [])
+    assert all(headers.split(",")[0] in note.message for note in notes)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "header", "cell", "limit"),
+    [
+        (SHARE, "Share (%)", "140", "at most 100 %"),
+        (SHARE, "share", "140%", "at most 1, which is 100%"),
+        (field("relief_km", "km", 9), "Relief (m)", "9500", "at most 9000 m"),
+        (field("volume_m3", "m3", 1e6), "Volume (10^4 m3)", "101", "at most 100 (in units of 10^4 m3)"),
+    ],
+)
+def test_a_limit_is_quoted_in_the_columns_own_unit(wanted, header, cell, limit):
+    with pytest.raises(InvalidInputError, match=re.escape(f"{limit}.")):
+        value(wanted, header, cell)
+
+
+def test_a_bare_symbol_is_read_only_beside_the_rest_of_its_published_table():
+    relief = field("basin_relief_km", "km")
+    assert value(relief, "H_m;A_km2;L_km;V_landslide_1e4m3", "2000;1;1;1") == 2
+    with pytest.raises(InvalidInputError, match="no such column"):
+        value(relief, "H_m")
+
+
+def test_a_published_header_gives_way_to_a_fields_own():
+    assert value(AREA, "Area_km2;Basin area (ha)", "7;200") == 2

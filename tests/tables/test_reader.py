@@ -74,7 +74,7 @@ def test_any_dialect_gives_back_the_same_numbers_and_ids(
             chunk.texts["site_id"], chunk.columns["area_km2"], chunk.columns["depth_m"], strict=True
         )
     ]
-    assert found == [*table, ("last", 0.5, 1.0)]
+    assert found == [*((site.strip(), *numbers) for site, *numbers in table), ("last", 0.5, 1.0)]
     assert not any(chunk.findings.errors or chunk.findings.warnings for chunk in chunks)
 
 
@@ -178,12 +178,12 @@ def test_a_crs_must_be_the_code_of_a_projected_system(crs):
         ("area_km2\n" + "1\n" * 11, "10 rows"),
         ("area_km2\n1\n" + "\n" * 1_100_000, "10 rows"),
         ("area_km2" + ",x" * 1000 + "\n1", "1,000 columns"),
-        ("area_km2,x\n1," + "y" * 40_000, "32,767 characters"),
-        ('area_km2,x\n1,"' + "y\n" * 100_000, "32,767 characters"),
+        ("area_km2," + "x" * 40_000 + "\n1,2", "32,767 characters"),
+        ('area_km2,x\n1,"' + f"{'y' * 999}\n" * 1100, "1,000,000 characters"),
         ("area_km2\n" + "1" * 2_000_000, "1,000,000 characters"),
         (json.dumps([{f"x{n}": 1} for n in range(1001)]), "1,000 columns"),
     ],
-    ids=["rows", "empty rows", "columns", "cell", "quoted cell", "line", "keys"],
+    ids=["rows", "empty rows", "columns", "header", "quoted cell", "line", "keys"],
 )
 def test_a_table_past_a_limit_is_told_the_limit(text, limit):
     with pytest.raises(TooLargeError, match=limit):

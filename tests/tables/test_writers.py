@@ -2,10 +2,13 @@ import io
 import json
 
 import openpyxl
+import polars as pl
 import pyogrio
 import pytest
 
 from runout.tables import sheet_writer
+from runout.tables.layout import Layout
+from runout.tables.writers import write
 from tests.support.tables import CASES, HEADER, csv_rows, post, refusal
 
 TEXTS = [
@@ -106,10 +109,38 @@ def test_gdal_opens_the_geojson_with_its_positions(client):
 
 
 @pytest.mark.parametrize("format", ["csv", "json", "geojson", "xlsx"])
-def test_a_conversion_is_reported_in_every_format(client, format):
+def test_a_conversion_is_a_note_on_the_request_and_no_rows_warning(client, format):
     answer = post(client, (CASES / "other-units.csv").read_bytes(), format=format)
-    text = str(list(sheet_of(answer).values)) if format == "xlsx" else answer.text
-    assert text.count("basin_area_km2 was converted from ha to km2.") == 2
+    note, path = (
+        "basin_area_km2 was converted from ha to km2.",
+        f"/v1/requests/{answer.headers['x-request-id']}",
+    )
+    assert note in json.loads(answer.headers["x-notes"])
+    assert client.get(path).json()["answer"]["notes"][0]["message"] == note
+    assert [row["warnings"] for row in client.get(f"{path}/result?format=json").json()] == [None, None]
+
+
+def test_no_cell_of_the_history_is_a_formula(make_client):
+    client = make_client()
+    client.post("/v1/predict/debris-flow-volume?scenario=@A1", json={"=1+1": 1})
+    client.post("/v1/batch/debris-flow-volume?-2%2B3=1", content=HEADER)
+    post(client, f"{HEADER}\n=A1,2,1,2", scenario="+A1")
+    texts = [text for row in csv_rows(client.get("/v1/requests?format=csv")) for text in row]
+    assert any(text.startswith("'-2+3") for text in texts) and "'+A1" in texts
+    assert not [text for text in texts if text.startswith(tuple("=+-@"))]
+
+
+@pytest.mark.parametrize("column", ["error", "warnings", "model", "=label"])
+def test_every_column_of_text_is_guarded(column):
+    file = io.BytesIO()
+    write("csv", Layout(results=(column,)), [pl.DataFrame({column: ["=1+1"]})], file)
+    assert file.getvalue().decode().split() == [column.replace("=", "'="), "'=1+1"]
+
+
+def test_a_signed_position_with_minutes_is_no_formula_and_reads_back(client):
+    answer = post(client, f"{HEADER},lat,lon\nA,2,1,2,-33°24',-70.5", format="csv")
+    assert csv_rows(answer)[1][4:6] == ["'-33°24'", "-70.5"]
+    assert post(client, answer.content).json()[0]["lat"] == -33.4
 
 
 def test_more_rows_than_excel_holds_are_refused(client, monkeypatch):

@@ -7,7 +7,7 @@ import orjson
 from fastapi import Request, Response
 from pydantic import Field, create_model
 
-from runout.api.options import Label, read_options
+from runout.api.options import SiteId, read_options
 from runout.api.recording import Handler
 from runout.api.results import TABLE_RESPONSE, answer_with_table
 from runout.api.schemas import input_definition, type_name
@@ -24,8 +24,8 @@ from runout.tables.options import HELP, MEDIA_TYPES, Format
 # A refused file has no stored rows, so the record keeps its start.
 _REFUSED_BYTES = 4096
 _DESCRIPTION = """
-Scores a table: CSV, TSV, xlsx or a JSON array of flat rows. The answer is your own columns, then the
-outputs. A bad row gets an `error`, and the others are still scored. An input that is filled in below
+Scores a table: CSV, TSV, xlsx, GeoJSON or a JSON array of flat rows. The answer is your own columns, then
+the outputs. A bad row gets an `error`, and the others are still scored. An input that is filled in below
 holds for every row.
 """
 
@@ -35,7 +35,7 @@ class TableOptions(ReadingOptions):
 
     format: Format = Field("csv", description="The answer's format.")
     crs: str | None = Field(None, description=HELP["crs"])
-    site_id: Label | None = Field(None, description="For a table whose rows are all of one site.")
+    site_id: SiteId | None = Field(None, description="For a table whose rows are all of one site.")
 
 
 def router(service: Service) -> TaskRouter:
@@ -54,7 +54,7 @@ def _signature(task: Task) -> Signature:
 
 def _bodies(task: Task) -> dict[str, Any]:
     """The first is the one that the OpenAPI page offers."""
-    file = {"type": "string", "format": "binary", "description": "A CSV, TSV or xlsx file."}
+    file = {"type": "string", "format": "binary", "description": "A CSV, TSV, xlsx or GeoJSON file."}
     example = f"{','.join(task.example)}\n{','.join(map(str, task.example.values()))}\n"
     return {
         "multipart/form-data": {"schema": {"type": "object", "properties": {FILE: file}, "required": [FILE]}},

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Annotated, TypeVar
 from urllib.parse import parse_qsl
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from runout.api.faults import invalid
 from runout.core.calibration import DEFAULT_LEVEL
@@ -17,6 +17,8 @@ from runout.store.record import Record
 
 # Postgres cannot store a NUL.
 Label = Annotated[str, Field(max_length=SITE_ID_MAX_LENGTH, pattern=r"^[^\x00]*$")]
+# Nobody can see the spaces around an id, so they must not make a second site.
+SiteId = Annotated[Label, AfterValidator(str.strip)]
 
 
 class QueryOptions(BaseModel):

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, create_model
 
-from runout.api.options import Label
+from runout.api.options import SiteId
 from runout.api.schemas import Provenance, input_definition, inputs_schema, output_definitions, type_name
 from runout.api.table_options import ReadingOptions
 from runout.api.uploads import FILE
@@ -16,7 +16,7 @@ from runout.tables.options import HELP
 class SurveyOptions(ReadingOptions):
     """What a table cannot say for itself."""
 
-    site_id: Label | None = Field(None, description="Your name for the site of a table.")
+    site_id: SiteId | None = Field(None, description="Your name for the site of a table.")
     crs: str | None = Field(None, description=HELP["crs"])
 
 

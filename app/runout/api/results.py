@@ -1,5 +1,6 @@
 """Tables as replies, and `GET /v1/requests/{id}/result`: an answer again, from the record."""
 
+import json
 from collections.abc import Iterable, Iterator
 from typing import IO, TYPE_CHECKING, Any
 
@@ -25,13 +26,16 @@ if TYPE_CHECKING:
     from runout.tables.results import Parts
 
 _MAX_KEY_BYTES = 2**30
+# A proxy holds all of a reply's headers in 4 KiB by default.
+_MAX_NOTE_BYTES = 2000
 _PIECE_BYTES = 4 * 2**20
 _FILE = {"schema": {"type": "string", "format": "binary"}}
 
 # The OpenAPI description of a reply that is a table.
 TABLE_RESPONSE: dict[int | str, dict[str, Any]] = {
     200: {
-        "description": "A row for each row asked. X-Rows and X-Failed-Rows count them.",
+        "description": "A row for each row asked. X-Rows and X-Failed-Rows count them. "
+        "X-Notes is a JSON array of remarks on the whole file, such as a converted unit.",
         "content": {
             MEDIA_TYPES["csv"]: {"schema": {"type": "string"}},
             MEDIA_TYPES["json"]: {"schema": {"type": "array", "items": {"type": "object"}}},
@@ -118,6 +122,10 @@ def _table_response(
         "X-Rows": str(record.rows),
         "X-Failed-Rows": str(record.failed_rows),
     }
+    if notes := [note.message for note in layout.notes]:
+        while len(json.dumps(notes)) > _MAX_NOTE_BYTES:
+            notes[-2:] = ["The record has more notes."]
+        headers["X-Notes"] = json.dumps(notes)
     # The OpenAPI page shows a reply that it can, and would only offer an attachment as a download.
     disposition = "attachment" if format == "xlsx" or size > 2**20 else "inline"
     headers["Content-Disposition"] = f'{disposition}; filename="{record.task}.{format}"'

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from runout.api.options import Label
+from runout.api.options import SiteId
 from runout.core.errors import Notice
 from runout.core.fields import DIMENSIONLESS, SITE_ID, Category, Choice, Input, Output
 from runout.core.model import Evidence, Model
@@ -46,8 +46,8 @@ def inputs_schema(task: Task) -> type[BaseModel]:
         name: input_definition(field, required=field.required) for name, field in task.fields.items()
     }
     fields[SITE_ID] = (
-        Label | None,
-        Field(None, description="Your name for the site. It comes back unchanged."),
+        SiteId | None,
+        Field(None, description="Your name for the site. Spaces around it are dropped."),
     )
     config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
     return create_model(type_name(task, "Inputs"), __config__=config, **fields)

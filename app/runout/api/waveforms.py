@@ -10,7 +10,7 @@ import orjson
 from fastapi import Request, Response
 from pydantic import Field, create_model
 
-from runout.api.options import AskOptions, Label, read_options
+from runout.api.options import AskOptions, SiteId, read_options
 from runout.api.problems import printable
 from runout.api.recording import Handler
 from runout.api.results import TABLE_RESPONSE, answer_with_table
@@ -54,7 +54,7 @@ class WaveformOptions(AskOptions):
         description="Answer with an object of `rows`, `warnings` and `traces`, which holds each channel's "
         "least and greatest velocity in this many spans.",
     )
-    site_id: Label | None = Field(None, description="The site of every row.")
+    site_id: SiteId | None = Field(None, description="The site of every row.")
     encoding: str | None = Field(None, description=HELP["encoding"])
 
 

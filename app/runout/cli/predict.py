@@ -27,7 +27,9 @@ def predict(
     task: Annotated[str, typer.Argument(help="See: runout tasks")],
     files: Annotated[
         list[Path],
-        typer.Argument(help="A CSV, xlsx or JSON table (- for standard input), or a seismic record's files."),
+        typer.Argument(
+            help="A CSV, xlsx or (Geo)JSON table (- for standard input), or a seismic record's files."
+        ),
     ],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write here, not to standard output.")

@@ -6,10 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import IO
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from runout.core.arrays import Mask
 from runout.core.errors import InvalidInputError, Notice
-from runout.core.fields import LATITUDE, LONGITUDE
+from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID
 from runout.core.model import Model
 from runout.core.scoring import score
 from runout.core.task import Task
@@ -32,7 +35,10 @@ class Batch:
         self._table = table = Table(file, [SITE, *task.fields.values()], options)
         self.rows = self.failed_rows = 0
         self.first_errors: list[Notice] = []
-        position = (LATITUDE.name, LONGITUDE.name) if options.crs else ()
+        self._sites = _SeenIds()
+        # A conversion needs nothing from the user, so it stays a note on the request.
+        self._doubts = [note for note in table.notes if note.code != "converted"]
+        position = (LATITUDE.name, LONGITUDE.name) if table.works_out_positions else ()
         results = (*position, *task.output_columns, *STATUS_COLUMNS)
         self.layout = Layout(
             headers=_repeated_headers(table, results),
@@ -61,15 +67,42 @@ class Batch:
     def _answered(self) -> Iterator[tuple[Chunk, pl.DataFrame]]:
         """The next chunks are scored while this one is written: neither kind of work holds the GIL."""
         with ThreadPoolExecutor(_CHUNKS_AHEAD, "scoring") as threads:
-            answers = (threads.submit(self._answer, chunk) for chunk in self._table)
+            answers = (threads.submit(self._answer, chunk) for chunk in self._chunks())
             pending = deque(islice(answers, _CHUNKS_AHEAD))
             while pending:
                 pending.extend(islice(answers, 1))
                 yield pending.popleft().result()
 
+    def _chunks(self) -> Iterator[Chunk]:
+        for chunk in self._table:
+            if SITE_ID in chunk.readings:
+                message = "Another row of this table has the same site_id. They count as one site."
+                chunk.findings.warn(self._sites.repeats(chunk.texts[SITE_ID]), "repeated", SITE_ID, message)
+            yield chunk
+
     def _answer(self, chunk: Chunk) -> tuple[Chunk, pl.DataFrame]:
         scored = score(self._task, self._model, chunk.columns, self._level, chunk.findings)
-        return chunk, result_frame(scored, self._model, self.layout.notes, chunk)
+        return chunk, result_frame(scored, self._model, self._doubts, chunk)
+
+
+class _SeenIds:
+    """The ids of a table so far, as sorted runs of 64-bit hashes, which take 8 bytes a row."""
+
+    def __init__(self) -> None:
+        self._runs: list[NDArray[np.uint64]] = []
+
+    def repeats(self, ids: pl.Series) -> Mask:
+        """Which of these ids occur twice among them, or were seen before."""
+        hashes, places, counts = np.unique(ids.hash().to_numpy(), return_inverse=True, return_counts=True)
+        repeated = counts > 1
+        for run in self._runs:
+            repeated |= run.take(run.searchsorted(hashes), mode="clip") == hashes
+        # Merging runs of like size keeps them few, however long the table.
+        while self._runs and len(self._runs[-1]) <= 2 * len(hashes):
+            hashes = np.sort(np.concatenate([self._runs.pop(), hashes]), kind="stable")
+        self._runs.append(hashes)
+        found: Mask = repeated[places] & ids.is_not_null().to_numpy()
+        return found
 
 
 def _repeated_headers(table: Table, results: Sequence[str]) -> dict[int, str]:

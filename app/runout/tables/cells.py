@@ -11,8 +11,9 @@ from runout.tables.grid import cell, number
 from runout.tables.layout import Reading
 from runout.tables.names import squash
 from runout.tables.numbers import NO_VALUE, Convention
-from runout.tables.options import Text, how_to_set, refusal
-from runout.tables.units import is_fraction
+from runout.tables.options import MAX_VALUE_LENGTH, Text, how_to_set, quoted, refusal
+from runout.tables.positions import read_degrees
+from runout.tables.units import hemispheres, is_fraction
 
 # Records of events seldom spell out no and yes.
 _EVENTS = {"0": 0.0, "0.0": 0.0, "false": 0.0, "1": 1.0, "1.0": 1.0, "true": 1.0}
@@ -41,6 +42,8 @@ def read_numbers(
     if is_fraction(field) and (in_percent := cells.str.ends_with("%")).any():
         percent = convention.parse(cells.str.strip_suffix("%").str.strip_chars())
         values = (percent / (100 * reading.factor)).zip_with(in_percent.fill_null(False), values)
+    if hemispheres(field):
+        values = _with_degrees(field, reading, cells, values, findings)
     if np.count_nonzero(np.isfinite(values.to_numpy())) == len(cells) - cells.null_count():
         return values
     values = values.set(~values.is_finite().fill_null(True), None)
@@ -51,7 +54,27 @@ def read_numbers(
         remedy = f"Use {how_to_set('decimal', 'point')} or comma."
         findings.refuse(doubtful, "unreadable", field.name, message + remedy)
         unread = unread & ~doubtful
-    findings.refuse(unread, "unreadable", field.name, "{} is not a number.")
+    wanted = "a number"
+    if sides := hemispheres(field):
+        wanted += f", nor degrees, minutes and seconds such as 31°49'48\"{sides[reading.factor < 0]}"
+    findings.refuse(unread, "unreadable", field.name, f"{{}} is not {wanted}.")
+    return values
+
+
+def _with_degrees(
+    field: Number, reading: Reading, cells: pl.Series, values: pl.Series, findings: Findings
+) -> pl.Series:
+    """A position's plain numbers, and those cells that have minutes or a hemisphere."""
+    if "dm" in squash(reading.unit or ""):
+        message = "{} could be decimal degrees, or minutes and seconds with no marks. Write it as 31°49'48\"."
+        findings.refuse(mask(values % 1 != 0), "unreadable", field.name, message)
+    rest = (values.is_null() & cells.is_not_null()).arg_true()
+    if len(rest):
+        read = read_degrees(field, cells.gather(rest), reading.factor)
+        values = values.clone().scatter(rest, read)
+    if reading.factor < 0:
+        message = f"{{}} has a minus under a header that says {hemispheres(field)[1]}. Keep one of the two."
+        findings.refuse(mask(values < 0), "unreadable", field.name, message)
     return values
 
 
@@ -65,11 +88,16 @@ def converted(values: Array, factor: float) -> Array:
 
 def fixed_value(field: Input, given: float | str) -> float:
     """A value for every row, read as a cell would be."""
+    if len(str(given)) > MAX_VALUE_LENGTH:
+        message = f"{quoted(str(given))} has more than {MAX_VALUE_LENGTH} characters."
+        raise refusal("invalid", field.name, message)
     cells = pl.Series([str(given)])
     if isinstance(field, Choice):
         value = float(read_choices(field, cells, Findings(1))[0])
     else:
         value = float(Convention().parse(cells).to_numpy()[0])
+        if np.isnan(value) and hemispheres(field):
+            value = float(read_degrees(field, cells, 1).to_numpy()[0])
     if not field.bounds[0] <= value <= field.bounds[1]:
         raise refusal("impossible", field.name, f'"{given}" is not possible: it must be {field.limits}.')
     return value
@@ -90,6 +118,11 @@ def read_choices(field: Choice, cells: pl.Series, findings: Findings) -> Array:
         unread = mask(values.is_null() & ~_is_empty(cells, field.required))
         findings.refuse(unread, "unreadable", field.name, f"{{}} is not {field.limits}.")
     return values.cast(pl.Float64).to_numpy()
+
+
+def read_text(field: Text, cells: pl.Series) -> pl.Series:
+    """The cells as they stand. Only a site's id loses the spaces around it, which nobody can see."""
+    return cells.str.strip_chars().replace("", None) if field.name == SITE_ID else cells
 
 
 def check_text(field: Text, cells: pl.Series, findings: Findings) -> None:

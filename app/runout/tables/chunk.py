@@ -1,21 +1,24 @@
 """Some rows of a table, and their errors and warnings in words."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from runout.core.arrays import Columns
+from runout.core.arrays import Columns, Mask
 from runout.core.errors import InvalidInputError, Notice
+from runout.core.fields import Number
 from runout.core.findings import Finding, Findings
 from runout.tables.grid import ROW, cell
 from runout.tables.layout import Reading
+from runout.tables.options import LONGEST_QUOTE, quoted
+from runout.tables.units import is_fraction
 
 # An error with one of these codes is about the cell itself, and quotes it where its message has {}.
 _ABOUT_THE_CELL = ("impossible", "unreadable")
-_LONGEST_QUOTE = 60
 _MOST_FAULTS = 10
+_MOST_FAULTS_IN_A_ROW = 5
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Chunk:
         columns: An array for each Number or Choice that is given, in the field's unit, and NaN where empty.
         texts: A column for each Text field that is given.
         findings: The rows that could not be read. Pass it on to `score` or `prepare`, which check limits.
+        numbers: The Number fields that are read from a column, by name.
     """
 
     cells: pl.DataFrame
@@ -35,20 +39,35 @@ class Chunk:
     texts: Mapping[str, pl.Series]
     findings: Findings
     readings: Mapping[str, Reading]
+    numbers: Mapping[str, Number]
 
     def __len__(self) -> int:
         return self.cells.height
 
     def errors(self) -> pl.Series:
-        """Each row's errors so far, or null."""
-        return joined(len(self), ((f, self._sentences(f)) for f in self.findings.errors))
+        """Each row's errors so far, or null. Only the first few are spelt out: a row may have hundreds."""
+        return joined(len(self), self._worded())
+
+    def _worded(self) -> Iterator[tuple[Finding, pl.Series]]:
+        counts = np.zeros(len(self), np.intp)
+        for finding in self.findings.errors:
+            counts[finding.rows] += 1
+            shown = _at(finding, counts[finding.rows] <= _MOST_FAULTS_IN_A_ROW)
+            if len(shown.rows):
+                yield shown, self._sentences(shown)
+        if len(rows := np.flatnonzero(counts > _MOST_FAULTS_IN_A_ROW)):
+            more = Finding("more", None, "Further errors in this row: {}.", rows, None, 0)
+            left = pl.lit(pl.Series(counts[rows] - _MOST_FAULTS_IN_A_ROW))
+            yield more, pl.select(pl.concat_str(_filled(more.message, left))).to_series()
 
     def first_errors(self) -> list[Notice]:
         """The errors of the first few refused rows, in the order of the rows."""
         found = [
             (row, Notice(finding.code, finding.field, sentence))
             for finding in self.findings.errors
-            for row, sentence in zip(finding.rows[:_MOST_FAULTS], self._sentences(finding), strict=False)
+            for row, sentence in zip(
+                finding.rows, self._sentences(_at(finding, slice(_MOST_FAULTS))), strict=False
+            )
         ]
         return [notice for _, notice in sorted(found, key=lambda pair: pair[0])[:_MOST_FAULTS]]
 
@@ -61,7 +80,10 @@ class Chunk:
         reading = self.readings.get(finding.field or "")
         rows = self.cells.select(ROW, typed=cell(reading.position if reading else 0))[finding.rows]
         if reading:
-            place = f', column "{reading.header.strip()}": '
+            place = f", column {quoted(reading.header)}: "
+            if field := self.numbers.get(finding.field or ""):
+                limits = _limits(field, reading, rows["typed"])
+                finding = replace(finding, message=finding.message.replace(field.limits, limits))
         else:
             place = f", {finding.field}: " if finding.field else ": "
         if reading and finding.code in _ABOUT_THE_CELL:
@@ -71,6 +93,24 @@ class Chunk:
         else:
             message = _message(finding)
         return rows.select(pl.concat_str(pl.lit("Row "), ROW, pl.lit(place), *message)).to_series()
+
+
+def _at(finding: Finding, kept: Mask | slice) -> Finding:
+    """The finding for some of its rows."""
+    values = None if finding.values is None else finding.values[kept]
+    return replace(finding, rows=finding.rows[kept], values=values)
+
+
+def _limits(field: Number, reading: Reading, cells: pl.Series) -> str:
+    """A field's limits in its column's unit, which is the one that the user will correct the cell in."""
+    if reading.unit and 0 < reading.factor != 1:
+        least, most = field.minimum / reading.factor, field.maximum / reading.factor
+        # After a number, a unit such as 10^4 m3 would read as more digits.
+        unit = f"(in units of {reading.unit})" if reading.unit[0].isdigit() else reading.unit
+        return replace(field, minimum=least, maximum=most, unit=unit).limits
+    if is_fraction(field) and cells.str.ends_with("%").any():
+        return f"{field.limits}, which is {100 * field.maximum:g}%"
+    return field.limits
 
 
 def in_words(findings: Iterable[Finding], size: int, *, with_fields: bool = False) -> pl.Series:
@@ -111,5 +151,5 @@ def _filled(message: str, value: pl.Expr) -> list[pl.Expr]:
 
 def _quoted(typed: pl.Expr) -> pl.Expr:
     text = typed.fill_null("")
-    end = pl.when(text.str.len_chars() > _LONGEST_QUOTE).then(pl.lit('..."')).otherwise(pl.lit('"'))
-    return pl.concat_str(pl.lit('"'), text.str.slice(0, _LONGEST_QUOTE), end)
+    end = pl.when(text.str.len_chars() > LONGEST_QUOTE).then(pl.lit('..."')).otherwise(pl.lit('"'))
+    return pl.concat_str(pl.lit('"'), text.str.slice(0, LONGEST_QUOTE), end)

@@ -17,7 +17,7 @@ from runout.core.arrays import Indices
 from runout.core.errors import InvalidInputError, TooLargeError
 from runout.tables.grid import CELLS_PER_BLOCK, COUNT, HEAD_ROWS, Grid, blocks_of, cell, numbered
 from runout.tables.layout import Dialect
-from runout.tables.options import MAX_CELL_LENGTH, MAX_LINE_LENGTH, how_to_set, refusal
+from runout.tables.options import MAX_LINE_LENGTH, how_to_set, refusal
 
 SEPARATORS = ",;\t|"
 BLOCK_LENGTH = 2**20
@@ -26,6 +26,8 @@ _HEAD_LENGTH = 2**16
 _SEPARATOR_LINE = re.compile(r'"?sep=([,;\t|:])"?[,;\t]*\s*', re.IGNORECASE)
 # Python's own codecs, which no file is saved in. Some take quadratic time.
 _NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined", "utf-7")
+# The module's own limit is 131,072 characters, which a basin's outline as WKT can pass.
+csv.field_size_limit(MAX_LINE_LENGTH)
 
 
 @contextmanager
@@ -79,7 +81,7 @@ def grids(file: IO[bytes], encoding: str | None) -> Iterator[Grid]:
         try:
             rows = list(islice(reader, HEAD_ROWS))
         except csv.Error:
-            rows = [[head[: MAX_CELL_LENGTH + 1]]]
+            rows = [[head]]
         splitter = _Splitter(file, encoding, separator, padded, bool(declared))
         dialect = Dialect(separator=separator.replace(" ", ","), byte_order_mark=marked)
         yield Grid(rows, splitter.blocks, dialect, is_text=True, is_split_at_spaces=separator == " ")
@@ -145,7 +147,7 @@ class _Splitter:
         except csv.Error as error:
             if "field limit" in str(error):
                 raise TooLargeError(
-                    f"Row {self._row}: a cell may have at most {MAX_CELL_LENGTH:,} characters. "
+                    f"Row {self._row}: a cell may have at most {MAX_LINE_LENGTH:,} characters. "
                     "Is a closing quote missing?"
                 ) from None
             raise InvalidInputError(

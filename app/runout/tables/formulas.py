@@ -11,6 +11,7 @@ _HARMLESS = r"^\s*[+-][0-9.,' \u00a0\u202f]*([eE][+-]?[0-9]+)?%?\s*$"
 
 def guarded(frame: pl.DataFrame, safe: Iterable[str] = ()) -> pl.DataFrame:
     """A leading apostrophe is how a spreadsheet is told that a cell is text. `safe` columns need no look."""
+    frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
     risky = frame.select(pl.col(pl.String).exclude(list(safe)).str.contains(f"^{_START}").any())
     return frame.with_columns(
         _guard(pl.col(name)).alias(name) for name in risky.columns if risky[name].item()

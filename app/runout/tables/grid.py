@@ -17,6 +17,7 @@ HEAD_ROWS = 100
 CELLS_PER_BLOCK = 1_000_000
 ROW = "row"
 COUNT = "count"
+X, Y, IS_POINT = "x", "y", "is point"
 
 # Bytes are a number that the file itself typed as one, spelt with a decimal point.
 Cell = str | bytes | None
@@ -33,6 +34,9 @@ class Grid:
             The position after the width holds the first filled cell beyond it. A block of text also has
             `COUNT`, the number of cells that each row was written with.
         is_typed_by_hand: Whether it can have empty rows and totals. A JSON array cannot.
+        has_geometry: Whether a block also has `X` and `Y`, a point on each row's geometry, and `IS_POINT`.
+            They are NaN for a row that has none, and infinite for one whose geometry is malformed.
+        crs: The system of that geometry, as in EPSG:2056, if the file states it.
     """
 
     head: list[list[str]]
@@ -42,6 +46,8 @@ class Grid:
     is_text: bool = False
     is_typed_by_hand: bool = True
     is_split_at_spaces: bool = False
+    has_geometry: bool = False
+    crs: str | None = None
 
 
 def cell(position: int) -> str:

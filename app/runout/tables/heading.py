@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from runout.core.errors import InvalidInputError, Notice, TooLargeError
-from runout.core.fields import Number
+from runout.core.fields import LATITUDE, LONGITUDE, Number
 from runout.tables.grid import Grid, check_width
-from runout.tables.headers import absence, read_headers
+from runout.tables.headers import read_headers
+from runout.tables.hints import Spare
 from runout.tables.layout import Reading
 from runout.tables.names import Vocabulary, is_unit_of
 from runout.tables.options import MAX_CELL_LENGTH, MAX_COLUMNS, Field, ReadOptions, how_to_set, refusal
@@ -57,22 +58,29 @@ def find_heading(grids: Iterable[Grid], fields: Sequence[Field], options: ReadOp
     needed = {field.name for field in fields if field.required and field.name not in options.fixed}
     grid, index = _header_row(grids, vocabulary, needed)
     headers = _trimmed(grid.head[index])
+    vocabulary = vocabulary.beside(headers)
     if not grid.is_text:
         # In a sheet no cell can have slipped sideways, so a column with no header is only a remark.
         width = max(len(_trimmed(row)) for row in grid.head[index:])
         headers += [""] * (width - len(headers))
     check_width(len(headers))
     if max(map(len, headers)) > MAX_CELL_LENGTH:
-        raise TooLargeError(f"Row {index + 1}: a cell may have at most {MAX_CELL_LENGTH:,} characters.")
+        raise TooLargeError(f"Row {index + 1}: a header may have at most {MAX_CELL_LENGTH:,} characters.")
     units, skip = _units_row(grid, index, vocabulary)
     readings, faults = read_headers(headers, units, vocabulary)
     settled = {*readings, *options.fixed, *(fault.field for fault in faults)}
-    spare = [header for header in headers if header and not vocabulary.match(header)]
+    spare = Spare(grid, skip, headers, [at for at, header in enumerate(headers) if vocabulary.match(header)])
     notes: list[Notice] = []
-    for field in fields:
+    if grid.has_geometry:
+        settled |= {LATITUDE.name, LONGITUDE.name}
+    # The required fields have the first pick of the spare columns.
+    for field in sorted(fields, key=lambda field: not field.required):
         is_open = field.name not in settled and (field.required or field.name not in vocabulary.mapped_fields)
-        if is_open and len(faults) < _MOST_FAULTS and (notice := absence(field, spare)):
+        if is_open and len(faults) < _MOST_FAULTS and (notice := spare.absence(field)):
             (faults if field.required else notes).append(notice)
+    heard_of = {*settled, *vocabulary.mapped_fields, *(note.field for note in notes)}
+    if LATITUDE in fields and LATITUDE.name not in heard_of and (notice := spare.unused_position()):
+        notes.append(notice)
     if faults:
         error = InvalidInputError.of(*faults[:_MOST_FAULTS])
         found = ", ".join(f'"{header[:60]}"' for header in headers[:_MOST_FAULTS])
@@ -92,7 +100,8 @@ def _header_row(grids: Iterable[Grid], vocabulary: Vocabulary, needed: set[str])
             filled = [text for text in row[: MAX_COLUMNS + 1] if text.strip()]
             if grid.is_split_at_spaces and any(re.search("[,;\t|]", text) for text in filled):
                 continue
-            matches = (vocabulary.match(text) for text in filled if not _NUMERIC.fullmatch(text[:40]))
+            texts = [text for text in filled if not _NUMERIC.fullmatch(text[:40])]
+            matches = map(vocabulary.beside(texts).match, texts)
             named = {match.field.name for match in matches if match}
             # With nothing to go by, the first row of several cells is the one to show in the error.
             merit = (len(named & needed), len(named), len(filled) > 1)

@@ -40,7 +40,7 @@ class Layout:
         format: The one that was first asked for.
         readings: Where each input came from, by name.
         fixed: The inputs that were given once for every row.
-        notes: Remarks on the whole file. Each scored row's `warnings` repeats them.
+        notes: Remarks on the whole file, such as a converted unit or a column that was not used.
     """
 
     table_version: int = 1

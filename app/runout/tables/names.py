@@ -1,24 +1,51 @@
 """Which field a header names. It matches by name, never by likeness."""
 
 import re
-from collections.abc import Mapping, Sequence
-from difflib import get_close_matches
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from typing import NamedTuple
 
-from runout.core.fields import DIMENSIONLESS, Number
-from runout.tables.options import GIVEN, Field, refusal
-from runout.tables.units import factor_for, parse_unit, plain
+from runout.core.fields import DIMENSIONLESS, LATITUDE, LONGITUDE, Number
+from runout.tables.options import GIVEN, Field, quoted, refusal
+from runout.tables.published import OTHER_NAMES, PUBLISHED
+from runout.tables.units import HEMISPHERES, factor_for, hemisphere_in, hemispheres, parse_unit, plain
 
+# The rank of a header from `published`, which gives way to every other.
+LAST_RESORT = 1000
+# Words that a header may add to a name without changing its meaning or its unit.
+_FILLERS = frozenset(
+    {"total", "mean", "avg", "average", "value", "measured", "observed", "size"}
+    | {"area", "volume", "vol", "length", "height", "angle"}
+)
+# Inside a header these are more often words than units.
+_NOT_UNITS = frozenset({"in", "min", "day", "days", "year", "years", "yr", "hour", "second", "dd"})
 _LONGEST_HEADER = 200
 _WORD = re.compile(r"[^\W_]+")
 _BRACKETED = re.compile(r"[(\[](.*)[)\]]\W*$")
 _BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 _LEAD_IN = re.compile(r"^[\s_,:/*.-]*(in (?=\S))?", re.IGNORECASE)
+_CAMEL = r"(?<=[a-z]{2})(?=[A-Z])"
+# Where a unit may begin. Chinese has no spaces, and its 度 and 方 also end ordinary words.
+_GAP = re.compile(
+    rf"[ _,/:.-]+(?:in )?|{_CAMEL}"
+    r"|(?<=[\u4e00-\u9fff])(?=[a-zA-Z0-9万亿米]|[平立]方|公[里顷]|[千毫厘]米|[百千]万)"
+)
+# dNBR/1000 holds thousands of dNBR.
+_DIVISOR = re.compile(r"\s*/\s*(10+|1e\d|10\^\d)$")
+_SCALE = re.compile(
+    r"(?i)[x\u00d7*] ?10+|(?<![\d.])(10\^-?\d|10?e[+-]?\d|1,?00+(?!\d)|10*k(?![a-z]))|[十百万萬亿]|千(?!米)"
+    r"|(?<![a-z])(hundred|thousand|[mb]illion|lakh|wan|tsd|mio|mill?|log|ln|sqrt|scaled)s?(?![a-z])"
+)
 
 
 def squash(text: str) -> str:
     """Text without case, spacing or punctuation."""
     return "".join(_WORD.findall(plain(text).casefold()))
+
+
+def words(text: str) -> list[str]:
+    """A header's words in lower case, whether spaces, punctuation or capitals part them."""
+    return _WORD.findall(re.sub(_CAMEL, " ", plain(text).replace("^", "")).casefold())
 
 
 class Match(NamedTuple):
@@ -42,18 +69,24 @@ class Vocabulary:
     def __init__(self, fields: Sequence[Field], columns: Mapping[str, str]) -> None:
         self.columns = columns
         self._names: dict[str, Match] = {}
+        self._fields = {field.name: field for field in fields}
+        self._published: dict[str, Match] = {}
+        for field in fields:
+            self._names |= _other_names(field)
         for field in reversed(fields):
             self._names |= {squash(name): Match(field, rank) for rank, name in enumerate(field.aliases, 1)}
-        self._names |= {squash(_stem(field)): Match(field, 0) for field in fields}
+        self._names |= {squash(stem(field)): Match(field, 0) for field in fields}
         for field in fields:
-            units = (field.unit,) if isinstance(field, Number) and _stem(field) != field.name else ()
+            units = (field.unit,) if isinstance(field, Number) and stem(field) != field.name else ()
             self._names[squash(field.name)] = Match(field, 0, units, is_exact=True)
         self._mapped: dict[str, Match] = {}
         self.mapped_fields: set[str] = set()
         for name, header in columns.items():
             if (match := self._by_name(name)) is None:
                 known = ", ".join(field.name for field in fields)
-                raise refusal("unknown", "columns", f'"{name}" is not an input. Map INPUT=HEADER: {known}.')
+                raise refusal(
+                    "unknown", "columns", f"{quoted(name)} is not an input. Map INPUT=HEADER: {known}."
+                )
             if match.field.name in self.mapped_fields or _key(header) in self._mapped:
                 raise refusal("repeated", "columns", f"{name}={header} repeats an input or a header.")
             self.mapped_fields.add(match.field.name)
@@ -61,15 +94,43 @@ class Vocabulary:
                 stated = match.units[-1:] if squash(name) != squash(match.field.name) or "(" in name else ()
                 self._mapped[_key(header)] = match._replace(units=stated)
 
+    def beside(self, row: Iterable[str]) -> "Vocabulary":
+        """The same with the headers of the published tables that this row could head."""
+        present = {_published_key(header) for header in row if len(header) <= _LONGEST_HEADER}
+        known = copy(self)
+        known._published = {
+            key: Match(self._fields[name], LAST_RESORT, (unit,) if unit else ())
+            for marks, columns in _PUBLISHED
+            if marks <= present
+            for key, (name, unit) in columns.items()
+            if key in present and name in self._fields
+        }
+        return known
+
     def match(self, header: str) -> Match | None:
         """The field that a column holds."""
         if len(header) > _LONGEST_HEADER:
             return None
         if self._mapped and (mapped := self._mapped.get(_key(header))):
-            # The caller's word on the unit comes first, and then the header's.
-            return mapped._replace(units=mapped.units or _own_unit(header, mapped.field))
+            return mapped._replace(units=self._mapped_units(header, mapped))
         match = self._by_name(header)
+        if self._published and (published := self._published.get(_published_key(header))):
+            # It may know the unit of a header that is also a name.
+            match = (
+                published._replace(rank=match.rank)
+                if match and match.field == published.field
+                else match or published
+            )
         return None if match is None or match.field.name in self.mapped_fields else match
+
+    def _mapped_units(self, header: str, mapped: Match) -> tuple[str, ...]:
+        """The caller's word comes first, and then the header's. Only a hemisphere overrules a hemisphere."""
+        known = self._published.get(_published_key(header)) or self._by_name(header)
+        own = known.units if known and known.field == mapped.field else own_units(header, mapped.field)
+        is_position = isinstance(mapped.field, Number) and hemispheres(mapped.field)
+        if is_position and any(map(hemisphere_in, own)) and not any(map(hemisphere_in, mapped.units)):
+            return own
+        return mapped.units or own
 
     def unmet(self, headers: Sequence[str]) -> list[str]:
         """The fields that were mapped to a header that is not there."""
@@ -79,37 +140,47 @@ class Vocabulary:
     def _by_name(self, header: str) -> Match | None:
         """A name, with at most a unit after it. What stands in brackets is taken for one."""
         text = plain(header)
-        words = list(_WORD.finditer(re.split(r"(?<=.)[(\[]", text, maxsplit=1)[0]))
-        for count in range(len(words), 0, -1):
-            if (match := self._names.get("".join(word[0] for word in words[:count]).casefold())) is None:
+        parts = list(_WORD.finditer(re.split(r"(?<=.)[(\[]", text, maxsplit=1)[0]))
+        for count in range(len(parts), 0, -1):
+            if (match := self._names.get("".join(part[0] for part in parts[:count]).casefold())) is None:
                 continue
-            rest = _LEAD_IN.sub("", text[words[count - 1].end() :])
+            after = text[parts[count - 1].end() :]
+            if divisor := _DIVISOR.match(after):
+                return match._replace(units=(*match.units, divisor[1]))
+            rest = _LEAD_IN.sub("", after)
             if bracketed := _BRACKETED.match(rest):
                 return match._replace(units=(*match.units, bracketed[1]))
-            if not re.search(r"[^\W_]|[%°]", rest):
+            if not re.search(r"[^\W_]|[%‰°]", rest):
                 return match
             if not match.units and is_unit_of(rest, match.field):
                 return match._replace(units=(rest,))
         return None
 
 
-def nearest(field: Field, headers: Sequence[str]) -> str | None:
-    """The header most like a field's name. A required field gets any hint, an optional one a close one."""
-    by_key = {squash(header[:_LONGEST_HEADER]): header for header in headers}
-    stem = squash(_stem(field))
-    near = [key for key in by_key if len(stem) > 7 and key.startswith(stem)]
-    for name in (squash(field.name), stem, *map(squash, field.aliases)):
-        # "altitude" is no slip for "latitude".
-        keys = [key for key in by_key if field.required or key[:1] == name[:1]]
-        near += get_close_matches(name, keys, 1, 0.5 if field.required else 0.8)
-    words = {word for word in _stem(field).split("_") if len(word) > 3}
-    near += [
-        key
-        for key, header in by_key.items()
-        if words.intersection(_WORD.findall(header[:_LONGEST_HEADER].casefold()))
-        and any(is_unit_of(unit, field) for unit in _own_unit(header, field))
-    ]
-    return by_key[near[0]] if near else None
+def _other_names(field: Field) -> dict[str, Match]:
+    """Names that the field does not declare. Some hold a hemisphere, as "South latitude" does."""
+    names = enumerate(OTHER_NAMES.get(field.name, ()), LAST_RESORT)
+    matches = {squash(name): Match(field, rank) for rank, name in names}
+    if field in (LATITUDE, LONGITUDE) and isinstance(field, Number):
+        for side in hemispheres(field):
+            letter, word, chinese, *_ = HEMISPHERES[side]
+            spellings = [
+                chinese,
+                *(lead + name for lead in (letter, word) for name in (field.name, *field.aliases)),
+            ]
+            matches |= dict.fromkeys(spellings, Match(field, LAST_RESORT, (side,)))
+    return matches
+
+
+def _published_key(header: str) -> str:
+    """dNBR/1000 is not dNBR*1000."""
+    return squash(re.sub(r"/\s*(?=\d)", "over", header))
+
+
+_PUBLISHED = [
+    (set(map(_published_key, marks)), {_published_key(header): held for header, held in columns.items()})
+    for marks, columns in PUBLISHED
+]
 
 
 def as_option(header: str) -> str:
@@ -121,8 +192,8 @@ def _key(header: str) -> str:
     return squash(header) or header.strip()
 
 
-def _stem(field: Field) -> str:
-    """Its name without the unit at the end."""
+def stem(field: Field) -> str:
+    """A field's name without the unit at the end."""
     if isinstance(field, Number) and field.unit != DIMENSIONLESS:
         return field.name.removesuffix("_" + field.unit.lower().replace("1/", "per_").replace("/", "_"))
     return field.name
@@ -130,16 +201,73 @@ def _stem(field: Field) -> str:
 
 def is_unit_of(text: str, field: Field) -> bool:
     """`relief_m` is the relief, but `relief_ratio` and `relief_min` are other things."""
+    if not isinstance(field, Number) or not text.strip():
+        return False
     unit = parse_unit(text)
-    return isinstance(field, Number) and bool(unit and unit.powers) and factor_for(text, field) is not None
+    return bool(hemispheres(field) or (unit and unit.powers)) and factor_for(text, field) is not None
 
 
-def _own_unit(header: str, field: Field) -> tuple[str, ...]:
-    """The unit in a header of the user's own wording: in brackets, or at its end."""
+def own_units(header: str, field: Field) -> tuple[str, ...]:
+    """Whatever a header of the user's own wording says of its unit and scale, understood or not.
+
+    The caller refuses what is not understood. To pass over it would be to guess the field's own unit.
+    """
+    if not isinstance(field, Number):
+        return ()
     text = plain(header)[:_LONGEST_HEADER].removesuffix(GIVEN)
-    if units := [unit for unit in _BRACKETS.findall(text) if is_unit_of(unit, field)]:
-        return tuple(units)
-    if bracketed := _BRACKETED.search(text):
-        return (bracketed[1],)
-    endings = (text[gap.end() :] for gap in re.finditer(r"[ _,/]+", text))
-    return next(((ending,) for ending in endings if is_unit_of(ending, field)), ())
+    bracketed = _BRACKETS.findall(text)
+    if hemispheres(field):
+        sides = {
+            side for word in (*words(text), *re.findall("[北南东西]", text)) if (side := hemisphere_in(word))
+        }
+        # "N/S" leaves the hemisphere to the cells.
+        if sides:
+            return () if sides == set(hemispheres(field)) else tuple(sorted(sides))
+    outside = _BRACKETS.sub(" ", text).strip()
+    if units := [unit for unit in bracketed if is_unit_of(unit, field)]:
+        # A scale may stand apart from its unit, as in "Volume x 10^4 (m3)".
+        rest = " ".join([outside, *(remark for remark in bracketed if remark not in units)])
+        ending = _ending(outside, field)
+        others = [ending] if is_unit_of(ending, field) else [scale[0] for scale in _SCALE.finditer(rest)]
+        return (*units, *others)
+    if bracketed:
+        return tuple(bracketed)
+    return (ending,) if (ending := _ending(outside, field)) else ()
+
+
+def _ending(text: str, field: Number) -> str:
+    """The part of a header, usually its end, that is a unit or a scale, or could be one."""
+    if divisor := _DIVISOR.search(text):
+        return divisor[1]
+    own = {word for name in (field.name, *field.aliases) for word in words(name)} | _FILLERS
+    starts = [0, *(gap.end() for gap in _GAP.finditer(text))] if len(text) > 1 else []
+    # As in AREASQKM.
+    starts += [len(word) for word in own if len(word) > 3 and text.lower().startswith(word)]
+    for start in sorted(starts):
+        if is_unit_of(text[start:], field):
+            before = text[:start].rstrip(" _")
+            scale = _SCALE.search(before) or re.search(r"(?<=[ _])(k|e\d|sq|cu|per)$", before)
+            return text[scale.start() if scale else start :].strip(" _")
+    if scale := _SCALE.search(text):
+        # dNBR*1000 may have been multiplied, or may be waiting to be.
+        return text if field.unit == DIMENSIONLESS else text[scale.start() :]
+    if symbol := re.search("[%‰°]|[亩里丈尺]$", text):
+        return symbol[0]
+    for word in words(text):
+        if len(word) > 1 and word not in _NOT_UNITS and (unit := parse_unit(word)) and unit.powers:
+            return word
+    return "" if field.unit == DIMENSIONLESS or hemispheres(field) else _unknown_ending(text, field, own)
+
+
+def _unknown_ending(text: str, field: Number, own: set[str]) -> str:
+    """A last word that stands where a unit would, as in `Area_mu`. `own` are words that name the field."""
+    gaps = [gap for gap in _GAP.finditer(text) if gap.start() and gap.end() < len(text)]
+    if not gaps:
+        return ""
+    name, gap, ending = text[: gaps[-1].start()], gaps[-1][0], text[gaps[-1].end() :]
+    # A capital after a space is a symbol, as in "Channel length L", and a bare number is a label.
+    if re.fullmatch(r" [A-Z]|.*\b_?\d+", gap + ending):
+        return ""
+    if ending.lower() in _FILLERS.union(*map(words, (stem(field), *field.aliases))):
+        return ""
+    return ending if gap.strip() or len(ending) <= 3 or own.issuperset(words(name)) else ""

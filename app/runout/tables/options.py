@@ -9,8 +9,10 @@ from runout.core.errors import InvalidInputError, Notice
 from runout.core.fields import SITE_ID, Input
 
 MAX_COLUMNS = 1_000
-MAX_CELL_LENGTH = 32_767  # Excel's own
+MAX_CELL_LENGTH = 32_767  # Excel's own. It limits a header, and a cell of an xlsx answer.
 MAX_LINE_LENGTH = 1_000_000
+MAX_VALUE_LENGTH = 100  # of a number or a label that is given for every row
+LONGEST_QUOTE = 60
 MAX_SHEET_ROWS = 1_048_576  # Excel's own
 # In an answer, this follows the header of a user's column that has an output's name.
 GIVEN = " (given)"
@@ -31,7 +33,8 @@ HELP = {
     "sheet": "The workbook's sheet. Leave it out for the one that has the task's columns.",
     "columns": "Headers that are not recognised, as INPUT=HEADER, separated by commas.",
     "decimal": "The decimal mark, for a file whose numbers leave it in doubt.",
-    "crs": "The projected system of the columns easting and northing, as in EPSG:2056.",
+    "crs": "The projected system of the columns easting and northing, as in EPSG:2056, or that of a "
+    "GeoJSON file which states none.",
 }
 
 
@@ -88,6 +91,12 @@ def parse_columns(text: str | None) -> dict[str, str]:
 def refusal(code: str, name: str | None, message: str) -> InvalidInputError:
     """The error for one fault of the whole table."""
     return InvalidInputError.of(Notice(code, name, message))
+
+
+def quoted(text: str) -> str:
+    """A user's text for a message. It is cut short, because every row may repeat the message."""
+    text = text.strip()
+    return f'"{text}"' if len(text) <= LONGEST_QUOTE else f'"{text[:LONGEST_QUOTE]}..."'
 
 
 def how_to_set(option: str, value: str) -> str:

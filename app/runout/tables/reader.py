@@ -1,10 +1,10 @@
-"""The one reader of tables: CSV and its kin, xlsx, or a JSON array, as any list of fields."""
+"""The one reader of tables: CSV and its kin, xlsx, JSON or GeoJSON, as any list of fields."""
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
@@ -19,9 +19,9 @@ from runout.core.validation import check_limits
 from runout.tables import cells
 from runout.tables.chunk import Chunk
 from runout.tables.formulas import without_guard
-from runout.tables.grid import COUNT, cell, number
+from runout.tables.grid import COUNT, IS_POINT, Grid, X, Y, cell, number
 from runout.tables.heading import find_heading
-from runout.tables.names import squash
+from runout.tables.names import as_option, squash
 from runout.tables.numbers import Convention, marks_shown
 from runout.tables.options import (
     Decimal,
@@ -31,8 +31,14 @@ from runout.tables.options import (
     how_to_set,
     refusal,
 )
-from runout.tables.positions import EASTING, NORTHING, Projection
-from runout.tables.rows import check_length, check_one_table, check_shapes, filled_blocks
+from runout.tables.positions import EASTING, NORTHING, Geometry, Projection
+from runout.tables.rows import (
+    check_length,
+    check_one_table,
+    check_shapes,
+    check_split_positions,
+    filled_blocks,
+)
 from runout.tables.sources import grids
 from runout.tables.units import is_fraction
 
@@ -74,19 +80,27 @@ class Table:
         self, source: bytes | IO[bytes], fields: Iterable[Field], options: ReadOptions | None = None
     ) -> None:
         self.fields, self._options = list(fields), options or ReadOptions()
-        self._projection = Projection(self._options.crs) if self._options.crs else None
+        file = io.BytesIO(source) if isinstance(source, bytes) else source
+        found = iter(grids(file, self._options))
+        first = list(islice(found, 1))
+        self._geometry = _geometry(first[0], self._options) if first and LATITUDE in self.fields else None
+        self._projection = Projection(self._options.crs) if self._options.crs and not self._geometry else None
         if self._projection:
             self.fields = [field for field in self.fields if field not in (LATITUDE, LONGITUDE)]
             self.fields += self._projection.fields
         self._fixed = _fixed_values(self.fields, self._options)
-        file = io.BytesIO(source) if isinstance(source, bytes) else source
-        self._heading = heading = find_heading(grids(file, self._options), self.fields, self._options)
+        self._heading = heading = find_heading(chain(first, found), self.fields, self._options)
         check_length(heading, file, self._options.max_rows)
         self.headers, self.sheet = heading.headers, heading.grid.sheet
         self.readings = {name: at for name, at in heading.readings.items() if name not in self._fixed}
         self._numeric = [f for f in self.fields if isinstance(f, Number) and f.name in self.readings]
         self._blocks = self._settle_convention()
-        self.notes = [*self._conversions(), *heading.notes, *self._unplaced()]
+        self.notes = [*self._conversions(), *heading.notes]
+
+    @property
+    def works_out_positions(self) -> bool:
+        """Whether its rows have a latitude and a longitude that none of its columns shows."""
+        return bool(self._projection or (self._geometry and LATITUDE.name not in self.readings))
 
     @property
     def is_an_answer(self) -> bool:
@@ -138,11 +152,11 @@ class Table:
         """Papers print fractions under a header that says percent."""
         for field in filter(is_fraction, self._numeric):
             reading = self.readings[field.name]
-            if reading.factor == 1 or f"{field.name}(%)" in self._options.columns:
+            if reading.factor >= 1 or f"{field.name}(%)" in self._options.columns:
                 continue
             values = self._convention.parse(block[cell(reading.position)])
             if (values > 0).any() and not (values > 1).any():
-                mapping = how_to_set("columns", f"{field.name}(-)={reading.header}")
+                mapping = how_to_set("columns", f"{field.name}(-)={as_option(reading.header)}")
                 message = (
                     f'The column "{reading.header}" is in percent, but has no value above 1. If these are '
                     f"fractions, use {mapping}. If they are percentages, write (%) for (-)."
@@ -169,6 +183,7 @@ class Table:
                 elif reading:
                     texts[field.name] = block[cell(reading.position)]
                 if field.name in texts:
+                    texts[field.name] = cells.read_text(field, texts[field.name])
                     cells.check_text(field, texts[field.name], findings)
             elif reading and isinstance(field, Choice):
                 columns[field.name] = cells.read_choices(field, block[cell(reading.position)], faults)
@@ -182,7 +197,11 @@ class Table:
         self._fill(columns, findings)
         if self._projection:
             columns |= self._projection.locate(columns[EASTING], columns[NORTHING], findings)
-        return Chunk(block, columns, texts, findings, self.readings)
+        if self._geometry:
+            columns |= self._geometry.locate(block, columns, findings)
+        check_split_positions(self._heading, block, columns, findings)
+        block = block.drop(X, Y, IS_POINT, strict=False)
+        return Chunk(block, columns, texts, findings, self.readings, {f.name: f for f in self._numeric})
 
     def _fill(self, columns: Columns, findings: Findings) -> None:
         for name, value in self._fixed.items():
@@ -197,17 +216,22 @@ class Table:
 
     def _conversions(self) -> Iterator[Notice]:
         for field in self._numeric:
-            if (reading := self.readings[field.name]).factor != 1:
+            if (reading := self.readings[field.name]).factor < 0:
+                message = f"{field.name} was read as negative, since its header says {reading.unit}."
+                yield Notice("converted", field.name, message)
+            elif reading.factor != 1:
                 unit = "a plain number" if field.unit == DIMENSIONLESS else field.unit
                 yield Notice(
                     "converted", field.name, f"{field.name} was converted from {reading.unit} to {unit}."
                 )
 
-    def _unplaced(self) -> Iterator[Notice]:
-        projected = any(squash(header[:40]).startswith(EASTING) for header in self.headers)
-        if projected and LATITUDE in self.fields and LATITUDE.name not in self._heading.readings:
-            message = f"Easting and northing place no site without {how_to_set('crs', 'EPSG:CODE')}."
-            yield Notice("column_not_used", EASTING, message)
+
+def _geometry(grid: Grid, options: ReadOptions) -> Geometry | None:
+    """`crs` is about the columns easting and northing where the table has them, and else the geometry."""
+    if not grid.has_geometry:
+        return None
+    has_easting = any(squash(name[:40]).startswith(EASTING) for name in (*grid.head[0], *options.columns))
+    return None if options.crs and has_easting else Geometry(grid.crs, options.crs)
 
 
 def _fixed_values(fields: Sequence[Field], options: ReadOptions) -> dict[str, float | str]:

@@ -10,10 +10,13 @@ A frame's columns are a stored format, so their names never change:
 """
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
+import numpy as np
 import polars as pl
 
+from runout.core.arrays import Indices
 from runout.core.errors import Notice
 from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Category
 from runout.core.model import Model
@@ -22,6 +25,7 @@ from runout.tables.chunk import Chunk, in_words
 from runout.tables.temporary import spool
 
 STATUS_COLUMNS = ("in_range", "warnings", "model", "model_version", "error")
+_BYTES_PER_SLICE = 16 * 2**20
 
 
 def result_frame(
@@ -60,6 +64,23 @@ def part_of(frame: pl.DataFrame) -> bytes:
     part = io.BytesIO()
     frame.write_parquet(part, compression="lz4", statistics=False)
     return part.getvalue()
+
+
+def text_bytes(frame: pl.DataFrame, names: Iterable[str]) -> Indices:
+    """The size of each row's text in these columns."""
+    sizes = np.zeros(frame.height, np.intp)
+    for name in names:
+        sizes += frame[name].str.len_bytes().fill_null(0).to_numpy()
+    return sizes
+
+
+def slices(frame: pl.DataFrame, markup_bytes: int) -> Iterator[pl.DataFrame]:
+    """Runs of rows that are small enough to write at once, if each row takes this much beside its text."""
+    texts = (name for name, kind in frame.schema.items() if kind == pl.String)
+    # An escape, such as \u0001, makes a character up to seven times as long.
+    ends = np.cumsum(7 * text_bytes(frame, texts) + markup_bytes)
+    starts = np.flatnonzero(np.diff(ends // _BYTES_PER_SLICE, prepend=-1)).tolist()
+    return (frame[start:end] for start, end in pairwise([*starts, frame.height]))
 
 
 def has_sites(frame: pl.DataFrame) -> bool:

@@ -1,5 +1,6 @@
 """Which rows of a grid are data: its limits, its empty rows, and those whose shape is wrong."""
 
+import re
 from collections import deque
 from collections.abc import Generator, Sequence
 from typing import IO
@@ -7,18 +8,22 @@ from typing import IO
 import numpy as np
 import polars as pl
 
-from runout.core.arrays import some
+from runout.core.arrays import Columns, some
 from runout.core.errors import InvalidInputError, TooLargeError
-from runout.core.fields import SITE_ID
+from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID
 from runout.core.findings import Findings
 from runout.tables.cells import mask
 from runout.tables.grid import COUNT, ROW, cell, number
 from runout.tables.heading import Heading
-from runout.tables.options import MAX_CELL_LENGTH, MAX_SHEET_ROWS
+from runout.tables.names import squash
+from runout.tables.options import MAX_SHEET_ROWS, quoted
 
 MAX_CELLS = 200_000_000
 _MOST_WORDY_ROWS = 100
 _TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|average|mean|summe|gesamt|totale|合计|总计|平均值?)\s*:?\s*$"
+_AXIS = "(gps)?(lat|latitude|lon|lng|long|longitude)"
+_HEMISPHERE_HEADER = re.compile(f"({_AXIS})?(ns|ew|hem|hemi|hemisphere)|{_AXIS}(ref|dir|direction)")
+_MINUTES_HEADER = re.compile(f"{_AXIS}(m|min|mins|minutes?)|min|minutes")
 
 
 def filled_blocks(heading: Heading, max_rows: int | None) -> Generator[pl.DataFrame, None, None]:
@@ -27,9 +32,6 @@ def filled_blocks(heading: Heading, max_rows: int | None) -> Generator[pl.DataFr
     texts = pl.col([cell(position) for position in range(width + 1)])
     for block in heading.grid.blocks(heading.skip, width):
         last_row = block[ROW][-1]
-        if block.select(pl.any_horizontal(texts.str.len_bytes().max() > MAX_CELL_LENGTH)).item():
-            for row in block.filter(pl.any_horizontal(texts.str.len_chars() > MAX_CELL_LENGTH))[ROW].head(1):
-                raise TooLargeError(f"Row {row}: a cell may have at most {MAX_CELL_LENGTH:,} characters.")
         # Only a row whose first cell is blank needs a closer look.
         blank = block[cell(0)].str.strip_chars_start().fill_null("") == ""
         if heading.grid.is_typed_by_hand and blank.any():
@@ -69,6 +71,28 @@ def check_one_table(heading: Heading, block: pl.DataFrame, numeric: Sequence[int
                 f"Row {row} gives other units or another order of columns than the header does. "
                 "Send each table by itself, with its units in its header or just below it."
             )
+
+
+def check_split_positions(
+    heading: Heading, block: pl.DataFrame, columns: Columns, findings: Findings
+) -> None:
+    """Refuse a position whose minutes or hemisphere stand in another column, and so would be lost."""
+    for name, negative in (
+        (LATITUDE.name, "^(?i)\\s*s(outh)?\\s*$"),
+        (LONGITUDE.name, "^(?i)\\s*w(est)?\\s*$"),
+    ):
+        if name not in heading.readings:
+            continue
+        for position, header in enumerate(heading.headers):
+            cells, key = block[cell(position)], squash(header[:40])
+            if _HEMISPHERE_HEADER.fullmatch(key):
+                lost = mask(cells.str.contains(negative)) & (columns[name] > 0)
+            elif position == heading.readings[name].position + 1 and _MINUTES_HEADER.fullmatch(key):
+                lost = mask(cells.is_not_null()) & (columns[name] % 1 == 0)
+            else:
+                continue
+            message = f"{{}} goes on in the column {quoted(header)}. Put it all in one, as in 33°24'S."
+            findings.refuse(lost, "unreadable", name, message)
 
 
 def check_shapes(heading: Heading, block: pl.DataFrame, findings: Findings) -> None:

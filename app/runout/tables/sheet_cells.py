@@ -4,6 +4,7 @@ A frame has a row a cell, in the sheet's order: `ROW`, `POSITION`, `TEXT`, and `
 Python only copies strings out of the XML. polars does the rest, a column at a time.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -17,7 +18,7 @@ from openpyxl.utils.datetime import from_ISO8601
 from runout.core.errors import TooLargeError
 from runout.tables.grid import ROW
 from runout.tables.number_formats import Shown, moment_text
-from runout.tables.options import MAX_SHEET_ROWS
+from runout.tables.options import MAX_LINE_LENGTH, MAX_SHEET_ROWS
 from runout.tables.workbook_parts import PIECE_BYTES, Package, namespace_of
 
 POSITION, TEXT, NUMBER = "position", "text", "number"
@@ -26,8 +27,8 @@ MAX_TEXT_BYTES = 64 * 2**20
 _COLUMNS = 16_384  # Excel's own
 _COLUMN_LETTERS = pl.Enum([get_column_letter(position + 1) for position in range(_COLUMNS)])
 _PIECES_PER_FRAME = 4 * 2**20 // PIECE_BYTES
-# Excel spells a control character as _x000D_.
-_ESCAPES = {f"_x{code:04X}_": chr(code) for code in (*range(32), ord("_"))}
+# Any character may be spelt by its UTF-16 code, as in _x000D_ (ECMA-376 part 1, ST_Xstring).
+_ESCAPES = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
 _TRUTHS = {"0": "FALSE", "1": "TRUE", "false": "FALSE", "true": "TRUE"}
 
 
@@ -48,16 +49,37 @@ def shared_strings(package: Package, part: str) -> pl.Series:
     texts = (
         pl.Series([_text(item, namespace_of(item)) for item in batch], dtype=pl.String) for batch in batches
     )
-    return pl.concat(texts, rechunk=True).str.replace_many(_ESCAPES)
+    return _unescaped(pl.concat(texts, rechunk=True))
 
 
-def within_text_limit(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Any number of cells can show one long text."""
-    size = 0
+def _unescaped(texts: pl.Series) -> pl.Series:
+    def characters(codes: re.Match[str]) -> str:
+        return bytes.fromhex(re.sub("[_x]", "", codes[0])).decode("utf-16-be", errors="replace")
+
+    escaped = texts.str.contains(_ESCAPES.pattern).arg_true()
+    if escaped.is_empty():
+        return texts
+    return texts.scatter(escaped, [_ESCAPES.sub(characters, text) for text in texts.gather(escaped)])
+
+
+def within_text_limit(frames: Iterable[pl.DataFrame], size: int = 0) -> Iterator[pl.DataFrame]:
+    """Limit the text that cells show, since any number can share a long one. `size` bytes are spent."""
     for cells in frames:
-        if (size := size + int(cells[TEXT].str.len_bytes().cast(pl.Int64).sum())) > MAX_TEXT_BYTES:
-            raise TooLargeError(f"A sheet may hold at most {MAX_TEXT_BYTES:,} bytes of text. Save it as CSV.")
+        _check_text_size(size := size + _size(cells[TEXT]))
+        if _size(cells[TEXT]) > MAX_LINE_LENGTH:
+            lengths = cells.group_by(ROW).agg(pl.col(TEXT).str.len_chars().sum())
+            if row := lengths.filter(pl.col(TEXT) > MAX_LINE_LENGTH)[ROW].min():
+                raise TooLargeError(f"Row {row!s}: a row may have at most {MAX_LINE_LENGTH:,} characters.")
         yield cells
+
+
+def _check_text_size(size: int) -> None:
+    if size > MAX_TEXT_BYTES:
+        raise TooLargeError(f"A sheet may hold at most {MAX_TEXT_BYTES:,} bytes of text. Save it as CSV.")
+
+
+def _size(texts: pl.Series) -> int:
+    return int(texts.str.len_bytes().cast(pl.Int64).sum())
 
 
 def filled_cells(book: Book, part: str, up_to_row: int | None = None) -> Iterator[pl.DataFrame]:
@@ -105,9 +127,9 @@ def _written(batches: Iterable[dict[int, Element]], book: Book) -> pl.DataFrame:
         counts += map(len, by_row)
         cells = [cell for row in by_row for cell in row]
         kinds, values = [cell.get("t") for cell in cells], [cell.findtext(value_tag) for cell in cells]
-        if is_uncalculated or not all(values):
+        if is_uncalculated or not all(values) or "inlineStr" in kinds:
             for at, cell in enumerate(cells):
-                is_open = len(cell) and (is_uncalculated or not values[at])
+                is_open = len(cell) and (is_uncalculated or not values[at] or kinds[at] == "inlineStr")
                 if is_open and (text := _in_place_of(values[at], cell, space, is_uncalculated)):
                     kinds[at], values[at] = "str", text
         columns["reference"] += [cell.get("r") for cell in cells]
@@ -123,7 +145,8 @@ def _written(batches: Iterable[dict[int, Element]], book: Book) -> pl.DataFrame:
 def _in_place_of(value: str | None, cell: Element, space: str, is_uncalculated: bool) -> str | None:
     """A cell's own text, or its formula, which must not pass for an empty cell unless it gave empty text."""
     formula = cell.findtext(f"{space}f")
-    if formula is not None and (is_uncalculated or (value, cell.get("t")) != ("", "str")):
+    has_value = bool(value) or (value, cell.get("t")) == ("", "str")
+    if formula is not None and (is_uncalculated or not has_value):
         return f"={formula}"
     inline = cell.find(f"{space}is")
     return None if inline is None else _text(inline, space)
@@ -173,12 +196,15 @@ def _shown(cells: pl.DataFrame, book: Book) -> pl.DataFrame:
 def _words(kind: str, values: pl.Series, strings: pl.Series) -> pl.Series:
     match kind:
         case "s":
-            return strings.gather(values.str.strip_chars().cast(pl.UInt32))
+            # These only point to the shared texts, so they are measured before anything copies them.
+            texts = strings.gather(values.str.strip_chars().cast(pl.UInt32))
+            _check_text_size(_size(texts))
+            return texts
         case "b":
             return values.str.strip_chars().replace_strict(_TRUTHS)
         case "d":
             return values.replace({value: moment_text(from_ISO8601(value)) for value in values.unique()})
-    return values.str.replace_many(_ESCAPES)
+    return _unescaped(values)
 
 
 def _numbers(

@@ -17,10 +17,10 @@ from runout.core.errors import TooLargeError
 from runout.tables.grid import cell, number
 from runout.tables.layout import Layout
 from runout.tables.options import MAX_CELL_LENGTH, MAX_SHEET_ROWS
-from runout.tables.results import Parts
+from runout.tables.results import Parts, slices
 
 _SHEET = "xl/worksheets/sheet1.xml"
-_CELLS_AT_ONCE = 250_000
+_MARKUP_BYTES_PER_CELL = 50
 # Excel keeps 15 digits, so a longer whole number, such as an id, stays text.
 _LONG_ID = r"^-?[0-9]{16,}$"
 # XML cannot hold most control characters; ECMA-376 spells them _xHHHH_.
@@ -54,7 +54,7 @@ def write_xlsx(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) 
             for frame in parts.frames():
                 cells = [_given(at, frame) for at in layout.headers]
                 cells += [_result(name, frame.schema[name]) for name in layout.results]
-                for piece in frame.iter_slices(_CELLS_AT_ONCE // len(cells)):
+                for piece in slices(frame, _MARKUP_BYTES_PER_CELL * len(cells)):
                     sheet.write(_rows(piece, cells, row))
                     row += piece.height
             sheet.write(b"</sheetData>" + after)

@@ -1,33 +1,104 @@
-"""Tells what kind of file a table is. Only the content is asked: names and media types are often wrong."""
+"""Tells what kind of file a table is, and chooses its reader.
+
+Only the content is asked, because names and media types are often wrong. To read a further kind, add it to
+`_READERS`. Any other kind that is recognised is refused by its name.
+"""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import IO
+from zipfile import BadZipFile, ZipFile
 
 from runout.core.errors import InvalidInputError
-from runout.tables import delimited, records
+from runout.tables import delimited, geojson, records
 from runout.tables.grid import Grid
 from runout.tables.options import ReadOptions, refusal
 
-_ZIP, _OFFICE_97 = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-# A CSV file's title or first header may open with a bracket too.
-_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*([\[\]{]|$)|\{\s*["}]|\[[^\n]*\]\s*\Z)')
+# A kind is its name in a message.
+TEXT, WORKBOOK, JSON, GEOJSON = "text", "an xlsx workbook", "a JSON array", "GeoJSON"
+ZIP = "a zip archive"
+
+_TEXT_START = rb"(\xef\xbb\xbf)?\s*"
+# The first that matches the file's start decides.
+_SIGNATURES = {
+    ZIP: rb"PK(\x03\x04|\x05\x06)",
+    "an old .xls workbook, or has a password": rb"\xd0\xcf\x11\xe0",
+    "a GeoPackage": rb"SQLite format 3\x00.{52}GP",
+    "an SQLite database": rb"SQLite format 3\x00",
+    "a TIFF or GeoTIFF raster": rb"II[*+]\x00|MM\x00[*+]",
+    "an ASCII grid, which is a raster": _TEXT_START + rb"(?i:ncols\s+\d+\s+nrows)",
+    "one part of a shapefile": rb"\x00\x00\x27\x0a",
+    "a dBASE table, as in a shapefile": rb"\x03.[\x01-\x0c][\x01-\x1f]...\x00",
+    "a Parquet file": rb"PAR1[\x00-\x1f]",
+    "an Arrow or Feather file": rb"ARROW1\x00",
+    "a FlatGeobuf file": rb"fgb\x03",
+    "a NetCDF or HDF5 file": rb"CDF[\x01\x02\x05]|\x89HDF",
+    "a LAS point cloud": rb"LASF.{20}\x01",
+    "a seismic record": rb"[0-9]{6}[DRQM][ \x00].{12}\x07|MS\x03|\x55\x3a[\x00\x01][\x00\x01]",
+    "a PDF document": rb"%PDF-",
+    "a PNG image": rb"\x89PNG",
+    "a JPEG image": rb"\xff\xd8\xff",
+    "a gzip archive": rb"\x1f\x8b",
+    "a 7z, RAR, xz, bzip2 or zstd archive": rb"7z\xbc\xaf|Rar!\x1a|\xfd7zXZ|BZh\d1AY|\x28\xb5\x2f\xfd",
+    "a tar archive": rb".{257}ustar[\x00 ]",
+    "KML": _TEXT_START + rb"(<[?!].*)?<kml\b",
+    "GPX": _TEXT_START + rb"(<[?!].*)?<gpx\b",
+    "a web page": _TEXT_START + rb"(?i:<!doctype html|<html\b)",
+    "XML": _TEXT_START + rb"<\?xml",
+    "Esri JSON": _TEXT_START + rb'\{.*"geometryType"\s*:\s*"esri',
+    # A CSV file's title or first header may open with a bracket too.
+    GEOJSON: _TEXT_START + rb'\{\s*["}]',
+    JSON: _TEXT_START + rb"(\[\s*([\[\]{]|$)|\[[^\n]*\]\s*\Z)",
+}
+# By the name of a file in the archive.
+_ARCHIVES = {
+    "an .xlsb workbook": r"xl.workbook\.bin",
+    "a Word document": r"word.document\.xml",
+    "a PowerPoint presentation": r"ppt.presentation\.xml",
+    WORKBOOK: r"\[content_types\]\.xml|xl.workbook\.xml",
+    "an OpenDocument file, such as .ods": r"content\.xml",
+    "a zipped shapefile": r".*\.shp",
+    "KMZ": r".*\.kml",
+}
+
+
+def _workbook(file: IO[bytes], options: ReadOptions) -> Iterable[Grid]:
+    from runout.tables import workbook
+
+    return workbook.grids(file, options.sheet)
+
+
+_READERS: dict[str, Callable[[IO[bytes], ReadOptions], Iterable[Grid]]] = {
+    TEXT: lambda file, options: delimited.grids(file, options.encoding),
+    WORKBOOK: _workbook,
+    JSON: lambda file, options: [records.grid(file, options.encoding)],
+    GEOJSON: lambda file, options: [geojson.grid(file, options)],
+}
 
 
 def grids(file: IO[bytes], options: ReadOptions) -> Iterable[Grid]:
     """The ways in which the file could hold a table."""
+    kind = kind_of(file)
+    if kind not in _READERS:
+        remedy = "Unpack it, and send the table" if kind.endswith("archive") else "Send a table"
+        raise InvalidInputError(f"The file is {kind}. {remedy} as CSV, xlsx, JSON or GeoJSON.")
+    if options.sheet and kind != WORKBOOK:
+        raise refusal("invalid", "sheet", "The file is not a workbook, so it has no sheets.")
+    return _READERS[kind](file, options)
+
+
+def kind_of(file: IO[bytes]) -> str:
+    """The kind of file. Whatever is not recognised is taken for text."""
     file.seek(0)
     start = file.read(1024)
-    if start.startswith(_ZIP):
-        from runout.tables import workbook
-
-        return workbook.grids(file, options.sheet)
-    if start.startswith(_OFFICE_97):
+    kind = next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, start, re.DOTALL)), TEXT)
+    if kind != ZIP:
+        return kind
+    try:
+        with ZipFile(file) as archive:
+            names = "\n".join(archive.namelist())
+    except (BadZipFile, ValueError, NotImplementedError):
         raise InvalidInputError(
-            "The file is an old .xls workbook, or has a password. Save it as xlsx or CSV."
-        )
-    if options.sheet:
-        raise refusal("invalid", "sheet", "The file is not a workbook, so it has no sheets.")
-    if _JSON.match(start):
-        return [records.grid(file, options.encoding)]
-    return delimited.grids(file, options.encoding)
+            "The file is a damaged zip archive or xlsx workbook. Save it again."
+        ) from None
+    return next((kind for kind, name in _ARCHIVES.items() if re.search(f"(?im)^({name})$", names)), ZIP)

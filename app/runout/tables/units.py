@@ -11,7 +11,7 @@ from runout.core.rounding import rounded
 
 # pint also knows barns, parsecs and a thousand more, so that any short suffix would pass for a unit.
 _SPELLINGS = {
-    "m": "m meter metre masl",
+    "m": "m meter metre metro masl",
     "km": "km kilometer kilometre",
     "hm": "hm",
     "cm": "cm centimeter centimetre",
@@ -20,7 +20,7 @@ _SPELLINGS = {
     "inch": "in inch inches",
     "yd": "yd yard",
     "mi": "mi mile",
-    "ha": "ha hectare",
+    "ha": "ha hectare hektar",
     "acre": "ac acre",
     "liter": "l liter litre",
     "s": "s sec second",
@@ -43,25 +43,44 @@ _SPELLINGS = {
     "Hz": "hz",
     "deg": "deg degree ° dd",
     "rad": "rad radian",
-    "percent": "% percent pct",
+    "percent": "% percent pct perc percentage prozent",
+    "permille": "‰ permille",
     # What is counted has no unit.
     "": "number of people person inhabitant time next event count ratio fraction dimensionless unitless",
 }
 _UNITS = {word: unit for unit, words in _SPELLINGS.items() for word in words.split()}
 _PHRASES = {
-    r"^((°|deg|degrees?) ?[ne]|decimal degrees|wgs ?84)$": "deg",
+    r"^(decimal[ _]?degrees|dec[ _.]*deg)$": "deg",
+    r"^(sq|cu)(?=(k?m|mi|ft|yd)$)": r"\1 ",
     r"^m a\.?s\.?l\.?$": "m",
     r"(100|(a )?hundred) ?(a|yrs?|years?)$": "century",
     r"^[a-z ]*length[a-z ]*/[a-z ]*length[a-z ]*$|^-$|\.$": "",
 }
-_SCALES = {"thousand": 1e3, "million": 1e6, "万": 1e4}
+# The longest first. 方 alone is a cubic metre.
+_CHINESE = {
+    **{"平方": "sq ", "立方米": "m3", "立方": "m3", "方": "m3", "公顷": "ha", "公里": "km", "千米": "km"},
+    **{"毫米": "mm", "厘米": "cm", "米": "m", "小时": "h", "秒": "s", "度": "deg", "吨": "t", "每": "/"},
+}
+_SCALES = {"thousand": 1e3, "million": 1e6, "百万": 1e6, "千万": 1e7, "万": 1e4, "萬": 1e4, "亿": 1e8}
+_LONGEST_UNIT = 60
+# How a position's header says that it is in degrees. These add nothing to its hemisphere.
+_OF_A_POSITION = re.compile(
+    r"wgs[ _]?(19)?84|epsg:?4326|dec(imal)?|deg(ree)?|d?dms?|dd|n/?s|e/?w|[°度'\"\u2032\s_,.()\[\]]"
+)
+# The letter, the English word and the Chinese name come first. O is both Ost and Oeste, so it is not here.
+HEMISPHERES = {
+    "N": ("n", "north", "北纬", "北", "nord", "norte"),
+    "S": ("s", "south", "南纬", "南", "süd", "sud", "sur", "sul"),
+    "E": ("e", "east", "东经", "东", "ost", "est", "este"),
+    "W": ("w", "west", "西经", "西", "ouest", "oeste", "ovest"),
+}
 _POWERS = {"sq": 2, "square": 2, "cu": 3, "cubic": 3}
 _SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 # Text copied from a paper loses its superscripts: 10^4 m3 becomes 104 m3.
 _SCALE = re.compile(
     r"[x\u00d7*]? ?(?:(?:10(?:\^|\*\*)|1e\+?|10(?=[2-9]))(-?\d)|(1(?:,?000)+|10{0,2}))(?![\d.,])"
 )
-_TERM = re.compile(r"([ _.·⋅*]*)(/|per(?![a-z])|[a-z]+|[%°])(?:(?:\^|\*\*)?(-?[1-4]))?")
+_TERM = re.compile(r"([ _.·⋅*]*)(/|per(?![a-z])|[a-z]+|[%‰°])(?:(?:\^|\*\*)?(-?[1-4]))?")
 
 
 @dataclass(frozen=True)
@@ -78,14 +97,19 @@ def plain(text: str) -> str:
     return unicodedata.normalize("NFKC", raised).replace("\u2212", "-").replace("\u2013", "-").strip()
 
 
-@lru_cache(maxsize=1024)
 def parse_unit(text: str) -> Unit | None:
     """None if it is not a known unit. As in `m_s` and `kg m3`, a second term divides unless it says how."""
+    return _parse_unit(text) if len(text) <= _LONGEST_UNIT else None
+
+
+@lru_cache(maxsize=1024)
+def _parse_unit(text: str) -> Unit | None:
     text = plain(text).strip("()[] _")
-    # Engineers mean a million cubic metres by it, and SI means 10^18.
-    if re.search(r"Mm\^?[23]|Mg", text):
+    # Engineers mean a million cubic metres by it, and SI means 10^18. Headers often lose their case.
+    if re.search(r"(?i:mm)\^?[23]|Mg", text):
         return None
     text, scale = text.lower(), 1.0
+    text = re.sub("|".join(_CHINESE), lambda word: _CHINESE[word[0]], text)
     for phrase, unit_meant in _PHRASES.items():
         text = re.sub(phrase, unit_meant, text)
     if match := _SCALE.match(text):
@@ -118,12 +142,29 @@ def is_fraction(field: Number) -> bool:
     return field.unit == DIMENSIONLESS and field.maximum <= 1
 
 
+def hemispheres(field: Number) -> str:
+    """The letters of the positive and the negative hemisphere, if the field is a latitude or a longitude."""
+    return {"lat": "NS", "latitude": "NS", "lon": "EW", "longitude": "EW"}.get(field.name.split("_")[-1], "")
+
+
+def hemisphere_in(unit: str) -> str | None:
+    """The letter that a position's unit names, as `°S` does. Empty for plain degrees, and None otherwise."""
+    if len(unit) > _LONGEST_UNIT:
+        return None
+    rest = _OF_A_POSITION.sub("", plain(unit).lower().replace("degrees", "deg"))
+    return next((letter for letter, names in HEMISPHERES.items() if rest in names), None if rest else "")
+
+
 def factor_for(unit: str, field: Number) -> float | None:
     """What takes a number in this unit to the field's own. None if it is unknown, or of another kind."""
     if unit == field.unit:
         return 1.0
+    if (sides := hemispheres(field)) and (side := hemisphere_in(unit)) is not None:
+        return {"": 1.0, sides[0]: 1.0, sides[1]: -1.0}.get(side)
     given, wanted = parse_unit(unit), parse_unit(field.unit)
-    if given is None or wanted is None or (given == parse_unit("%") and not is_fraction(field)):
+    if given is None or wanted is None:
+        return None
+    if given in (parse_unit("%"), parse_unit("‰")) and not is_fraction(field):
         return None
     # A count's period is in its name, as in events_per_century.
     if given.powers and not wanted.powers and (period := re.search(r"_(per_\w+)$", field.name)):

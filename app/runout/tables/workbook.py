@@ -49,8 +49,12 @@ def grids(file: IO[bytes], name: str | None) -> Iterator[Grid]:
     """The named sheet, or else every visible one."""
     with _explained():
         book, sheets = _opened(Package(file))
+        # The search for the header holds the first rows of every sheet, so they share one limit.
+        size = 0
         for part in _chosen(sheets, name):
-            yield Grid(_head(book, part), partial(_blocks, book, part), sheet=sheets[part].title)
+            head = _head(book, part, size)
+            size += sum(len(text) for row in head for text in row)
+            yield Grid(head, partial(_blocks, book, part), sheet=sheets[part].title)
 
 
 def _chosen(sheets: dict[str, _Sheet], name: str | None) -> list[str]:
@@ -98,9 +102,9 @@ def _is_set(workbook: Element, tag: str, flag: str) -> bool:
     return any(element.get(flag) in ("1", "true") for element in workbook.iterfind(f"{{*}}{tag}"))
 
 
-def _head(book: Book, part: str) -> list[list[str]]:
+def _head(book: Book, part: str, size: int) -> list[list[str]]:
     head: list[list[str]] = []
-    for cells in within_text_limit(filled_cells(book, part, HEAD_ROWS)):
+    for cells in within_text_limit(filled_cells(book, part, HEAD_ROWS), size):
         for row, position, text in cells.select(ROW, POSITION, TEXT).iter_rows():
             head += ([] for _ in range(row - len(head)))
             head[-1] += [""] * (position - len(head[-1])) + [text]

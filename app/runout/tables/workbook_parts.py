@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from typing import IO, NamedTuple, NoReturn
+from urllib.parse import unquote
 from xml.etree.ElementTree import Element, TreeBuilder, XMLParser
 from xml.parsers import expat
 from zipfile import ZipFile
@@ -30,15 +31,15 @@ class Package:
 
     def __init__(self, file: IO[bytes]) -> None:
         self._archive = ZipFile(file)
-        self._sizes = {part.filename: part.file_size for part in self._archive.infolist()}
-        if sum(self._sizes.values()) > MAX_UNPACKED_BYTES:
+        self._parts = {part_name(part.filename): part for part in self._archive.infolist()}
+        if sum(part.file_size for part in self._parts.values()) > MAX_UNPACKED_BYTES:
             raise TooLargeError(
                 f"A workbook may unpack to at most {MAX_UNPACKED_BYTES:,} bytes. Save it as CSV."
             )
 
     def check_size(self, part: str, limit: int) -> None:
         """Refuse a part that is too large to be held whole."""
-        if self._sizes[part] > limit:
+        if self._parts[part].file_size > limit:
             raise TooLargeError(f"A workbook's {part} may unpack to at most {limit:,} bytes.")
 
     def links(self, part: str) -> dict[str, Link]:
@@ -46,14 +47,14 @@ class Package:
         folder, name = posixpath.split(part)
         links = {}
         for link in self.tree(posixpath.join(folder, "_rels", f"{name}.rels")):
-            target = posixpath.normpath(posixpath.join(folder, link.attrib["Target"])).lstrip("/")
-            if target in self._sizes:
+            target = posixpath.normpath(posixpath.join(folder, part_name(link.attrib["Target"]))).lstrip("/")
+            if target in self._parts:
                 links[link.attrib["Id"]] = Link(posixpath.basename(link.attrib["Type"]), target)
         return links
 
     def pieces(self, part: str, size: int) -> Iterator[bytes]:
         """A part's bytes."""
-        with self._archive.open(part) as file:
+        with self._archive.open(self._parts[part]) as file:
             yield from iter(partial(file.read, size), b"")
 
     def tree(self, part: str) -> Element:
@@ -91,6 +92,11 @@ class Package:
             yield document
         parser.close()
         yield document
+
+
+def part_name(written: str) -> str:
+    """One spelling of a part's name. Names ignore case and percent-encoding, and .NET writes backslashes."""
+    return unquote(written).replace("\\", "/").lower()
 
 
 def namespace_of(element: Element) -> str:

@@ -2,20 +2,22 @@
 
 import codecs
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 import orjson
 import polars as pl
 
+from runout.core.errors import TooLargeError
 from runout.core.fields import LATITUDE, LONGITUDE
 from runout.tables.formulas import guarded
 from runout.tables.grid import ROW, cell, number
 from runout.tables.layout import Layout
 from runout.tables.options import Format
-from runout.tables.results import STATUS_COLUMNS
+from runout.tables.results import slices, text_bytes
 
-_BYTES_AT_ONCE = 16 * 2**20
+_FREE_KEY_BYTES = 32 * 2**20
+_KEY_BYTES_PER_CELL_BYTE = 50
 _JSON_NUMBER = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
 
 
@@ -29,9 +31,21 @@ def write(format: Format, layout: Layout, frames: Iterable[pl.DataFrame], file: 
         write_xlsx(layout, frames, file)
     else:
         opening, element, closing = _ARRAYS[format]
-        rows = max(1, _BYTES_AT_ONCE // (layout.header_length + 1000))
-        pieces = (piece for frame in frames for piece in frame.iter_slices(rows))
+        pieces = _with_few_keys(layout, frames)
         _write_array(opening, (piece.select(element(layout, piece)) for piece in pieces), closing, file)
+
+
+def _with_few_keys(layout: Layout, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The frames in slices. JSON repeats the headers in every row, so they may not dwarf the cells."""
+    per_row, spare = len(orjson.dumps(list(layout.headers.values()))), _FREE_KEY_BYTES
+    for frame in frames:
+        spare += _KEY_BYTES_PER_CELL_BYTE * int(text_bytes(frame, map(cell, layout.headers)).sum())
+        if (spare := spare - per_row * frame.height) < 0:
+            raise TooLargeError(
+                f"JSON repeats the headers in every row, where they may take {_FREE_KEY_BYTES:,} bytes and "
+                f"{_KEY_BYTES_PER_CELL_BYTE} times the size of the cells. Ask for CSV, or shorten them."
+            )
+        yield from slices(frame, per_row + 1000)
 
 
 def _write_csv(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
@@ -50,9 +64,15 @@ def _write_csv(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) 
     file.write(codecs.BOM_UTF8 if dialect.byte_order_mark else b"")
     headers = [header or None for header in (*layout.headers.values(), *layout.results)]
     put(pl.DataFrame([headers], dict.fromkeys(names, pl.String), orient="row"))
+    # A plain number computes nothing, but a position such as -33°24' would be taken for a formula.
+    plain = layout.headers.keys() - {
+        reading.position
+        for name, reading in layout.readings.items()
+        if name in (LATITUDE.name, LONGITUDE.name)
+    }
     for frame in frames:
-        numeric = (at for at in layout.headers if number(at) in frame and not frame[number(at)].has_nulls())
-        put(frame.select(names), [*map(cell, numeric), *STATUS_COLUMNS])
+        numeric = (at for at in plain if number(at) in frame and not frame[number(at)].has_nulls())
+        put(frame.select(names), map(cell, numeric))
 
 
 def _write_array(opening: bytes, batches: Iterable[pl.DataFrame], closing: bytes, file: IO[bytes]) -> None:

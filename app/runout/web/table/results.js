@@ -18,7 +18,7 @@ export async function tableResults(task, record, rows, { noun = "row", leading, 
   const { id, model, model_version, failed_rows } = record;
   const { evidence, level, readings } = record.answer;
   const notes = record.answer.notes.map(({ message }) => message);
-  await rows.dropNotes(notes.join(" "));
+  await rows.dropNotes(notes);
   const card = servedModel(task, record) && el("a", { href: taskLink(task.name, "models", model) }, model);
   const size = count(record.rows, noun);
   const hasBounds = task.outputs.some(({ name }) => rows.tally.filled.includes(`${name}_low`));

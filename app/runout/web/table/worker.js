@@ -24,9 +24,10 @@ const methods = {
 
   loadLayer: async (url, key) => keep(await readLayer(url, key)),
 
-  /** Remarks on the whole file end each row's warnings, where they would bury the row's own. */
+  /** Some remarks on the whole file end each row's warnings, where they would bury the row's own. */
   dropNotes(notes) {
-    for (const row of rows) row.warnings &&= row.warnings.replace(notes, "").trim();
+    for (const row of rows)
+      row.warnings &&= notes.reduce((text, note) => text.replace(note, ""), row.warnings).trim();
   },
 
   numberInOrder() {
