@@ -121,7 +121,7 @@ def test_the_open_ends_that_qgis_sends_are_taken(api):
 def test_options_says_that_a_layer_is_read_only(client):
     for path in ("/ogc", f"/ogc/collections/{TASK}", ITEMS, f"{ITEMS}/a/b"):
         response = client.options(path)
-        assert (response.status_code, response.headers["Allow"]) == (200, "GET, OPTIONS")
+        assert (response.status_code, response.headers["Allow"]) == (200, "GET, HEAD, OPTIONS")
 
 
 def test_every_page_counts_all_the_matches(api):
@@ -296,6 +296,7 @@ def behind_proxy(make_client, tmp_path):
         "datetime=2026-03-02/2026-03-01",
         "limit=0",
         "offset=-1",
+        "startindex=2&offset=1",
         "startindex=99999999999999999999",
         "cursor=x",
         "cursor=%E5%8C%97",
@@ -331,3 +332,11 @@ def test_a_seismic_record_maps_its_hardest_impact(make_client):
     properties = api.get("/ogc/collections/rockfall/items/gully").json()["properties"]
     assert properties["kinetic_energy_kj"] == max(impact["kinetic_energy_kj"] or 0 for impact in impacts)
     assert properties["evidence"] == "simulated"
+
+
+def test_a_conversion_of_units_is_not_repeated_on_each_site(make_client):
+    api = make_client()
+    table = "site_id,lat,lon,Basin area (ha),basin_relief_km,channel_length_km\nA,31,104,250,1.6,2.06\n"
+    request = api.post(BATCH, content=table, headers=CSV).headers["X-Request-Id"]
+    assert "converted from ha" in api.get(f"/v1/requests/{request}").text
+    assert layer(api)["A"]["properties"]["warnings"] is None

@@ -122,7 +122,7 @@ def router(service: Service) -> APIRouter:
 
     async def allow_reading() -> Response:
         """QGIS asks this of each layer, to learn whether it can be edited."""
-        return Response(headers={"Allow": "GET, OPTIONS"})
+        return Response(headers={"Allow": "GET, HEAD, OPTIONS"})
 
     for path in [route.path for route in routes.routes if isinstance(route, APIRoute)]:
         routes.options(path.removeprefix(routes.prefix), include_in_schema=False)(allow_reading)

@@ -2,9 +2,9 @@
 
 import struct
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator
 
 from runout.api.options import Label, QueryOptions
 from runout.api.times import Interval
@@ -79,8 +79,9 @@ class ItemOptions(LayerOptions):
     offset: int = Field(0, ge=0, le=_MAX_OFFSET, description="How many features to skip.")
     startindex: int = Field(0, ge=0, le=_MAX_OFFSET, description="Another name for `offset`.")
 
-    @model_validator(mode="after")
-    def _check_offset(self) -> Self:
-        if self.offset and self.startindex and self.offset != self.startindex:
-            raise ValueError("offset and startindex are two names for one number. Give one")
-        return self
+    @field_validator("startindex")
+    @classmethod
+    def _check_one_offset(cls, startindex: int, info: ValidationInfo) -> int:
+        if startindex and info.data.get("offset") not in (None, 0, startindex):
+            raise ValueError("It is another name for offset. Give one of them")
+        return startindex
