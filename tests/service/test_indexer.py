@@ -224,3 +224,14 @@ def test_a_request_that_cannot_be_indexed_is_set_aside_and_the_others_go_on(data
         assert set(await mapped(store)) == {"A", "B", "C", "garbled"}
 
     with_store(database_url, scenario)
+
+
+def test_a_row_that_the_database_refuses_does_not_stop_the_index(postgres):
+    async def scenario(store):
+        async with store.connect() as connection:
+            await connection.exec_driver_sql("ALTER TABLE site_results ADD CHECK (site_id <> 'bad')")
+        await asyncio.gather(*(store.add(single(1, site, 1)) for site in ("A", "bad", "B")))
+        await Indexer(store).catch_up()
+        assert set(await mapped(store)) == {"A", "B"}
+
+    with_store(postgres.new_database(), scenario)
