@@ -54,7 +54,15 @@ def test_replicas_work_behind_pgbouncer_and_at_any_default_isolation(
         replicas = [make_client(database_url=url) for _ in range(2)]
         with ThreadPoolExecutor(8) as callers:
             list(callers.map(visit, range(16)))
-    assert len(with_store(direct, lambda store: column(store, requests.c.id))) == 32
+        # So many sites are indexed by concurrent commits, which all widen the same layer's extent.
+        sites = "".join(f"{number},30,{100 + number / 1000},2.5,1.6,2\n" for number in range(6000))
+        assert (
+            replicas[0]
+            .post(BATCH, content=b"site_id,latitude,longitude," + survey(0) + sites.encode())
+            .is_success
+        )
+        assert replicas[1].get(LAYER.replace("?limit=1000", "/5999")).status_code == 200
+    assert len(with_store(direct, lambda store: column(store, requests.c.id))) == 33
 
 
 def test_a_database_that_cannot_hold_all_text_is_refused_at_start(make_client, postgres):

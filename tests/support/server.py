@@ -40,7 +40,8 @@ class Server:
     def __init__(self, arguments, settings, log, command=(RUNOUT,), port=None, stderr=None):
         self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.http = httpx.Client(base_url=self.url, timeout=120)
+        # The server closes an idle connection after 5 s, and a request must not race with that.
+        self.http = httpx.Client(base_url=self.url, timeout=120, limits=httpx.Limits(keepalive_expiry=2))
         self._log = log
         environment = os.environ | {f"RUNOUT_{name.upper()}": str(value) for name, value in settings.items()}
         with log.open("wb") as output:
