@@ -7,13 +7,14 @@ import shutil
 import socket
 import subprocess
 import traceback
-from urllib.parse import quote
+from urllib.parse import parse_qsl, quote, urlsplit
 
 import pytest
 from sqlalchemy import text
 
 from runout.core.errors import RunoutError
 from runout.store.store import Store
+from runout.store.urls import read_postgres_url
 from tests.support.postgres import ThrowawayPostgres
 from tests.support.records import with_store
 from tests.support.requirements import missing
@@ -187,3 +188,20 @@ def test_channel_binding_is_met_by_verifying_the_certificate(secured, monkeypatc
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     assert ask(url, IS_ENCRYPTED)
     assert ask(f"{plain}?sslrootcert=system", IS_ENCRYPTED)
+
+
+@pytest.mark.parametrize(
+    ("url", "options"),
+    [
+        (
+            "postgresql://[::1]:6432,[::2]/dams",
+            {"host": "[::1],[::2]", "port": "6432,5432", "dbname": "dams"},
+        ),
+        ("postgres://%2Frun%2Fpostgresql/dams", {"host": "/run/postgresql", "dbname": "dams"}),
+        ("postgresql://:5433/dams?host=/tmp", {"host": "/tmp", "port": "5433", "dbname": "dams"}),
+        ("postgresql://", {}),
+    ],
+)
+def test_each_form_of_address_is_read_as_libpq_reads_it(url, options):
+    query = urlsplit(read_postgres_url(url).dsn).query
+    assert dict(parse_qsl(query)) == options | {"application_name": "runout"}

@@ -109,7 +109,7 @@ def read_postgres_url(url: str) -> PostgresTarget:
     options = {name: os.environ[key] for name, key in _VARIABLES.items() if os.environ.get(key)} | options
     options.setdefault("application_name", options.pop("fallback_application_name", "runout"))
     numbers = {name: _whole_number(name, options.pop(name)) for name in _NUMBERS if name in options}
-    for name in (*_IGNORED, "fallback_application_name"):
+    for name in _IGNORED:
         options.pop(name, None)
     replaces_channel_binding = _apply_security(options)
     if address := options.pop("hostaddr", None):
