@@ -5,7 +5,7 @@ import pytest
 
 from runout.core.scoring import score
 from runout.hazards.waves.slide import SLIDE_TO_WAVE
-from tests.hazards.waves.cases import predict, random_slides, warned
+from tests.hazards.waves.cases import ordinary_slides, predict, random_slides, warned
 
 EXAMPLE = SLIDE_TO_WAVE.example | {"water_body": "channel"}
 
@@ -96,3 +96,44 @@ def test_the_widened_bounds_still_describe_one_wave(catalog, side):
     for smaller, larger in ((amplitude, height), (there, height), (crest, amplitude)):
         assert np.isfinite(smaller).mean() > 0.8
         assert not (smaller > larger).any()
+
+
+def slides_at_rest(size):
+    random = np.random.default_rng(0)
+    return ordinary_slides(size, "channel") | {
+        "water_body": random.integers(3, size=size).astype(float),
+        "drop_height_m": 10 ** random.uniform(2, 3, size),
+        "slope_angle_deg": random.uniform(25, 55, size),
+    }
+
+
+@pytest.mark.parametrize("name", ["flume", "vaw"])
+def test_a_lower_level_clears_no_further_dam(catalog, name):
+    model, columns = catalog.model(SLIDE_TO_WAVE, name), slides_at_rest(400)
+    high = score(SLIDE_TO_WAVE, model, columns).outputs["runup_m_high"]
+    columns["freeboard_m"] = np.nan_to_num(high, nan=1) * np.resize([0.99, 1.2], 400)
+    usual, lower = (score(SLIDE_TO_WAVE, model, columns, level).outputs for level in (0.9, 0.5))
+    assert (usual["overtops"] == 0).sum() > 20
+    for output in ("overtops", "overtopping_probability"):
+        np.testing.assert_allclose(lower[output], usual[output])
+
+
+def test_the_probability_is_never_lowered_to_clear_a_dam(catalog):
+    model, columns = catalog.model(SLIDE_TO_WAVE), slides_at_rest(400)
+    high = score(SLIDE_TO_WAVE, model, columns).outputs["runup_m_high"]
+    under, over = (
+        score(SLIDE_TO_WAVE, model, columns | {"freeboard_m": np.nan_to_num(high, nan=1) * share}).outputs
+        for share in (0.9999, 1.0001)
+    )
+    doubtful = under["overtopping_probability"] > 0.052
+    assert doubtful.sum() > 20
+    assert (over["overtops"][doubtful] == 1).all()
+
+
+def test_a_slide_at_the_edge_of_refusal_has_a_probability_or_no_answer(catalog):
+    case = EXAMPLE | {"slide_thickness_m": 40, "slide_volume_m3": 2e6, "slope_angle_deg": 30}
+    columns = SLIDE_TO_WAVE.columns_of(*(case | {"drop_height_m": drop} for drop in range(300, 1500, 2)))
+    scored = score(SLIDE_TO_WAVE, catalog.model(SLIDE_TO_WAVE), columns)
+    refused = scored.findings.refused
+    assert 0 < refused.mean() < 1
+    assert np.isfinite(scored.outputs["overtopping_probability"][~refused]).all()

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Columns, Indices, some
+from runout.core.arrays import Array, Band, Columns, Indices, Mask, some
 from runout.core.asking import ask
-from runout.core.calibration import DEFAULT_LEVEL, Level
+from runout.core.calibration import DEFAULT_LEVEL
 from runout.core.fields import Number, Quantity
 from runout.core.findings import Findings
 from runout.core.model import Outputs, Query
@@ -36,7 +36,7 @@ from runout.hazards.waves.fields import (
 )
 from runout.hazards.waves.height import WAVE_HEIGHT, growth_with
 from runout.hazards.waves.lake import answer_with_lakes
-from runout.hazards.waves.shore import verdict
+from runout.hazards.waves.shore import is_default, verdict
 from runout.hazards.waves.vaw import VAW
 
 DROP = Number(
@@ -95,11 +95,23 @@ def _speed(columns: Columns, faster: Array | float) -> Array:
 def _through_wave_model(query: Query, model: str) -> Outputs:
     assert query.catalog is not None
     domains = query.catalog.model(WAVE_HEIGHT, model).domains
-    return answer_with_lakes(query, partial(_by_model, model), partial(_by_model, VAW.name), domains, _derive)
+    by_model, by_manual = partial(_by_model, model), partial(_by_model, VAW.name)
+    outputs = answer_with_lakes(query, by_model, by_manual, domains, _derive)
+    runup, columns = outputs.get(RUNUP.name), query.columns
+    spread_at_dam = (columns[_LEAST] < columns[_MOST]) & ~np.isnan(columns[FREEBOARD.name])
+    if is_default(query.level) or not isinstance(runup, Band) or not some(spread_at_dam):
+        return outputs
+    # The probability rests on the 90% bounds at any level, so that a lower level clears no further dam.
+    aside = Findings(len(spread_at_dam))
+    aside.refused = query.findings.refused.copy()
+    usual = _through_wave_model(replace(query, level=DEFAULT_LEVEL, findings=aside), model)
+    _refuse_unbounded(query.findings, aside.refused & ~query.findings.refused)
+    probability = np.asarray(usual.get(OVERTOPPING.name, np.full(len(spread_at_dam), np.nan)))
+    return {**outputs, **verdict(query, runup, np.asarray(outputs[MANUAL_RUNUP.name]), probability)}
 
 
 def _by_model(model: str, query: Query) -> Outputs:
-    """The outputs for cases in a channel or a basin."""
+    """The outputs for cases in a channel or a basin. Only at 90% does the probability span the friction."""
     columns = query.columns | {IMPACT_ANGLE.name: query.columns[SLOPE_ANGLE.name]}
     tail = (1 - query.level) / 2
     speed = Band(_speed(columns, 0.5), _speed(columns, 1 - tail), _speed(columns, tail))
@@ -110,40 +122,42 @@ def _by_model(model: str, query: Query) -> Outputs:
     probability, freeboard = np.asarray(outputs[OVERTOPPING.name]), columns[FREEBOARD.name]
     if len(rows := np.flatnonzero((columns[_LEAST] < columns[_MOST]) & ~query.findings.refused)):
         any_dam = some(~np.isnan(freeboard[rows]))
-        speeds = np.array([speed.low, speed.high, *(_speed(columns, _NODES[:, None]) if any_dam else ())])
+        nodes = _speed(columns, _NODES[:, None]) if any_dam and is_default(query.level) else ()
+        speeds = np.array([speed.low, speed.high, *nodes])
         spread = _at_speeds(query, model, columns, speeds, rows)
-        _refuse_if_unbounded(query.findings, rows, spread[HEIGHT.name][1])
+        unbounded = np.zeros_like(query.findings.refused)
+        unbounded[rows] = np.isnan(spread[HEIGHT.name][1])
+        _refuse_unbounded(query.findings, unbounded)
         for name, band in outputs.items():
             if isinstance(band, Band) and band is not speed:
                 _widen(band, spread[name][:2], rows)
         for part, whole in _AT_MOST:
             _cap(outputs[part.name], outputs[whole.name])
-        if any_dam:
-            probability[rows] = _WEIGHTS @ spread[OVERTOPPING.name][2:]
-            probability[rows] = _agreeing_with_bounds(probability, runup, freeboard, query.level)[rows]
+        if len(nodes):
+            # A speed at which the wave is too large for any trend is taken to overtop.
+            chances = np.where(np.isnan(spread[HEIGHT.name][2:]), 1.0, spread[OVERTOPPING.name][2:])
+            probability[rows] = _WEIGHTS @ chances
+            probability[rows] = _agreeing_with_bounds(probability, runup, freeboard)[rows]
     message = "The run-up of {} m passes the slide's drop, which none of 40 recorded events did."
     query.findings.flag_out_of_range(runup.value > columns[DROP.name], DROP.name, message, runup.value)
     return outputs | verdict(query, runup, np.asarray(outputs[MANUAL_RUNUP.name]), probability)
 
 
-def _refuse_if_unbounded(findings: Findings, rows: Indices, fastest_wave: Array) -> None:
+def _refuse_unbounded(findings: Findings, rows: Mask) -> None:
     """No upper bound can be given if the wave model refuses the fast end of the friction's spread."""
-    unbounded = np.zeros_like(findings.refused)
-    unbounded[rows] = np.isnan(fastest_wave)
     message = "At the lowest likely friction, the wave is larger than any equation covers. Give the friction."
-    findings.refuse(unbounded, "no_answer", BED_FRICTION.name, message)
+    findings.refuse(rows, "no_answer", BED_FRICTION.name, message)
 
 
-def _agreeing_with_bounds(probability: Array, runup: Band, freeboard_m: Array, level: Level) -> Array:
-    """Keep the probability on the side of each verdict where the bounds put the freeboard.
+def _agreeing_with_bounds(probability: Array, runup: Band, freeboard_m: Array) -> Array:
+    """Keep the probability on the side of each verdict where the 90% bounds put the freeboard.
 
-    The two approximate the friction's spread in different ways, and can differ by about 0.02.
+    The two approximate the friction's spread in different ways, and can differ by about 0.02. The probability
+    is never lowered to clear a dam.
     """
-    tail = np.round((1 - level) / 2, 12)
     passed, within = runup.value > freeboard_m, runup.high >= freeboard_m
-    least = np.where(passed, 0.5, np.where(within, tail, 0.0))
-    most = np.where(passed, 1.0, np.where(within, 0.5, 0.99 * np.maximum(tail, ACCEPTED_PROBABILITY)))
-    return np.minimum(np.maximum(probability, least), most)
+    least = np.where(passed, 0.5, np.where(within, ACCEPTED_PROBABILITY, 0.0))
+    return np.minimum(np.maximum(probability, least), np.where(passed, 1.0, 0.5))
 
 
 def _at_speeds(query: Query, model: str, columns: Columns, speeds: Array, rows: Indices) -> Columns:
