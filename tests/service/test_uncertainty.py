@@ -117,3 +117,35 @@ def test_a_slide_that_never_arrives_has_no_arrival_time(catalog):
         assert spread.includes_model_error
         assert len(set(spread.quantiles.values())) == len(spread.quantiles)
         assert ("partial_output", "arrival_time_s") in {(w.code, w.field) for w in analysis.warnings}
+
+
+@pytest.mark.parametrize("water_body", ["channel", "lake"])
+def test_waves_too_large_for_any_trend_count_as_the_worst_outcome(catalog, water_body):
+    task = catalog.task("wave-height")
+    inputs = task.example | {
+        "impact_velocity_m_s": Distribution(min=20, max=120),
+        "slide_thickness_m": 40,
+        "slide_volume_m3": 2e6,
+        "water_body": water_body,
+        "freeboard_m": 4000,
+    }
+    analysis = analyse(task, catalog.model(task), inputs, Plan(samples=512, threshold=4000), 0.9)
+    refused, runup = analysis.refused_share, analysis.outputs["runup_m"]
+    assert 0.25 < refused < 0.5
+    assert refused <= analysis.exceedance_probability == analysis.classes["overtops"]["yes"]
+    assert analysis.outputs["overtopping_probability"].mean > refused
+    assert (runup.high, runup.quantiles["p75"]) == (None, None)
+    assert runup.low < runup.median == runup.quantiles["p50"] < 4000
+    assert runup.includes_model_error
+    assert analysis.outputs["wave_arrival_s"].high > 0
+    codes = {warning.code for warning in analysis.warnings}
+    assert "counted_as_worst" in codes
+    assert "partial_output" not in codes
+
+
+def test_a_friction_that_holds_the_slide_is_not_counted_as_overtopping(catalog):
+    task = catalog.task("slide-to-wave")
+    inputs = task.example | {"bed_friction_angle_deg": Distribution(min=25, max=45), "freeboard_m": 100}
+    analysis = analyse(task, catalog.model(task), inputs, Plan(samples=256, sensitivity="none"), 0.9)
+    assert analysis.refused_share == pytest.approx(0.25, abs=0.01)
+    assert analysis.classes["overtops"]["yes"] < 0.05

@@ -87,6 +87,7 @@ class Quantity:
     An `optional` one is null where an optional input is missing or the model does not give it.
     With `time_to`, it is the time to reach the place that this input names, and null if it is never reached.
     `compute` gives it from earlier outputs, so that it follows them when a model's error is sampled.
+    `worst` is its value in a sampled case that is possible, but that the model cannot answer.
     """
 
     name: str
@@ -97,6 +98,7 @@ class Quantity:
     optional: bool = False
     time_to: str | None = None
     compute: Callable[[Columns], Array] | None = None
+    worst: float | None = None
 
     @cached_property
     def columns(self) -> tuple[str, ...]:

@@ -55,7 +55,7 @@ class Analysis(BaseModel):
     evaluations: int = Field(description="The cases that the model answered, the Sobol design's included.")
     in_range: bool = Field(description="False if any sample left the range in which the model has evidence.")
     out_of_range_share: float = Field(description="The share of the answered samples that did.")
-    refused_share: float = Field(description="The share of samples that got no answer, and are left out.")
+    refused_share: float = Field(description="The share of samples that got no answer.")
     outputs: dict[str, Spread | None] = Field(description="Null where an optional input was not given.")
     classes: dict[str, dict[str, float] | None] = Field(description="The probability of each label.")
     output: str = Field(description="The output that the fields below concern.")
@@ -86,6 +86,7 @@ def analyse(task: Task, model: Model, inputs: Mapping[str, Any], plan: Plan, lev
     warnings = [
         *remarks(findings.errors, plan.samples, "No answer for"),
         *remarks(findings.warnings, plan.samples, "In"),
+        *_counted_as_worst(draws),
         *_cut_off(study),
         *_partial(spreads),
         *_about_the_subject(output, spreads, model, plan),
@@ -106,7 +107,7 @@ def analyse(task: Task, model: Model, inputs: Mapping[str, Any], plan: Plan, lev
         samples=plan.samples,
         seed=plan.seed,
         evaluations=evaluations,
-        in_range=not outside.any(),
+        in_range=not (outside.any() or draws.at_worst.any()),
         out_of_range_share=outside.mean(),
         refused_share=refused_share,
         outputs=spreads,
@@ -177,7 +178,8 @@ def _in_doubt(task: Task, headline: str, threshold: float, given: Mapping[str, S
     It may if the task's first choice of headline is null, or if the headline hardly ever passes the
     threshold while another output does. Answering would then risk a false 0.
     """
-    passing = {name for name, spread in given.items() if spread.quantiles["p99"] > threshold}
+    tops = {name: spread.quantiles["p99"] for name, spread in given.items()}
+    passing = {name for name, top in tops.items() if top is None or top > threshold}
     second_choice = len(given) > 1 and task.headline[:1] != (headline,)
     return second_choice or (bool(passing) and headline not in passing)
 
@@ -191,6 +193,15 @@ def _about_the_subject(
     if plan.threshold is not None and plan.output is None and sum(map(bool, spreads.values())) > 1:
         message = f"The threshold was compared with {output}. To choose another amount, name it as output."
         yield Notice("output_assumed", "output", message)
+
+
+def _counted_as_worst(draws: Draws) -> Iterator[Notice]:
+    if share := draws.at_worst.mean():
+        message = (
+            f"{100 * share:.3g}% of the samples lie beyond the model, and count as the worst outcome. "
+            "A quantile that falls among them is null, and the mean of a size leaves them out."
+        )
+        yield Notice("counted_as_worst", None, message)
 
 
 def _cut_off(study: Study) -> list[Notice]:

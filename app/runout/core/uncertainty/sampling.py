@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runout.core.arrays import Array, Columns
+from runout.core.arrays import Array, Columns, Mask
 from runout.core.calibration import DEFAULT_LEVEL, Level
 from runout.core.fields import Quantity
 from runout.core.model import Model
@@ -16,14 +16,22 @@ from runout.core.uncertainty.distributions import Varied
 MODEL_ERROR = "model_error"
 # The highest level that a request may ask for. Beyond it, no model's tail means anything.
 _HIGHEST_LEVEL = 0.999
+# These refusals find no fault with a case: it could happen, but it lies beyond the model.
+_BEYOND_THE_MODEL = ("no_answer", "not_covered")
 
 
 @dataclass(frozen=True)
 class Draws:
-    """Answered cases. `values` holds each output with the model's error added, where it has bounds."""
+    """Sampled cases.
+
+    Attributes:
+        values: Each output with the model's error added, where it has bounds.
+        at_worst: The refused cases that count as the worst outcome, since leaving them out would look safe.
+    """
 
     scored: Scored
     values: Columns
+    at_worst: Mask
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,7 @@ class Study:
         scored = self.answer(inputs, len(error), np.clip(np.abs(error), 1e-9, _HIGHEST_LEVEL))
         outputs = scored.outputs
         values: Columns = {}
+        beyond, at_worst = _beyond_the_model(scored), np.zeros(len(error), dtype=np.bool_)
         for output in self.task.outputs:
             value, *bounds = (outputs[name] for name in output.columns)
             if isinstance(output, Quantity) and output.compute:
@@ -67,8 +76,10 @@ class Study:
             elif bounds:
                 # Beside another bound, a null one is a case with no such output: a slide that never arrives.
                 value = np.where(np.isnan(bounds).all(axis=0), value, np.where(error < 0, *bounds))
+            if isinstance(output, Quantity) and output.worst is not None and not np.isnan(value).all():
+                value, at_worst = np.where(beyond, output.worst, value), beyond
             values[output.name] = value
-        return Draws(scored, values)
+        return Draws(scored, values, at_worst)
 
     def answer(self, inputs: Columns, size: int, level: Level = DEFAULT_LEVEL) -> Scored:
         """Cases that have `inputs`, the known inputs, and any other at its centre."""
@@ -77,3 +88,11 @@ class Study:
         }
         columns = {name: np.broadcast_to(value, size) for name, value in held.items()}
         return score(self.task, self.model, columns | inputs, level)
+
+
+def _beyond_the_model(scored: Scored) -> Mask:
+    rows = np.zeros_like(scored.findings.refused)
+    for error in scored.findings.errors:
+        if error.code in _BEYOND_THE_MODEL:
+            rows[error.rows] = True
+    return rows

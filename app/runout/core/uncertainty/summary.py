@@ -19,11 +19,13 @@ _NOT_NEWS = "level_beyond_calibration"
 class Spread(BaseModel):
     """An output over all the cases."""
 
-    mean: float
+    mean: float = Field(description="Of the cases that have a finite value.")
     median: float
     low: float = Field(description="With `high`, holds `level` of the cases.")
-    high: float
-    quantiles: dict[str, float] = Field(description="By percentile: p1, p5, p10, p25, p50 and so on to p99.")
+    high: float | None = Field(description="Null if it lies among cases that are too large for the model.")
+    quantiles: dict[str, float | None] = Field(
+        description="By percentile: p1, p5, p10, p25, p50 and so on to p99. Null as for `high`."
+    )
     share_of_cases: float = Field(
         description="The answered cases that have this output: for an arrival time, those that arrive."
     )
@@ -38,15 +40,22 @@ def spread_of(draws: Draws, output: Quantity, level: float) -> Spread | None:
     if not (given := ~np.isnan(values)).any():
         return None
     shares = [(1 - level) / 2, 0.5, (1 + level) / 2, *(percentile / 100 for percentile in PERCENTILES)]
-    low, median, high, *quantiles = np.quantile(values[given], shares).tolist()
-    bounds = [draws.scored.outputs[name][given] for name in output.columns[1:]]
+    finite, answered = values[np.isfinite(values)], given & ~draws.at_worst
+    # An infinite case keeps its rank, but a quantile that falls among such cases is unknown.
+    found = np.quantile(np.minimum(values[given], finite.max()), shares).tolist()
+    low, median = found[:2]
+    known = len(finite) / given.sum()
+    high, *quantiles = (
+        value if share <= known else None for share, value in zip(shares[2:], found[2:], strict=True)
+    )
+    bounds = [draws.scored.outputs[name][answered] for name in output.columns[1:]]
     return Spread(
-        mean=values[given].mean(),
+        mean=finite.mean(),
         median=median,
         low=low,
         high=high,
         quantiles={f"p{percentile}": value for percentile, value in zip(PERCENTILES, quantiles, strict=True)},
-        share_of_cases=given.sum() / (~draws.scored.findings.refused).sum(),
+        share_of_cases=answered.sum() / (~draws.scored.findings.refused).sum(),
         includes_model_error=output.interval and not np.isnan(bounds).all(axis=0).any(),
     )
 
@@ -65,18 +74,21 @@ def class_probabilities(draws: Draws, output: Category) -> dict[str, float] | No
     if np.isnan(probabilities).any():
         if output.classify:
             codes = output.classify(draws.scored.columns | draws.values)
+        codes, given = np.where(draws.at_worst, len(output.labels) - 1, codes), given | draws.at_worst
         probabilities = np.bincount(codes[given].astype(np.intp), minlength=len(output.labels)) / given.sum()
     return dict(zip(output.labels, probabilities.tolist(), strict=True))
 
 
 def exceedance(draws: Draws, output: str, threshold: float) -> float:
-    """The share of the answered cases in which an output lies above a threshold.
+    """The share of the cases in which an output lies above a threshold.
 
-    A case in which it is null counts as above. Such an output has no finite value: the slide never arrives,
-    no rain is enough for a warning, or the impact is beyond what the model can measure.
+    An answered case in which it is null counts as above. Such an output has no finite value: the slide never
+    arrives, no rain is enough for a warning, or the impact is beyond what the model can measure. A refused
+    case counts only if it was given the output's worst value.
     """
-    values = draws.values[output][~draws.scored.findings.refused]
-    return float(np.mean(~(values <= threshold)))
+    values = draws.values[output]
+    counted = ~draws.scored.findings.refused | ~np.isnan(values)
+    return float(np.mean(~(values[counted] <= threshold)))
 
 
 def reach_probability(draws: Draws) -> float | None:

@@ -1,5 +1,7 @@
 """The inputs and outputs that the wave tasks share."""
 
+from functools import partial
+
 import numpy as np
 
 from runout.core.arrays import Array, Columns
@@ -124,13 +126,16 @@ FREEBOARD = Number(
 # Where the wave goes, and what it meets there.
 SETTING = (DEPTH, SLIDE_TYPE, WATER_BODY, DIRECTION, DISTANCE, SHORE_SLOPE, FREEBOARD)
 
-HEIGHT = Quantity("wave_height_m", "m", "Greatest height from trough to crest; in a basin, at the source.")
-AMPLITUDE = Quantity("wave_amplitude_m", "m", "Greatest height of a crest above still water.")
+# A wave is refused because it is too large for any trend, so a refused sample ranks above all the others.
+_size = partial(Quantity, worst=np.inf)
+
+HEIGHT = _size("wave_height_m", "m", "Greatest height from trough to crest; in a basin, at the source.")
+AMPLITUDE = _size("wave_amplitude_m", "m", "Greatest height of a crest above still water.")
 PERIOD = Quantity("wave_period_s", "s", "Period of the highest wave.")
-DISTANT_HEIGHT = Quantity(
+DISTANT_HEIGHT = _size(
     "wave_height_at_distance_m", "m", "Height of the first wave at distance_m.", optional=True
 )
-DISTANT_AMPLITUDE = Quantity(
+DISTANT_AMPLITUDE = _size(
     "wave_amplitude_at_distance_m",
     "m",
     "The crest that runs up at distance_m. In a basin it may be the second, above the first wave's height.",
@@ -147,8 +152,8 @@ SOURCE_EXTENT = Quantity(
     interval=False,
 )
 IMPULSE = Quantity("impulse_product", DIMENSIONLESS, "Heller and Hager's parameter P.", interval=False)
-RUNUP = Quantity("runup_m", "m", "How high above still water the wave climbs the shore.", optional=True)
-MANUAL_RUNUP = Quantity(
+RUNUP = _size("runup_m", "m", "How high above still water the wave climbs the shore.", optional=True)
+MANUAL_RUNUP = _size(
     "manual_runup_m",
     "m",
     "The run-up by the VAW manual, against which authorities check a dam. In a lake, the larger of a "
@@ -170,6 +175,7 @@ OVERTOPPING = Quantity(
     "0.04, nor below 0.05 out of range. Null from a model that has no intervals.",
     interval=False,
     optional=True,
+    worst=1.0,
 )
 # A dam is cleared only below this probability: the tail above a 90% interval.
 ACCEPTED_PROBABILITY = 0.05
