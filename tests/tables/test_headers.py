@@ -183,6 +183,8 @@ DNBR = field("mean_dnbr", "1", 1e4)
         ),
         *((VOLUME, header, 1e4) for header in ("V_1e4m3", "物源量/万方", "物源量万方", "物源量(万立方米)")),
         (VOLUME, "V_thousand_m3", 1e3),
+        (VOLUME, "volume_m3 (given)", 1),
+        (AREA, "Basin area (plan) (ha)", 0.01),
         (RELIEF, "高差米", 1e-3),
         (RELIEF, "高度", 1),
         (SHARE, "pct_steep", 0.01),

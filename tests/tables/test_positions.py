@@ -66,6 +66,13 @@ def test_a_header_may_hold_the_hemisphere(header, expected):
     assert latitude(header, "33.4S") == -33.4
 
 
+@pytest.mark.parametrize(
+    ("header", "cell"), [("Latitude_DMS", "33°N"), ("Latitude_NS", "N"), ("GPS Lat", "1")]
+)
+def test_a_plain_latitude_comes_before_another_spelling_of_it(header, cell):
+    assert latitude(f"{header}\tLat", f"{cell}\t33.4") == 33.4
+
+
 @pytest.mark.parametrize("name", ["latitude", "latitude(deg)"])
 def test_a_mapped_header_keeps_its_hemisphere(name):
     assert latitude("Outlet_S", "33.4", columns={name: "Outlet_S"}) == -33.4

@@ -93,16 +93,16 @@ class _SeenIds:
 
     def repeats(self, ids: pl.Series) -> Mask:
         """Which of these ids occur twice among them, or were seen before."""
-        hashes, places, counts = np.unique(ids.hash().to_numpy(), return_inverse=True, return_counts=True)
-        repeated = counts > 1
-        for run in self._runs:
-            repeated |= run.take(run.searchsorted(hashes), mode="clip") == hashes
+        hashes = ids.hash()
+        run = np.sort(hashes.filter(ids.is_not_null()).to_numpy())
+        repeated = [run[1:][run[1:] == run[:-1]]]
+        repeated += (run[seen.take(seen.searchsorted(run), mode="clip") == run] for seen in self._runs)
         # Merging runs of like size keeps them few, however long the table.
-        while self._runs and len(self._runs[-1]) <= 2 * len(hashes):
-            hashes = np.sort(np.concatenate([self._runs.pop(), hashes]), kind="stable")
-        self._runs.append(hashes)
-        found: Mask = repeated[places] & ids.is_not_null().to_numpy()
-        return found
+        while self._runs and len(self._runs[-1]) < 2 * len(run):
+            run = np.sort(np.concatenate([self._runs.pop(), run]), kind="stable")
+        if len(run):
+            self._runs.append(run)
+        return hashes.is_in(pl.Series(np.concatenate(repeated)).implode()).to_numpy()
 
 
 def _repeated_headers(table: Table, results: Sequence[str]) -> dict[int, str]:

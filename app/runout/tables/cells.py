@@ -122,7 +122,10 @@ def read_choices(field: Choice, cells: pl.Series, findings: Findings) -> Array:
 
 def read_text(field: Text, cells: pl.Series) -> pl.Series:
     """The cells as they stand. Only a site's id loses the spaces around it, which nobody can see."""
-    return cells.str.strip_chars().replace("", None) if field.name == SITE_ID else cells
+    if field.name != SITE_ID:
+        return cells
+    ids = cells.str.strip_chars()
+    return ids.set(blank, None) if (blank := ids == "").any() else ids
 
 
 def check_text(field: Text, cells: pl.Series, findings: Findings) -> None:

@@ -17,7 +17,7 @@ from runout.core.findings import Findings
 from runout.tables.cells import read_choices, read_numbers
 from runout.tables.grid import Grid, cell
 from runout.tables.layout import Reading
-from runout.tables.names import as_option, own_units, squash, stem, words
+from runout.tables.names import as_option, own_units, stem, words
 from runout.tables.numbers import Convention, marks_shown
 from runout.tables.options import Field, Text, how_to_set, quoted
 from runout.tables.units import factor_for, hemispheres, parse_unit
@@ -51,11 +51,11 @@ class Spare:
     def __init__(self, grid: Grid, skip: int, headers: Sequence[str], taken: Sequence[int]) -> None:
         self._grid, self._skip, self._width = grid, skip, len(headers)
         self._headers = {
-            at: header
-            for at, header in enumerate(headers)
-            if header.strip() and len(header) <= _LONGEST_HINTED and at not in taken
+            at: header for at, header in enumerate(headers) if header.strip() and at not in taken
         }
-        self._words = {at: words(header) for at, header in self._headers.items()}
+        self._words = {at: words(header[:_LONGEST_HINTED]) for at, header in self._headers.items()}
+        # A unit or a symbol, as in "Basin relief H (km)", is no part of a name.
+        self._symbols = {w for parts in self._words.values() for w in parts if len(w) == 1 or parse_unit(w)}
 
     @cached_property
     def _sample(self) -> pl.DataFrame:
@@ -90,9 +90,9 @@ class Spare:
         return [at for at, parts in self._words.items() if pattern.fullmatch(" ".join(parts))]
 
     def _question(self, field: Field) -> str:
-        alike = [at for at in self._headers if self._is_named_like(at, field)]
+        alike = self._named_like(field)
         if field.name == SITE_ID:
-            alike += self._named(_ID)
+            alike += (at for at in self._named(_ID) if len(self._headers[at]) <= _LONGEST_HINTED)
         if (at := next((at for at in alike if self._fits(at, field)), None)) is not None:
             # One column cannot be the answer for two fields.
             header = self._headers.pop(at)
@@ -108,28 +108,18 @@ class Spare:
             )
         return ""
 
-    def _is_named_like(self, at: int, field: Field) -> bool:
-        """Whether the header is a slip for one of the field's names, or says nothing that they do not."""
-        names = [stem(field), *field.aliases]
-        own = {word for name in (*names, field.name) for word in words(name)}
-        # A unit or a symbol, as in "Basin relief H (km)", is no part of the name.
-        said = [w for w in self._words[at] if w in own or not (len(w) == 1 or parse_unit(w))]
-        spelt = "".join(word for word in said if word not in words(field.name[len(stem(field)) :]))
-        # "altitude" is no slip for "latitude", nor "i30" for "i15".
-        rivals = [n for n in map(squash, names) if n[:1] == spelt[:1] and _digits(n) == _digits(spelt)]
-        if any(abs(len(name) - len(spelt)) < 2 for name in get_close_matches(spelt, rivals, cutoff=_SLIP)):
-            return True
-        if len(squash(names[0])) > 7 and spelt.startswith(squash(names[0])):
-            return True
-        named = set(words(names[0]))
-        if not isinstance(field, Number) or field.unit == DIMENSIONLESS:
-            # No unit vouches for the header: a burned fraction is not a steep burned fraction.
-            return named - _PLAIN <= set(said) <= own | _PLAIN and bool(said)
-        if named <= set(said) <= own | _PLACES:
-            return True
-        # A rain's intensity is of no use without its duration.
-        has_digits = set(_digits(names[0])) <= set(_digits(spelt))
-        return has_digits and set(said) <= own | _TOLD_BY_THE_UNIT and bool(named.intersection(said) - _VAGUE)
+    def _named_like(self, field: Field) -> list[int]:
+        names = [words(name) for name in (stem(field), *field.aliases)]
+        symbols = self._symbols.difference(*names).union(words(field.name.removeprefix(stem(field))))
+        symbols -= set(names[0])
+        has_unit = isinstance(field, Number) and field.unit != DIMENSIONLESS
+        return [
+            at
+            for at, parts in self._words.items()
+            if len(self._headers[at]) <= _LONGEST_HINTED
+            and (said := [word for word in parts if word not in symbols])
+            and (_is_slip(said, names) or _says_no_more(set(said), names, has_unit))
+        ]
 
     def _fits(self, at: int, field: Field) -> bool:
         if cell(at) not in self._sample:
@@ -161,6 +151,30 @@ class Spare:
 def mapping(headers: Mapping[str, str]) -> str:
     """The option that reads these fields from these headers."""
     return how_to_set("columns", ",".join(f"{name}={as_option(header)}" for name, header in headers.items()))
+
+
+def _is_slip(said: Sequence[str], names: Sequence[Sequence[str]]) -> bool:
+    """Whether a header's words are one of a field's names misspelt, or its first name with more after it."""
+    spelt, spellings = "".join(said), ["".join(name) for name in names]
+    if len(spellings[0]) > 7 and spelt.startswith(spellings[0]):
+        return True
+    # "altitude" is no slip for "latitude", nor "i30" for "i15".
+    near = (name for name in spellings if name[:1] == spelt[0] and abs(len(name) - len(spelt)) < 2)
+    return bool(get_close_matches(spelt, [n for n in near if _digits(n) == _digits(spelt)], cutoff=_SLIP))
+
+
+def _says_no_more(said: set[str], names: Sequence[Sequence[str]], has_unit: bool) -> bool:
+    """Whether a header's words say enough of a field's first name, and nothing that its names do not."""
+    named, own = set(names[0]), {word for name in names for word in name}
+    if not has_unit:
+        # No unit vouches for the header: a burned fraction is not a steep burned fraction.
+        return named - _PLAIN <= said <= own | _PLAIN
+    if named <= said <= own | _PLACES:
+        return True
+    if not (said <= own | _TOLD_BY_THE_UNIT and (named & said) - _VAGUE):
+        return False
+    # A rain's intensity is of no use without its duration.
+    return set(_digits(" ".join(named))) <= set(_digits(" ".join(said)))
 
 
 def _digits(text: str) -> list[str]:

@@ -116,18 +116,20 @@ class Vocabulary:
         match = self._by_name(header)
         if self._published and (published := self._published.get(_published_key(header))):
             # It may know the unit of a header that is also a name.
-            match = (
-                published._replace(rank=match.rank)
-                if match and match.field == published.field
-                else match or published
-            )
+            if match and match.field == published.field:
+                match = match._replace(units=published.units)
+            match = match or published
         return None if match is None or match.field.name in self.mapped_fields else match
 
     def _mapped_units(self, header: str, mapped: Match) -> tuple[str, ...]:
-        """The caller's word comes first, and then the header's. Only a hemisphere overrules a hemisphere."""
+        """The caller's word comes before the header's, but plain degrees do not cancel a hemisphere."""
         known = self._published.get(_published_key(header)) or self._by_name(header)
-        own = known.units if known and known.field == mapped.field else own_units(header, mapped.field)
-        is_position = isinstance(mapped.field, Number) and hemispheres(mapped.field)
+        field = mapped.field
+        if known and known.field == field and all(_is_understood(unit, field) for unit in known.units):
+            own = known.units
+        else:
+            own = own_units(header, field)
+        is_position = isinstance(field, Number) and hemispheres(field)
         if is_position and any(map(hemisphere_in, own)) and not any(map(hemisphere_in, mapped.units)):
             return own
         return mapped.units or own
@@ -153,7 +155,8 @@ class Vocabulary:
             if not re.search(r"[^\W_]|[%‰°]", rest):
                 return match
             if not match.units and is_unit_of(rest, match.field):
-                return match._replace(units=(rest,))
+                # Beside a plain "Lat", a "Latitude_DMS" or a "Lat_NS" only repeats or completes it.
+                return match._replace(units=(rest,), rank=match.rank if parse_unit(rest) else LAST_RESORT)
         return None
 
 
@@ -173,8 +176,8 @@ def _other_names(field: Field) -> dict[str, Match]:
 
 
 def _published_key(header: str) -> str:
-    """dNBR/1000 is not dNBR*1000."""
-    return squash(re.sub(r"/\s*(?=\d)", "over", header))
+    """A header's letters and digits, and the marks that scale it: dNBR/1000 is not dNBR*1000."""
+    return squash(re.sub(r"/\s*(?=\d)", "over", header).replace("%", "percent"))
 
 
 _PUBLISHED = [
@@ -205,6 +208,10 @@ def is_unit_of(text: str, field: Field) -> bool:
         return False
     unit = parse_unit(text)
     return bool(hemispheres(field) or (unit and unit.powers)) and factor_for(text, field) is not None
+
+
+def _is_understood(unit: str, field: Field) -> bool:
+    return isinstance(field, Number) and factor_for(unit, field) is not None
 
 
 def own_units(header: str, field: Field) -> tuple[str, ...]:

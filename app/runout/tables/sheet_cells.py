@@ -24,6 +24,8 @@ from runout.tables.workbook_parts import PIECE_BYTES, Package, namespace_of
 POSITION, TEXT, NUMBER = "position", "text", "number"
 MAX_SHEET_CELLS = 20_000_000
 MAX_TEXT_BYTES = 64 * 2**20
+# A row packs to some 30 bytes, so every row may repeat a remark of 900 characters.
+_FREE_TEXT_BYTES, _TEXT_BYTES_PER_BYTE = 8 * 2**20, 30
 _COLUMNS = 16_384  # Excel's own
 _COLUMN_LETTERS = pl.Enum([get_column_letter(position + 1) for position in range(_COLUMNS)])
 _PIECES_PER_FRAME = 4 * 2**20 // PIECE_BYTES
@@ -62,10 +64,10 @@ def _unescaped(texts: pl.Series) -> pl.Series:
     return texts.scatter(escaped, [_ESCAPES.sub(characters, text) for text in texts.gather(escaped)])
 
 
-def within_text_limit(frames: Iterable[pl.DataFrame], size: int = 0) -> Iterator[pl.DataFrame]:
+def within_text_limit(frames: Iterable[pl.DataFrame], book: Book, size: int = 0) -> Iterator[pl.DataFrame]:
     """Limit the text that cells show, since any number can share a long one. `size` bytes are spent."""
     for cells in frames:
-        _check_text_size(size := size + _size(cells[TEXT]))
+        _check_text_size(size := size + _size(cells[TEXT]), book)
         if _size(cells[TEXT]) > MAX_LINE_LENGTH:
             lengths = cells.group_by(ROW).agg(pl.col(TEXT).str.len_chars().sum())
             if row := lengths.filter(pl.col(TEXT) > MAX_LINE_LENGTH)[ROW].min():
@@ -73,9 +75,12 @@ def within_text_limit(frames: Iterable[pl.DataFrame], size: int = 0) -> Iterator
         yield cells
 
 
-def _check_text_size(size: int) -> None:
-    if size > MAX_TEXT_BYTES:
-        raise TooLargeError(f"A sheet may hold at most {MAX_TEXT_BYTES:,} bytes of text. Save it as CSV.")
+def _check_text_size(size: int, book: Book) -> None:
+    limit = min(_FREE_TEXT_BYTES + _TEXT_BYTES_PER_BYTE * book.package.size, MAX_TEXT_BYTES)
+    if size > limit:
+        raise TooLargeError(
+            f"A workbook of this size may show at most {limit:,} bytes of text in its cells. Save it as CSV."
+        )
 
 
 def _size(texts: pl.Series) -> int:
@@ -187,18 +192,18 @@ def _shown(cells: pl.DataFrame, book: Book) -> pl.DataFrame:
             text, number = _numbers(alike["value"], alike["style"], book.styles)
             numbers.scatter(alike["index"], number)
         else:
-            text = _words(kind, alike["value"], book.strings)
+            text = _words(kind, alike["value"], book)
         texts.scatter(alike["index"], text)
     shown = cells.select(ROW, POSITION, texts.alias(TEXT), numbers.alias(NUMBER))
     return shown.filter(pl.col(TEXT).str.len_bytes() > 0)
 
 
-def _words(kind: str, values: pl.Series, strings: pl.Series) -> pl.Series:
+def _words(kind: str, values: pl.Series, book: Book) -> pl.Series:
     match kind:
         case "s":
             # These only point to the shared texts, so they are measured before anything copies them.
-            texts = strings.gather(values.str.strip_chars().cast(pl.UInt32))
-            _check_text_size(_size(texts))
+            texts = book.strings.gather(values.str.strip_chars().cast(pl.UInt32))
+            _check_text_size(_size(texts), book)
             return texts
         case "b":
             return values.str.strip_chars().replace_strict(_TRUTHS)

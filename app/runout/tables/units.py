@@ -50,7 +50,7 @@ _SPELLINGS = {
 }
 _UNITS = {word: unit for unit, words in _SPELLINGS.items() for word in words.split()}
 _PHRASES = {
-    r"^(decimal[ _]?degrees|dec[ _.]*deg)$": "deg",
+    r"^(decimal[ _]?degrees|dec[ _.]*deg|wgs ?84)$": "deg",
     r"^(sq|cu)(?=(k?m|mi|ft|yd)$)": r"\1 ",
     r"^m a\.?s\.?l\.?$": "m",
     r"(100|(a )?hundred) ?(a|yrs?|years?)$": "century",

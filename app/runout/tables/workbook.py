@@ -104,7 +104,7 @@ def _is_set(workbook: Element, tag: str, flag: str) -> bool:
 
 def _head(book: Book, part: str, size: int) -> list[list[str]]:
     head: list[list[str]] = []
-    for cells in within_text_limit(filled_cells(book, part, HEAD_ROWS), size):
+    for cells in within_text_limit(filled_cells(book, part, HEAD_ROWS), book, size):
         for row, position, text in cells.select(ROW, POSITION, TEXT).iter_rows():
             head += ([] for _ in range(row - len(head)))
             head[-1] += [""] * (position - len(head[-1])) + [text]
@@ -115,7 +115,8 @@ def _blocks(book: Book, part: str, skip: int, width: int) -> Iterator[pl.DataFra
     with _explained():
         merges = find_merges(book.package.pieces(part, _SEARCH_BYTES), skip, width)
         below = (cells.filter(pl.col(ROW) > skip) for cells in filled_cells(book, part))
-        for cells in within_text_limit(filled_down(_sliced(below, CELLS_PER_BLOCK // (width + 10)), merges)):
+        filled = filled_down(_sliced(below, CELLS_PER_BLOCK // (width + 10)), merges)
+        for cells in within_text_limit(filled, book):
             yield _block(cells, width)
 
 

@@ -30,6 +30,7 @@ class Package:
     """zipfile never unpacks more than a part's stated size, so sizes can be checked beforehand."""
 
     def __init__(self, file: IO[bytes]) -> None:
+        self.size = file.seek(0, 2)
         self._archive = ZipFile(file)
         self._parts = {part_name(part.filename): part for part in self._archive.infolist()}
         if sum(part.file_size for part in self._parts.values()) > MAX_UNPACKED_BYTES:
