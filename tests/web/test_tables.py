@@ -64,7 +64,7 @@ def test_the_map_marks_each_site_and_opens_it_by_pointer_or_from_the_table(visit
     expect(legend).to_contain_text("Without a position: 1 row")
     expect(page.locator(".leaflet-control-scale")).to_contain_text("km")
     shapes = legend.locator("path").evaluate_all("paths => paths.map(path => path.getAttribute('d'))")
-    assert len(set(shapes)) == len(shapes) == 5
+    assert len(set(shapes)) == len(shapes) == 6
 
     # The first site lies midway between the others.
     page.locator(".map").click()
