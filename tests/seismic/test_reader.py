@@ -1,9 +1,12 @@
 import json
 import pickle
 import struct
+import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
+import obspy
 import pytest
 
 from runout.core.errors import InvalidInputError, TooLargeError
@@ -61,6 +64,7 @@ SAME_RECORD = {
     "CSV with numbered rows": lambda: [csv(",time_s,G1,G2,G3", lambda n: f"{n},{n / 1000:.3f}")],
     "CSV with dates": lambda: [csv("time,G1,G2,G3", lambda n: f"2026-06-01T10:00:{n / 1000:06.3f}Z")],
     "CSV with numbered channels": lambda: [csv("t,1,2,3", before="# Logger 7\n")],
+    "CSV under its date": lambda: [csv(before="01/06/2026 10:00:00\n")],
     "German CSV": lambda: [
         csv("time;G1;G2;G3", lambda n: f"{n / 1000:.3f}".replace(".", ","), ";", "\ufeff", "\r\n")
     ],
@@ -173,10 +177,16 @@ def test_a_record_past_a_limit_is_refused(format, limit):
 @pytest.mark.parametrize("format", ["miniSEED", "miniSEED 3", "SEG-2"])
 def test_too_many_samples_are_refused_before_any_is_decoded(format, monkeypatch):
     files = SAME_RECORD[format]()
-    for decoder in ("obspy.read", "pymseed.MS3TraceList.from_buffer"):
+    for decoder in ("runout.seismic.seg2._decoded", "runout.seismic.miniseed._samples"):
         monkeypatch.setattr(decoder, lambda *_, **__: pytest.fail("It was decoded."))
     with pytest.raises(TooLargeError):
         read(*files, limits=Limits(samples=8999))
+
+
+def test_endless_gaps_are_refused_even_in_a_channel_that_is_not_used():
+    record = miniseed({"G1": noise(100)}, code="DPN").content
+    with pytest.raises(TooLargeError, match="too many gaps"):
+        read(File("a", record * 20), limits=Limits(segments=2))
 
 
 def test_an_absurd_longitude_in_a_sac_header_is_ignored():
@@ -186,10 +196,84 @@ def test_an_absurd_longitude_in_a_sac_header_is_ignored():
     assert not trace.place.known
 
 
-def test_a_channel_whose_name_is_not_text_is_left_out():
-    """ObsPy fails to decode libmseed's complaint about such a channel, and so hears of no damage."""
-    seismogram = read(changed(miniseed({"BAD": noise(100)} | CHANNELS), 9, b"\xeb"))
-    assert (len(seismogram.takes[0]), len(seismogram.warnings)) == (3, 1)
+def test_a_channel_whose_name_is_not_text_is_read_and_its_damage_is_still_found():
+    file = changed(miniseed({"BAD": noise(100)} | CHANNELS), 9, b"\xeb")
+    assert len(read(file).takes[0]) == 4
+    [warning] = read(changed(file, 202, b"\x55")).warnings
+    assert "damaged" in warning.message
+
+
+OBSPY = Path(obspy.__file__).parent / "io"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "bizarre/endiantest.le-header.be-data.mseed",
+        "bizarre/mseed_no_blkt_1000.mseed",
+        "CH.BALST..LH_two_channels",
+        "DWWSSN_encoding.mseed",
+        "GEOSCOPE16_4_encoding.mseed",
+        "SRO_encoding.mseed",
+        "record_with_invalid_word_order.mseed",
+        "wrong_blockette_numbers_specified.mseed",
+    ],
+)
+def test_obspys_odd_miniseed_files_are_read_as_it_reads_them(name):
+    path = OBSPY / "mseed/tests/data" / name
+    with warnings.catch_warnings(action="ignore"):
+        [expected] = obspy.read(path).select(component="Z")
+    seismogram = read(File.of(path), sensitivity=1e9)
+    [[trace]] = seismogram.takes
+    assert seismogram.start == pytest.approx(expected.stats.starttime.timestamp, abs=1e-4)
+    np.testing.assert_allclose(
+        trace.velocity * 1e9, expected.data - expected.data.mean(), rtol=1e-5, atol=0.01
+    )
+
+
+@pytest.mark.parametrize(
+    ("path", "format"),
+    [
+        ("ascii/tests/data/slist_2_traces.ascii", "SLIST"),
+        ("ascii/tests/data/tspair.ascii", "TSPAIR"),
+        ("gse2/tests/data/acc.gse", "GSE"),
+        ("nied/tests/data/test.knet", "K-NET"),
+        ("sac/tests/data/testxy.sac", "alphanumeric SAC"),
+        ("sh/tests/data/TEST_090101_0101.ASC", "Seismic Handler"),
+        ("mseed/tests/data/fullseed.mseed", "full SEED"),
+    ],
+)
+def test_another_seismic_format_is_named_and_never_taken_for_csv(path, format):
+    with pytest.raises(InvalidInputError, match=format):
+        read(File.of(OBSPY / path), rate_hz=20)
+
+
+def test_a_log_and_blank_records_among_the_files_cost_nothing():
+    content, blank = miniseed(CHANNELS).content, b"000007".ljust(512)
+    padded = File("padded", blank + content[:512] + blank + content[512:] + bytes(512))
+    seismogram = read(padded, File.of(OBSPY / "mseed/tests/data/rt130_sr0_cropped.mseed"))
+    assert ([len(trace.velocity) for trace in seismogram.takes[0]], seismogram.warnings) == ([3000] * 3, [])
+
+
+@pytest.mark.parametrize("write", [miniseed, miniseed3])
+@pytest.mark.parametrize("rates_hz", [(100.002, 99.997, 100), (99.99, 99.99, 100.01)])
+def test_files_whose_rates_differ_by_a_clocks_drift_are_joined(write, rates_hz):
+    files, start, samples = [], START, noise(180_000)
+    for rate_hz, part in zip(rates_hz, np.split(samples, 3), strict=True):
+        files.append(write({"G1": part}, rate_hz=rate_hz, start=start))
+        start += len(part) / rate_hz
+    [[trace]] = read(*files).takes
+    assert trace.end_s == pytest.approx(start - START, abs=0.04)
+    np.testing.assert_allclose(trace.velocity * 1e6, samples - samples.mean(), atol=0.01)
+
+
+def test_files_of_truly_different_rates_are_not_joined():
+    with pytest.raises(InvalidInputError, match="sampling rate changes"):
+        read(miniseed({"G1": noise()}), miniseed({"G1": noise()}, rate_hz=1010, start=START + 3))
+
+
+def test_a_sac_interval_is_not_rounded_to_microseconds():
+    assert read(*sac(CHANNELS, rate_hz=3000)).takes[0][0].rate_hz == 3000
 
 
 @pytest.mark.parametrize("write", [miniseed, miniseed3])

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import obspy
 import pymseed
+from obspy.io.sac import SACTrace
 
 from runout.hazards.rockfall.simulator import Site
 from runout.seismic.segments import File
@@ -14,6 +15,7 @@ from runout.seismic.segments import File
 SITE = Site()
 SENSITIVITY = 1e9
 START = obspy.UTCDateTime("2026-06-01T10:00:00")
+SEG2_DATE = ("ACQUISITION_DATE 01/Jun/2026", "ACQUISITION_TIME 10:00:00")
 
 
 @cache
@@ -58,21 +60,34 @@ def miniseed3(channels, name="record.mseed3", **header):
     return File(name, b"".join(traces.generate(max_record_length=512, format_version=3)))
 
 
-def sac(channels, **header):
-    return [written(trace, "SAC", f"{trace.id}.sac") for trace in stream(channels, **header)]
+def sac(channels, fields=None, **header):
+    """`fields` are set in each file's SAC header."""
+    files = []
+    for trace in stream(channels, **header):
+        content, buffer = SACTrace.from_obspy_trace(trace), io.BytesIO()
+        for field, value in (fields or {}).items():
+            setattr(content, field, value)
+        content.write(buffer)
+        files.append(File(f"{trace.id}.sac", buffer.getvalue()))
+    return files
 
 
-def seg2(channels, name="shot.dat", rate_hz=1000.0, gains=None):
+def seg2(channels, name="shot.dat", rate_hz=1000.0, gains=None, date=SEG2_DATE, keywords=None):
+    """`date` holds the file's keywords, and `keywords` one more for each trace."""
+
     def text(*lines):
         return b"".join(struct.pack("<H", len(line) + 3) + line.encode() + b"\0" for line in lines) + b"\0\0"
 
     count = len(channels)
-    notes = text("ACQUISITION_DATE 01/Jun/2026", "ACQUISITION_TIME 10:00:00")
+    notes = text(*date)
     starts, body = [], b""
     for number, samples in enumerate(channels.values()):
         gain = gains[number] if gains else 1
         header = text(
-            f"CHANNEL_NUMBER {number + 1}", f"SAMPLE_INTERVAL {1 / rate_hz}", f"DESCALING_FACTOR {gain}"
+            f"CHANNEL_NUMBER {number + 1}",
+            f"SAMPLE_INTERVAL {1 / rate_hz}",
+            f"DESCALING_FACTOR {gain}",
+            *([keywords[number]] if keywords else []),
         )
         starts.append(32 + 4 * count + len(notes) + len(body))
         body += struct.pack("<HHLLB19x", 0x4422, 32 + len(header), 4 * len(samples), len(samples), 2)

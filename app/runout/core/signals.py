@@ -18,9 +18,18 @@ from runout.core.fields import Number, Quantity
 Samples = NDArray[np.float32]
 Facts = Mapping[str, JsonValue]
 
+# Rates that differ by less than this share are one rate, as a drifting clock measures it.
+CLOCK_DRIFT = 5e-4
+
 _EARTH_RADIUS_M = 6_371_000.0
 # The most channels or reasons that one message lists.
 _NAMED = 6
+_LONGEST_QUOTE = 40
+
+
+def shortened(text: str) -> str:
+    """A user's text, cut to what a message may quote. A warning is repeated in every row of the answer."""
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 3]}..."
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,19 +135,23 @@ class Dropped:
         self._names.setdefault(reason, {})[name] = None
 
     def notices(self) -> list[Notice]:
-        """A warning for each reason."""
-        reasons = (reason for reason in self._names if reason not in self._quiet)
-        return [Notice("channel_dropped", None, self._line(reason)) for reason in reasons]
+        """A warning for each of the first few reasons, and one for all the rest."""
+        reasons = [reason for reason in self._names if reason not in self._quiet]
+        lines = [self._line(reason) for reason in reasons[:_NAMED]]
+        if others := {name for reason in reasons[_NAMED:] for name in self._names[reason]}:
+            lines.append(f"Left out {len(others):,} more, for other reasons.")
+        return [Notice("channel_dropped", None, line) for line in lines]
 
     def nothing_left(self) -> InvalidInputError:
         """The error for a record that lost every channel."""
-        message = " ".join(["No channel can be used.", *map(self._line, list(self._names)[:_NAMED])])
+        reasons = sorted(self._names, key=self._quiet.__contains__)[:_NAMED]
+        message = " ".join(["No channel can be used.", *map(self._line, reasons)])
         return InvalidInputError(message, [Notice("no_usable_channel", None, message)])
 
     def _line(self, reason: str) -> str:
         names = list(self._names[reason])
         more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-        return f"Left out channel {', '.join(names[:_NAMED])}{more}: {reason}."
+        return f"Left out channel {', '.join(map(shortened, names[:_NAMED]))}{more}: {reason}."
 
 
 @dataclass(frozen=True)

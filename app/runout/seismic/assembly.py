@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from runout.core.errors import InvalidInputError, Notice, TooLargeError
-from runout.core.signals import Dropped, Seismogram, Trace
+from runout.core.signals import CLOCK_DRIFT, Dropped, Seismogram, Trace
 from runout.seismic.channels import flaw, is_short_period, vertical_velocity
-from runout.seismic.segments import Segment, Station
-from runout.seismic.stations import Stations
+from runout.seismic.segments import UNSET_CLOCK_S, Segment
+from runout.seismic.stations import Station, Stations
+from runout.seismic.units import COUNTS, VELOCITY, VOLTS
 
 # A day's file, with room for its overlap.
 LONGEST_TAKE_S = 100_000.0
@@ -19,8 +20,15 @@ RATES_HZ = (0.1, 100_000.0)
 FASTEST_GROUND_M_S = 5.0
 # Squares and fourth powers of samples in this span stay finite and above zero.
 _PEAKS_M_S = (1e-20, 1e12)
-# From the year 1900 to 2200.
-_CLOCK = (-2.3e9, 7.3e9)
+# Beyond this many seconds, double precision no longer tells samples apart.
+_LATEST_S = 1e11
+# No digitiser takes a larger swing.
+_MOST_VOLTS = 100.0
+_YEAR_S = 366 * 86_400
+_DATE_IN_DOUBT = (
+    "The record's date or time zone is not possible, or can be read in two ways, so the events have "
+    "no start_time."
+)
 _NO_UNITS = (
     "its units are not known; give sensitivity, in counts per m/s (1 if the record is in m/s), "
     "or a stations table or StationXML that lists it"
@@ -31,14 +39,12 @@ def assemble(
     segments: list[Segment], stations: Stations, sensitivity: float | None, dropped: Dropped
 ) -> Seismogram:
     """Join, check and scale each channel. `segments` is emptied, to free counts once they are scaled."""
-    wanted = set(vertical_velocity({segment.name: segment.code for segment in segments}, dropped))
-    sound = [_rounded(s) for s in segments if s.name in wanted and _has_a_clock(s, dropped)]
+    sound = [s for s in vertical_velocity(segments, stations, dropped) if _has_a_clock(s, dropped)]
     segments.clear()
     if not sound:
         raise dropped.nothing_left()
-    if len({segment.dated for segment in sound}) > 1:
-        raise InvalidInputError("Some files have a date and some have none, so they cannot be lined up.")
-    origin, dated = min(segment.start for segment in sound), sound[0].dated
+    sound = _on_one_clock(sound, dropped)
+    origin, clocks = min(segment.start for segment in sound), {segment.clock for segment in sound}
     groups = _overlapping(sound)
     del sound
     takes = [
@@ -46,7 +52,28 @@ def assemble(
     ]
     if not takes:
         raise dropped.nothing_left()
-    return Seismogram(takes, origin if dated else None, [*dropped.notices(), *_doubts(takes)])
+    warnings = [*dropped.notices(), *_doubts(takes)]
+    # A clock that was never set is no news to its owner.
+    if "doubtful" in clocks and abs(origin) > UNSET_CLOCK_S:
+        warnings.append(Notice("date_in_doubt", None, _DATE_IN_DOUBT))
+    return Seismogram(takes, origin if clocks == {"utc"} else None, warnings)
+
+
+def _on_one_clock(segments: list[Segment], dropped: Dropped) -> list[Segment]:
+    """Beside dated segments, one in doubt is placed by its likeliest date, or is left out if it has none."""
+    clocks = {segment.clock for segment in segments}
+    if "utc" not in clocks:
+        return segments
+    if "none" in clocks:
+        raise InvalidInputError("Some files have a date and some have none, so they cannot be lined up.")
+    dated = next(segment.start for segment in segments if segment.clock == "utc")
+    kept = []
+    for segment in segments:
+        if segment.clock == "utc" or abs(segment.start - dated) < _YEAR_S:
+            kept.append(segment)
+        else:
+            dropped.add(segment.name, "its date cannot be read, so it cannot be lined up with the others")
+    return kept
 
 
 def _has_a_clock(segment: Segment, dropped: Dropped) -> bool:
@@ -55,7 +82,7 @@ def _has_a_clock(segment: Segment, dropped: Dropped) -> bool:
     elif not RATES_HZ[0] <= segment.rate_hz <= RATES_HZ[1]:
         span = f"{RATES_HZ[0]:g} to {RATES_HZ[1]:g} Hz"
         dropped.add(segment.name, f"its sampling rate of {segment.rate_hz:g} Hz is outside {span}")
-    elif not _CLOCK[0] < segment.start < _CLOCK[1]:
+    elif not abs(segment.start) < _LATEST_S:
         dropped.add(segment.name, "its start time is not possible")
     else:
         return True
@@ -63,9 +90,15 @@ def _has_a_clock(segment: Segment, dropped: Dropped) -> bool:
 
 
 def _rounded(segment: Segment) -> Segment:
-    """Formats that keep the interval in single precision turn 100 Hz into 99.99999."""
+    """Formats that keep the interval in single precision turn 100 Hz into 99.99999, and clocks drift."""
     whole = float(round(segment.rate_hz))
-    return replace(segment, rate_hz=whole) if math.isclose(whole, segment.rate_hz, rel_tol=2e-5) else segment
+    # A drift is ignored only while it moves the last sample by less than half an interval.
+    tolerance = max(2e-5, min(CLOCK_DRIFT, 0.5 / len(segment.counts)))
+    return (
+        replace(segment, rate_hz=whole)
+        if math.isclose(whole, segment.rate_hz, rel_tol=tolerance)
+        else segment
+    )
 
 
 def _overlapping(segments: list[Segment]) -> list[dict[str, list[Segment]]]:
@@ -96,18 +129,18 @@ def _traces(
         if isinstance(segment, str):
             dropped.add(name, segment)
             continue
-        own, listed = segment.station, stations.find(name, segment.start) or Station()
-        counts_per_m_s = own.sensitivity or listed.sensitivity or sensitivity
+        segment = _rounded(segment)
+        own, listed = segment.station, segment.listed_in(stations)
         if reason := listed.unusable or own.unusable or flaw(segment.counts, segment.rate_hz):
             dropped.add(name, reason)
-        elif counts_per_m_s is None:
-            dropped.add(name, _NO_UNITS)
+        elif isinstance(counts_per_m_s := _sensitivity(segment, listed, sensitivity), str):
+            dropped.add(name, counts_per_m_s)
         elif not _PEAKS_M_S[0] < _span(segment) / abs(counts_per_m_s) < _PEAKS_M_S[1]:
             dropped.add(
                 name, "its amplitude is far beyond any ground motion; check the file and its sensitivity"
             )
         else:
-            gains |= set() if listed.sensitivity else {segment.gain}
+            gains |= {segment.gain} if sensitivity and not listed.sensitivity else set()
             if len(gains - {None}) > 1:
                 message = (
                     "The channels were recorded at different gains. Give each its own in a stations table."
@@ -124,8 +157,55 @@ def _traces(
                 velocity.astype(np.float32),
                 listed.place if listed.place.known else own.place,
                 listed.distance_m or own.distance_m or math.nan,
-                is_short_period(segment.code),
+                segment.geophone or is_short_period(segment.codes.channel),
             )
+
+
+def _sensitivity(segment: Segment, listed: Station, given: float | None) -> float | str:
+    """The size of 1 m/s in the samples' own unit, or why it is not known."""
+    if segment.station.sensitivity:
+        return segment.station.sensitivity
+    if listed.sensitivity and listed.unit == VOLTS:
+        return _from_volts(segment, listed.sensitivity, listed.from_stationxml)
+    if listed.sensitivity and listed.unit == COUNTS:
+        if segment.unit == VOLTS:
+            return "it is in volts, but its sensitivity is in counts; give it in V per m/s"
+        if not (listed.from_stationxml and abs(listed.sensitivity) > 1 and _is_corrected(segment)):
+            return listed.sensitivity
+        # StationXML may have been sent only for the positions.
+        return given or (
+            "its samples are not counts, as its sensitivity expects; if its response was removed, "
+            "give sensitivity: 1 for m/s, or 1e9 for nm/s"
+        )
+    if (plain := listed.sensitivity or given) is None:
+        return segment.scaled_sensitivity or _NO_UNITS
+    if segment.unit == VOLTS and segment.volts != 1:
+        return (
+            "it is in millivolts or the like, and its sensitivity could be per volt; "
+            'give it in a stations table, under a header such as "sensitivity (V per m/s)"'
+        )
+    return plain
+
+
+def _from_volts(segment: Segment, volts_per_m_s: float, from_stationxml: bool) -> float | str:
+    if segment.volts:
+        return volts_per_m_s / segment.volts
+    # StationXML describes the samples as they were recorded, and counts are whole numbers.
+    if from_stationxml and segment.unit is None and not _is_whole(segment) and _span(segment) < _MOST_VOLTS:
+        return volts_per_m_s
+    return (
+        "its response ends in volts, not counts, and the record does not say that it is in volts; give the "
+        'counts per m/s of sensor and digitiser together, or head a column of volts as in "G1 (V)"'
+    )
+
+
+def _is_corrected(segment: Segment) -> bool:
+    """Whether samples are already ground velocity: they span less than one count, or their header says so."""
+    return _span(segment) < 1 or (segment.unit == VELOCITY and not _is_whole(segment))
+
+
+def _is_whole(segment: Segment) -> bool:
+    return not (segment.counts[:10_000] % 1).any()
 
 
 def _span(segment: Segment) -> float:
@@ -137,9 +217,16 @@ def _joined(parts: list[Segment]) -> Segment | str:
     first = parts[0]
     if len(parts) == 1:
         return first
-    if any(part.rate_hz != first.rate_hz or part.gain != first.gain for part in parts):
-        return "its sampling rate or gain changes"
-    places = [round((part.start - first.start) * first.rate_hz) for part in parts]
+    if not all(math.isclose(part.rate_hz, first.rate_hz, rel_tol=CLOCK_DRIFT) for part in parts):
+        return "its sampling rate changes"
+    if len({(part.gain, part.unit, part.volts, part.station.sensitivity) for part in parts}) > 1:
+        return "its gain or unit changes"
+    # Each part is placed from the one that reaches farthest before it, so that drift does not add up.
+    places, latest, latest_place = [], first, 0
+    for part in parts:
+        places.append(latest_place + round((part.start - latest.start) * latest.rate_hz))
+        if part.end > latest.end:
+            latest, latest_place = part, places[-1]
     ends = np.maximum.accumulate(
         [place + len(part.counts) for place, part in zip(places, parts, strict=True)]
     )
@@ -151,7 +238,10 @@ def _joined(parts: list[Segment]) -> Segment | str:
         if not np.array_equal(counts[place : place + again], part.counts[:again]):
             return "it is given twice for the same time, with different samples"
         counts[place : place + len(part.counts)] = part.counts
-    return replace(first, counts=counts)
+    # Times that were rounded in the file must not pass for a drift.
+    shift = (latest.end - first.start) * first.rate_hz - len(counts)
+    rate_hz = first.rate_hz if abs(shift) < 0.5 else len(counts) / (latest.end - first.start)
+    return replace(first, rate_hz=rate_hz, counts=counts)
 
 
 def _doubts(takes: Sequence[Sequence[Trace]]) -> Iterator[Notice]:

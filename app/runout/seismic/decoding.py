@@ -1,14 +1,15 @@
-"""The only door to ObsPy.
+"""The only door to ObsPy, which reads SAC and SEG-2.
 
 Left to itself, ObsPy treats a string as a URL or a pattern, unpacks archives, and may guess its way to
-`pickle.load`. So it gets bytes and one of three formats. Its C libraries are not safe in threads.
+`pickle.load`. So only the readers of those two formats are called, and only with bytes.
 """
 
-import io
 import threading
 import warnings
-from typing import Any, Literal
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+# Python's filters of warnings are shared by all threads.
 _ONE_AT_A_TIME = threading.Lock()
 
 
@@ -16,20 +17,15 @@ class UndecodableError(Exception):
     """The bytes could not be read, or they fail their own checksum."""
 
 
-def decode(content: bytes, format: Literal["MSEED", "SAC", "SEG2"], **options: Any) -> list[Any]:
-    """ObsPy's traces."""
-    with _ONE_AT_A_TIME, warnings.catch_warnings(record=True) as remarks:
-        warnings.simplefilter("always")
-        import obspy
-
+@contextmanager
+def calling_obspy() -> Iterator[None]:
+    """Silence ObsPy's warnings, and turn whatever it raises into an `UndecodableError`."""
+    with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
         try:
-            traces = list(obspy.read(io.BytesIO(content), format=format, check_compression=False, **options))
+            yield
         # Its parsers raise whatever they run into, down to bare `Exception`.
         except Exception as error:
             raise UndecodableError from error
-    if any("integrity check" in str(remark.message) for remark in remarks):
-        raise UndecodableError
-    return traces
 
 
 def channel_name(*codes: str) -> str:

@@ -1,5 +1,6 @@
 """Reads seismic files. A format is told by its first bytes, never by a name."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -7,27 +8,29 @@ from runout.core.errors import InvalidInputError, Notice, TooLargeError
 from runout.core.signals import Seismogram
 from runout.seismic.assembly import assemble
 from runout.seismic.miniseed import is_miniseed, read_miniseed
-from runout.seismic.miniseed3 import is_miniseed3, read_miniseed3
 from runout.seismic.sac import is_sac, read_sac
 from runout.seismic.seg2 import is_seg2, read_seg2
 from runout.seismic.segments import REQUEST_LIMITS, File, Intake, Limits, Segment
 from runout.seismic.stations import Stations
 from runout.seismic.traces import is_json, read_json
 
-_BINARY = (
-    (is_miniseed, read_miniseed),
-    (is_miniseed3, read_miniseed3),
-    (is_seg2, read_seg2),
-    (is_sac, read_sac),
-)
+_BINARY = ((is_miniseed, read_miniseed), (is_seg2, read_seg2), (is_sac, read_sac))
 _FORMATS = "miniSEED, SAC, SEG-2, CSV or JSON traces"
+# The text formats wrap one channel's samples over several columns, so they must not pass for CSV.
 _OTHERS = {
-    b"\x1f\x8b": "a gzip archive",
-    b"PK\x03\x04": "a zip archive or a workbook",
-    b"%PDF": "a PDF",
-    b"\x89PNG": "a picture",
-    b"\xff\xd8\xff": "a picture",
-    b"<": "XML or HTML",
+    rb"\x1f\x8b": "a gzip archive",
+    rb"PK\x03\x04": "a zip archive or a workbook",
+    rb"%PDF": "a PDF",
+    rb"\x89PNG|\xff\xd8\xff": "a picture",
+    rb"\x89HDF": "HDF5",
+    rb"<": "XML or HTML",
+    rb"\s*TIMESERIES .*SLIST": "in the text format SLIST",
+    rb"\s*TIMESERIES .*TSPAIR": "in the text format TSPAIR",
+    rb"(?s:.*)(?m:^WID[12] )": "in the text format GSE",
+    rb"(?s:.*)(?m:^DELTA: .*\s+LENGTH: )": "in Seismic Handler's text format",
+    rb"Origin Time (?s:.*)Scale Factor": "in the text format of K-NET",
+    rb"(?s:.*)NPTS *=.*DT *=": "in the text format of PEER",
+    rb"(?=(?s:.*)-12345\.0)(?: *\S+(?: +\S+){4} *\r?\n){8}": "alphanumeric SAC",
 }
 
 
@@ -46,14 +49,14 @@ def read_seismogram(
     limits: Limits = REQUEST_LIMITS,
 ) -> Seismogram:
     """The files' vertical channels in m/s. `sensitivity` and `rate_hz` serve where nothing states them."""
-    intake, segments, count = Intake(limits, rate_hz, encoding), list[Segment](), 0
+    intake, segments, count = Intake(limits, stations or Stations(), rate_hz, encoding), list[Segment](), 0
     for count, file in enumerate(files, 1):
         if count > limits.files:
             raise TooLargeError(f"A record may come in at most {limits.files:,} files.")
         segments += _segments(file, intake)
     if not count:
         raise InvalidInputError.of(Notice("missing", "file", f"Send a record: {_FORMATS}."))
-    seismogram = assemble(segments, stations or Stations(), sensitivity, intake.dropped)
+    seismogram = assemble(segments, intake.stations, sensitivity, intake.dropped)
     return replace(seismogram, windows=intake.windows or None)
 
 
@@ -64,7 +67,7 @@ def _segments(file: File, intake: Intake) -> Iterable[Segment]:
         if recognises(file.content):
             return read(file, intake)
     for mark, kind in _OTHERS.items():
-        if file.content.startswith(mark):
+        if re.match(mark, file.content[:1024].removeprefix(b"\xef\xbb\xbf")):
             raise file.fault(f"is {kind}. Send {_FORMATS}.")
     if b"\0" in file.content[:1024] and not intake.encoding:
         raise file.fault(f"is not {_FORMATS}, or is truncated inside its header.")

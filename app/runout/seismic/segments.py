@@ -1,22 +1,22 @@
 """What every format's reader gives, and the limits that it keeps to before it decodes anything."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
 from runout.core.errors import InvalidInputError, Notice, TooLargeError
-from runout.core.signals import NOWHERE, Dropped, Place, Window
+from runout.core.signals import Dropped, Window
+from runout.seismic.stations import UNDESCRIBED, Codes, Station, Stations
+from runout.seismic.units import Unit
 
-# The units of velocity that headers and StationXML state.
-METRES_PER_SECOND = {"M/S": 1.0, "M/SEC": 1.0, "CM/S": 1e-2, "MM/S": 1e-3, "UM/S": 1e-6, "NM/S": 1e-9}
+# A recorder whose clock was never set counts from 1970, and a date after 2100 is a damaged one.
+UNSET_CLOCK_S = 30 * 86_400
+_FIRST_DATE_S, _LAST_DATE_S = -2.2e9, 4.1e9
 
-
-def metres_per_second(unit: str) -> float | None:
-    """The size of a unit of velocity as people type it, or None if it is not one."""
-    return METRES_PER_SECOND.get(re.sub("[\u00b5\u03bc]", "u", unit).strip().upper().replace("_", "/"))
+# A time in UTC; a date that cannot be trusted; or a file that never had one.
+Clock = Literal["utc", "doubtful", "none"]
 
 
 class File(NamedTuple):
@@ -36,35 +36,42 @@ class File(NamedTuple):
         return InvalidInputError(text, [Notice("unreadable_file", "file", text)])
 
 
-@dataclass(frozen=True)
-class Station:
-    """What is known of a channel. `sensitivity` is in counts per m/s; `unusable` says why it has none."""
-
-    sensitivity: float | None = None
-    place: Place = NOWHERE
-    distance_m: float | None = None
-    unusable: str | None = None
-
-
 @dataclass
 class Segment:
     """Evenly spaced samples of one channel, as the file holds them.
 
     Attributes:
-        start: Seconds since 1970, or on the file's own clock unless `dated`.
+        start: Seconds since 1970. Unless `clock` is "utc", it only serves to put segments in order.
         station: What the file itself says of the channel.
-        code: Its SEED channel code, if it has one.
-        gain: The recorder's own scale for this channel, which only shows whether channels differ.
+        unit: What the file says that the samples are in.
+        volts: The size of one unit of the samples in volts, if the file gives it.
+        gain: The recorder's own scale for this channel, which shows whether channels differ.
+        scaled_sensitivity: The sensitivity that this scale implies, for use if the user gives none.
+        geophone: Whether its format is one that is made for geophones.
     """
 
     name: str
+    codes: Codes
     rate_hz: float
     start: float
     counts: NDArray[Any]
-    dated: bool = True
-    station: Station = Station()
-    code: str = ""
+    clock: Clock = "utc"
+    station: Station = UNDESCRIBED
+    unit: Unit | None = None
+    volts: float | None = None
     gain: float | None = None
+    scaled_sensitivity: float | None = None
+    geophone: bool = False
+
+    def __post_init__(self) -> None:
+        if self.clock == "utc" and not (
+            _FIRST_DATE_S < self.start < _LAST_DATE_S and abs(self.start) > UNSET_CLOCK_S
+        ):
+            self.clock = "doubtful"
+
+    def listed_in(self, stations: Stations) -> Station:
+        """What the user's stations say of this channel."""
+        return stations.find(self.codes, self.start if self.clock == "utc" else None)
 
     @property
     def end(self) -> float:
@@ -91,12 +98,22 @@ LOCAL_LIMITS = Limits(files=20_000, segments=100_000, samples=1_000_000_000, sam
 class Intake:
     """What the readers of one upload share: its limits, what the user said of it, and what they set aside."""
 
-    def __init__(self, limits: Limits, rate_hz: float | None = None, encoding: str | None = None) -> None:
-        self.limits, self.rate_hz, self.encoding = limits, rate_hz, encoding
+    def __init__(
+        self, limits: Limits, stations: Stations, rate_hz: float | None, encoding: str | None
+    ) -> None:
+        self.limits, self.stations, self.rate_hz, self.encoding = limits, stations, rate_hz, encoding
         self.dropped = Dropped()
         self.windows: list[Window] = []
         self._samples: dict[str, int] = {}
         self._total = self._segments = 0
+        self._noticed: set[str] = set()
+
+    def notice(self, name: str) -> None:
+        """Count a channel that may never be decoded."""
+        self._noticed.add(name)
+        # Three components and some housekeeping for each channel that may be used.
+        if len(self._noticed) > 8 * self.limits.channels:
+            raise TooLargeError(f"The record has more than {self.limits.channels:,} channels.")
 
     def admit(self, name: str, samples: int, segments: int = 1) -> None:
         """Refuse the request if this much more of a channel passes a limit."""

@@ -9,20 +9,33 @@ import polars as pl
 
 from runout.core.errors import InvalidInputError, Notice
 from runout.core.fields import LATITUDE, LONGITUDE, Number
-from runout.core.signals import Window
+from runout.core.signals import Window, shortened
 from runout.seismic.places import END, PLACE_FIELDS, START, place_of, window_of
-from runout.seismic.segments import File, Station, metres_per_second
-from runout.seismic.stations import Entry, Stations, codes_of, stations_fault
-from runout.seismic.stationxml import read_stationxml
+from runout.seismic.segments import File
+from runout.seismic.stations import (
+    LONGEST_CODE,
+    Codes,
+    Entry,
+    Station,
+    Stations,
+    read_stationxml,
+    stations_fault,
+)
+from runout.seismic.units import Unit, is_counts, sensitivity_unit
 from runout.tables.chunk import Chunk
 from runout.tables.numbers import Convention, marks_shown
 from runout.tables.options import Field, ReadOptions, Text
 from runout.tables.reader import read_table
 
 MOST_ROWS = 10_000
-_PER_VELOCITY = re.compile(r"(?<![^\W_])[cmun\u00b5\u03bc]?m[/_]s", re.IGNORECASE)
-# Millivolts, inches and accelerations.
-_OTHER_UNITS = re.compile(r"\bmv\b|\bin(ch)?/s|\bips\b|/s(\^|\*\*)?[2²]|(/|per )g\b", re.IGNORECASE)
+_LONGEST_FAULT = 2_000
+# As headers spell a sensitivity's unit with no brackets around it.
+_WITH_UNITS = tuple(
+    f"sensitivity {output} {per} {velocity}"
+    for output in ("counts", "V", "mV", "volts")
+    for per in ("per", "")
+    for velocity in ("m/s", "cm/s", "mm/s", "in/s")
+)
 
 _CODES = (
     Text("network", required=False, aliases=("net",)),
@@ -39,7 +52,20 @@ _OF_THE_STATION = {"station_lat": LATITUDE, "station_lon": LONGITUDE}
 _STATION_FIELDS: tuple[Field, ...] = (
     *_CODES,
     # Read as text, because headers spell "counts per m/s" in ways that no parser of units follows.
-    Text("sensitivity", required=False, aliases=("counts per m/s", "sensitivity counts per m/s")),
+    Text("sensitivity", required=False, aliases=("counts per m/s", "V per m/s", *_WITH_UNITS)),
+    Text(
+        "sensitivity_unit", required=False, aliases=("sensitivity units", "sensitivity input", "input units")
+    ),
+    Number(
+        "dip_deg",
+        "deg",
+        "Angle from the horizontal: -90 is up.",
+        example=None,
+        minimum=-90,
+        minimum_allowed=True,
+        maximum=90,
+        required=False,
+    ),
     Number("distance_km", "km", "Distance to the source.", example=None, maximum=20_000, required=False),
     *PLACE_FIELDS,
     *(replace(field, name=name, aliases=()) for name, field in _OF_THE_STATION.items()),
@@ -52,22 +78,18 @@ def read_stations(file: File, encoding: str | None = None) -> Stations:
         return read_stationxml(file.content)
     table = _table(file, "stations", _STATION_FIELDS, encoding)
     rows, entries = list(_rows(table)), []
-    per_m_s = _unit_size(table.readings["sensitivity"].header) if "sensitivity" in table.readings else 1.0
+    header = table.readings["sensitivity"].header if "sensitivity" in table.readings else ""
     typed = pl.Series([row.get("sensitivity") for row in rows], dtype=pl.String)
-    for row, text, sensitivity in zip(
-        rows, typed, Convention(marks_shown([typed])).parse(typed), strict=True
-    ):
-        if not (codes := codes_of(*(names := [row[field.name] for field in _CODES if field.name in row]))):
-            raise stations_fault("Each row must name its station or channel, in a column of that name.")
+    for row, text, number in zip(rows, typed, Convention(marks_shown([typed])).parse(typed), strict=True):
+        codes = _codes(row)
         # A sensor that is wired in reverse has a negative one.
-        if text and text.strip() and not 0 < abs(sensitivity or 0) < 1e18:
-            fault = f'"{text[:40]}" is not a number of counts per m/s'
-            raise stations_fault(f"The sensitivity of {'.'.join(names)[:100]}: {fault}.")
+        if text and text.strip() and not 0 < abs(number or 0) < 1e18:
+            fault = f'"{shortened(text)}" is not a number of counts per m/s'
+            raise stations_fault(f"The sensitivity of {codes}: {fault}.")
         row |= {field.name: row[name] for name, field in _OF_THE_STATION.items() if name in row}
         distance_m = row["distance_km"] * 1000 if "distance_km" in row else None
-        entries.append(
-            Entry(codes, Station(sensitivity and sensitivity / per_m_s, place_of(row), distance_m))
-        )
+        station = Station(None, place_of(row), distance_m, dip_deg=row.get("dip_deg"))
+        entries.append(Entry(codes, _with_sensitivity(station, number, header, row) if number else station))
     return Stations(entries)
 
 
@@ -76,11 +98,42 @@ def read_windows(file: File, encoding: str | None = None) -> list[Window]:
     return [window_of(row) for row in _rows(_table(file, "windows", (START, END, *PLACE_FIELDS), encoding))]
 
 
-def _unit_size(header: str) -> float:
-    """In m/s, the velocity that a header such as `sensitivity (counts per mm/s)` counts by."""
-    if _OTHER_UNITS.search(header):
-        raise stations_fault(f'The column "{header}" must be in counts per m/s, or per mm/s and the like.')
-    return (metres_per_second(unit[0]) if (unit := _PER_VELOCITY.search(header)) else None) or 1.0
+def _codes(row: dict[str, Any]) -> Codes:
+    """An empty cell suits any code, and `--` an empty location. A whole dotted name may stand in one cell."""
+    network, station, location, channel = (
+        row.get(field.name, "").strip().upper() or None for field in _CODES
+    )
+    named = Codes.in_name(station) if station else Codes()
+    if channel and "." in channel:
+        named, channel = Codes.in_name(channel), None
+    location = named.location if location is None else location.strip("-")
+    codes = Codes(network or named.network, named.station, location, channel or named.channel)
+    if not any(codes):
+        raise stations_fault("Each row must name its station or channel, in a column of that name.")
+    return codes
+
+
+def _with_sensitivity(station: Station, number: float, header: str, row: dict[str, Any]) -> Station:
+    """The unit stands in the header or in a column of its own. An accelerometer's costs only its row."""
+    unit, factor = _header_unit(header)
+    if stated := row.get("sensitivity_unit", "").strip():
+        if (own := sensitivity_unit(stated)) is None:
+            return replace(station, unusable=f'its sensitivity is in "{shortened(stated)}", not per m/s')
+        if (unit, factor) not in ((None, 1.0), own, (unit, own[1]) if own[0] is None else own):
+            raise stations_fault(f'"{shortened(stated)}" contradicts the header "{shortened(header)}".')
+        unit, factor = own[0] or unit, own[1]
+    return replace(station, sensitivity=number * factor, unit=unit)
+
+
+def _header_unit(header: str) -> tuple[Unit | None, float]:
+    stated = re.sub(r"(?i)^\W*sensitivity[\s_,:]*(in (?!/))?", "", header[:200]).strip()
+    if not stated.strip("()[]- ") or is_counts(stated.strip("()[]")):
+        return None, 1.0
+    if (unit := sensitivity_unit(stated)) is None:
+        raise stations_fault(
+            f'The column "{shortened(header)}" must be in counts per m/s, V per m/s, mV per mm/s or the like.'
+        )
+    return unit
 
 
 def _table(file: File, role: str, fields: Sequence[Field], encoding: str | None) -> Chunk:
@@ -89,14 +142,15 @@ def _table(file: File, role: str, fields: Sequence[Field], encoding: str | None)
         table = read_table(file.content, fields, ReadOptions(encoding=encoding, max_rows=MOST_ROWS))
         table.raise_errors()
     except InvalidInputError as error:
-        raise InvalidInputError.of(Notice("invalid", role, str(error))) from None
+        raise InvalidInputError.of(Notice("invalid", role, str(error)[:_LONGEST_FAULT])) from None
     return table
 
 
 def _rows(table: Chunk) -> Iterator[dict[str, Any]]:
     """Each row's filled cells by field."""
     columns = {name: pl.Series(values, nan_to_null=True).to_list() for name, values in table.columns.items()}
-    columns |= {name: texts.to_list() for name, texts in table.texts.items()}
+    # A workbook's cells may all share one long text.
+    columns |= {name: texts.str.head(LONGEST_CODE).to_list() for name, texts in table.texts.items()}
     for row in range(len(table)):
         cells = ((name, values[row]) for name, values in columns.items())
         yield {name: cell for name, cell in cells if cell is not None}

@@ -1,55 +1,251 @@
-"""Finds each channel's entry among the stations that the user described."""
+"""What is known of each channel's station, from StationXML or a table, and which entry suits it."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
-from runout.core.errors import InvalidInputError, Notice
-from runout.seismic.segments import Station
+from runout.core.errors import InvalidInputError, Notice, TooLargeError
+from runout.core.signals import NOWHERE, Place, shortened
+from runout.seismic.places import seconds_since_1970
+from runout.seismic.units import COUNTS, VOLTS, Unit, is_counts, metres_per_second, volts
+
+MOST_XML_BYTES = 16 * 2**20
+MOST_ENTRIES_A_CHANNEL = 1_000
+LONGEST_CODE = 100
+
+_FILE_SUFFIX = re.compile(r"\.(SAC|M(INI)?SEED)$")
+# Only the usual channel codes are recognised in a name, since a station may also have three letters.
+_USUAL_CHANNEL = re.compile(r"[BCDEGHS][HP][ZNE]|[BEH]N[ZNE]")
+
+
+class Codes(NamedTuple):
+    """SEED's four codes, in upper case. None is not stated; an empty location is a code like any other."""
+
+    network: str | None = None
+    station: str | None = None
+    location: str | None = None
+    channel: str | None = None
+
+    def __str__(self) -> str:
+        return shortened(".".join(code or "" for code in self).strip("."))
+
+    @classmethod
+    def of(cls, network: str, station: str, location: str, channel: str) -> "Codes":
+        """The codes in a file's header."""
+        network, station, location, channel = (
+            code[:LONGEST_CODE].strip().upper() for code in (network, station, location, channel)
+        )
+        return cls(network or None, station or None, location.strip("-"), channel or None)
+
+    @classmethod
+    def in_name(cls, name: str) -> "Codes":
+        """The codes in a name such as `XX.G01..DPZ`, `XX.G01` or `G01.DPZ`. A plain name is a station's."""
+        name = _FILE_SUFFIX.sub("", name[:LONGEST_CODE].strip().upper())
+        match name.split("."):
+            case [network, station, location, channel, *_]:
+                return cls.of(network, station, location, channel)
+            case [station, location, channel] if len(channel) == 3 and re.fullmatch(r"\d*|--", location):
+                return cls.of("", station, location, channel)
+            case [network, station, channel] if len(channel) == 3:
+                return cls(network or None, station, None, channel)
+            case [network, station, location]:
+                return cls.of(network, station, location, "")
+            case [station, channel] if _USUAL_CHANNEL.fullmatch(channel) or channel in ("Z", "N", "E"):
+                return cls(None, station, None, channel)
+            case [network, station]:
+                return cls(network or None, station)
+        *_, last = re.split(r"[\W_]", name)
+        return cls(None, name or None, None, last if _USUAL_CHANNEL.fullmatch(last) else None)
+
+
+@dataclass(frozen=True)
+class Station:
+    """What is known of a channel.
+
+    Attributes:
+        sensitivity: Per m/s, in `unit`, or in the record's own unit if that is None.
+        unusable: Why the channel cannot be used.
+        dip_deg: Its angle from the horizontal.
+        from_stationxml: Whether this describes the samples as the network recorded them.
+    """
+
+    sensitivity: float | None = None
+    place: Place = NOWHERE
+    distance_m: float | None = None
+    unusable: str | None = None
+    unit: Unit | None = None
+    dip_deg: float | None = None
+    from_stationxml: bool = False
+
+
+UNDESCRIBED = Station()
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A station, the codes that name it (any of network, station, location, channel), and when it held."""
+    """A station, the codes that name it, and when it held."""
 
-    codes: frozenset[str]
+    codes: Codes
     station: Station
     start: float = -math.inf
     end: float = math.inf
 
 
-def codes_of(*names: str) -> frozenset[str]:
-    """The parts of dotted names, without regard to case or to the zeros before a channel's number."""
-    parts = (part.strip().upper() for name in names for part in name.split("."))
-    return frozenset(
-        part.lstrip("0") or "0" if part.isdecimal() else part for part in parts if part.strip("-")
-    )
-
-
 class Stations:
-    """An entry suits a channel whose name holds all its codes, so `G01` suits `XX.G01..DPZ`."""
+    """An entry suits a channel if each code that both state is the same, position by position."""
 
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
-        self._entries = [entry for entry in entries if entry.codes]
-        self._suited: dict[str, list[Entry]] = {}
-
-    def find(self, name: str, time: float) -> Station | None:
-        """The entry with the most codes among those that suit a channel at a time."""
-        if name not in self._suited:
-            codes = codes_of(name)
-            # A channel with only a number also suits a row that gives a station's name beside that number.
-            self._suited[name] = [e for e in self._entries if e.codes <= codes] or [
-                e for e in self._entries if codes <= e.codes
-            ]
-        current = [entry for entry in self._suited[name] if entry.start <= time < entry.end]
-        most = max((len(entry.codes) for entry in current), default=0)
+        self._by_station: dict[str | None, list[Entry]] = defaultdict(list)
+        self._by_channel: dict[str | None, list[Entry]] = defaultdict(list)
+        self._by_both: dict[tuple[str | None, str | None], list[Entry]] = defaultdict(list)
         # By `repr`, since NaN differs from itself.
-        best = {repr(entry.station): entry.station for entry in current if len(entry.codes) == most}
+        for entry in {repr(entry): entry for entry in entries}.values():
+            station, channel = _unpadded(entry.codes.station), _unpadded(entry.codes.channel)
+            self._by_station[station].append(entry)
+            self._by_channel[channel].append(entry)
+            self._by_both[station, channel].append(entry)
+        self._suited: dict[Codes, list[Entry]] = {}
+
+    def find(self, codes: Codes, time: float | None) -> Station:
+        """The most specific entry that suits a channel at a time, or at any time if that is None."""
+        if codes not in self._suited:
+            self._suited[codes] = self._suiting(codes)
+        current = [entry for entry in self._suited[codes] if time is None or entry.start <= time < entry.end]
+        closest = max((_closeness(entry.codes, codes) for entry in current), default=None)
+        best = {repr(e.station): e.station for e in current if _closeness(e.codes, codes) == closest}
         if len(best) > 1:
-            raise stations_fault(f"Several entries describe the channel {name}, and they disagree.")
-        return next(iter(best.values()), None)
+            undated = " The record has no sure date to choose by." if time is None else ""
+            raise stations_fault(f"Several entries describe the channel {codes}, and they disagree.{undated}")
+        return next(iter(best.values()), UNDESCRIBED)
+
+    def _suiting(self, codes: Codes) -> list[Entry]:
+        station, channel = _unpadded(codes.station), _unpadded(codes.channel)
+        is_plain_name = station and codes.network is None and codes.location is None
+        # A column's header or a SEG-2 trace's number may stand in either column of a table.
+        if is_plain_name and (as_channel := self._by_channel.get(station)):
+            return _few(as_channel, codes)
+        if station and not channel:
+            groups = [self._by_station.get(station, []), self._by_both.get((None, None), [])]
+        else:
+            keys = dict.fromkeys(product((station, None), (channel, None)))
+            groups = [self._by_both.get(key, []) for key in keys]
+        near = _few([entry for group in groups for entry in group], codes)
+        if is_plain_name and station and station.isdecimal():
+            near = [entry for entry in near if not (entry.codes.channel or "").isdecimal()]
+        return [entry for entry in near if _suits(entry, codes)]
+
+
+def _few(entries: list[Entry], codes: Codes) -> list[Entry]:
+    if len(entries) > MOST_ENTRIES_A_CHANNEL:
+        raise TooLargeError(f"Over {MOST_ENTRIES_A_CHANNEL:,} entries could describe the channel {codes}.")
+    return entries
+
+
+def _suits(entry: Entry, codes: Codes) -> bool:
+    pairs = [pair for pair in zip(entry.codes, codes, strict=True) if None not in pair]
+    if entry.station.from_stationxml:
+        return bool(pairs) and all(listed == own for listed, own in pairs)
+    return bool(pairs) and all(_unpadded(listed) == _unpadded(own) for listed, own in pairs)
+
+
+def _closeness(listed: Codes, codes: Codes) -> tuple[int, int]:
+    """How many codes an entry states, and then how many of them it spells as the channel does."""
+    stated = [
+        (code, own) for code, own in zip(listed, codes, strict=True) if code is not None and own is not None
+    ]
+    return len(stated), sum(code == own for code, own in stated)
+
+
+def _unpadded(code: str | None) -> str | None:
+    """A spreadsheet drops the zeros before a number."""
+    return code.lstrip("0") or "0" if code and code.isdecimal() else code
 
 
 def stations_fault(message: str) -> InvalidInputError:
     """The error for a station table or StationXML that cannot be used."""
     return InvalidInputError.of(Notice("invalid", "stations", message))
+
+
+# ObsPy reads StationXML too, but it refuses a whole file for one odd date or missing element.
+def read_stationxml(content: bytes) -> Stations:
+    """The overall sensitivity, position and dip of every epoch of every channel."""
+    if len(content) > MOST_XML_BYTES:
+        raise TooLargeError(
+            f"StationXML may have at most {MOST_XML_BYTES:,} bytes. Ask for it at channel level."
+        )
+    try:
+        parser = XMLParser(target=_WithoutEntities())
+        parser.feed(content)
+        entries = list(_entries(parser.close()))
+    except (ParseError, ValueError, LookupError, OverflowError) as error:
+        raise stations_fault(f"It is not valid StationXML: {str(error)[:200]}.") from None
+    if not entries:
+        raise stations_fault("The XML lists no channel. StationXML is needed at channel or response level.")
+    return Stations(entries)
+
+
+class _WithoutEntities(TreeBuilder):
+    def doctype(self, name: str, public: str, system: str) -> None:
+        # Entities can only be declared in a DOCTYPE, and parsing stops at its first word.
+        raise stations_fault("The XML has a DOCTYPE, which StationXML never needs. Remove it.")
+
+
+def _entries(root: Element) -> Iterator[Entry]:
+    for network in root.iterfind("{*}Network"):
+        for station in network.iterfind("{*}Station"):
+            for channel in station.iterfind("{*}Channel[@code]"):
+                codes = Codes.of(
+                    network.get("code", ""),
+                    station.get("code", ""),
+                    channel.get("locationCode", ""),
+                    channel.get("code", ""),
+                )
+                start, end = channel.get("startDate", ""), channel.get("endDate", "")
+                yield Entry(codes, _station(channel), _time(start, -math.inf), _time(end, math.inf))
+
+
+def _station(channel: Element) -> Station:
+    def text(path: str) -> str:
+        return channel.findtext("{*}" + path.replace("/", "/{*}"), "").strip()
+
+    overall = "Response/InstrumentSensitivity"
+    latitude, longitude, elevation, dip, value = (
+        float(text(path) or math.nan)
+        for path in ("Latitude", "Longitude", "Elevation", "Dip", f"{overall}/Value")
+    )
+    if abs(latitude) > 90 or abs(longitude) > 360 or math.isinf(elevation):
+        raise ValueError(f"a channel lies at latitude {latitude:g}, longitude {longitude:g}")
+    station = Station(
+        place=Place(z_m=elevation, latitude=latitude, longitude=longitude),
+        dip_deg=None if math.isnan(dip) else dip,
+        from_stationxml=True,
+    )
+    if not math.isfinite(value) or not value:
+        return station
+    per, output = text(f"{overall}/InputUnits/Name"), text(f"{overall}/OutputUnits/Name")
+    if (per_m_s := metres_per_second(per)) is None:
+        reason = f'its sensitivity in the StationXML is per "{shortened(per)}", not per m/s'
+    elif not output or is_counts(output):
+        return replace(station, sensitivity=value / per_m_s, unit=COUNTS)
+    elif size := volts(output):
+        return replace(station, sensitivity=value * size / per_m_s, unit=VOLTS)
+    elif metres_per_second(output):
+        return replace(station, sensitivity=value / per_m_s)
+    else:
+        reason = f'its response in the StationXML ends in "{shortened(output)}", not in counts'
+    return replace(station, unusable=reason)
+
+
+def _time(text: str, unstated: float) -> float:
+    """An odd time of day, such as 24:00:00, leaves the day. An odd day leaves the epoch open on that side."""
+    for part in (text, text.strip()[:10]):
+        try:
+            return seconds_since_1970(part)
+        except ValueError:
+            continue
+    return unstated

@@ -4,38 +4,54 @@ import io
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from runout.core.arrays import Array
-from runout.seismic.segments import File, Intake, Segment, Station, metres_per_second
+from runout.core.signals import shortened
+from runout.seismic.segments import Clock, File, Intake, Segment
+from runout.seismic.stations import Codes, Station
+from runout.seismic.units import COUNTS, VOLTS, is_counts, is_other_motion, metres_per_second, volts
 from runout.tables import delimited, numbers
 from runout.tables.grid import ROW, Grid, cell
 from runout.tables.options import Decimal
 
-_NUMBER = re.compile(r"\s*([-+]?[\d.,]*\d[.,]?(e[-+]?\d+)?|nan|\d{4}-\d\d-\d\d[T ][\d:.+\-Z]+)\s*", re.I)
-_TIME = re.compile(
-    r"(t|times?|timestamp|datetime|utc|seconds?)([\s_(\[]+(?P<unit>s|sec|ms|utc)[)\]]?)?", re.I
+# A time of day, after a date in any spelling or none.
+_TIME_OF_DAY = r"(?i)^\s*(?:\d[\w./-]*[T ] *)?(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?) ?([AP]M)?[\w:+ -]*$"
+_NUMBER = re.compile(r"\s*([-+]?[\d.,]*\d[.,]?(e[-+]?\d+)?|nan)\s*", re.I)
+_TIME = re.compile(r"(t|times?|timestamp|datetime|utc|seconds?)([\s_(\[]+(s|sec|ms|utc)[)\]]?){0,2}", re.I)
+# With no brackets, V is as likely to mean vertical as volts, so it is no unit there.
+_UNIT = re.compile(
+    r"(?P<name>.*?)\s*(?:[(\[](?P<unit>[^(\[]*)[)\]]|[_ ](?P<suffix>"
+    r"(?:[cmun\u00b5\u03bc]?m|in)[_/]s(?:ec)?(?:\^?[2\u00b2])?|[mu\u00b5\u03bc]v|(?:milli)?volts?|counts))",
+    re.I,
 )
-_UNIT = re.compile(r"(?P<name>.*?)\s*(?:[(\[](?P<unit>.*)[)\]]|[_ ](?P<suffix>[cmun\u00b5\u03bc]?m[_/]s))")
-_COUNTS = ("COUNT", "COUNTS", "V", "MV", "RAW")
+_DIRECTION = re.compile(r"[ZNEXY]|UD|NS|EW|up|north|east|vert\w*|horiz\w*|radial|tran\w*|long\w*", re.I)
 _LONGEST_HEADER = 100
 # Seconds since 1970 passed this in 1973; no record runs for as long.
 _DATED_S = 1e8
+# They pass this in 2065. Larger numbers count from another year, as LabVIEW's do from 1904.
+_OTHER_EPOCH_S = 3e9
+_DAY_S = 86_400
 
 
 def read_text(file: File, intake: Intake) -> Iterator[Segment]:
     """A segment a column."""
     grid, skip, headers = _layout(file, intake.encoding)
-    columns, rows = _columns(file, grid, skip, headers, intake)
     clock = next((at for at, header in enumerate(headers) if _TIME.fullmatch(header)), None)
+    columns, rows = _columns(file, grid, skip, headers, clock, intake)
     # Ground motion never rises throughout, so such a first column is the time, or else the sample's number.
     counter = 0 if clock != 0 and len(headers) > 1 and (np.diff(columns[0]) > 0).all() else None
     start, rate_hz = 0.0, intake.rate_hz
     if clock is not None:
         in_ms = "ms" in re.split(r"[\W_]+", headers[clock].lower())
-        start, rate_hz = _clock(file, columns[clock] / (1000 if in_ms else 1), rows, rate_hz)
+        times_s = columns[clock] / (1000 if in_ms else 1)
+        if ":" in "".join(grid.head[skip][clock : clock + 1]):
+            times_s = np.unwrap(times_s, period=_DAY_S) if times_s[0] < _DAY_S else times_s
+        start, rate_hz = _clock(file, times_s, rows, rate_hz)
     elif rate_hz is None:
         remedy = "Head one time_s, or give sampling_rate_hz."
         raise file.fault(f"has no column of times, so its sampling rate is not known. {remedy}")
@@ -43,8 +59,7 @@ def read_text(file: File, intake: Intake) -> Iterator[Segment]:
     if not channels:
         raise file.fault("has times, but no column of samples.")
     for at in channels:
-        name, station = _channel(headers[at])
-        yield Segment(name, rate_hz, start, columns[at], start > _DATED_S, station)
+        yield _segment(headers[at], rate_hz, start, columns[at])
 
 
 def _layout(file: File, encoding: str | None) -> tuple[Grid, int, list[str]]:
@@ -72,16 +87,25 @@ def _headers(rows: Sequence[Sequence[str]], width: int) -> list[str]:
     if len(last) < width:
         return []
     units = [text.strip("()[]") for text in last]
-    known = all(metres_per_second(unit) or unit.upper() in ("", "S", "SEC", "MS", *_COUNTS) for unit in units)
-    if known and len(names) >= width:
+    if len(names) >= width and all(map(_is_unit, units)):
         return [f"{name} ({unit})" if unit else name for name, unit in zip(names, units, strict=False)]
     return last
 
 
+def _is_unit(text: str) -> bool:
+    measures = (metres_per_second, volts, is_counts, is_other_motion)
+    return text.upper() in ("", "S", "SEC", "MS") or any(measure(text) for measure in measures)
+
+
 def _holds_numbers(row: Sequence[str]) -> bool:
     """The first cell is one, and so are most. A header may number its channels, but names its times."""
-    found = [_NUMBER.fullmatch(text[:60]) is not None for text in row if text.strip()]
-    return bool(found) and found[0] and 2 * sum(found) > len(found)
+    texts = [text[:60] for text in row if text.strip()]
+    numeric = [_NUMBER.fullmatch(text) is not None for text in texts]
+    found = [
+        number or bool(re.match(_TIME_OF_DAY, text)) for number, text in zip(numeric, texts, strict=True)
+    ]
+    # A time with no number beside it is the title of a logger's file.
+    return any(numeric) and found[0] and 2 * sum(found) > len(found)
 
 
 def _trimmed(row: Sequence[str]) -> Sequence[str]:
@@ -89,7 +113,7 @@ def _trimmed(row: Sequence[str]) -> Sequence[str]:
 
 
 def _columns(
-    file: File, grid: Grid, skip: int, headers: list[str], intake: Intake
+    file: File, grid: Grid, skip: int, headers: list[str], clock: int | None, intake: Intake
 ) -> tuple[list[Array], Array]:
     """Every column as numbers, NaN where a cell is not one, and the rows' own numbers."""
     has_comma = any("," in text for row in grid.head[skip:] for text in row)
@@ -103,7 +127,7 @@ def _columns(
         for row in block.filter(pl.col(cell(len(headers))).str.strip_chars() != "")[ROW].head(1):
             raise file.fault(f"has more cells in row {row} than it has columns.")
         for at, header in enumerate(headers):
-            if not _TIME.fullmatch(header):
+            if at != clock:
                 intake.admit(header, block.height, segments=not rows)
             parts[at].append(_values(block[cell(at)], decimal))
         rows.append(block[ROW].to_numpy())
@@ -116,13 +140,21 @@ def _columns(
 
 
 def _values(cells: pl.Series, decimal: Decimal) -> Array:
-    if not cells.head(1).str.contains(r"^\s*\d{4}-\d\d-\d\d").any():
+    """Numbers, or times in seconds: since 1970 if they are in ISO 8601, and else since midnight."""
+    if not cells.head(1).str.contains(":").any():
         return np.asarray(numbers.Convention(frozenset([decimal])).parse(cells).to_numpy(), dtype=np.float64)
-    try:
-        times = cells.str.strip_chars().str.to_datetime(time_unit="us", time_zone="UTC", strict=False)
-    except pl.exceptions.PolarsError:
-        return np.full(len(cells), np.nan)
-    return np.asarray(times.dt.epoch("us").to_numpy() / 1e6)
+    if cells.head(1).str.contains(r"^\s*\d{4}-\d\d-\d\d[T ][\d:.]+(Z|[+-][\d:]+)?\s*$").any():
+        with suppress(pl.exceptions.PolarsError):
+            times = cells.str.strip_chars().str.to_datetime(time_unit="us", time_zone="UTC", strict=False)
+            return np.asarray(times.dt.epoch("us").to_numpy() / 1e6)
+    hour, minute, second, half = cells.str.extract_groups(_TIME_OF_DAY).struct.unnest()
+    hours, minutes, seconds = (
+        part.str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
+        for part in (hour, minute, second)
+    )
+    afternoon = (half.str.to_uppercase() == "PM").fill_null(False).to_numpy()
+    hours = np.where(half.is_null().to_numpy(), hours, hours % 12 + 12 * afternoon)
+    return np.asarray((hours * 60 + minutes) * 60 + seconds)
 
 
 def _clock(file: File, times_s: Array, rows: Array, stated_hz: float | None) -> tuple[float, float]:
@@ -145,13 +177,20 @@ def _clock(file: File, times_s: Array, rows: Array, stated_hz: float | None) -> 
     return float(times_s[0]), rate_hz
 
 
-def _channel(header: str) -> tuple[str, Station]:
-    """A header such as `G1 (mm/s)` or `G1_m_s` states the unit, and then no sensitivity is needed."""
-    if (match := _UNIT.fullmatch(header)) is None:
-        return header, Station()
-    stated = match["unit"] or match["suffix"] or ""
+def _segment(header: str, rate_hz: float, start: float, samples: Array) -> Segment:
+    """A header such as `G1 (mm/s)` or `G1_mV` states the unit. A velocity needs no sensitivity."""
+    clock: Clock = "none" if start < _DATED_S else "utc" if start < _OTHER_EPOCH_S else "doubtful"
+    match = _UNIT.fullmatch(header)
+    stated = (match["unit"] or match["suffix"] or "").strip() if match else ""
+    if match is None or _DIRECTION.fullmatch(stated):
+        return Segment(header, Codes.in_name(header), rate_hz, start, samples, clock)
+    name = match["name"] or header
+    segment = Segment(name, Codes.in_name(name), rate_hz, start, samples, clock)
     if size := metres_per_second(stated):
-        return match["name"] or header, Station(1 / size)
-    if stated.strip().upper() in _COUNTS:
-        return match["name"] or header, Station()
-    return header, Station(unusable=f'"{stated}" is not a unit of velocity, nor counts')
+        return replace(segment, station=Station(1 / size))
+    if size := volts(stated):
+        return replace(segment, unit=VOLTS, volts=size)
+    if is_counts(stated):
+        return replace(segment, unit=COUNTS)
+    reason = f'"{shortened(stated)}" is not a unit of velocity, nor volts or counts'
+    return replace(segment, name=header, station=Station(unusable=reason))

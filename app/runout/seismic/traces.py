@@ -8,7 +8,8 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from runout.core.errors import TooLargeError
 from runout.seismic.places import place_of, window_of
-from runout.seismic.segments import File, Intake, Segment, Station
+from runout.seismic.segments import File, Intake, Segment
+from runout.seismic.stations import Codes, Station
 
 # Parsed, a number takes some twenty times the room of its text.
 MOST_BYTES = 16 * 2**20
@@ -81,4 +82,5 @@ def read_json(file: File, intake: Intake) -> Iterator[Segment]:
         place_given = place_of(trace.model_dump(exclude={"samples"}))
         distance_m = trace.distance_km and trace.distance_km * 1000
         station = Station(trace.sensitivity or record.sensitivity, place_given, distance_m)
-        yield Segment(name, rate_hz, trace.start_s, np.array(trace.samples, dtype=np.float64), False, station)
+        samples = np.array(trace.samples, dtype=np.float64)
+        yield Segment(name, Codes.in_name(name), rate_hz, trace.start_s, samples, "none", station)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from runout.core.errors import InvalidInputError, Notice, TooLargeError
-from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID
+from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Choice
 from runout.core.findings import Finding, Findings
 from runout.core.learned import LearnedModel
 from runout.core.model import Model
@@ -82,6 +82,9 @@ class Listening:
 
         spans = self._spans()
         known = {name: pl.Series(values, nan_to_null=True) for name, values in (measured | position).items()}
+        for choice in (field for field in task.inputs if isinstance(field, Choice)):
+            labels = pl.Series(choice.labels)
+            known[choice.name] = labels.gather(known[choice.name].cast(pl.UInt32))
         site = pl.Series([self._site_id if model else None] * len(places), dtype=pl.String)
         frame = answers.with_columns(**spans, **known, **{SITE_ID: site})
         located = [name for name in (SITE_ID, *position) if frame[name].count()]

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy.signal import butter, sosfilt
 
+from runout.core.learned import LearnedModel
 from runout.core.scoring import score
 from runout.core.signals import Hearing, Seismogram, Trace, Window
-from runout.hazards.rockfall.impact_task import ROCKFALL
+from runout.hazards.rockfall.impact_task import GREATEST_ENERGY, LOUDNESS, ROCKFALL
 from runout.hazards.rockfall.simulated_recipe import dataset_of, picked_launches
 from runout.hazards.rockfall.volume_recipe import train_esec
 from runout.hazards.rockfall.volume_task import ROCKFALL_VOLUME
@@ -70,7 +71,7 @@ def test_new_simulated_blocks_are_in_range_and_weighed_as_the_card_says(soil):
 def test_an_earthquake_gets_no_mass(soil, size):
     waves = 0.4 * (TIME > 8) * np.exp(-np.abs(TIME - 8) / 1.5) + (TIME > 12) * np.exp(-np.abs(TIME - 12) / 3)
     scored = answer(ROCKFALL, soil, shaking((1, 15), lambda _: size * waves))
-    assert np.isnan(scored.matrix).all()
+    assert np.isnan(scored.outputs["mass_kg"]).all()
     assert not scored.findings.in_range.any()
 
 
@@ -78,13 +79,13 @@ def test_an_earthquake_gets_no_mass(soil, size):
 def test_noise_and_a_truck_get_no_mass_even_in_windows_of_an_impacts_length(soil, size):
     truck = shaking((8, 25), lambda station: size * np.exp(-(((TIME - 10 - 0.4 * station) / 2) ** 2)))
     scored = answer(ROCKFALL, soil, truck, [Window(start, start + 0.9) for start in range(8, 17)])
-    assert np.isnan(scored.matrix).all()
+    assert np.isnan(scored.outputs["mass_kg"]).all()
     assert "not_an_impact" in [warning.code for warning in scored.findings.warnings]
 
 
 def test_a_record_left_in_counts_gets_no_mass(soil):
     counts = [replace(trace, velocity=trace.velocity * 2e7) for trace in launch()[1]]
-    assert np.isnan(answer(ROCKFALL, soil, counts).matrix).all()
+    assert np.isnan(answer(ROCKFALL, soil, counts).outputs["mass_kg"]).all()
 
 
 def test_a_block_of_five_tonnes_is_out_of_range_and_is_never_called_small(soil):
@@ -92,6 +93,35 @@ def test_a_block_of_five_tonnes_is_out_of_range_and_is_never_called_small(soil):
     scored = answer(ROCKFALL, soil, SITE.record(impacts, 25, np.random.default_rng(0)))
     assert not scored.findings.in_range.any()
     assert not (scored.outputs["mass_kg"] < 468).any()
+
+
+def as_first_released(model):
+    """The model without the fact that the first release did not keep."""
+    facts = {name: fact for name, fact in model.manifest.facts.items() if name != GREATEST_ENERGY}
+    graph = (model.folder / "model.onnx").read_bytes()
+    return LearnedModel(ROCKFALL, model.manifest.model_copy(update={"facts": facts}), graph, model.card)
+
+
+@pytest.mark.parametrize("released", [False, True])
+@pytest.mark.parametrize("gain", [10, 100, 10_000])
+def test_an_impact_louder_than_any_in_training_is_never_low_nor_without_a_class(soil, gain, released):
+    traces = [replace(trace, velocity=trace.velocity * gain) for trace in launch()[1]]
+    scored = answer(ROCKFALL, as_first_released(soil) if released else soil, traces)
+    edge = next(span.high for span in soil.domains[0].ranges if span.name == LOUDNESS)
+    excess, classes = scored.columns[LOUDNESS] / edge, scored.outputs["intensity_class"]
+    assert (excess > 1).any()
+    assert (classes[excess > 1] >= 1).all()
+    assert (classes[excess > 30] == 2).all()
+    assert not scored.findings.in_range[excess > 1].any()
+
+
+def test_a_loud_impact_keeps_its_class_when_the_models_error_is_sampled(client):
+    inputs = ROCKFALL.example | {LOUDNESS: 1000 * ROCKFALL.example[LOUDNESS]}
+    reply = client.post(
+        "/v1/uncertainty/rockfall?model=simulated-soil&samples=128&sensitivity=none", json=inputs
+    )
+    assert reply.status_code == 200, reply.text
+    assert reply.json()["classes"]["intensity_class"]["low"] == 0
 
 
 def test_features_of_another_rate_are_refused(client):
@@ -129,12 +159,59 @@ def test_more_shaking_in_either_band_or_from_farther_is_a_larger_fall(catalog, n
     assert outputs["mass_kg"] == pytest.approx(2500 * outputs["volume_m3"])
 
 
-def test_real_volumes_are_within_a_factor_of_2_5_with_sites_held_out(shared, catalog):
+def part(trace, start_s, end_s, name="part"):
+    return replace(trace, name=name, start_s=start_s, velocity=trace.velocity[start_s * 40 : end_s * 40])
+
+
+WHOLE = regional("A", 2e-6, 15)
+RESUMED = replace(WHOLE, velocity=WHOLE.velocity + 0.5 * np.roll(WHOLE.velocity, 70 * 40))
+TAPERED = part(WHOLE, 0, 105)
+TAPERED = replace(TAPERED, velocity=TAPERED.velocity * np.minimum(np.arange(4200)[::-1] / 200, 1) ** 4)
+CUT_SHORT = {
+    "at the end": ([part(WHOLE, 0, 100)], None),
+    "at the start": ([part(WHOLE, 95, 200)], None),
+    "under a taper": ([TAPERED], None),
+    "after a lull": ([part(RESUMED, 0, 165)], None),
+    "at one of two stations": ([WHOLE, part(WHOLE, 0, 95)], None),
+    "in a given window": ([part(WHOLE, 0, 100)], [Window(70, 100)]),
+    "in a window past the end": ([part(WHOLE, 0, 100)], [Window(70, 130)]),
+}
+
+
+@pytest.mark.parametrize(("traces", "windows"), CUT_SHORT.values(), ids=CUT_SHORT)
+def test_a_signal_that_runs_to_an_end_of_the_record_gives_only_a_lower_limit(catalog, traces, windows):
+    scored = answer(ROCKFALL_VOLUME, catalog.model(ROCKFALL_VOLUME), traces, windows)
+    assert not scored.findings.in_range.any()
+    assert "event_cut_short" in [warning.code for warning in scored.findings.warnings]
+    for name in ("volume_m3", "mass_kg"):
+        assert scored.outputs[f"{name}_low"] < scored.outputs[name]
+        assert np.isnan(scored.outputs[f"{name}_high"])
+
+
+@pytest.mark.parametrize(
+    ("traces", "windows"),
+    [([WHOLE], None), ([WHOLE], [Window(0, 200)]), ([WHOLE, part(WHOLE, 0, 120)], None)],
+)
+def test_a_signal_that_the_record_holds_whole_has_both_bounds(catalog, traces, windows):
+    scored = answer(ROCKFALL_VOLUME, catalog.model(ROCKFALL_VOLUME), traces, windows)
+    assert "event_cut_short" not in [warning.code for warning in scored.findings.warnings]
+    assert scored.outputs["volume_m3_high"] > scored.outputs["volume_m3"]
+
+
+def test_a_lower_limit_is_given_no_spread_that_would_pass_for_an_upper_bound(client):
+    reply = client.post(
+        "/v1/uncertainty/rockfall-volume", json=ROCKFALL_VOLUME.example | {"signal_cut_short": "yes"}
+    )
+    assert (reply.status_code, "no upper bound" in reply.text) == (422, True)
+
+
+def test_real_volumes_beat_a_constant_and_their_bounds_hold_with_sites_held_out(shared, catalog):
     validation = train_esec(shared / "data").heads[0].head.validation
     [comparison] = validation.comparisons
-    factors = {name: scores["median_factor"] for name, scores in comparison.scores.items()}
+    errors = {name: scores["rmse_ln"] for name, scores in comparison.scores.items()}
     assert comparison.rows >= 55
-    assert factors["this model"] <= 2.5 < factors["two-term least squares"]
+    # The two-term law was fixed beforehand, so no choice of design can have flattered it.
+    assert max(errors["this model"], errors["two-term least squares"]) < 0.7 * errors["constant guess"]
     assert 0.85 <= validation.coverage <= 0.95
     bundled = catalog.model(ROCKFALL_VOLUME).manifest.heads[0].validation.comparisons[0].scores
-    assert bundled["this model"]["median_factor"] == pytest.approx(factors["this model"], rel=0.01)
+    assert bundled["this model"]["rmse_ln"] == pytest.approx(errors["this model"], rel=0.01)

@@ -1,10 +1,13 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 from runout.hazards.rockfall.picker import pick
 from runout.seismic.reader import read_seismogram
+from runout.seismic.segments import File
 from tests.support.seismic import SITE, launch, real
 
 
@@ -20,6 +23,14 @@ def test_nearly_every_simulated_impact_is_picked_and_little_else():
         found += sum(np.abs(picked - impact.time_s).min() < 0.15 for impact in truth)
         picks, impacts = picks + len(picked), impacts + len(truth)
     assert found >= 0.9 * max(impacts, picks)
+
+
+@pytest.mark.parametrize("block", [1, 2, 3, 4])
+def test_no_impact_of_the_examples_is_picked_twice(block):
+    """The hardest impact of block 2 reaches the four farthest stations after a pause."""
+    folder = Path(__file__).parents[3] / "examples" / "rockfall-simulated"
+    [take] = read_seismogram([File.of(folder / f"simulated-block-{block}.mseed")], sensitivity=2e7).takes
+    assert len(starts(take)) == pl.read_csv(folder / "launches.csv").filter(block=block).height
 
 
 def test_noise_gives_no_pick_nor_does_a_knock_on_one_geophone():

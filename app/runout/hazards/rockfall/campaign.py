@@ -11,7 +11,7 @@ from runout.core.errors import InvalidInputError
 from runout.core.model import Evidence
 from runout.core.signals import Event, Heard, Hearing, Seismogram
 from runout.hazards.rockfall.alignment import MOST_LAG_S, align
-from runout.hazards.rockfall.impact_task import MASS, ROCKFALL, mass_facts
+from runout.hazards.rockfall.impact_task import ROCKFALL, training_facts
 from runout.hazards.rockfall.impacts import RATE, Setup, hear
 from runout.hazards.rockfall.launches import Launches, read_launches
 from runout.hazards.rockfall.learners import site_methods
@@ -96,9 +96,7 @@ def adapt(dataset: Dataset, plan: Plan) -> Plan:
         own_methods=site_methods(),
         further_scores=learning_curve,
         notes=[*plan.notes, *notes],
-        facts=(Setup.at(rates[0]).facts() if rates else {})
-        | mass_facts(dataset.measured[MASS.name])
-        | plan.facts,
+        facts=(Setup.at(rates[0]).facts() if rates else {}) | training_facts(dataset.measured) | plan.facts,
     )
 
 

@@ -6,7 +6,8 @@ from importlib.resources import files
 import numpy as np
 from pydantic import JsonValue
 
-from runout.core.arrays import Array, Band, Columns
+from runout.core.arrays import Array, Band, Columns, Mask, some
+from runout.core.estimate import Estimate
 from runout.core.fields import Category, Number, Quantity
 from runout.core.findings import Findings
 from runout.core.learned import LearnedModel
@@ -24,6 +25,14 @@ FAR_OUT = 0.25
 MASS_SPAN = "mass_span_kg"
 # Estimates scatter by about this factor, so one that lies less far beyond those masses is no surprise.
 _MASS_MARGIN = 1.3
+# A model also keeps the greatest kinetic energy that it was trained on, if it learned speeds.
+GREATEST_ENERGY = "greatest_energy_kj"
+# The feature that stands for a signal's size. It grows at most in proportion to a block's momentum.
+LOUDNESS = "spectrum_max_mean_m"
+# Rounding must not push the loudest impact of training itself over the edge.
+_LOUDER = 1 + 1e-9
+_LEAST_CLASS = "least_intensity_class"
+_MEDIUM = 1.0
 
 # The features of one simulated impact.
 _EXAMPLE: dict[str, float] = json.loads(files(__package__).joinpath("example.json").read_bytes())
@@ -72,10 +81,16 @@ def intensity_class(energy_kj: Array) -> Array:
     return np.where(np.isnan(energy_kj), np.nan, np.searchsorted(INTENSITY_LIMITS_KJ, energy_kj))
 
 
-def mass_facts(mass_kg: Array) -> dict[str, JsonValue]:
-    """What a model should keep of the masses that it learns from."""
-    known = mass_kg[~np.isnan(mass_kg)]
-    return {MASS_SPAN: [float(known.min()), float(known.max())]} if len(known) else {}
+def training_facts(measured: Columns) -> dict[str, JsonValue]:
+    """What a model should keep of the masses and speeds that it learns from."""
+    mass_kg = measured["mass_kg"]
+    energy_kj = mass_kg * measured.get("velocity_m_s", np.nan) ** 2 / 2000
+    facts: dict[str, JsonValue] = {}
+    if not np.isnan(mass_kg).all():
+        facts[MASS_SPAN] = [float(np.nanmin(mass_kg)), float(np.nanmax(mass_kg))]
+    if not np.isnan(energy_kj).all():
+        facts[GREATEST_ENERGY] = float(np.nanmax(energy_kj))
+    return facts
 
 
 def kinetic_energy(mass_kg: Band, velocity_m_s: Band) -> Band:
@@ -109,17 +124,46 @@ def _conclude(query: Query, model: LearnedModel) -> Outputs:
         message = f"mass_kg is {{}}, but the model has only seen blocks of {lightest:g} to {heaviest:g} kg."
         query.findings.flag_out_of_range(beyond, "mass_kg", message, mass_kg.value)
     energy = kinetic_energy(mass_kg, velocity_m_s)
+    # It joins the derived numbers, so that the class keeps to it when the model's error is sampled.
+    query.columns[_LEAST_CLASS] = _least_class(query, model, velocity, far)
     return {
         "mass_kg": mass_kg,
         "velocity_m_s": velocity_m_s,
         "kinetic_energy_kj": energy,
-        "intensity_class": intensity_class(energy.value),
+        "intensity_class": _classify(query.columns | {"kinetic_energy_kj": energy.value}),
     }
+
+
+def _classify(columns: Columns) -> Array:
+    return np.asarray(np.fmax(intensity_class(columns["kinetic_energy_kj"]), columns[_LEAST_CLASS]))
+
+
+def _least_class(query: Query, model: LearnedModel, velocity: Estimate, far: Mask) -> Array:
+    """The lowest class that a signal louder than any in training may get, and NaN for other signals.
+
+    That is the class of the hardest impact in training, and never `low`. A signal too far out to be weighed
+    counts as that impact with a block heavier in proportion to its loudness.
+    """
+    edges = (span.high for domain in model.domains for span in domain.ranges if span.name == LOUDNESS)
+    excess = query.columns[LOUDNESS] / max(edges, default=np.inf)
+    if not some(louder := excess > _LOUDER):
+        return np.full(len(excess), np.nan)
+    facts = model.manifest.facts
+    # For a model that kept no energy, its heaviest block at this impact's highest likely speed stands in.
+    heaviest_kg = np.max(np.array(facts.get(MASS_SPAN, np.nan)))
+    edge_kj = np.array(facts.get(GREATEST_ENERGY, heaviest_kg * velocity.band().high ** 2 / 2000))
+    query.findings.warn(louder, "louder_than_training", "intensity_class", _AT_LEAST)
+    least = np.fmax(intensity_class(edge_kj * np.where(far, excess, 1.0)), _MEDIUM)
+    return np.where(louder, least, np.nan)
 
 
 _NOT_AN_IMPACT = (
     "This signal is far from every impact that the model was trained on, so it gets no mass. It may be an "
     "earthquake, a vehicle, several blocks at once or a much larger one. Or the site or sensitivity differs."
+)
+_AT_LEAST = (
+    "This signal is louder than any that the model was trained on. If it is an impact, its intensity_class "
+    "is at least the one given, and may be higher."
 )
 
 FEATURES = (
@@ -127,7 +171,7 @@ FEATURES = (
     *(Feature(name) for name in _SPREADS),
 )
 # One feature among 114 hardly moves their joint distance, so the signal's size is also checked alone.
-_CHECKED = (Feature("spectrum_max_mean_m"),)
+_CHECKED = (Feature(LOUDNESS),)
 MASS, VELOCITY = (
     Target(name, FEATURES, also_checked=_CHECKED, joint_range=True) for name in ("mass_kg", "velocity_m_s")
 )
@@ -156,9 +200,10 @@ ROCKFALL = Task(
         Category(
             "intensity_class",
             ("low", "medium", "high"),
-            "Swiss intensity class: low up to 30 kJ, medium up to 300 kJ, high above.",
+            "Swiss intensity class: low up to 30 kJ, medium up to 300 kJ, high above. For a signal louder "
+            "than any in training it is a lower limit, and never low.",
             optional=True,
-            classify=lambda outputs: intensity_class(outputs["kinetic_energy_kj"]),
+            classify=_classify,
         ),
     ),
     headline=("kinetic_energy_kj", "mass_kg", "velocity_m_s"),

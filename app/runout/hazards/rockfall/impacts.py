@@ -1,5 +1,6 @@
 """From a geophone array's record to a row an impact."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -9,7 +10,17 @@ from pydantic import BaseModel, JsonValue
 
 from runout.core.arrays import Array
 from runout.core.errors import Notice, TooLargeError
-from runout.core.signals import Dropped, Event, Heard, Hearing, Listener, Seismogram, Trace, Window
+from runout.core.signals import (
+    CLOCK_DRIFT,
+    Dropped,
+    Event,
+    Heard,
+    Hearing,
+    Listener,
+    Seismogram,
+    Trace,
+    Window,
+)
 from runout.hazards.rockfall import attenuation, picker
 from runout.hazards.rockfall.features import FEWEST_SAMPLES, bands_for, impact_features
 from runout.hazards.rockfall.glossary import FEATURE_NAMES
@@ -40,7 +51,10 @@ class Setup(BaseModel):
     def suiting(cls, record: Seismogram) -> "Setup":
         """The setup at the rate that most of a record's channels reach."""
         rates = sorted(trace.rate_hz for take in record.takes for trace in take)
-        return cls.at(min(max(rates[(len(rates) - 1) // 2], SLOWEST_HZ), FASTEST_HZ))
+        rate_hz = rates[(len(rates) - 1) // 2]
+        if math.isclose(rate_hz, round(rate_hz), rel_tol=CLOCK_DRIFT):
+            rate_hz = float(round(rate_hz))
+        return cls.at(min(max(rate_hz, SLOWEST_HZ), FASTEST_HZ))
 
     def facts(self) -> dict[str, JsonValue]:
         """As a manifest keeps it."""
@@ -68,7 +82,7 @@ def usable_takes(record: Seismogram, rate_hz: float) -> tuple[list[list[Trace]],
     for take in record.takes:
         traces = []
         for trace in take:
-            if trace.rate_hz < rate_hz:
+            if trace.rate_hz < rate_hz * (1 - CLOCK_DRIFT):
                 reason = f"a sampling rate of {trace.rate_hz:g} Hz is too slow, as {rate_hz:g} Hz is needed"
                 dropped.add(trace.name, reason)
             elif trace.end_s - trace.start_s < picker.SHORTEST_S:

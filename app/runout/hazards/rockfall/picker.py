@@ -19,6 +19,9 @@ TRIGGER_RATIO = 8.0
 # Triggers this close belong together: a surface wave in soil takes about as long to reach the next stations.
 COINCIDENCE_S = 0.25
 COINCIDENT_SHARE = 0.25
+# A hard impact triggers the near stations well ahead of its main wave, so the far ones follow after a pause.
+# It may last this many times `COINCIDENCE_S`.
+FRONT_PAUSE = 2
 LEAD_S = 0.05
 SHORTEST_S = 0.3
 LONGEST_S = 20.0
@@ -101,6 +104,7 @@ def _onsets(triggers: list[tuple[int, int]], needed: Array, hold: int, dead: int
 
     An impact claims one trigger from each channel for as long as its front keeps crossing the array. So its
     late arrival at far stations is no second impact, and does not hide the next one at the near stations.
+    Nor is a coincidence soon afterwards an impact, if it holds only stations that the front had not reached.
     """
     onsets: list[int] = []
     waiting: deque[tuple[int, int]] = deque()
@@ -114,11 +118,15 @@ def _onsets(triggers: list[tuple[int, int]], needed: Array, hold: int, dead: int
         waiting.append((frame, channel))
         while frame - waiting[0][0] > hold:
             waiting.popleft()
-        if len(waiting) >= needed[frame]:
-            if not onsets or waiting[0][0] - onsets[-1] >= dead:
-                onsets.append(waiting[0][0])
-            reached, front = {channel for _, channel in waiting}, frame
-            waiting.clear()
+        if len(waiting) < needed[frame]:
+            continue
+        onset, channels = waiting[0][0], {channel for _, channel in waiting}
+        if reached and reached.isdisjoint(channels) and onset - front <= FRONT_PAUSE * hold:
+            channels |= reached
+        elif not onsets or onset - onsets[-1] >= dead:
+            onsets.append(onset)
+        reached, front = channels, frame
+        waiting.clear()
     return onsets
 
 

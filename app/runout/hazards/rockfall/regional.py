@@ -9,6 +9,7 @@ import numpy as np
 
 from runout.core.arrays import Array
 from runout.core.errors import InvalidInputError, Notice, TooLargeError
+from runout.core.fields import Choice
 from runout.core.signals import Dropped, Event, Heard, Hearing, Trace, Window
 
 BAND_HZ = (1.0, 5.0)
@@ -21,11 +22,23 @@ LEAST_PEAK_OVER_NOISE = 6.5
 # Takes closer than this are one event with a gap in it.
 SEPARATE_EVENTS_S = 60.0
 
+CUT_SHORT = Choice(
+    "signal_cut_short",
+    ("no", "yes"),
+    "Whether the signal runs to an end of the record. If so, the volume is only a lower limit.",
+    example=None,
+    required=False,
+)
+
 _WORKING_HZ = 20.0
 _STEP_S = 0.5
 _SMOOTHING_S = 5.0
 _QUIET_QUANTILE = 0.15
 _ONGOING_OVER_NOISE, _ONGOING_SHARE = 1.5, 0.05
+# The smoothed envelope of noise alone passes 1.5 times its background now and then, but not this.
+_SURELY_SIGNAL = 3.0
+# The least share of an event's signal that the stations' records must span, as a geometric mean.
+_LEAST_SHARE_RECORDED = 0.8
 
 
 @dataclass(frozen=True)
@@ -57,6 +70,10 @@ class _Station:
     def area(self, envelope: Array, window: Window) -> float:
         """The integral of an envelope over a window."""
         return float(envelope[self.within(window)].sum() * (self.time_s[1] - self.time_s[0]))
+
+    def height(self, window: Window) -> float:
+        """The greatest prominence in a window, or 0 if the trace has no samples there."""
+        return float(self.prominence[self.within(window)].max(initial=0))
 
     def within(self, window: Window) -> slice:
         """The samples in a window."""
@@ -133,22 +150,50 @@ def _measure(stations: Sequence[_Station], window: Window, hearing: Hearing) -> 
             distances_km.append(distance_km)
     if not used:
         return Event(window, error=dropped.nothing_left().notices[0])
+    picked = hearing.record.windows is None
     values = {
         "envelope_area_m": _geometric_mean([s.area(s.signal, window) for s in used]),
         "distance_km": _geometric_mean(distances_km),
         "duration_s": window.end_s - window.start_s,
+        CUT_SHORT.name: CUT_SHORT.code("yes" if _is_cut_short(used, window, picked) else "no"),
     }
     warnings = dropped.notices()
     if any(station.trace.short_period for station in used):
         warnings.append(Notice("short_period_sensor", None, _SHORT_PERIOD))
     else:
         values["low_envelope_area_m"] = _geometric_mean([s.area(s.low_signal, window) for s in used])
-    before_s = window.start_s - min(s.trace.start_s for s in used)
-    after_s = max(s.trace.end_s for s in used) - window.end_s
-    if min(before_s, after_s) < 2 * _STEP_S and hearing.record.windows is None:
-        message = "The event runs to an end of the record, so the volume may be too small."
-        warnings.append(Notice("event_cut_short", None, message))
     return Event(window, len(used), values, warnings)
+
+
+def _is_cut_short(stations: Sequence[_Station], window: Window, picked: bool) -> bool:
+    """Whether part of an event may lie outside the record, or outside that of too many of its stations."""
+    start_s, end_s = min(s.trace.start_s for s in stations), max(s.trace.end_s for s in stations)
+    # An event is only known to be over after a lull as long as the smoothing.
+    at_start, at_end = window.start_s - start_s < 2 * _STEP_S, end_s - window.end_s < _SMOOTHING_S
+    if picked and (at_start or at_end):
+        return True
+    # A slide may pause and go on, so shaking at the record's end counts even after a short lull.
+    near_end = at_end or (picked and end_s - window.end_s < SEPARATE_EVENTS_S)
+    if at_start and _is_shaking(stations, Window(start_s, start_s + 2 * _STEP_S), window):
+        return True
+    if near_end and _is_shaking(stations, Window(end_s - _SMOOTHING_S, end_s), window):
+        return True
+    return _share_recorded(stations, window) < _LEAST_SHARE_RECORDED
+
+
+def _is_shaking(stations: Sequence[_Station], span: Window, event: Window) -> bool:
+    """Whether the stations stand out from their background during a span, by enough to count in an event."""
+    heights = np.array([[s.height(span), s.height(event)] for s in stations if s.height(span)])
+    now, peak = np.exp(np.log(heights).mean(axis=0))
+    return bool(now > max(_SURELY_SIGNAL, _ONGOING_SHARE * peak))
+
+
+def _share_recorded(stations: Sequence[_Station], window: Window) -> float:
+    """How much of an event the stations recorded, judged by the signal of the one that recorded longest."""
+    spans = [Window(max(s.trace.start_s, window.start_s), min(s.trace.end_s, window.end_s)) for s in stations]
+    longest = stations[int(np.argmax([span.end_s - span.start_s for span in spans]))]
+    whole = longest.area(longest.signal, window)
+    return _geometric_mean([max(longest.area(longest.signal, span) / whole, 1e-3) for span in spans])
 
 
 def _denoised(envelope: Array, time_s: Array) -> Array:

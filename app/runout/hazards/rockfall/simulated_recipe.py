@@ -12,7 +12,7 @@ from runout.core.model import Evidence
 from runout.core.signals import Event, Heard, Hearing, Seismogram
 from runout.core.target import Target
 from runout.hazards.rockfall.alignment import nearest_picks
-from runout.hazards.rockfall.impact_task import MASS, ROCKFALL, VELOCITY, mass_facts
+from runout.hazards.rockfall.impact_task import MASS, ROCKFALL, VELOCITY, training_facts
 from runout.hazards.rockfall.impacts import Setup, hear
 from runout.hazards.rockfall.learners import BROAD_KERNEL, PAPER_FOREST, BroadKernel, site_methods
 from runout.hazards.rockfall.learning_curve import learning_curve
@@ -76,7 +76,7 @@ def train_simulated_soil(data: Path) -> Trained:
             f"{BLOCKS} simulated launches of blocks of 39 to 468 kg past {len(site.stations)} geophones at "
             f"{site.rate_hz:g} Hz, from `runout.hazards.rockfall.simulator`."
         ],
-        facts=Setup.at(site.rate_hz, len(site.stations)).facts() | mass_facts(dataset.measured[MASS.name]),
+        facts=Setup.at(site.rate_hz, len(site.stations)).facts() | training_facts(dataset.measured),
     )
 
 

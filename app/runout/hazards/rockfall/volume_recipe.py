@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from runout.core.model import Evidence
 from runout.core.signals import Event, Heard, Hearing
 from runout.core.target import Target
-from runout.hazards.rockfall.regional import hear
+from runout.hazards.rockfall.regional import CUT_SHORT, hear
 from runout.hazards.rockfall.volume_task import ONE_BAND, ROCKFALL_VOLUME
 from runout.learn.baselines import CONSTANT
 from runout.learn.bundle import Trained
@@ -20,8 +20,8 @@ from runout.learn.dataset import Dataset
 from runout.learn.fitting import SEED, FittedHead, fit_head
 from runout.learn.validation import Estimator, cross_predict
 from runout.seismic.reader import read_seismogram
-from runout.seismic.segments import File, Station
-from runout.seismic.stations import Entry, Stations, codes_of
+from runout.seismic.segments import File
+from runout.seismic.stations import Codes, Entry, Station, Stations
 
 # More than there are sites, so that each is held out alone.
 _FOLDS = 100
@@ -43,7 +43,7 @@ def read_esec(data: Path) -> Dataset:
 
 def _heard(folder: Path, rows: pl.DataFrame) -> Event:
     stations = Stations(
-        Entry(codes_of(name), Station(sensitivity, distance_m=distance_km * 1000))
+        Entry(Codes.in_name(name), Station(sensitivity, distance_m=distance_km * 1000))
         for name, sensitivity, distance_km in rows.select("seed_id", "sensitivity", "distance_km").rows()
     )
     files = [File.of(folder / name) for name in rows["file"]]
@@ -54,6 +54,7 @@ def _heard(folder: Path, rows: pl.DataFrame) -> Event:
 def train_esec(data: Path) -> Trained:
     """A head for records of broadband sensors, and one for the two numbers that every user has."""
     dataset = read_esec(data)
+    cut_short = CUT_SHORT.rows(dataset.columns, "yes").sum()
     return Trained(
         task=ROCKFALL_VOLUME,
         name="esec",
@@ -64,10 +65,15 @@ def train_esec(data: Path) -> Trained:
             "It takes the record to be of a fall or slide. It cannot tell one from an earthquake or a blast.",
             "It does not suit debris flows, lahars or snow avalanches, which were left out.",
             "It pulls towards the middle: the smallest falls come out too large, and the largest too small.",
-            "Many of the training records end before their event does, so the whole record of a long event "
-            "may give a somewhat larger volume than they did.",
-            "The bands and the robust fit were chosen among 16 designs tried on these same held-out sites, "
-            "so the median error is somewhat optimistic. Their medians ran from a factor of 2.2 to 2.9.",
+            "Expect a median error of a factor of about 4. On 19 falls and slides that had no part in its "
+            "design, it was 4.3, against 5.0 for a constant guess. The RMSE of ln was 1.98, with no bias, "
+            "and the 90% bounds held 84%.",
+            "The tables below flatter it: its bands and its robust fit were the best of 16 designs on these "
+            "same sites, whose median errors ran from a factor of 2.2 to 2.9.",
+            "A signal that runs to an end of its record gives only a lower limit: it is out of range, and "
+            "has no upper bound. Two of those 19 were such slides, and came out 30 and 90 times too small.",
+            f"Of the {len(dataset)} training events, {cut_short} are cut short in that way, among them most "
+            "of the largest. So the whole record of a long event may give a larger volume than theirs did.",
         ],
         credits=[
             "USGS Exotic Seismic Events Catalog, doi:10.5066/F7251H3W and doi:10.5066/P90VGCSK, with "

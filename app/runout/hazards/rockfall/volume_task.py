@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from runout.core.arrays import Columns
+from runout.core.arrays import Band, Columns, some
 from runout.core.fields import Number, Quantity
 from runout.core.findings import Findings
 from runout.core.learned import LearnedModel
@@ -12,7 +12,7 @@ from runout.core.model import Outputs, Query
 from runout.core.signals import Listener
 from runout.core.target import Feature, Target
 from runout.core.task import Task, Trend
-from runout.hazards.rockfall.regional import hear
+from runout.hazards.rockfall.regional import CUT_SHORT, hear
 
 ASSUMED_DENSITY_KG_M3 = 2500.0
 # Closer than this the source is no point, and the waves are not those that the power law describes.
@@ -41,9 +41,18 @@ def _derive(columns: Columns, findings: Findings) -> Columns:
 
 def _conclude(query: Query, model: LearnedModel) -> Outputs:
     volume = model.estimate(query)["volume_m3"].band()
+    if some(cut_short := CUT_SHORT.rows(query.columns, "yes")):
+        query.findings.in_range &= ~cut_short
+        query.findings.warn(cut_short, "event_cut_short", CUT_SHORT.name, _LOWER_LIMIT)
+        volume = Band(volume.value, volume.low, np.where(cut_short, np.nan, volume.high))
     density = np.nan_to_num(query.columns["rock_density_kg_m3"], nan=ASSUMED_DENSITY_KG_M3)
     return {"volume_m3": volume, "mass_kg": volume.through(lambda volume_m3: volume_m3 * density)}
 
+
+_LOWER_LIMIT = (
+    "The signal runs to an end of the record, at some stations or all. So the volume is only a lower limit, "
+    "and has no upper bound: it may be a hundred times larger. Send records that hold the whole event."
+)
 
 _TWO_TERMS = (Feature("envelope_area_m"), Feature("distance_km"))
 _DURATION = Feature("duration_s")
@@ -84,9 +93,10 @@ ROCKFALL_VOLUME = Task(
             required=False,
         ),
         DENSITY,
+        CUT_SHORT,
     ),
     outputs=(
-        Quantity("volume_m3", "m3", "Volume that fell."),
+        Quantity("volume_m3", "m3", "Volume that fell. It has no upper bound if the signal was cut short."),
         Quantity("mass_kg", "kg", "That volume times the density."),
     ),
     headline=("volume_m3",),
