@@ -81,6 +81,7 @@ def analyse(task: Task, model: Model, inputs: Mapping[str, Any], plan: Plan, lev
     if (refused_share := float(findings.refused.mean())) > _MOST_REFUSED:
         raise _mostly_refused(draws)
     spreads = {o.name: spread_of(draws, o, level) for o in task.outputs if isinstance(o, Quantity)}
+    _refuse_lower_limits(task, spreads)
     reach = reach_probability(draws)
     output = _subject(task, plan, spreads, reach)
     warnings = [
@@ -151,6 +152,16 @@ def _mostly_refused(draws: Draws) -> InvalidInputError:
     if findings.refused.all():
         return InvalidInputError.of(*notices_by_row(findings.errors)[0])
     return InvalidInputError.of(*remarks(findings.errors, len(findings.refused), "No answer for"))
+
+
+def _refuse_lower_limits(task: Task, spreads: Mapping[str, Spread | None]) -> None:
+    """An output that every answer has is null in a sample only if it has no upper bound to draw from."""
+    for output in task.outputs:
+        if not output.optional and (spread := spreads.get(output.name)) and spread.share_of_cases < 1:
+            raise InvalidInputError(
+                f"{output.name} has no upper bound for these inputs, so it has no spread. "
+                "A single prediction gives its lower limit, and the reason."
+            )
 
 
 def _subject(task: Task, plan: Plan, spreads: Mapping[str, Spread | None], reach: float | None) -> str:

@@ -1,10 +1,12 @@
+import io
+
 import numpy as np
+import obspy
 import pytest
 from scipy.signal import hilbert
 
 from runout.hazards.rockfall.features import PAPER_BANDS_HZ, bands_for, impact_features, trace_features
 from runout.hazards.rockfall.glossary import FEATURE_NAMES, MEASURES
-from runout.seismic.decoding import decode
 from tests.support.seismic import real
 
 RATE = 1000.0
@@ -126,8 +128,11 @@ def test_features_are_finite_on_degenerate_signals(signal, scale):
         ("hammer*/*", "SEG2", 96),
     ],
 )
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_features_are_finite_on_every_real_trace(shared, pattern, format, count):
-    traces = [trace for file in real(shared, pattern) for trace in decode(file.content, format)]
+    traces = [
+        trace for file in real(shared, pattern) for trace in obspy.read(io.BytesIO(file.content), format)
+    ]
     assert len(traces) == count
     for trace in traces:
         assert np.isfinite(list(features(trace.data.astype(float), trace.stats.sampling_rate).values())).all()
