@@ -29,7 +29,7 @@ export function surveyView(task) {
     title: "Survey file",
     required: true,
     submits: true,
-    meaning: "CSV or Excel, with a row for each site. Add latitude and longitude to get a map.",
+    meaning: "CSV, Excel or GeoJSON, with a row for each site. Add latitude and longitude to get a map.",
   });
   const shared = fieldsOf(task, isLong(task.inputs) ? [] : task.inputs, {
     required: false,
