@@ -167,6 +167,10 @@ def _refuse_lower_limits(task: Task, spreads: Mapping[str, Spread | None]) -> No
 def _subject(task: Task, plan: Plan, spreads: Mapping[str, Spread | None], reach: float | None) -> str:
     """The output that the threshold and the sensitivities concern."""
     given = {name: spread for name, spread in spreads.items() if spread}
+    if not given:
+        raise InvalidInputError(
+            "Every amount is null for these inputs, so none has a spread. A single prediction says why."
+        )
     if plan.output is None:
         headline = next(name for name in (*task.headline, *given) if name in given)
         if plan.threshold is not None and _in_doubt(task, headline, plan.threshold, given):

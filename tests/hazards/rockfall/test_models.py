@@ -115,13 +115,23 @@ def test_an_impact_louder_than_any_in_training_is_never_low_nor_without_a_class(
     assert not scored.findings.in_range[excess > 1].any()
 
 
-def test_a_loud_impact_keeps_its_class_when_the_models_error_is_sampled(client):
-    inputs = ROCKFALL.example | {LOUDNESS: 1000 * ROCKFALL.example[LOUDNESS]}
-    reply = client.post(
-        "/v1/uncertainty/rockfall?model=simulated-soil&samples=128&sensitivity=none", json=inputs
-    )
-    assert reply.status_code == 200, reply.text
+def sampled(client, inputs):
+    url = "/v1/uncertainty/rockfall?model=simulated-soil&samples=128&sensitivity=none"
+    return client.post(url, json=inputs)
+
+
+def test_a_loud_impact_keeps_its_class_when_the_models_error_is_sampled(client, soil):
+    traces = [replace(trace, velocity=trace.velocity * 4) for trace in launch()[1]]
+    scored = answer(ROCKFALL, soil, traces)
+    edge = next(span.high for span in soil.domains[0].ranges if span.name == LOUDNESS)
+    [row, *_] = np.flatnonzero((scored.columns[LOUDNESS] > edge) & (scored.outputs["mass_kg"] > 0))
+    reply = sampled(client, {name: scored.columns[name][row] for name in ROCKFALL.example})
     assert reply.json()["classes"]["intensity_class"]["low"] == 0
+
+
+def test_a_signal_with_no_mass_is_refused_a_spread(client):
+    reply = sampled(client, ROCKFALL.example | {LOUDNESS: 1000 * ROCKFALL.example[LOUDNESS]})
+    assert (reply.status_code, "Every amount is null" in reply.text) == (422, True)
 
 
 def test_features_of_another_rate_are_refused(client):
