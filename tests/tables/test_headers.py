@@ -187,6 +187,12 @@ DNBR = field("mean_dnbr", "1", 1e4)
         (AREA, "Basin area (plan) (ha)", 0.01),
         (RELIEF, "高差米", 1e-3),
         (RELIEF, "高度", 1),
+        *((RELIEF, header, 1e-3) for header in ("relief_m_1", "Relief m 2010", "m_relief")),
+        (AREA, "wsareasqm", 1e-6),
+        (AREA, "Superficie hectáreas", 0.01),
+        (LATITUDE, "LATS", -1),
+        (LATITUDE, "lats", 1),
+        (LONGITUDE, "LONW", -1),
         (SHARE, "pct_steep", 0.01),
         (DNBR, "ratio/1000", 1e3),
     ],
@@ -207,6 +213,13 @@ def test_a_mapped_headers_unit_and_scale_are_honoured(wanted, header, factor):
         *((VOLUME, header) for header in ("V x10^4 (m3)", "V (m3) x1000", "V_10k_m3", "V_Mm3", "V/1000")),
         *((VOLUME, header) for header in ("V_wan_m3", "物源量/千m3", "V_10e4_m3")),
         *((DNBR, header) for header in ("dNBR*1000", "dNBR_1000", "dNBR_scaled")),
+        *((VOLUME, header) for header in ("Volumen Millionen m3", "Volumen millones m3", "Vol_M_m3")),
+        *((VOLUME, header) for header in ("V 10 6 m3", "Volume '000 m3", "V (m3) (000s)", "Объем тыс m3")),
+        *((VOLUME, header) for header in ("Volume mn m3", "logV_m3")),
+        *((SLOPE, header) for header in ("SLOPEPCT", "tan_slope")),
+        *((AREA, header) for header in ("Acreage", "Area_mu_2010")),
+        *((RELIEF, header) for header in ("Hm", "Lm")),
+        *((LONGITUDE, header) for header in ("Longitud O", "westing")),
         (LATITUDE, "Y (E)"),
     ],
 )
@@ -289,3 +302,8 @@ def test_a_bare_symbol_is_read_only_beside_the_rest_of_its_published_table():
 
 def test_a_published_header_gives_way_to_a_fields_own():
     assert value(AREA, "Area_km2;Basin area (ha)", "7;200") == 2
+
+
+@pytest.mark.parametrize(("cell", "degrees"), [("31d49m48S", -31.83), ("31d49m48s", 31.83)])
+def test_a_capital_s_after_small_letters_is_south(cell, degrees):
+    assert value(LATITUDE, "Lat", cell) == degrees

@@ -41,6 +41,7 @@ _ID = re.compile(
 _PROJECTED = re.compile(r"(.* )?(easting|northing)( .*)?|utm ?[xyen]( m)?|[xy] (utm|lv ?\d+).*")
 _POSITION = re.compile(
     r"(.* )?(lat|latitude|lon|lng|longitude|coords?|coordinates?|wkt|geom|geometry)( .*)?"
+    r"|latitud(ine)?( .*)?|breitengrad|längengrad|широта|долгота"
     r"|.* long|(point |centroid )?[xy]|position|gps|.*[经纬]度.*|.*坐标.*"
 )
 

@@ -35,7 +35,13 @@ _DIVISOR = re.compile(r"\s*/\s*(10+|1e\d|10\^\d)$")
 _SCALE = re.compile(
     r"(?i)[x\u00d7*] ?10+|(?<![\d.])(10\^-?\d|10?e[+-]?\d|1,?00+(?!\d)|10*k(?![a-z]))|[十百万萬亿]|千(?!米)"
     r"|(?<![a-z])(hundred|thousand|[mb]illion|lakh|wan|tsd|mio|mill?|log|ln|sqrt|scaled)s?(?![a-z])"
+    r"|(?<![a-z])(mill?i?on[a-z]*|milh[õo]es|mln|mn|mila|tausend|tan|sin|cos)(?![a-z])|тыс|млн"
+    r"|(?<![\d,.])000(?!\d)|(?<![\d.])10[ _][2-9](?!\d)|(?<![a-z])(?-i:(log|ln|Log|Ln)(?=[A-Z]))"
 )
+# Names that are cut short or written in capitals run into their unit, as in SLOPEPCT.
+_JOINED_UNIT = re.compile(r"(?i)(sq(k?m|mi|ft)|pct|percent|acres)$|acreage")
+# O is both Ost and Oeste, and a southern latitude may be a box's edge.
+_UNSURE_SIDES = frozenset({"o", "southern", "southing", "western", "westing", "юж", "ю", "зап", "з"})
 
 
 def squash(text: str) -> str:
@@ -224,12 +230,14 @@ def own_units(header: str, field: Field) -> tuple[str, ...]:
     text = plain(header)[:_LONGEST_HEADER].removesuffix(GIVEN)
     bracketed = _BRACKETS.findall(text)
     if hemispheres(field):
-        sides = {
-            side for word in (*words(text), *re.findall("[北南东西]", text)) if (side := hemisphere_in(word))
-        }
+        # LATS is south, but "lats" is only a plural.
+        said = words(re.sub(r"(LAT(?:ITUDE)?(?=[NS])|LON(?:G|GITUDE)?(?=[EW]))(.)\b", r"\1 \2", text))
+        sides = {side for word in (*said, *re.findall("[北南东西]", text)) if (side := hemisphere_in(word))}
         # "N/S" leaves the hemisphere to the cells.
         if sides:
             return () if sides == set(hemispheres(field)) else tuple(sorted(sides))
+        if unsure := _UNSURE_SIDES.intersection(said):
+            return tuple(sorted(unsure))
     outside = _BRACKETS.sub(" ", text).strip()
     if units := [unit for unit in bracketed if is_unit_of(unit, field)]:
         # A scale may stand apart from its unit, as in "Volume x 10^4 (m3)".
@@ -253,7 +261,7 @@ def _ending(text: str, field: Number) -> str:
     for start in sorted(starts):
         if is_unit_of(text[start:], field):
             before = text[:start].rstrip(" _")
-            scale = _SCALE.search(before) or re.search(r"(?<=[ _])(k|e\d|sq|cu|per)$", before)
+            scale = _SCALE.search(before) or re.search(r"(?<=[ _])([kKM]|e\d|sq|cu|per)$", before)
             return text[scale.start() if scale else start :].strip(" _")
     if scale := _SCALE.search(text):
         # dNBR*1000 may have been multiplied, or may be waiting to be.
@@ -263,7 +271,14 @@ def _ending(text: str, field: Number) -> str:
     for word in words(text):
         if len(word) > 1 and word not in _NOT_UNITS and (unit := parse_unit(word)) and unit.powers:
             return word
-    return "" if field.unit == DIMENSIONLESS or hemispheres(field) else _unknown_ending(text, field, own)
+    if joined := _JOINED_UNIT.search(text):
+        return joined[0]
+    if field.unit == DIMENSIONLESS or hemispheres(field):
+        return ""
+    # A year or a copy's number may follow the unit, as in relief_m_1.
+    if label := re.search(r"[ _]\d+$", text):
+        return _ending(text[: label.start()], field)
+    return _unknown_ending(text, field, own) or "".join(re.findall(r"^m(?=_)|^[A-Z]m$", text))
 
 
 def _unknown_ending(text: str, field: Number, own: set[str]) -> str:

@@ -36,7 +36,9 @@ _MARKS = {
 def read_degrees(field: Number, cells: pl.Series, header_sign: float) -> pl.Series:
     """Cells such as 31°49'48"N, N 31 49.8 and 31.83S, signed as the header counts. Null if one is unsound."""
     positive, negative = list(hemispheres(field))
-    text = cells.str.strip_chars().str.to_lowercase().str.replace_many(_MARKS)
+    # Beside a small d and m, a capital S is for south.
+    text = cells.str.strip_chars().str.replace(r"(\dm\s*[\d.,]+)S$", "${1}sS")
+    text = text.str.to_lowercase().str.replace_many(_MARKS)
     # In 31d49m48s the s is for seconds, and not for south.
     text = text.str.replace(r"(\d)(?:d\s*([\d.]+)m\s*([\d.]+)s|-(\d+)-([\d.]+))", "${1}°${2}${4}'${3}${5}")
     degrees, minutes, seconds = (pl.col(name).cast(pl.Float64) for name in ("degrees", "minutes", "seconds"))

@@ -20,7 +20,7 @@ _SPELLINGS = {
     "inch": "in inch inches",
     "yd": "yd yard",
     "mi": "mi mile",
-    "ha": "ha hectare hektar",
+    "ha": "ha hectare hectarea hektar",
     "acre": "ac acre",
     "liter": "l liter litre",
     "s": "s sec second",
@@ -108,7 +108,10 @@ def _parse_unit(text: str) -> Unit | None:
     # Engineers mean a million cubic metres by it, and SI means 10^18. Headers often lose their case.
     if re.search(r"(?i:mm)\^?[23]|Mg", text):
         return None
-    text, scale = text.lower(), 1.0
+    # Hm is a height in metres far more often than hectometres.
+    if text.lower() == "hm":
+        return None
+    text, scale = text.lower().replace("á", "a"), 1.0
     text = re.sub("|".join(_CHINESE), lambda word: _CHINESE[word[0]], text)
     for phrase, unit_meant in _PHRASES.items():
         text = re.sub(phrase, unit_meant, text)
