@@ -16,8 +16,8 @@ _HORIZONTAL = "it is horizontal, and only vertical channels are used"
 _OTHER_SENSOR = "its code or name is not that of a seismometer or a geophone"
 _CONTRADICTORY = "its code says that it is vertical, but its dip says that it is not"
 _UNORIENTED = (
-    "its code does not say that it is vertical; if it is, give its dip in StationXML, or as dip_deg "
-    "in a stations table"
+    "it may be horizontal, as its code does not say that it is vertical; if it is vertical, give its dip in "
+    "StationXML, or as dip_deg in a stations table"
 )
 _MOST_TILT_DEG = 10.0
 

@@ -149,9 +149,11 @@ def _least_class(query: Query, model: LearnedModel, velocity: Estimate, far: Mas
     if not some(louder := excess > _LOUDER):
         return np.full(len(excess), np.nan)
     facts = model.manifest.facts
-    # For a model that kept no energy, its heaviest block at this impact's highest likely speed stands in.
+    # For a model that kept no energy, its heaviest block at this impact's speed stands in.
+    speed = velocity.band()
+    speed_m_s = np.where(far, np.fmax(speed.high, speed.value), speed.value)
     heaviest_kg = np.max(np.array(facts.get(MASS_SPAN, np.nan)))
-    edge_kj = np.array(facts.get(GREATEST_ENERGY, heaviest_kg * velocity.band().high ** 2 / 2000))
+    edge_kj = np.array(facts.get(GREATEST_ENERGY, heaviest_kg * speed_m_s**2 / 2000))
     query.findings.warn(louder, "louder_than_training", "intensity_class", _AT_LEAST)
     least = np.fmax(intensity_class(edge_kj * np.where(far, excess, 1.0)), _MEDIUM)
     return np.where(louder, least, np.nan)
