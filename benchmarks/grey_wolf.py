@@ -20,11 +20,11 @@ from sklearn.model_selection import GroupShuffleSplit
 from sklearn.svm import SVR
 from threadpoolctl import threadpool_limits
 
-from runout.hazards.debris_flow.volume import volume_target
-from runout.hazards.debris_flow.volume_recipe import read_longmenshan
+from runout.hazards.debris_flow.tasks import volume_target
+from runout.hazards.debris_flow.training.volume import read_longmenshan
 from runout.learn.methods.common import tuning_folds
 from runout.learn.methods.svr import SEARCH_HIGH, SEARCH_LOW, GreyWolfSVR
-from runout.learn.validation import Problem
+from runout.learn.validation import TrainingSet
 
 WOLVES, ROUNDS, FOLDS = 10, 20, 5
 # A search has reached an error once it is this close to it.
@@ -56,9 +56,9 @@ class MealpySVR(GreyWolfSVR):
 
 def tables(data):
     X, y = make_friedman1(100, 5, noise=1.0, random_state=0)
-    yield "Friedman 1, 100 simulated rows", Problem(X, y, np.arange(100))
+    yield "Friedman 1, 100 simulated rows", TrainingSet(X, y, np.arange(100))
     X, y = load_diabetes(return_X_y=True)
-    yield "Diabetes, first 200 rows", Problem(X[:200], y[:200], np.arange(200))
+    yield "Diabetes, first 200 rows", TrainingSet(X[:200], y[:200], np.arange(200))
     if data:
         yield "Longmenshan, 60 gullies", read_longmenshan(data).problem(volume_target("post_earthquake"))
 

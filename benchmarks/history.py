@@ -20,8 +20,8 @@ from pathlib import Path
 
 import orjson
 
-from runout.service.indexer import Indexer
-from runout.store.ids import new_id
+from runout.sites.indexer import Indexer
+from runout.store.record import new_id
 from runout.store.store import Store
 from tests.support.gully import GULLY, PREDICT
 from tests.support.postgres import ThrowawayPostgres

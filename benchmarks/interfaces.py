@@ -18,10 +18,10 @@ import polars as pl
 from benchmarks import servers, workloads
 from benchmarks.report import print_table, seconds_to_ask
 from runout import Client
-from runout.api.uncertainty import example_ranges
+from runout.api.routes.uncertainty import example_ranges
 from runout.core.model import Model
 from runout.core.task import Task
-from runout.service.catalog import open_catalog
+from runout.service.app import open_catalog
 from runout.settings import Settings
 from tests.support.server import RUNOUT
 from tests.support.training import gullies, write_csv

@@ -18,8 +18,8 @@ from gplearn.genetic import SymbolicRegressor
 from threadpoolctl import threadpool_limits
 
 from runout.hazards.velocity.chute import CHUTE_SPEED
-from runout.hazards.velocity.recipe.chute_runs import printed_runs
-from runout.hazards.velocity.recipe.evolved_speed import search
+from runout.hazards.velocity.training.chute import printed_runs
+from runout.hazards.velocity.training.chute_mep import search
 from runout.learn.methods.mep import MultiExpressionRegressor
 from runout.learn.validation import cross_predict
 

@@ -15,11 +15,11 @@ import httpx
 
 from benchmarks import servers, workloads, wrk
 from benchmarks.report import print_table
-from runout.hazards.debris_flow.volume import VOLUME_TASK
-from runout.service.service import open_store
+from runout.hazards.debris_flow.tasks import VOLUME_TASK
+from runout.service.app import open_store
 from runout.settings import Settings
-from runout.store.ids import new_id
 from runout.store.keys import Access, create_key
+from runout.store.record import new_id
 from tests.support.nginx import nginx_before
 from tests.support.postgres import ThrowawayPostgres
 

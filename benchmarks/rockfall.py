@@ -22,10 +22,10 @@ from scipy.signal import hilbert
 
 from benchmarks.report import print_table
 from runout.hazards.rockfall.features import PAPER_BANDS_HZ, impact_features
-from runout.hazards.rockfall.simulator import Site
+from runout.hazards.rockfall.training.simulated import Site
 from runout.seismic.segments import File
-from runout.service.catalog import open_catalog
-from runout.service.waveforms import Listening, Submission
+from runout.service.app import open_catalog
+from runout.service.waveforms import Submission, WaveformAnalysis
 from runout.settings import Settings
 
 COUNTS_PER_M_S = 1e9
@@ -61,7 +61,7 @@ def score_record(path: Path) -> tuple[int, float, float]:
     task = catalog.task("rockfall")
     started = time.process_time()
     submission = Submission(files=[File.of(path)], given={"sensitivity": COUNTS_PER_M_S})
-    _, rows = Listening(task, catalog.model(task, "simulated-soil"), submission).table(0.9, "csv")
+    _, rows = WaveformAnalysis(task, catalog.model(task, "simulated-soil"), submission).table(0.9, "csv")
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
     return rows["mass_kg"].count(), time.process_time() - started, peak_mb
 

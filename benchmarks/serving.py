@@ -20,10 +20,10 @@ import polars as pl
 from benchmarks import servers, workloads, wrk
 from benchmarks.report import print_table, seconds_to_ask
 from benchmarks.servers import Server
-from runout.core.learned import LearnedModel
-from runout.core.manifest import GRAPH_FILE
-from runout.core.runtime import Runtime
-from runout.service.catalog import open_catalog
+from runout.core.learned.manifest import GRAPH_FILE
+from runout.core.learned.model import LearnedModel
+from runout.core.learned.runtime import Runtime
+from runout.service.app import open_catalog
 from runout.settings import Settings
 from tests.support.postgres import ThrowawayPostgres
 

@@ -15,7 +15,7 @@ import polars as pl
 from starlette.testclient import TestClient
 
 from runout.api.app import create_app
-from runout.api.uncertainty import example_ranges
+from runout.api.routes.uncertainty import example_ranges
 from runout.hazards import all_tasks
 from runout.settings import Settings
 

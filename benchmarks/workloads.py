@@ -3,10 +3,9 @@
 import numpy as np
 import polars as pl
 
-from runout.core.arrays import Columns
-from runout.core.fields import Choice
+from runout.core.fields import Choice, Columns
 from runout.core.findings import Findings
-from runout.core.learned import LearnedModel
+from runout.core.learned.model import LearnedModel
 from runout.core.model import Model
 from runout.core.scoring import prepare, score
 from runout.core.target import feature_matrix

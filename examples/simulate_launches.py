@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import obspy
 
-from runout.hazards.rockfall.simulator import Site
+from runout.hazards.rockfall.training.simulated import Site
 
 FIRST_LAUNCH = datetime(2026, 6, 1, 10, tzinfo=UTC)
 BETWEEN_LAUNCHES = timedelta(minutes=7)

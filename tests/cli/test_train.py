@@ -8,8 +8,8 @@ import pytest
 from typer.testing import CliRunner
 
 from runout.cli import app
-from runout.core.learned import LearnedModel
-from runout.hazards.debris_flow.volume import VOLUME_TASK
+from runout.core.learned.model import LearnedModel
+from runout.hazards.debris_flow.tasks import VOLUME_TASK
 from runout.hazards.risk.grade import GRADE_TASK
 from runout.hazards.risk.postfire import POSTFIRE_RISK_TASK
 from runout.learn.methods.dbn import DeepBeliefNetwork
@@ -32,7 +32,7 @@ def train(tmp_path, models, monkeypatch):
         path = write_csv(tmp_path / file, table, **dialect)
         with monkeypatch.context() as patch:
             if not drawn:
-                patch.setattr("runout.learn.report.markup.draw", lambda *_: "")
+                patch.setattr("runout.learn.report.page.draw", lambda *_: "")
                 patch.setattr("runout.learn.bundle.main_plot", lambda *_: "")
             return CliRunner().invoke(
                 app, ["train", task, str(path), "--name", name, *options], catch_exceptions=False
@@ -123,7 +123,7 @@ def test_a_training_that_fails_late_leaves_the_served_model_as_it_was(train, mod
     def full_disk(*_):
         raise OSError(28, "No space left on device", "report.html")
 
-    monkeypatch.setattr("runout.cli.training_run.write_report", full_disk)
+    monkeypatch.setattr("runout.cli.train_output.write_report", full_disk)
     result = train(gullies(30), "--method", "power-law")
 
     assert (result.exit_code, manifest(models)) == (1, before)

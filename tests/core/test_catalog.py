@@ -5,7 +5,7 @@ import pytest
 from runout.core.catalog import Catalog
 from runout.core.errors import ModelError
 from runout.hazards import all_tasks
-from runout.service.catalog import BUNDLED_MODELS
+from runout.service.app import BUNDLED_MODELS
 
 
 @pytest.fixture

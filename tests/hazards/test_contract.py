@@ -8,12 +8,12 @@ import pytest
 
 from runout.core.catalog import Catalog
 from runout.core.fields import DIMENSIONLESS, Choice, Number, Quantity
-from runout.core.learned import LearnedModel
+from runout.core.learned.model import LearnedModel
 from runout.core.model import Evidence
 from runout.core.scoring import score
 from runout.hazards import all_tasks
 from runout.hazards.recipes import all_recipes
-from runout.service.catalog import BUNDLED_MODELS
+from runout.service.app import BUNDLED_MODELS
 
 CATALOG = Catalog(all_tasks(), [BUNDLED_MODELS])
 EXAMPLES = Path(__file__).parents[2] / "examples"

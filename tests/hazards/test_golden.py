@@ -4,7 +4,7 @@ import pytest
 
 from runout.core.catalog import Catalog
 from runout.hazards import all_tasks
-from runout.service.catalog import BUNDLED_MODELS
+from runout.service.app import BUNDLED_MODELS
 from tests.support import golden
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from runout.core.calibration import Calibration
-from runout.learn.few_groups import few_groups_factor
+from runout.core.learned.intervals import Calibration
+from runout.learn.validation import few_groups_factor
 
 GROUPS = np.repeat(np.arange(4), 10)
 

@@ -5,7 +5,7 @@ from sklearn.base import BaseEstimator
 from sklearn.neighbors import KNeighborsRegressor
 
 from runout.learn.methods.line import Line
-from runout.learn.validation import Problem, validate_nested
+from runout.learn.validation import TrainingSet, validate_nested
 
 GROUPS = np.repeat(np.arange(10), 6)
 
@@ -23,7 +23,7 @@ def test_no_fit_is_asked_about_a_group_that_it_learned_from():
             asked.append(self.seen_ & set(X[:, 0]))
             return np.zeros(len(X))
 
-    validate_nested({"": Witness()}, Problem(GROUPS[:, None].astype(float), np.ones(60), GROUPS), 5, 3, 0)
+    validate_nested({"": Witness()}, TrainingSet(GROUPS[:, None].astype(float), np.ones(60), GROUPS), 5, 3, 0)
 
     assert asked == [set()] * 5 * (1 + 3)
 
@@ -31,7 +31,7 @@ def test_no_fit_is_asked_about_a_group_that_it_learned_from():
 def test_a_groups_measurements_sway_neither_its_method_nor_its_prediction_nor_its_interval():
     random = np.random.default_rng(0)
     X = random.uniform(0, 1, (60, 2))
-    problem, own = Problem(X, X.sum(axis=1) + random.normal(0, 0.05, 60), GROUPS), GROUPS == 0
+    problem, own = TrainingSet(X, X.sum(axis=1) + random.normal(0, 0.05, 60), GROUPS), GROUPS == 0
     # These values would bend any line, and so favour the neighbours.
     X[own] += 5
     changed = replace(problem, values=np.where(own, -100, problem.values))

@@ -1,7 +1,7 @@
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from runout.learn.validation import Problem, validate_nested
+from runout.learn.validation import TrainingSet, validate_nested
 from runout.learn.warning import WarningRule, cut_for
 
 
@@ -18,7 +18,7 @@ def test_a_groups_own_outcomes_never_move_its_warnings():
     events = features[:, 0] + random.logistic(size=400) / 2 > 0.5
 
     def warned(outcomes):
-        problem = Problem(features, outcomes.astype(float), groups, 2)
+        problem = TrainingSet(features, outcomes.astype(float), groups, 2)
         held_out = validate_nested({"": LogisticRegression()}, problem, 5, 4, 0)
         return WarningRule(problem, {"all": groups >= 0}, 0.9, 0, "part").warned(held_out)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from runout.api import logs
+from runout.api.middleware import telemetry as logs
 from runout.core.errors import RunoutError
 from runout.store.keys import Access, create_key
 from runout.store.schema import requests

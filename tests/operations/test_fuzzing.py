@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from runout.seismic.segments import File
-from runout.service.batches import Batch
-from runout.service.waveforms import Listening, Submission
+from runout.service.batch import Batch
+from runout.service.waveforms import Submission, WaveformAnalysis
 from runout.tables.options import MEDIA_TYPES, ReadOptions
 from runout.tables.results import Parts
 from runout.tables.writers import write
@@ -92,8 +92,8 @@ def test_a_damaged_seismic_record_is_measured_or_refused(catalog, seconds):
             name: File(name, damaged(data, dice) if name == victim else data) for name, data in files.items()
         }
         submission = Submission(files=[files.pop("record")], given={"sensitivity": 1e9}, **files)
-        listening = Listening(task, None, submission)
-        assert all(np.isfinite(trace.velocity).all() for take in listening.seismogram.takes for trace in take)
-        listening.table(0.9, "json", features_only=True)
+        analysis = WaveformAnalysis(task, None, submission)
+        assert all(np.isfinite(trace.velocity).all() for take in analysis.seismogram.takes for trace in take)
+        analysis.table(0.9, "json", features_only=True)
 
     fuzz(attempt, 200, seconds)

@@ -15,7 +15,7 @@ import httpx
 import numpy as np
 import pytest
 
-from runout.service.batches import Batch
+from runout.service.batch import Batch
 from tests.support.gully import BATCH, CSV, GULLY, PREDICT, survey
 from tests.support.seismic import miniseed, noise
 from tests.support.server import Server, eventually

@@ -177,7 +177,7 @@ def test_a_record_past_a_limit_is_refused(format, limit):
 @pytest.mark.parametrize("format", ["miniSEED", "miniSEED 3", "SEG-2"])
 def test_too_many_samples_are_refused_before_any_is_decoded(format, monkeypatch):
     files = SAME_RECORD[format]()
-    for decoder in ("runout.seismic.seg2._decoded", "runout.seismic.miniseed._samples"):
+    for decoder in ("runout.seismic.formats.seg2._decoded", "runout.seismic.formats.miniseed._samples"):
         monkeypatch.setattr(decoder, lambda *_, **__: pytest.fail("It was decoded."))
     with pytest.raises(TooLargeError):
         read(*files, limits=Limits(samples=8999))

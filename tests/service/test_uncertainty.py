@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from runout.core.arrays import Band
 from runout.core.errors import InvalidInputError
-from runout.core.fields import Number, Quantity
+from runout.core.fields import Band, Number, Quantity
 from runout.core.model import Equation
 from runout.core.task import Task
 from runout.core.uncertainty.distributions import Distribution
-from runout.service.uncertainty import Plan, analyse
+from runout.service.uncertainty import SamplingOptions, analyse
 
 UNIT = Distribution(min=0, max=1)
 
@@ -29,7 +28,7 @@ def study(formula, inputs, **plan):
         outputs=(Quantity("y", "1", "It."),),
         default_model=None,
     )
-    return analyse(task, model, dict.fromkeys("abc", 1.0) | inputs, Plan(**plan), 0.9)
+    return analyse(task, model, dict.fromkeys("abc", 1.0) | inputs, SamplingOptions(**plan), 0.9)
 
 
 def indices(analysis):
@@ -106,7 +105,7 @@ def test_a_slide_that_never_arrives_has_no_arrival_time(catalog):
     task = catalog.task("front-velocity")
 
     def arrival(**changes):
-        inputs, plan = task.example | changes, Plan(sensitivity="none")
+        inputs, plan = task.example | changes, SamplingOptions(sensitivity="none")
         return analyse(task, catalog.model(task), inputs, plan, 0.9)
 
     runout = arrival().outputs["runout_m"].quantiles
@@ -129,7 +128,7 @@ def test_waves_too_large_for_any_trend_count_as_the_worst_outcome(catalog, water
         "water_body": water_body,
         "freeboard_m": 4000,
     }
-    analysis = analyse(task, catalog.model(task), inputs, Plan(samples=512, threshold=4000), 0.9)
+    analysis = analyse(task, catalog.model(task), inputs, SamplingOptions(samples=512, threshold=4000), 0.9)
     refused, runup = analysis.refused_share, analysis.outputs["runup_m"]
     assert 0.25 < refused < 0.5
     assert refused <= analysis.exceedance_probability == analysis.classes["overtops"]["yes"]
@@ -146,6 +145,8 @@ def test_waves_too_large_for_any_trend_count_as_the_worst_outcome(catalog, water
 def test_a_friction_that_holds_the_slide_is_not_counted_as_overtopping(catalog):
     task = catalog.task("slide-to-wave")
     inputs = task.example | {"bed_friction_angle_deg": Distribution(min=25, max=45), "freeboard_m": 100}
-    analysis = analyse(task, catalog.model(task), inputs, Plan(samples=256, sensitivity="none"), 0.9)
+    analysis = analyse(
+        task, catalog.model(task), inputs, SamplingOptions(samples=256, sensitivity="none"), 0.9
+    )
     assert analysis.refused_share == pytest.approx(0.25, abs=0.01)
     assert analysis.classes["overtops"]["yes"] < 0.05

@@ -2,11 +2,11 @@ from dataclasses import fields
 
 import pytest
 
-from runout.service.indexer import Indexer
+from runout.sites.indexer import Indexer
 from runout.store import history
 from runout.store.database import Insert
 from runout.store.history import Selection, read_page
-from runout.store.ids import Period
+from runout.store.record import Period
 from runout.store.schema import requests
 from tests.support.records import single, with_store
 from tests.support.sites import TASK

@@ -4,7 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from runout.store import checkpoints, sqlite
+from runout.store import sqlite
+from runout.store import sqlite as checkpoints
 from runout.store.record import Record
 from runout.store.schema import requests
 from tests.support.records import column, with_store

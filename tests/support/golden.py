@@ -76,7 +76,7 @@ def answers(client, task, model, cases):
         points = [{"distance_m": x, "elevation_m": z} for x, z in task.profile.example]
         traced = post("profile", json={**task.profile.whole.example, "points": points})
         found["profile"] = [list(row.values()) for row in (traced["outputs"], *traced["points"])]
-    if task.listener:
+    if task.extractor:
         paths, query = RECORDS[task.name]
         files = {part: (path.name, path.read_bytes()) for part, path in paths.items()}
         found["waveforms"] = table(post("waveforms", query=query | {"format": "json"}, files=files))

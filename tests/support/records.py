@@ -8,11 +8,10 @@ from itertools import islice, repeat
 import orjson
 import polars as pl
 
-from runout.store.ids import Period, id_prefix
-from runout.store.layers import WORLD, read_sites
-from runout.store.record import Record
+from runout.sites.layers import WORLD, read_sites
+from runout.store.record import Period, Record, id_prefix
 from runout.store.store import Store
-from runout.tables.layout import Layout
+from runout.tables.options import Layout
 from runout.tables.results import Parts
 from tests.support.sites import TASK
 

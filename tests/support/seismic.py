@@ -9,7 +9,7 @@ import obspy
 import pymseed
 from obspy.io.sac import SACTrace
 
-from runout.hazards.rockfall.simulator import Site
+from runout.hazards.rockfall.training.simulated import Site
 from runout.seismic.segments import File
 
 SITE = Site()

@@ -8,7 +8,7 @@ from runout.core.fields import Choice, Number
 from runout.core.findings import Findings
 from runout.core.scoring import prepare
 from runout.core.target import feature_matrix
-from runout.learn.baselines import answers
+from runout.learn.comparison import answers
 from runout.learn.dataset import Dataset
 
 GULLY = {"setting": "post_earthquake", "basin_area_km2": 5, "basin_relief_km": 1, "channel_length_km": 3}

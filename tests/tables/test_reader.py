@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from runout.core.errors import InvalidInputError, TooLargeError
 from runout.core.fields import LATITUDE, LONGITUDE, Choice, Number
-from runout.tables import delimited, records
+from runout.tables import delimited
+from runout.tables import json_rows as records
 from runout.tables.options import SITE, ReadOptions, Text
 from runout.tables.reader import Table, read_table
 

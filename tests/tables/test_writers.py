@@ -6,9 +6,9 @@ import polars as pl
 import pyogrio
 import pytest
 
-from runout.tables import sheet_writer
-from runout.tables.layout import Layout
+from runout.tables.options import Layout
 from runout.tables.writers import write
+from runout.tables.xlsx import writer as sheet_writer
 from tests.support.tables import CASES, HEADER, csv_rows, post, refusal
 
 TEXTS = [

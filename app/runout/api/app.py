@@ -10,29 +10,17 @@ from fastapi_offline import FastAPIOffline
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from runout.api import (
-    batch,
-    console,
-    health,
-    metrics,
-    ogc,
-    predict,
-    profiles,
-    requests,
-    results,
-    tasks,
-    uncertainty,
-    waveforms,
-)
-from runout.api.admission import Admission, ReadQueue
-from runout.api.gate import Gate
-from runout.api.logs import AccessLog
-from runout.api.observer import Observer
+from runout.api import results
+from runout.api.errors import explain_errors
+from runout.api.middleware import telemetry as metrics
+from runout.api.middleware.auth import Gate
+from runout.api.middleware.limits import Admission, PublicAddress, ReadQueue, Shortcut
+from runout.api.middleware.telemetry import AccessLog, Observer
 from runout.api.openapi import PAGE_OPTIONS, describe
-from runout.api.problems import explain_errors
-from runout.api.proxies import PublicAddress
-from runout.api.shortcut import Shortcut
-from runout.service.service import Service
+from runout.api.routes import batch, console, ogc, predict, tasks, uncertainty, waveforms
+from runout.api.routes import history as requests
+from runout.api.routes import profile as profiles
+from runout.service.app import Service
 from runout.settings import Settings, load_settings
 
 # In the order of the OpenAPI page, after the predictions.
@@ -45,8 +33,8 @@ ROUTERS = (
     requests.router,
     results.router,
     ogc.router,
-    health.router,
-    metrics.router,
+    tasks.health_router,
+    metrics.metrics_router,
     console.router,
 )
 # More than the requests in flight hold, which Python's default of 700 would scan over and over.

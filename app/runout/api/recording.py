@@ -1,20 +1,29 @@
-"""The rule of the record, kept in one place: no answer leaves before its request is committed."""
+"""The rule of the record, kept in one place: no answer leaves before its request is committed.
 
+`Idempotency-Key`: a request that is sent again gets its first answer, and is recorded once.
+
+The retry is worked out like any request. The database's unique index then decides which came first, so
+the rule holds across workers and replicas, and for two copies in flight at once.
+"""
+
+import hashlib
 import logging
 from collections.abc import Awaitable, Callable
+from operator import attrgetter
 from time import perf_counter
 
+import orjson
 from fastapi import Request, Response
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from runout.api import idempotency
-from runout.api.problems import out_of_disk, problem, problem_of
-from runout.api.scope import HEADERS, KEY_NAME, RECORD
-from runout.core.errors import RunoutError, UnavailableError
+from runout.api import HEADERS, KEY_NAME, RECORD
+from runout.api.errors import out_of_disk, problem, problem_of
+from runout.api.results import replay
+from runout.core.errors import RunoutError, UnavailableError, refusal
 from runout.core.task import Task
-from runout.service.service import Service
-from runout.service.site_results import scenario_of
+from runout.service.app import Service
+from runout.sites.extract import scenario_of
 from runout.store.database import DuplicateError
 from runout.store.record import Record
 
@@ -37,12 +46,12 @@ def recorded(service: Service, kind: str, task: Task, handle: Handler) -> Endpoi
         scope[RECORD] = record = Record(kind=kind, task=task.name, query=query, key_name=scope.get(KEY_NAME))
         try:
             response = await _reply(handle, request, record)
-            if (sent := scope[HEADERS].get(idempotency.HEADER)) and record.status < 500:
-                idempotency.mark(record, sent)
+            if (sent := scope[HEADERS].get(HEADER)) and record.status < 500:
+                mark(record, sent)
             try:
                 await service.store.add(record)
             except DuplicateError:
-                return await idempotency.first_answer(service, record, response)
+                return await first_answer(service, record, response)
         except RunoutError as error:
             return problem_of(error)
         response.raw_headers.append((b"x-request-id", record.id.encode()))
@@ -77,3 +86,46 @@ def _refusal(response: Response, record: Record) -> Response:
         record.parts = None
     record.failed_rows, record.scenario = record.rows, scenario_of(record)
     return response
+
+
+HEADER = b"idempotency-key"
+PARAMETER = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "required": False,
+    "description": "Any unique text. A retry that repeats it gets the first answer and no second record.",
+    "schema": {"type": "string"},
+}
+_basis = attrgetter("model", "model_version", "answer")
+
+
+def mark(record: Record, sent: bytes) -> None:
+    """Key a finished record. Each API key has idempotency keys of its own."""
+    record.fingerprint = _hash(record.kind, record.task, record.query, record.inputs)
+    # A refusal does not use the key up: the corrected request may come under the same one.
+    refusal = None if record.status == 200 else (record.fingerprint, record.answer)
+    record.idempotency_key = _hash(record.key_name, sent.decode("latin-1"), refusal)
+
+
+async def first_answer(service: Service, retry: Record, own_reply: Response) -> Response:
+    """The reply to the request that holds this record's key."""
+    first = await service.store.with_idempotency_key(retry.idempotency_key)
+    if first is None:
+        raise UnavailableError("The first request with this Idempotency-Key was just pruned. Send it again.")
+    if first.fingerprint != retry.fingerprint:
+        message = f"It was already used for a different request, {first.id}."
+        raise refusal("reused", "Idempotency-Key", message)
+    retry.id = first.id
+    # The record keeps a table's rows, but not what came with them, such as a preview. The same file, read
+    # the same way by the same model, has just given all of it again.
+    if retry.parts is not None and _basis(first) == _basis(retry):
+        response = own_reply
+        response.headers["X-Request-Id"] = first.id
+    else:
+        response = await replay(service, first)
+    response.headers["Idempotent-Replayed"] = "true"
+    return response
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(orjson.dumps(parts)).hexdigest()

@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from runout.api.options import SiteId
+from runout.api.query import SiteId
 from runout.core.errors import Notice
 from runout.core.fields import DIMENSIONLESS, SITE_ID, Category, Choice, Input, Output
 from runout.core.model import Evidence, Model
 from runout.core.task import Task
-from runout.service.explanations import Explanation
+from runout.service.describe import Explanation
 from runout.store.record import Record
 
 # The annotation and the field that `create_model` takes.

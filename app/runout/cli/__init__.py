@@ -9,8 +9,12 @@ import typer
 # that other work needs.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-from runout.cli import index, keys, predict, prune, rebuild, serve, simulate, tasks, train
-from runout.cli.failures import explained
+from runout.cli import admin as keys
+from runout.cli import admin as prune
+from runout.cli import predict, serve, simulate, tasks, train
+from runout.cli import train as index
+from runout.cli import train as rebuild
+from runout.cli.common import explained
 
 app = typer.Typer(
     help="Landslide hazard predictions with honest intervals.",

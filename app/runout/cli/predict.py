@@ -1,24 +1,99 @@
-"""`runout predict`."""
+"""`runout predict` on a seismic record.
 
-from collections.abc import Iterator
+`runout predict`.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated
+from typing import IO, TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
-from runout.cli import record_options as seismic
-from runout.cli import records
-from runout.cli import table_options as table
-from runout.cli.streams import opened, written
-from runout.core.calibration import DEFAULT_LEVEL
+from runout.cli import common as seismic
+from runout.cli import common as table
+from runout.cli.common import opened, written
 from runout.core.errors import InvalidInputError
+from runout.core.model import DEFAULT_LEVEL
+from runout.core.task import Task
 from runout.seismic.options import RATE, SENSITIVITY
-from runout.tables.options import HELP, MEDIA_TYPES, Format
+from runout.tables.options import HELP, MEDIA_TYPES, Format, ReadOptions
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from runout.service.batches import Batch
+    from runout.core.model import Model
+    from runout.service.batch import Batch
+
+
+_STARTS_WITH_TIMES = re.compile(rb'(\xef\xbb\xbf)?(#.*\n)*"?(t\b|time|\s*\{)', re.IGNORECASE)
+
+
+class Answer(NamedTuple):
+    """What to answer, and where."""
+
+    level: float
+    format: Format
+    features_only: bool
+    destination: IO[bytes]
+
+
+def is_record(task: Task, path: Path) -> bool:
+    """Whether a file is a seismic record, and not a table of a task's inputs."""
+    from runout.seismic.reader import is_binary_record
+
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(8192)
+    names_an_input = any(field.name.encode() in start for field in task.inputs if field.required)
+    has_traces = b'"traces"' in start
+    return is_binary_record(start) or bool(
+        _STARTS_WITH_TIMES.match(start) and (has_traces or not names_an_input)
+    )
+
+
+def predict_record(
+    task: Task,
+    model: "Model | None",
+    files: Sequence[Path],
+    stations: Path | None,
+    windows: Path | None,
+    given: Mapping[str, float | None],
+    options: ReadOptions,
+    answer: Answer,
+) -> int:
+    """Write a row an event, and return how many failed."""
+    from runout.seismic.segments import LOCAL_LIMITS, File
+    from runout.service.waveforms import Submission, WaveformAnalysis
+    from runout.tables.writers import write
+
+    fixed = dict(options.fixed)
+    site_id = fixed.pop("site_id", None)
+    submission = Submission(
+        files=map(File.of, files),
+        stations=File.of(stations) if stations else None,
+        windows=File.of(windows) if windows else None,
+        given={n: _number(n, value) for n, value in (*fixed.items(), *given.items()) if value is not None},
+        site_id=None if site_id is None else str(site_id),
+        encoding=options.encoding,
+        limits=LOCAL_LIMITS,
+    )
+    analysis = WaveformAnalysis(task, model, submission)
+    layout, frame = analysis.table(answer.level, answer.format, answer.features_only)
+    write(layout.format, layout, [frame], answer.destination)
+    for message in (*(note.message for note in analysis.notes), *frame["error"].drop_nulls().unique()):
+        typer.echo(message, err=True)
+    typer.echo(f"Events in the record: {frame.height:,}.", err=True)
+    return frame["error"].count()
+
+
+def _number(name: str, value: float | str) -> float:
+    try:
+        return float(value)
+    except ValueError:
+        raise InvalidInputError(f'{name}: "{value}" is not a number.') from None
+
 
 SOME_ROWS_FAILED = 3
 
@@ -50,8 +125,8 @@ def predict(
     features_only: seismic.FeaturesOnly = False,
 ) -> None:
     """Score a table or a seismic record, with no server. Exits with 3 if some rows fail, and 1 if all do."""
-    from runout.service.batches import Batch
-    from runout.service.catalog import open_catalog
+    from runout.service.app import open_catalog
+    from runout.service.batch import Batch
     from runout.settings import load_settings
     from runout.tables.writers import write
 
@@ -69,13 +144,11 @@ def predict(
     declared = catalog.task(task)
     given = {SENSITIVITY.name: sensitivity, RATE.name: rate_hz}
     said_of_record = stations or windows or features_only or any(v is not None for v in given.values())
-    if said_of_record or (declared.listener and (len(files) > 1 or records.is_record(declared, files[0]))):
+    if said_of_record or (declared.extractor and (len(files) > 1 or is_record(declared, files[0]))):
         chosen = None if features_only and not model else catalog.model(declared, model)
         with written(output) as destination:
-            answer = records.Answer(level, format, features_only, destination)
-            failed = records.predict_record(
-                declared, chosen, files, stations, windows, given, options, answer
-            )
+            answer = Answer(level, format, features_only, destination)
+            failed = predict_record(declared, chosen, files, stations, windows, given, options, answer)
         raise typer.Exit(SOME_ROWS_FAILED if failed else 0)
     if len(files) > 1:
         raise InvalidInputError("Give one table at a time.")

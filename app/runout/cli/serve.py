@@ -32,12 +32,10 @@ def serve(
     import uvicorn
 
     from runout.api.app import create_app
-    from runout.api.connections import Connection
-    from runout.api.logs import LOGGING
-    from runout.api.loopback import is_loopback
-    from runout.api.metrics import SHARED_FOLDER_VARIABLE
-    from runout.service.catalog import open_catalog
-    from runout.service.service import open_store
+    from runout.api.middleware.auth import is_loopback
+    from runout.api.middleware.protocol import Connection
+    from runout.api.middleware.telemetry import LOGGING, SHARED_FOLDER_VARIABLE
+    from runout.service.app import open_catalog, open_store
     from runout.settings import load_settings
 
     async def prepare_database() -> str:

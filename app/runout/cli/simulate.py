@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from runout.cli.failures import explained
+from runout.cli.common import explained
 
 app = typer.Typer(help="Make simulated training data, offline.", no_args_is_help=True)
 
@@ -41,8 +41,9 @@ def chute(
 
     import numpy as np
 
-    from runout.hazards.velocity.simulation import campaign, designs
-    from runout.hazards.velocity.simulation.rig import RESOLUTIONS
+    from runout.hazards.velocity.training import liggghts as campaign
+    from runout.hazards.velocity.training import rig as designs
+    from runout.hazards.velocity.training.rig import RESOLUTIONS
 
     printed, grains = designs.printed(), replace(RESOLUTIONS[resolution], seed=seed)
     planned = {

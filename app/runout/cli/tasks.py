@@ -12,8 +12,8 @@ def tasks(
     from rich.console import Console
     from rich.table import Column, Table
 
-    from runout.service.catalog import open_catalog
-    from runout.service.descriptions import describe
+    from runout.service.app import open_catalog
+    from runout.service.describe import describe
     from runout.settings import load_settings
 
     catalog, console = open_catalog(load_settings()), Console(markup=False, highlight=False)

@@ -1,4 +1,9 @@
-"""`runout train`."""
+"""`runout train`.
+
+`runout index`.
+
+`runout rebuild`.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,8 +11,8 @@ from typing import Annotated
 
 import typer
 
-from runout.cli import record_options as seismic
-from runout.cli import table_options as table
+from runout.cli import common as seismic
+from runout.cli import common as table
 from runout.core.errors import InvalidInputError
 from runout.core.model import Evidence
 
@@ -63,11 +68,11 @@ def train(
     ] = None,
 ) -> None:
     """Train a model on your own data, and compare it with the bundled ones."""
-    from runout.cli.training_run import bundled_catalog, run_training
+    from runout.cli.train_output import bundled_catalog, run_training
     from runout.hazards.recipes import workflow_of
-    from runout.learn.study import Plan
+    from runout.learn.comparison import Plan
     from runout.learn.table import read_training_table
-    from runout.learn.workflow import Campaign
+    from runout.learn.train import Campaign
 
     declared = bundled_catalog().task(task)
     options = table.read_options(set_, encoding, sheet, columns, decimal)
@@ -105,3 +110,47 @@ def train(
     else:
         raise InvalidInputError(f"{data} is a folder, but {task} is trained from a table.")
     run_training(dataset, workflow.adapt(dataset, plan) if workflow else plan, start_from)
+
+
+def index(
+    file: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, help="Your weights and limits, as TOML.")
+    ],
+    name: Annotated[str, typer.Option(help="What to call the model.")],
+) -> None:
+    """Make a risk-grade model from your own weights and limits (see examples/risk-index.toml)."""
+    from runout.cli.train_output import bundled_models
+    from runout.hazards.risk.training.index import index_model, read_index
+    from runout.learn.bundle import install_model
+    from runout.settings import load_settings
+
+    trained = index_model(read_index(file), name, file.name)
+    task = trained.task
+    reserved = [model.name for model in bundled_models(task)]
+    with install_model(load_settings().models_dir, task.name, name, reserved) as slot:
+        model = trained.write(slot.draft)
+    typer.echo(f"Wrote {slot.folder}, version {model.manifest.version}. Check its table in card.md.")
+    typer.echo(f"After a restart it answers at /v1/predict/{task.name}?model={name}")
+
+
+def rebuild(
+    data: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="The folder of training data.")],
+    task: Annotated[str | None, typer.Option(help="Only this task's models.")] = None,
+    name: Annotated[str | None, typer.Option(help="Only the models of this name.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write here, not over the bundled models.")
+    ] = None,
+) -> None:
+    """Train the bundled models again, with fixed seeds."""
+    from runout.core.errors import NotFoundError
+    from runout.hazards.recipes import all_recipes
+    from runout.service.app import BUNDLED_MODELS
+
+    recipes = [r for r in all_recipes() if task in (None, r.task.name) and name in (None, r.name)]
+    if not recipes:
+        known = ", ".join(f"{recipe.task.name}/{recipe.name}" for recipe in all_recipes())
+        raise NotFoundError(f"No bundled model matches. They are: {known}.")
+    for recipe in recipes:
+        typer.echo(f"{recipe.task.name}/{recipe.name} ... ", nl=False)
+        model = recipe.train(data).write((output or BUNDLED_MODELS) / recipe.task.name / recipe.name)
+        typer.echo(f"version {model.manifest.version}")

@@ -1,12 +1,17 @@
 """Every task and the models that answer it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from runout.core.errors import InvalidInputError, ModelError, NotFoundError, Notice
-from runout.core.learned import LearnedModel
-from runout.core.model import Equation, Model
+import numpy as np
+
+from runout.core.errors import ModelError, NotFoundError, refusal
+from runout.core.fields import Band, Columns, Indices, Mask
+from runout.core.findings import Finding, Findings
+from runout.core.learned.model import LearnedModel
+from runout.core.model import Domain, Equation, Model, Outputs, Query
+from runout.core.scoring import score
 from runout.core.task import Task
 
 
@@ -29,13 +34,13 @@ class Catalog:
                 self._add(folder)
         defaults = defaults or {}
         self._defaults = {name: defaults.get(name, task.default_model) for name, task in self.tasks.items()}
-        for name, borrower in self.tasks.items():
-            if loan := borrower.loan:
+        for name, delegating in self.tasks.items():
+            if delegation := delegating.delegation:
                 self._models[name] |= {
-                    key: self._served(borrower, loan.borrow(lent))
-                    for key, lent in self._models[loan.lender].items()
+                    key: self._served(delegating, delegation.adapt(model))
+                    for key, model in self._models[delegation.delegate].items()
                 }
-                self._defaults[name] = defaults.get(name, self._defaults[loan.lender])
+                self._defaults[name] = defaults.get(name, self._defaults[delegation.delegate])
         for name, default in defaults.items():
             if default not in self._models.get(name, {}):
                 raise ModelError(
@@ -69,7 +74,39 @@ class Catalog:
         choices = f" Name one of: {', '.join(models)}." if models else ""
         command = f"runout train {task.name} DATA --name NAME"
         training = f" To train your own: {command}, then restart any server." if task.targets else ""
-        raise InvalidInputError.of(Notice("unknown_model", "model", fault + choices + training))
+        raise refusal("unknown_model", "model", fault + choices + training)
+
+    def domains_of(self, task_name: str, model: str | None) -> tuple[Domain, ...]:
+        """Return the ranges in which a task's model has evidence."""
+        return self.model(self.task(task_name), model).domains
+
+    def answer_for(
+        self, query: Query, task_name: str, inputs: Columns, rows: Mask | bool, model: str | None
+    ) -> Outputs:
+        """Score some rows of a query with another task, as `Query.ask` describes."""
+        findings = query.findings
+        asked = np.flatnonzero(~findings.refused & rows)
+        if not len(asked):
+            return {}
+        task = self.task(task_name)
+        given = {name: inputs[name][asked] for name in task.fields if name in inputs}
+        level = query.level[asked] if isinstance(query.level, np.ndarray) else query.level
+        answer = score(
+            task, self.model(task, model), given, level, Findings(len(asked), findings.diagnostics)
+        )
+
+        size = len(findings.refused)
+        for error in answer.findings.errors:
+            _pass_on(error, task_name, asked, size, findings.refuse)
+        for warning in answer.findings.warnings:
+            _pass_on(warning, task_name, asked, size, findings.warn)
+        findings.in_range[asked] &= answer.findings.in_range
+
+        matrix = np.full((len(answer.matrix), size), np.nan)
+        matrix[:, asked] = answer.matrix
+        columns = dict(zip(task.output_columns, matrix, strict=True))
+        parts = {output.name: [columns[name] for name in output.columns] for output in task.outputs}
+        return {name: Band(*part) if len(part) > 1 else part[0] for name, part in parts.items()}
 
     def _served(self, task: Task, equation: Equation) -> Equation:
         return replace(equation, catalog=self, version=task.version_of(equation.version))
@@ -101,3 +138,12 @@ def _model_folders(root: Path) -> Iterator[Path]:
             part.startswith((".", "_")) for part in folder.relative_to(root).parts
         ):
             yield folder
+
+
+def _pass_on(finding: Finding, source: str, asked: Indices, size: int, note: Callable[..., None]) -> None:
+    rows, values = np.zeros(size, dtype=np.bool_), None
+    rows[asked[finding.rows]] = True
+    if finding.values is not None:
+        values = np.zeros(size)
+        values[rows] = finding.values
+    note(rows, finding.code, finding.field, f"From {source}: {finding.message}", values)

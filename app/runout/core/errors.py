@@ -1,7 +1,14 @@
-"""The failures that Runout explains to its users. Their messages are safe to show."""
+"""The failures that Runout explains to its users. Their messages are safe to show.
 
+A name that is given twice is refused: keeping either value would be a guess.
+
+Significant digits.
+"""
+
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +37,11 @@ class InvalidInputError(RunoutError):
         return cls(" ".join(f"{n.field}: {n.message}" if n.field else n.message for n in notices), notices)
 
 
+def refusal(code: str, field: str | None, message: str) -> InvalidInputError:
+    """Return the error for a request that has one fault."""
+    return InvalidInputError.of(Notice(code, field, message))
+
+
 class NotFoundError(RunoutError):
     """No task, model or record has that name."""
 
@@ -44,3 +56,17 @@ class UnavailableError(RunoutError):
 
 class ModelError(RunoutError):
     """A model cannot be trained, exported or loaded."""
+
+
+def without_repeats(pairs: list[tuple[str, Any]], message: str = "It is given twice.") -> dict[str, Any]:
+    """The members of a JSON object or a query, or an error that names the most repeated."""
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise refusal("repeated", name, message)
+    return members
+
+
+def rounded(number: float, digits: int) -> float:
+    """The nearest number with that many."""
+    return float(f"{number:.{digits}g}")

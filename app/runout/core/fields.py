@@ -1,12 +1,45 @@
-"""The inputs and outputs that a task declares. A name means the same thing in every task."""
+"""The shapes that data takes inside Runout.
+
+Every column is a float64 array with one entry a row. NaN means "not given", and a choice or a
+class is the position of its label. Only the edges (JSON, tables) see text.
+
+Physical constants that several hazards share, in SI units.
+
+The inputs and outputs that a task declares. A name means the same thing in every task.
+"""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
-from runout.core.arrays import Array, Columns, Mask
+Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+Columns = dict[str, Array]
+
+# True if a mask has any row. `Mask.any` takes several times as long, dozens of times in each request.
+some: Callable[[Mask], int | np.intp] = np.count_nonzero
+
+
+@dataclass(slots=True)
+class Band:
+    """Values with the bounds of their interval. The bounds are NaN where none is known."""
+
+    value: Array
+    low: Array
+    high: Array
+
+    def through(self, rising: Callable[[Array], Array]) -> "Band":
+        """The band of a quantity that never falls as this one rises."""
+        value, low, high = rising(np.array([self.value, self.low, self.high]))
+        return Band(value, low, high)
+
+
+GRAVITY = 9.81
+
 
 DIMENSIONLESS = "1"
 

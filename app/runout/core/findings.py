@@ -2,17 +2,37 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from runout.core.arrays import Array, Indices, Mask, some
-from runout.core.errors import Notice
-from runout.core.rounding import rounded
+from runout.core.errors import Notice, rounded
+from runout.core.fields import Array, Indices, Mask, some
 
-if TYPE_CHECKING:
-    from runout.core.trail import Trail
+
+class RangeReading(NamedTuple):
+    """One row's value of an input or a derived number, beside the range that it was checked against."""
+
+    name: str
+    low: float
+    high: float
+    log: bool
+    value: float
+    inside: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnostics:
+    """How one row came by its answer. It is collected only for a caller who asks for an explanation.
+
+    Attributes:
+        heads: The manifest's entry for each learned head that answered.
+    """
+
+    heads: list[Any] = field(default_factory=list)
+    ranges: list[RangeReading] = field(default_factory=list)
+
 
 # An error quotes the user's own number in full; a warning often quotes a derived one.
 ERROR_DIGITS = 12
@@ -56,11 +76,11 @@ def notices_by_row(findings: Iterable[Finding]) -> dict[int, list[Notice]]:
 class Findings:
     """What was found wrong or doubtful in a batch. A finding about one row never touches another.
 
-    A batch of one row may bring a `trail`, to have its range checks and heads noted there.
+    A batch of one row may bring a `diagnostics`, to have its range checks and heads noted there.
     """
 
-    def __init__(self, size: int, trail: "Trail | None" = None) -> None:
-        self.trail = trail
+    def __init__(self, size: int, diagnostics: Diagnostics | None = None) -> None:
+        self.diagnostics = diagnostics
         self.errors: list[Finding] = []
         self.warnings: list[Finding] = []
         self.refused: Mask = np.zeros(size, dtype=np.bool_)

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
-from runout.core.arrays import Array, Band, Columns
-from runout.core.calibration import Level
+from runout.core.fields import Array, Band, Columns, Mask
 from runout.core.findings import Findings
 from runout.core.ranges import Range
 
-if TYPE_CHECKING:
-    from runout.core.catalog import Catalog
+# The probability that the truth lies between the bounds: one for all rows, or one for each.
+Level = float | Array
+DEFAULT_LEVEL = 0.9
 
 
 class Evidence(StrEnum):
@@ -41,13 +41,23 @@ class Query:
     """Rows on their way through a model: inputs and derived numbers, and where to note doubts.
 
     `level` may differ from row to row, which is how a model's own error is sampled. `catalog` is
-    where `asking.ask` finds other tasks.
+    where `ask` finds other tasks.
     """
 
     columns: Columns
     level: Level
     findings: Findings
-    catalog: "Catalog | None" = None
+    catalog: "OtherTasks | None" = None
+
+    def ask(
+        self, task: str, inputs: Columns, rows: Mask | bool = True, model: str | None = None
+    ) -> "Outputs":
+        """Return another task's outputs for `rows`, from its default model or the one named.
+
+        The outputs are null at the other rows. That task's errors, warnings and range flags become those
+        of the asking rows. There are no outputs if the asking model is in no catalog, as during its training.
+        """
+        return self.catalog.answer_for(self, task, inputs, rows, model) if self.catalog else {}
 
 
 # Outputs by name. One that is left out is null, and a bare array has null bounds.
@@ -60,6 +70,15 @@ class Domain:
 
     when: Mapping[str, str]
     ranges: tuple[Range, ...]
+
+
+class OtherTasks(Protocol):
+    """What a model may ask of the catalog that holds it."""
+
+    def answer_for(
+        self, query: Query, task_name: str, inputs: Columns, rows: Mask | bool, model: str | None
+    ) -> Outputs: ...
+    def domains_of(self, task_name: str, model: str | None) -> tuple[Domain, ...]: ...
 
 
 class Model(Protocol):
@@ -78,7 +97,7 @@ class Model(Protocol):
     @property
     def domains(self) -> tuple[Domain, ...]: ...
     @property
-    def catalog(self) -> "Catalog | None": ...
+    def catalog(self) -> OtherTasks | None: ...
 
     def answer(self, query: Query, /) -> Outputs: ...
 
@@ -94,7 +113,7 @@ class Equation:
     domains: tuple[Domain, ...] = ()
     evidence: Evidence = Evidence.PUBLISHED
     version: str = "1"
-    catalog: "Catalog | None" = field(default=None, compare=False, repr=False)
+    catalog: OtherTasks | None = field(default=None, compare=False, repr=False)
 
     @property
     def card(self) -> str:

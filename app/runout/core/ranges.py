@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from runout.core.arrays import Array, Columns, Mask, some
-from runout.core.findings import Findings, figure
+from runout.core.fields import Array, Columns, Mask, some
+from runout.core.findings import Findings, RangeReading, figure
 from runout.core.target import Feature
 
 # A row on the very edge must not be pushed over it by rounding in a derived number.
@@ -52,9 +52,10 @@ class RangeCheck:
             return squared
         values = np.array([columns[r.name] for r in self.ranges])
         outside = ((values < self._low) | (values > self._high)) & rows
-        if findings.trail and np.all(rows):
-            inside = (~outside[:, 0]).tolist()
-            findings.trail.ranges.extend(zip(self.ranges, values[:, 0].tolist(), inside, strict=True))
+        if findings.diagnostics and np.all(rows):
+            for span, value, beyond in zip(self.ranges, values[:, 0].tolist(), outside[:, 0], strict=True):
+                reading = RangeReading(span.name, span.low, span.high, span.log, value, not beyond)
+                findings.diagnostics.ranges.append(reading)
         if not some(outside):
             return squared
         for index in np.flatnonzero(outside.any(axis=1)).tolist():

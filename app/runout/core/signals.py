@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import JsonValue
 
-from runout.core.arrays import Columns
 from runout.core.errors import InvalidInputError, Notice
-from runout.core.fields import Number, Quantity
+from runout.core.fields import Columns, Number, Quantity
 
 # Single precision halves an hour's memory, and still holds every count of a 24-bit digitiser.
 Samples = NDArray[np.float32]
@@ -155,7 +154,7 @@ class Dropped:
 
 
 @dataclass(frozen=True)
-class Hearing:
+class ExtractionRequest:
     """What is asked of a record.
 
     Attributes:
@@ -182,7 +181,7 @@ class Event:
 
 
 @dataclass(frozen=True)
-class Heard:
+class Extraction:
     """The events in a record, and the warnings that concern them all."""
 
     events: Sequence[Event]
@@ -195,7 +194,7 @@ class Heard:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Listener:
+class FeatureExtractor:
     """Turns a record into a task's input columns.
 
     Attributes:
@@ -203,6 +202,6 @@ class Listener:
         extras: What it measures for the user, beside those inputs. No model reads them.
     """
 
-    hear: Callable[[Hearing], Heard]
+    extract: Callable[[ExtractionRequest], Extraction]
     options: tuple[Number, ...] = ()
     extras: tuple[Quantity, ...] = ()

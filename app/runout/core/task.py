@@ -1,25 +1,77 @@
-"""A typed question, declared once. Schemas, templates, forms and validation all come from it."""
+"""Lets a task be asked along a surveyed line of ground.
+
+A typed question, declared once. Schemas, templates, forms and validation all come from it.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import and_
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from runout.core.arrays import Array, Columns, Mask
-from runout.core.fields import LATITUDE, LONGITUDE, Choice, Input, Output
+from runout.core.fields import LATITUDE, LONGITUDE, Array, Choice, Columns, Input, Mask, Number, Output
 from runout.core.findings import Findings
 from runout.core.model import Equation, Model, Outputs, Query
-from runout.core.profile import Profile
-from runout.core.signals import Listener
+from runout.core.signals import FeatureExtractor
 from runout.core.target import Target
 
-if TYPE_CHECKING:
-    from runout.core.learned import LearnedModel
+DISTANCE = Number(
+    "distance_m",
+    "m",
+    "Horizontal distance along the survey, rising from each point to the next.",
+    example=0,
+    maximum=1e7,
+    minimum_allowed=True,
+    aliases=("x", "chainage", "station", "horizontal_distance"),
+)
+ELEVATION = Number(
+    "elevation_m",
+    "m",
+    "Height of the ground, above any datum.",
+    example=0,
+    minimum=-12_000,
+    maximum=10_000,
+    minimum_allowed=True,
+    aliases=("z", "elev", "altitude", "height"),
+)
+
+
+class Ground(NamedTuple):
+    """At least two points, in order of strictly rising distance."""
+
+    distance: Array
+    elevation: Array
+
+
+class Traced(NamedTuple):
+    """Outputs with one row for the whole profile, and outputs with a row for each of its points."""
+
+    whole: Outputs
+    points: Outputs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """How a task is asked along the ground. The task's own models answer.
+
+    Attributes:
+        whole: Declares what is given once, and what is said of the whole profile.
+        points: Declares `DISTANCE` and `ELEVATION`, and what is said at each point.
+        example: The distances and elevations that go with the example of `whole`.
+        trace: Answers a query of one row. It raises `InvalidInputError` if the ground contradicts it.
+    """
+
+    whole: "Task"
+    points: "Task"
+    example: tuple[tuple[float, float], ...]
+    trace: Callable[[Query, Model, Ground], Traced]
+
 
 Value = float | str | None
+# Its second argument is a `LearnedModel`. That class is built from a task, so it cannot be named here.
+Conclude = Callable[[Query, Any], Outputs]
 
 
 @dataclass(frozen=True)
@@ -36,22 +88,23 @@ class Trend:
 
 
 @dataclass(frozen=True)
-class Loan:
-    """A task's use of every model of the task `lender`, users' own too, under the same names.
+class Delegation:
+    """A task's use of every model of the task `delegate`, users' own too, under the same names.
 
     `formula` answers a query through the lender's model of a given name. `notes` are for each one's card.
     """
 
-    lender: str
+    delegate: str
     formula: Callable[[Query, str], Outputs]
     notes: str
 
-    def borrow(self, model: Model) -> Equation:
+    def adapt(self, model: Model) -> Equation:
         """One of the lender's models, as the borrower serves it."""
         return Equation(
             model.name,
             model.summary,
-            f"Answers through the model `{model.name}` of `{self.lender}`, whose card applies.\n{self.notes}",
+            f"Answers through the model `{model.name}` of `{self.delegate}`, whose card applies.\n"
+            + self.notes,
             lambda query: self.formula(query, model.name),
             model.domains,
             model.evidence,
@@ -99,12 +152,12 @@ class Task:
     asks: tuple[str, ...] = ()
     derive: Callable[[Columns, Findings], Columns] = _derive_nothing
     targets: tuple[Target, ...] = ()
-    conclude: Callable[[Query, "LearnedModel"], Outputs] | None = None
+    conclude: Conclude | None = None
     equations: tuple[Equation, ...] = ()
     trends: tuple[Trend, ...] = ()
     exponents: Mapping[str, float] = field(default_factory=dict)
-    loan: Loan | None = None
-    listener: Listener | None = None
+    delegation: Delegation | None = None
+    extractor: FeatureExtractor | None = None
     profile: Profile | None = None
 
     @cached_property

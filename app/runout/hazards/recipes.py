@@ -7,7 +7,7 @@ from types import ModuleType
 from runout.core.task import Task
 from runout.hazards import hazard_packages
 from runout.learn.bundle import Recipe
-from runout.learn.workflow import Workflow
+from runout.learn.train import Workflow
 
 
 def all_recipes() -> list[Recipe]:
@@ -22,5 +22,5 @@ def workflow_of(task: Task) -> Workflow | None:
 
 
 def _recipe_modules() -> list[ModuleType]:
-    names = (f"{package}.recipe" for package in hazard_packages())
+    names = (f"{package}.training" for package in hazard_packages())
     return [importlib.import_module(name) for name in names if importlib.util.find_spec(name)]

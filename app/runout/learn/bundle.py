@@ -1,22 +1,40 @@
-"""Gathers fitted heads into a model, and writes its folder."""
+"""Gathers fitted heads into a model, and writes its folder.
+
+Puts a model into the user's models folder, whole or not at all, and keeps what it replaces.
+"""
 
 import hashlib
-from collections.abc import Callable, Sequence
+import itertools
+import json
+import re
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
+from filelock import FileLock
 from pydantic import JsonValue
 
-from runout.core.learned import LearnedModel
-from runout.core.manifest import CARD_FILE, GRAPH_FILE, MANIFEST_FILE, PLOT_FILE, Comparison, Manifest
+from runout.core.errors import InvalidInputError
+from runout.core.learned.manifest import (
+    CARD_FILE,
+    GRAPH_FILE,
+    MANIFEST_FILE,
+    MODEL_NAME_PATTERN,
+    PLOT_FILE,
+    Comparison,
+    Manifest,
+)
+from runout.core.learned.model import LearnedModel
 from runout.core.model import Evidence
 from runout.core.target import Feature
 from runout.core.task import Task
-from runout.learn.card import write_card
-from runout.learn.export import Part, export
 from runout.learn.fitting import SEED, ExportableHead, FittedHead
-from runout.learn.plots import main_plot
+from runout.learn.onnx import Part, export
+from runout.learn.report.card import write_card
+from runout.learn.report.plots import main_plot
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "skl2onnx", "onnx", "onnxruntime")
 
@@ -102,3 +120,58 @@ class Recipe:
     task: Task
     name: str
     train: Callable[[Path], Trained]
+
+
+# The catalog does not serve hidden folders.
+EARLIER_VERSIONS = ".versions"
+
+
+@dataclass
+class ModelFolder:
+    """Write the model into `draft`. Afterwards it is in `folder`, and its predecessor in `retired`."""
+
+    draft: Path
+    folder: Path
+    retired: Path | None = None
+
+
+@contextmanager
+def install_model(models_dir: Path, task: str, name: str, reserved: Collection[str]) -> Iterator[ModelFolder]:
+    """A bad name or a folder that cannot be written fails on entry, before the work of training."""
+    if not re.fullmatch(MODEL_NAME_PATTERN, name):
+        raise InvalidInputError(
+            f'"{name}" cannot name a model. Use up to 64 lower-case letters, digits, "-" and "_", '
+            "starting with a letter or a digit."
+        )
+    if name in reserved:
+        raise InvalidInputError(f'"{name}" is a model that comes with {task}. Choose another name.')
+    home = models_dir / task
+    home.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".training-", dir=home) as scratch:
+        slot = ModelFolder(Path(scratch) / name, home / name)
+        yield slot
+        with FileLock(home / ".lock"):
+            _publish(slot)
+
+
+def _publish(slot: ModelFolder) -> None:
+    if slot.folder.exists():
+        slot.retired = slot.folder.rename(_resting_place(slot.folder))
+    try:
+        slot.draft.rename(slot.folder)
+    except BaseException:
+        if slot.retired:
+            slot.retired.rename(slot.folder)
+        raise
+
+
+def _resting_place(folder: Path) -> Path:
+    """A new folder named for the model's version, which the record of its answers quotes."""
+    try:
+        version = re.sub(r"\W", "", json.loads((folder / MANIFEST_FILE).read_bytes())["version"])
+    except (OSError, ValueError, LookupError, TypeError):
+        version = "damaged"
+    archive = folder.parent / EARLIER_VERSIONS / folder.name
+    archive.mkdir(parents=True, exist_ok=True)
+    places = (archive / (f"{version}-{copy}" if copy > 1 else version) for copy in itertools.count(1))
+    return next(place for place in places if not place.exists())

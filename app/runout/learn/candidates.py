@@ -7,20 +7,22 @@ from functools import partial
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression
 
-from runout.core.arrays import Array
 from runout.core.errors import InvalidInputError
+from runout.core.fields import Array
 from runout.core.target import Target
 from runout.learn.fitting import SEED
 from runout.learn.methods.dbn import DeepBeliefNetwork, Network
-from runout.learn.methods.extension import OddsExtended, TrendExtended
 from runout.learn.methods.line import Line
 from runout.learn.methods.mep import MultiExpressionRegressor
-from runout.learn.methods.network import SigmoidNetwork
-from runout.learn.methods.radial_basis import RadialBasisClassifier
-from runout.learn.methods.screening import Screened
+from runout.learn.methods.networks import RadialBasisClassifier, SigmoidNetwork
 from runout.learn.methods.svr import GreyWolfSVR, ScaledSVR
-from runout.learn.methods.trend import TrendCorrected
-from runout.learn.methods.units import InNaturalUnits
+from runout.learn.methods.wrappers import (
+    InNaturalUnits,
+    OddsExtended,
+    Screened,
+    TrendCorrected,
+    TrendExtended,
+)
 from runout.learn.validation import Estimator
 
 # A network or a formula over more inputs than this would need thousands of rows.

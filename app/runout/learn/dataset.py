@@ -1,18 +1,23 @@
-"""The rows that a model learns from."""
+"""The rows that a model learns from.
 
+Decides what a table can teach, and says why not before any long work.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from runout.core.arrays import Array, Columns, Mask
 from runout.core.errors import InvalidInputError
+from runout.core.fields import Array, Choice, Columns, Mask
 from runout.core.findings import Findings, notices_by_row
 from runout.core.scoring import prepare
 from runout.core.target import Target, feature_matrix
 from runout.core.task import Task
-from runout.learn.validation import Problem
+from runout.learn.methods.common import varies
+from runout.learn.validation import TrainingSet
 
 
 @dataclass(frozen=True)
@@ -61,10 +66,129 @@ class Dataset:
         """The matrix that an estimator reads."""
         return feature_matrix(self.columns, target.features)
 
-    def problem(self, target: Target) -> Problem:
+    def problem(self, target: Target) -> TrainingSet:
         """These rows as an estimator meets them."""
-        return Problem(self.features(target), self.learned(target), self.groups, len(target.classes))
+        return TrainingSet(self.features(target), self.learned(target), self.groups, len(target.classes))
 
     def learned(self, target: Target) -> Array:
         """What an estimator is fitted to."""
         return target.to_learned(self.measured[target.name], self.columns)
+
+
+FEWEST_ROWS = 6
+# One to test on, one to choose the method with, and one to learn from.
+FEWEST_GROUPS = 3
+MOST_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class Readiness:
+    """The targets that can be learned, and a sentence for each that the table measures but cannot teach."""
+
+    targets: list[Target]
+    skipped: list[str]
+
+
+def measured_names(task: Task) -> list[str]:
+    """The columns that a training table may have beside the inputs."""
+    if not task.targets:
+        raise InvalidInputError(f"{task.name} has no model of its own to train.")
+    return list(dict.fromkeys(target.name for target in task.targets))
+
+
+def title(task: Task, target: Target) -> str:
+    """What tells a target from the task's others."""
+    extra = _extra_features(target, task.targets)
+    case = [f"{name} {label}" for name, label in target.when.items()]
+    return (
+        target.name
+        + (f" for {' and '.join(case)}" if case else "")
+        + (f", with {', '.join(extra)}" if extra else "")
+    )
+
+
+def with_or_without(target: Target, targets: Sequence[Target], quote: str = "") -> str:
+    """What ends the title of a target that shares its column and case with another: ", with x" or so."""
+    for sibling in (target, *_siblings(target, targets)):
+        if extra := _extra_features(sibling, targets):
+            return f", {'with' if sibling is target else 'without'} {quote}{extra[0]}{quote}"
+    return ""
+
+
+def _siblings(target: Target, targets: Sequence[Target]) -> list[Target]:
+    return [other for other in targets if (other.name, other.when) == (target.name, target.when)]
+
+
+def _extra_features(target: Target, targets: Sequence[Target]) -> list[str]:
+    siblings = _siblings(target, targets)
+    return [f.name for f in target.features if not all(f in sibling.features for sibling in siblings)]
+
+
+def assess(dataset: Dataset) -> Readiness:
+    """Raises unless at least one target can be learned."""
+    task = dataset.task
+    if len(dataset) > MOST_ROWS:
+        raise InvalidInputError(f"The table has {len(dataset):,} rows; training takes at most {MOST_ROWS:,}.")
+    given = {name for name, values in dataset.measured.items() if not np.isnan(values).all()}
+    if not given:
+        names = measured_names(task)
+        raise InvalidInputError(
+            "There is nothing to learn: no row has a measurement. "
+            f"Give it in a column named {' or '.join(names)}, "
+            f"or name your own with --columns '{names[0]}=HEADER'."
+        )
+    targets, skipped = [], list(_unlearned_labels(dataset))
+    for target in task.targets:
+        if target.name in given and len(data := dataset.for_target(target)):
+            if fault := _fault(target, data):
+                skipped.append(f"Cannot learn {title(task, target)}: {fault}")
+            else:
+                targets.append(target)
+    if not targets:
+        raise InvalidInputError(" ".join(skipped) or _needs(task, given))
+    return Readiness(targets, skipped)
+
+
+def _unlearned_labels(dataset: Dataset) -> Iterator[str]:
+    """A sentence for each label in the table for which the task learns nothing, such as a wave's lake."""
+    task = dataset.task
+    for choice in task.inputs:
+        learned = {target.when.get(choice.name) for target in task.targets}
+        if isinstance(choice, Choice) and None not in learned:
+            usable = " or ".join(label for label in choice.labels if label in learned)
+            for label in choice.labels:
+                if label not in learned and (count := choice.rows(dataset.columns, label).sum()):
+                    yield (
+                        f"Cannot learn from the {count} rows where {choice.name} is {label}: "
+                        f"a model learns only where it is {usable}."
+                    )
+
+
+def _needs(task: Task, given: set[str]) -> str:
+    optional = [field.name for field in task.inputs if not field.required]
+    return (
+        f"No row has all the inputs from which {' or '.join(sorted(given))} is learned. "
+        f"Fill in those that it depends on, among: {', '.join(optional)}."
+    )
+
+
+def _fault(target: Target, data: Dataset) -> str | None:
+    measured, groups = data.measured[target.name], len(set(data.groups))
+    if len(data) < FEWEST_ROWS:
+        return f"too few rows measure it ({len(data)}); at least {FEWEST_ROWS} are needed."
+    if not varies(measured):
+        value = target.classes[int(measured[0])] if target.classes else f"{measured[0]:.12g}"
+        return f"it is constant, {value} in every row."
+    if not varies(data.features(target)).any():
+        return "every row has the same inputs."
+    if groups < FEWEST_GROUPS:
+        found = "a single group" if groups == 1 else f"only {groups} groups"
+        return (
+            f"its rows form {found} (by {data.grouping}). Validation holds out whole groups, "
+            f"so at least {FEWEST_GROUPS} are needed."
+        )
+    with np.errstate(all="ignore"):
+        finite = np.isfinite(data.learned(target))
+    if not finite.all():
+        return f"it is learned on logarithms, and {(~finite).sum()} of its rows hold a zero."
+    return None

@@ -1,4 +1,7 @@
-"""Looks inside a fitted head: its formula, what its inputs are worth, and whether more rows would help."""
+"""Looks inside a fitted head: its formula, what its inputs are worth, and whether more rows would help.
+
+Learns what physics expects of a model by nudging one input at a time.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,12 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from runout.core.arrays import Array
-from runout.core.target import Target
-from runout.learn.methods.line import Line
+from runout.core.fields import Array, Columns, Mask, Number
+from runout.core.findings import Findings
+from runout.core.model import Model
+from runout.core.scoring import prepare, score
+from runout.core.target import Target, feature_matrix
+from runout.core.task import Trend
+from runout.learn.dataset import Dataset
+from runout.learn.methods.common import varies
+from runout.learn.methods.line import Line, Rule
 from runout.learn.methods.mep import MultiExpressionRegressor
-from runout.learn.methods.units import InNaturalUnits
-from runout.learn.validation import Estimator, Problem, predict
+from runout.learn.methods.wrappers import InNaturalUnits
+from runout.learn.validation import Estimator, TrainingSet, predict
 
 _SHARES_OF_ROWS = (0.25, 0.5, 1.0)
 _SHUFFLED_ROWS = 200
@@ -61,7 +70,7 @@ class Probe:
     losses: Array
 
 
-def probe(estimator: Estimator, problem: Problem, folds: int, seed: int) -> Probe:
+def probe(estimator: Estimator, problem: TrainingSet, folds: int, seed: int) -> Probe:
     """Refit the estimator on parts of each fold, and shuffle each feature in the rows that it held out."""
     random, splits = np.random.default_rng(seed), problem.splits(folds, seed)
     rows, losses = np.zeros((2, len(_SHARES_OF_ROWS)))
@@ -83,3 +92,89 @@ def probe(estimator: Estimator, problem: Problem, folds: int, seed: int) -> Prob
         predicted = predict(fitted, np.vstack(list(variants)), problem.classes)
         shuffled += weight * np.array([repeated.loss(part) for part in np.split(predicted, len(shuffled))])
     return Probe(shuffled / max(losses[-1], 1e-12) - 1, rows, losses)
+
+
+_NUDGE = 1.02
+_CHECKED_RISES = (1.25, 2.0)
+# A dip smaller than this is lost in any measurement.
+_LEAST_SLACK = 0.02
+
+
+def physical_line(target: Target, data: Dataset, reference: Model | None) -> Line:
+    """A line bound to the task's trends, with the reference's slope for what the data never varies."""
+    rules = []
+    for trend in data.task.trends:
+        if trend.output == target.name:
+            *step, level = _response(target, data, trend.input, None) * (-1 if trend.falls else 1)
+            rules.append(Rule(tuple(map(float, step)), float(level)))
+    if reference is None or varies(data.features(target)).all():
+        return Line(tuple(rules))
+    numbers = (field.name for field in data.task.inputs if isinstance(field, Number))
+    responses = np.array([_response(target, data, name, reference) for name in numbers])
+    return Line(tuple(rules), tuple(np.linalg.lstsq(responses[:, :-1], responses[:, -1])[0].tolist()))
+
+
+def keeps_trends(fitted: Estimator, target: Target, data: Dataset) -> bool:
+    """Whether a head's answers at its training rows follow the task's trends. Grades must follow them all."""
+
+    def answers(inputs: Columns) -> Array:
+        findings = Findings(len(data))
+        columns = prepare(data.task, inputs, findings)
+        features = np.where(
+            findings.refused[:, None], data.features(target), feature_matrix(columns, target.features)
+        )
+        learned = predict(fitted, features, len(target.classes))
+        values = learned @ np.arange(1, target.width + 1) if graded else target.from_learned(learned, columns)
+        return np.where(findings.refused, np.nan, values)
+
+    graded = len(target.classes) > 2
+    return not any(
+        _broken(trend, answers(data.columns), answers(_raised(data, trend.input, factor))).any()
+        for trend in data.task.trends
+        if graded or trend.output == target.name
+        for factor in _CHECKED_RISES
+    )
+
+
+def broken_trends(model: Model, data: Dataset) -> Iterator[str]:
+    """A sentence for each input whose rise moves some training row's answer against physics."""
+    before, reported = score(data.task, model, data.columns).outputs, set()
+    for trend in data.task.trends:
+        after = score(data.task, model, _raised(data, trend.input, _CHECKED_RISES[0])).outputs
+        broken = _broken(trend, before[trend.output], after[trend.output])
+        if broken.any() and trend.input not in reported:
+            reported.add(trend.input)
+            yield (
+                f"Against physics, {_CHECKED_RISES[0] - 1:.0%} more `{trend.input}` gives "
+                f"{'more' if trend.falls else 'less'} `{trend.output}` at {broken.sum()} of the "
+                f"{len(data)} rows. Do not use this model to compare cases that differ in that input."
+            )
+
+
+def _broken(trend: Trend, before: Array, after: Array) -> Mask:
+    less, more = (after, before) if trend.falls else (before, after)
+    return more < less * (1 - max(trend.slack, _LEAST_SLACK))
+
+
+def _raised(data: Dataset, name: str, factor: float) -> Columns:
+    return data.columns | {name: data.columns[name] * factor}
+
+
+def _response(target: Target, data: Dataset, name: str, model: Model | None) -> Array:
+    """The typical change in each feature, then in the model's answer on the learned scale.
+
+    Without a model, the last is the change that would leave the measurement as it is.
+    """
+    states = []
+    for factor in (1.0, _NUDGE):
+        findings, inputs = Findings(len(data)), _raised(data, name, factor)
+        columns = prepare(data.task, inputs, findings)
+        answer = score(data.task, model, inputs).outputs[target.name] if model else data.measured[target.name]
+        with np.errstate(all="ignore"):
+            state = np.column_stack(
+                [feature_matrix(columns, target.features), target.to_learned(answer, columns)]
+            )
+        states.append(np.where(findings.refused[:, None] | np.isinf(state), np.nan, state))
+    changes = states[1] - states[0]
+    changes = changes[~np.isnan(changes).any(axis=1)]
+    return np.asarray(np.median(changes, axis=0).round(12)) if len(changes) else np.zeros(changes.shape[1])

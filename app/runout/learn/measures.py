@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 from sklearn.metrics import r2_score, roc_auc_score
 
-from runout.core.arrays import Array
-from runout.core.manifest import Comparison
-from runout.core.rounding import rounded
+from runout.core.errors import rounded
+from runout.core.fields import Array
+from runout.core.learned.manifest import Comparison
 
 LABELS = {
     "rmse_ln": "RMSE of ln",

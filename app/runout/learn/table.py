@@ -10,17 +10,15 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from runout.core.arrays import Columns
 from runout.core.errors import InvalidInputError
-from runout.core.fields import SITE_ID, Choice, Input, Number, Quantity
+from runout.core.fields import SITE_ID, Choice, Columns, Input, Number, Quantity
 from runout.core.scoring import prepare
 from runout.core.task import Task
-from runout.learn.dataset import Dataset
-from runout.learn.readiness import FEWEST_GROUPS, measured_names
-from runout.tables.chunk import Chunk
+from runout.learn.dataset import FEWEST_GROUPS, Dataset, measured_names
 from runout.tables.names import Vocabulary
 from runout.tables.options import GIVEN, SITE, Field, ReadOptions, Text
 from runout.tables.reader import Table, checked
+from runout.tables.rows import Chunk
 
 GROUP = "group"
 # Above any landslide on Earth, in any unit that a task uses.

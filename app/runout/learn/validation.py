@@ -1,4 +1,7 @@
-"""Nested validation with whole groups held out: even the choice of method never sees a test row."""
+"""Widens an interval whose errors come from only a few groups.
+
+Nested validation with whole groups held out: even the choice of method never sees a test row.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -6,14 +9,33 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.model_selection import GroupKFold
 from sklearn.utils.validation import has_fit_parameter
 
-from runout.core.arrays import Array, Indices
-from runout.core.calibration import DEFAULT_LEVEL, Calibration
-from runout.learn.few_groups import few_groups_factor
+from runout.core.fields import Array, Indices
+from runout.core.learned.intervals import Calibration
+from runout.core.model import DEFAULT_LEVEL
+
+
+def few_groups_factor(errors: Array, groups: NDArray[Any]) -> float:
+    """By how much signed held-out errors understate those of a new group: 1 if each row is its own group.
+
+    Conformal bounds count every row as a separate case, but the part of the errors that a group shares is
+    seen only once a group. This is the ratio of Student's t at Satterthwaite's degrees of freedom for the
+    two parts together, to t at one for each row.
+    """
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    means = np.bincount(group, errors) / sizes
+    shared, own = sizes @ means**2, np.sum((errors - means[group]) ** 2)
+    if not shared or len(sizes) == len(errors):
+        return 1.0
+    freedom = (shared + own) ** 2 / (shared**2 / (len(sizes) - 1) + own**2 / (len(errors) - len(sizes)))
+    by_group, by_row = stdtrit([freedom, len(errors) - 1], (1 + DEFAULT_LEVEL) / 2)
+    return float(by_group / by_row)
+
 
 # scikit-learn ships no types.
 Estimator = Any
@@ -26,7 +48,7 @@ def fitted_copy(estimator: Estimator, X: Array, y: NDArray[Any], groups: NDArray
 
 
 @dataclass(frozen=True)
-class Problem:
+class TrainingSet:
     """Features, the values to learn (or the codes of `classes` labels), and each row's group."""
 
     features: Array
@@ -34,9 +56,9 @@ class Problem:
     groups: NDArray[Any]
     classes: int = 0
 
-    def take(self, rows: Indices) -> "Problem":
+    def take(self, rows: Indices) -> "TrainingSet":
         """Only these rows."""
-        return Problem(self.features[rows], self.values[rows], self.groups[rows], self.classes)
+        return TrainingSet(self.features[rows], self.values[rows], self.groups[rows], self.classes)
 
     def splits(self, folds: int, seed: int) -> list[tuple[Indices, Indices]]:
         """Training and test rows of each fold. With no more groups than folds, each group is a fold."""
@@ -71,7 +93,7 @@ class Problem:
 
 
 # Names a candidate, given each one's held-out predictions.
-Chooser = Callable[[Mapping[str, Array], Problem], str]
+Chooser = Callable[[Mapping[str, Array], TrainingSet], str]
 
 
 @dataclass(frozen=True)
@@ -109,7 +131,7 @@ def predict(fitted: Estimator, features: Array, classes: int = 0) -> Array:
     return probabilities
 
 
-def cross_predict(estimator: Estimator, problem: Problem, folds: int, seed: int) -> Array:
+def cross_predict(estimator: Estimator, problem: TrainingSet, folds: int, seed: int) -> Array:
     """Every row as predicted by a copy that was fitted without its group."""
     predicted = problem.blank()
     for train, test in problem.splits(folds, seed):
@@ -117,12 +139,12 @@ def cross_predict(estimator: Estimator, problem: Problem, folds: int, seed: int)
     return predicted
 
 
-def best_of(predictions: Mapping[str, Array], problem: Problem) -> str:
+def best_of(predictions: Mapping[str, Array], problem: TrainingSet) -> str:
     """The name whose held-out predictions have the least loss."""
     return min(predictions, key=lambda name: problem.loss(predictions[name]))
 
 
-def first_unless_beaten(predictions: Mapping[str, Array], problem: Problem) -> str:
+def first_unless_beaten(predictions: Mapping[str, Array], problem: TrainingSet) -> str:
     """The first name, unless the best beats it by more than a standard error, taken over the groups.
 
     Among many candidates on few rows, the least loss is often luck.
@@ -135,7 +157,7 @@ def first_unless_beaten(predictions: Mapping[str, Array], problem: Problem) -> s
 
 def validate_nested(
     candidates: Mapping[str, Estimator],
-    problem: Problem,
+    problem: TrainingSet,
     folds: int,
     inner_folds: int,
     seed: int,

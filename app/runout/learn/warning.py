@@ -8,14 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from runout.core.arrays import Array, Mask
-from runout.core.fields import Choice
-from runout.core.manifest import Comparison
-from runout.core.target import Target
-from runout.core.trigger import Response, Trigger
+from runout.core.fields import Array, Choice, Mask
+from runout.core.learned.manifest import Comparison
+from runout.core.target import Response, Target, Trigger
 from runout.learn.dataset import Dataset
 from runout.learn.measures import comparison, measure
-from runout.learn.validation import Estimator, HeldOut, Problem, predict
+from runout.learn.validation import Estimator, HeldOut, TrainingSet, predict
 
 # Events of one group share their errors, so a cut that catches just enough of the known ones falls short
 # on new groups more often than not. It must catch enough in this share of reweightings of the groups.
@@ -31,7 +29,7 @@ class AsServed(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.target = target
 
     def fit(self, X: Array, y: Array, groups: NDArray[Any]) -> Self:
-        self.estimator_, self.classes_ = Problem(X, y, groups, 2).fit(self.estimator), np.arange(2)
+        self.estimator_, self.classes_ = TrainingSet(X, y, groups, 2).fit(self.estimator), np.arange(2)
         return self
 
     def predict_proba(self, X: Array) -> Array:
@@ -57,14 +55,14 @@ def cut_for(probabilities: Array, groups: NDArray[Any], catch: float, seed: int)
 class WarningRule:
     """Fits and scores a cut for each of `parts`: the rows that made each choice, by its label."""
 
-    problem: Problem
+    problem: TrainingSet
     parts: Mapping[str, Mask]
     catch: float
     seed: int
     part: str
 
     @classmethod
-    def of(cls, trigger: Trigger, data: Dataset, problem: Problem, seed: int) -> "WarningRule":
+    def of(cls, trigger: Trigger, data: Dataset, problem: TrainingSet, seed: int) -> "WarningRule":
         """The rule that a trigger asks for, on the choices that the data holds."""
         choice = data.task.fields[trigger.by]
         assert isinstance(choice, Choice)

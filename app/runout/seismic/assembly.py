@@ -6,12 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from runout.core.errors import InvalidInputError, Notice, TooLargeError
+from runout.core.errors import InvalidInputError, Notice, TooLargeError, refusal
 from runout.core.signals import CLOCK_DRIFT, Dropped, Seismogram, Trace
 from runout.seismic.channels import flaw, is_short_period, vertical_velocity
 from runout.seismic.segments import UNSET_CLOCK_S, Segment
-from runout.seismic.stations import Station, Stations
-from runout.seismic.units import COUNTS, VELOCITY, VOLTS
+from runout.seismic.stations import COUNTS, VELOCITY, VOLTS, Station, Stations
 
 # A day's file, with room for its overlap.
 LONGEST_TAKE_S = 100_000.0
@@ -145,7 +144,7 @@ def _traces(
                 message = (
                     "The channels were recorded at different gains. Give each its own in a stations table."
                 )
-                raise InvalidInputError.of(Notice("invalid", "sensitivity", message))
+                raise refusal("invalid", "sensitivity", message)
             # In double precision, since an offset may be far larger than the signal on it.
             velocity = segment.counts.astype(np.float64)
             velocity -= velocity.mean()

@@ -1,18 +1,23 @@
-"""Reads seismic files. A format is told by its first bytes, never by a name."""
+"""Reads seismic files. A format is told by its first bytes, never by a name.
+
+Traces small enough to draw.
+"""
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from runout.core.errors import InvalidInputError, Notice, TooLargeError
-from runout.core.signals import Seismogram
+import numpy as np
+
+from runout.core.errors import TooLargeError, refusal, rounded
+from runout.core.signals import Seismogram, Trace
 from runout.seismic.assembly import assemble
-from runout.seismic.miniseed import is_miniseed, read_miniseed
-from runout.seismic.sac import is_sac, read_sac
-from runout.seismic.seg2 import is_seg2, read_seg2
+from runout.seismic.formats.json_traces import is_json, read_json
+from runout.seismic.formats.miniseed import is_miniseed, read_miniseed
+from runout.seismic.formats.sac import is_sac, read_sac
+from runout.seismic.formats.seg2 import is_seg2, read_seg2
 from runout.seismic.segments import REQUEST_LIMITS, File, Intake, Limits, Segment
 from runout.seismic.stations import Stations
-from runout.seismic.traces import is_json, read_json
 
 _BINARY = ((is_miniseed, read_miniseed), (is_seg2, read_seg2), (is_sac, read_sac))
 _FORMATS = "miniSEED, SAC, SEG-2, CSV or JSON traces"
@@ -55,7 +60,7 @@ def read_seismogram(
             raise TooLargeError(f"A record may come in at most {limits.files:,} files.")
         segments += _segments(file, intake)
     if not count:
-        raise InvalidInputError.of(Notice("missing", "file", f"Send a record: {_FORMATS}."))
+        raise refusal("missing", "file", f"Send a record: {_FORMATS}.")
     seismogram = assemble(segments, intake.stations, sensitivity, intake.dropped)
     return replace(seismogram, windows=intake.windows or None)
 
@@ -71,6 +76,36 @@ def _segments(file: File, intake: Intake) -> Iterable[Segment]:
             raise file.fault(f"is {kind}. Send {_FORMATS}.")
     if b"\0" in file.content[:1024] and not intake.encoding:
         raise file.fault(f"is not {_FORMATS}, or is truncated inside its header.")
-    from runout.seismic.text import read_text
+    from runout.seismic.formats.text import read_text
 
     return read_text(file, intake)
+
+
+_MOST_SPANS = 250_000
+
+
+@dataclass(frozen=True)
+class Preview:
+    """The least and the greatest ground velocity in equal spans of a trace, so that no peak is lost."""
+
+    channel: str
+    start_s: float
+    end_s: float
+    sampling_rate_hz: float
+    min_m_s: list[float]
+    max_m_s: list[float]
+
+
+def previews(seismogram: Seismogram, spans: int) -> list[Preview]:
+    """Each trace in at most `spans` spans, or fewer if there are very many traces."""
+    traces = [trace for take in seismogram.takes for trace in take]
+    return [_preview(trace, min(spans, len(trace.velocity), _MOST_SPANS // len(traces))) for trace in traces]
+
+
+def _preview(trace: Trace, spans: int) -> Preview:
+    starts = np.arange(spans) * len(trace.velocity) // spans
+    least, greatest = (
+        [rounded(value, 3) for value in extreme.reduceat(trace.velocity, starts).tolist()]
+        for extreme in (np.minimum, np.maximum)
+    )
+    return Preview(trace.name, trace.start_s, round(trace.end_s, 6), trace.rate_hz, least, greatest)

@@ -1,5 +1,15 @@
-"""What every format's reader gives, and the limits that it keeps to before it decodes anything."""
+"""What every format's reader gives, and the limits that it keeps to before it decodes anything.
 
+The only door to ObsPy, which reads SAC and SEG-2.
+
+Left to itself, ObsPy treats a string as a URL or a pattern, unpacks archives, and may guess its way to
+`pickle.load`. So only the readers of those two formats are called, and only with bytes.
+"""
+
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -8,8 +18,7 @@ from numpy.typing import NDArray
 
 from runout.core.errors import InvalidInputError, Notice, TooLargeError
 from runout.core.signals import Dropped, Window
-from runout.seismic.stations import UNDESCRIBED, Codes, Station, Stations
-from runout.seismic.units import Unit
+from runout.seismic.stations import UNDESCRIBED, Codes, Station, Stations, Unit
 
 # A recorder whose clock was never set counts from 1970, and a date after 2100 is a damaged one.
 UNSET_CLOCK_S = 30 * 86_400
@@ -128,3 +137,28 @@ class Intake:
         ):
             if count > limit:
                 raise TooLargeError(f"The record has more than {limit:,} {what}. Send it in smaller parts.")
+
+
+# Python's filters of warnings are shared by all threads.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class UndecodableError(Exception):
+    """The bytes could not be read, or they fail their own checksum."""
+
+
+@contextmanager
+def calling_obspy() -> Iterator[None]:
+    """Silence ObsPy's warnings, and turn whatever it raises into an `UndecodableError`."""
+    with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
+        try:
+            yield
+        # Its parsers raise whatever they run into, down to bare `Exception`.
+        except Exception as error:
+            raise UndecodableError from error
+
+
+def channel_name(*codes: str) -> str:
+    """Network, station, location and channel as SEED joins them, without the empty ends."""
+    name = ".".join(code.strip() for code in codes).strip(".")
+    return "".join(letter if letter.isprintable() else "?" for letter in name)

@@ -7,10 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from runout.core.errors import InvalidInputError, Notice
+from runout.core.errors import InvalidInputError, refusal
 from runout.core.fields import LATITUDE, LONGITUDE, Number
 from runout.core.signals import Window, shortened
-from runout.seismic.places import END, PLACE_FIELDS, START, place_of, window_of
+from runout.seismic.options import END, PLACE_FIELDS, START, place_of, window_of
 from runout.seismic.segments import File
 from runout.seismic.stations import (
     LONGEST_CODE,
@@ -18,14 +18,16 @@ from runout.seismic.stations import (
     Entry,
     Station,
     Stations,
+    Unit,
+    is_counts,
     read_stationxml,
+    sensitivity_unit,
     stations_fault,
 )
-from runout.seismic.units import Unit, is_counts, sensitivity_unit
-from runout.tables.chunk import Chunk
-from runout.tables.numbers import Convention, marks_shown
+from runout.tables.cells import Convention, marks_shown
 from runout.tables.options import Field, ReadOptions, Text
 from runout.tables.reader import read_table
+from runout.tables.rows import Chunk
 
 MOST_ROWS = 10_000
 _LONGEST_FAULT = 2_000
@@ -142,7 +144,7 @@ def _table(file: File, role: str, fields: Sequence[Field], encoding: str | None)
         table = read_table(file.content, fields, ReadOptions(encoding=encoding, max_rows=MOST_ROWS))
         table.raise_errors()
     except InvalidInputError as error:
-        raise InvalidInputError.of(Notice("invalid", role, str(error)[:_LONGEST_FAULT])) from None
+        raise refusal("invalid", role, str(error)[:_LONGEST_FAULT]) from None
     return table
 
 

@@ -1,19 +1,28 @@
-"""The record as flat rows, for dashboards."""
+"""The record as flat rows, for dashboards.
+
+Removes old requests from the record.
+"""
 
 import asyncio
 import io
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import chain
 from typing import Any, NamedTuple
 
 import orjson
 
 from runout.core.catalog import Catalog
-from runout.service.service import Service
-from runout.service.site_results import flat_answer
+from runout.service.app import Service
+from runout.sites.extract import flat_answer
+from runout.sites.index import said_in
+from runout.sites.indexer import Indexer
 from runout.store.history import SUMMARY, Selection, read_page
-from runout.store.ids import time_of
-from runout.store.site_index import said_in
+from runout.store.pruning import delete_requests, delete_stray_parts, forget_empty_layers, old_requests
+from runout.store.record import timestamp
+from runout.store.store import Store
 
 Row = dict[str, Any]
 
@@ -43,7 +52,7 @@ def as_csv(page: Page) -> bytes:
     """It loads polars, so call it off the event loop."""
     import polars as pl
 
-    from runout.tables.layout import Layout
+    from runout.tables.options import Layout
     from runout.tables.writers import write
 
     file = io.BytesIO()
@@ -77,6 +86,32 @@ def _flat(row: Row) -> Row:
     return {**inputs, **said, **row, "row": number, "received_at": timestamp(row["id"])}
 
 
-def timestamp(request_id: str) -> str:
-    """A request's time as RFC 3339 text."""
-    return time_of(request_id).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+@dataclass
+class Tally:
+    """Old requests by task: those that go, the rows in them, and those that a map keeps."""
+
+    requests: Counter[str] = field(default_factory=Counter)
+    rows: Counter[str] = field(default_factory=Counter)
+    kept: Counter[str] = field(default_factory=Counter)
+
+
+async def prune(store: Store, before: datetime, *, keep_maps: bool, delete: bool) -> Tally:
+    """Count the requests received before a time, and with `delete` remove them.
+
+    With `keep_maps`, a request stays while a map shows a result of it: a site that vanished from a hazard
+    map would look safe, and one that stayed without its record could not be accounted for.
+    """
+    await Indexer(store).catch_up()
+    tally = Tally()
+    async for group in old_requests(store, before, keep_maps=keep_maps):
+        going = [old for old in group if not old.kept]
+        tally.kept.update(old.task for old in group if old.kept)
+        for old in going:
+            tally.requests[old.task] += 1
+            tally.rows[old.task] += old.rows
+        if delete and going:
+            await delete_requests(store, [old.id for old in going])
+    if delete:
+        await delete_stray_parts(store)
+        await forget_empty_layers(store)
+    return tally

@@ -6,15 +6,13 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from runout.core.arrays import Array
-from runout.core.errors import InvalidInputError, Notice, TooLargeError
-from runout.core.fields import Category, Choice, Number, Quantity
+from runout.core.errors import InvalidInputError, Notice, TooLargeError, refusal
+from runout.core.fields import Array, Category, Choice, Number, Quantity
 from runout.core.findings import notices_by_row
 from runout.core.model import Model
 from runout.core.task import Task
 from runout.core.uncertainty.distributions import Distribution, Varied, VariedChoice, VariedNumber
-from runout.core.uncertainty.sampling import Draws, Study
-from runout.core.uncertainty.sensitivity import Curve, SobolIndex, curves, sobol_indices
+from runout.core.uncertainty.sampling import Curve, Draws, Sampler, SobolIndex, curves, sobol_indices
 from runout.core.uncertainty.summary import (
     Spread,
     class_probabilities,
@@ -31,7 +29,7 @@ _LEAST_KEPT = 0.99
 _NOISY_INDEX = 0.05
 
 
-class Plan(BaseModel):
+class SamplingOptions(BaseModel):
     """How to sample, and what to report."""
 
     samples: int = Field(4096, ge=64, le=MOST_SAMPLES, description="Cases to draw. A power of two is best.")
@@ -71,42 +69,44 @@ class Analysis(BaseModel):
     warnings: list[Notice]
 
 
-def analyse(task: Task, model: Model, inputs: Mapping[str, Any], plan: Plan, level: float) -> Analysis:
+def analyse(
+    task: Task, model: Model, inputs: Mapping[str, Any], options: SamplingOptions, level: float
+) -> Analysis:
     """Each of `inputs` is a value, a `Distribution`, or for a choice, weights by label."""
-    study = _study(task, model, inputs)
-    evaluations = _evaluations(study, plan)
-    first, second = study.points(plan.samples, plan.seed)
-    draws = study.draw(first)
+    sampler = _study(task, model, inputs)
+    evaluations = _evaluations(sampler, options)
+    first, second = sampler.points(options.samples, options.seed)
+    draws = sampler.draw(first)
     findings = draws.scored.findings
     if (refused_share := float(findings.refused.mean())) > _MOST_REFUSED:
         raise _mostly_refused(draws)
     spreads = {o.name: spread_of(draws, o, level) for o in task.outputs if isinstance(o, Quantity)}
     _refuse_lower_limits(task, spreads)
     reach = reach_probability(draws)
-    output = _subject(task, plan, spreads, reach)
+    output = _subject(task, options, spreads, reach)
     warnings = [
-        *remarks(findings.errors, plan.samples, "No answer for"),
-        *remarks(findings.warnings, plan.samples, "In"),
+        *remarks(findings.errors, options.samples, "No answer for"),
+        *remarks(findings.warnings, options.samples, "In"),
         *_counted_as_worst(draws),
-        *_cut_off(study),
+        *_cut_off(sampler),
         *_partial(spreads),
-        *_about_the_subject(output, spreads, model, plan),
+        *_about_the_subject(output, spreads, model, options),
     ]
 
     def on_scale(cases: Draws) -> Array:
         with np.errstate(divide="ignore"):
-            return np.log(cases.values[output]) if plan.sensitivity == "log" else cases.values[output]
+            return np.log(cases.values[output]) if options.sensitivity == "log" else cases.values[output]
 
     sobol = None
-    if plan.sensitivity != "none":
+    if options.sensitivity != "none":
         sobol = sobol_indices(
-            study, lambda points: on_scale(study.draw(points)), first, second, on_scale(draws)
+            sampler, lambda points: on_scale(sampler.draw(points)), first, second, on_scale(draws)
         )
         warnings += _doubts_about(sobol)
     outside = ~findings.in_range[~findings.refused]
     return Analysis(
-        samples=plan.samples,
-        seed=plan.seed,
+        samples=options.samples,
+        seed=options.seed,
         evaluations=evaluations,
         in_range=not (outside.any() or draws.at_worst.any()),
         out_of_range_share=outside.mean(),
@@ -114,16 +114,18 @@ def analyse(task: Task, model: Model, inputs: Mapping[str, Any], plan: Plan, lev
         outputs=spreads,
         classes={o.name: class_probabilities(draws, o) for o in task.outputs if isinstance(o, Category)},
         output=output,
-        threshold=plan.threshold,
-        exceedance_probability=None if plan.threshold is None else exceedance(draws, output, plan.threshold),
+        threshold=options.threshold,
+        exceedance_probability=None
+        if options.threshold is None
+        else exceedance(draws, output, options.threshold),
         reach_probability=reach,
         sobol=sobol,
-        one_at_a_time=curves(study, output),
+        one_at_a_time=curves(sampler, output),
         warnings=warnings,
     )
 
 
-def _study(task: Task, model: Model, inputs: Mapping[str, Any]) -> Study:
+def _study(task: Task, model: Model, inputs: Mapping[str, Any]) -> Sampler:
     varied: dict[str, Varied] = {}
     for name, field in task.fields.items():
         given = inputs.get(name)
@@ -132,18 +134,18 @@ def _study(task: Task, model: Model, inputs: Mapping[str, Any]) -> Study:
         elif isinstance(field, Choice) and isinstance(given, Mapping):
             varied[name] = VariedChoice.of(field, given)
     known = {name: value for name, value in inputs.items() if name not in varied}
-    return Study(task, model, task.columns_of(known), varied)
+    return Sampler(task, model, task.columns_of(known), varied)
 
 
-def _evaluations(study: Study, plan: Plan) -> int:
-    passes = 1 if plan.sensitivity == "none" else len(study.factors) + 2
-    if passes * plan.samples > MOST_EVALUATIONS:
+def _evaluations(sampler: Sampler, options: SamplingOptions) -> int:
+    passes = 1 if options.sensitivity == "none" else len(sampler.factors) + 2
+    if passes * options.samples > MOST_EVALUATIONS:
         raise TooLargeError(
-            f"Sobol indices of {len(study.varied)} inputs need {passes} evaluations a sample, and the "
+            f"Sobol indices of {len(sampler.varied)} inputs need {passes} evaluations a sample, and the "
             f"limit is {MOST_EVALUATIONS:,} in all. Ask for samples={MOST_EVALUATIONS // passes} "
             "or sensitivity=none."
         )
-    return passes * plan.samples
+    return passes * options.samples
 
 
 def _mostly_refused(draws: Draws) -> InvalidInputError:
@@ -164,27 +166,29 @@ def _refuse_lower_limits(task: Task, spreads: Mapping[str, Spread | None]) -> No
             )
 
 
-def _subject(task: Task, plan: Plan, spreads: Mapping[str, Spread | None], reach: float | None) -> str:
+def _subject(
+    task: Task, options: SamplingOptions, spreads: Mapping[str, Spread | None], reach: float | None
+) -> str:
     """The output that the threshold and the sensitivities concern."""
     given = {name: spread for name, spread in spreads.items() if spread}
     if not given:
         raise InvalidInputError(
             "Every amount is null for these inputs, so none has a spread. A single prediction says why."
         )
-    if plan.output is None:
+    if options.output is None:
         headline = next(name for name in (*task.headline, *given) if name in given)
-        if plan.threshold is not None and _in_doubt(task, headline, plan.threshold, given):
+        if options.threshold is not None and _in_doubt(task, headline, options.threshold, given):
             message = f"Say which output the threshold is for. Name one of: {', '.join(given)}."
-            raise InvalidInputError.of(Notice("ambiguous_output", "output", message))
+            raise refusal("ambiguous_output", "output", message)
         return headline
-    if plan.output not in given:
-        declared = plan.output in spreads
+    if options.output not in given:
+        declared = options.output in spreads
         fault = "is null for these inputs" if declared else "is not an amount that this task gives"
         if declared and reach == 0:
             fault += ", since the slide reaches that place in none of the samples"
-        message = f'"{plan.output[:60]}" {fault}. Name one of: {", ".join(given)}.'
-        raise InvalidInputError.of(Notice("unknown_output", "output", message))
-    return plan.output
+        message = f'"{options.output[:60]}" {fault}. Name one of: {", ".join(given)}.'
+        raise refusal("unknown_output", "output", message)
+    return options.output
 
 
 def _in_doubt(task: Task, headline: str, threshold: float, given: Mapping[str, Spread]) -> bool:
@@ -200,12 +204,12 @@ def _in_doubt(task: Task, headline: str, threshold: float, given: Mapping[str, S
 
 
 def _about_the_subject(
-    output: str, spreads: Mapping[str, Spread | None], model: Model, plan: Plan
+    output: str, spreads: Mapping[str, Spread | None], model: Model, options: SamplingOptions
 ) -> Iterator[Notice]:
     if not getattr(spreads[output], "includes_model_error", False):
         message = f"{model.name} gives no bounds for {output}, so its spread is too narrow."
         yield Notice("no_model_error", output, message)
-    if plan.threshold is not None and plan.output is None and sum(map(bool, spreads.values())) > 1:
+    if options.threshold is not None and options.output is None and sum(map(bool, spreads.values())) > 1:
         message = f"The threshold was compared with {output}. To choose another amount, name it as output."
         yield Notice("output_assumed", "output", message)
 
@@ -219,12 +223,12 @@ def _counted_as_worst(draws: Draws) -> Iterator[Notice]:
         yield Notice("counted_as_worst", None, message)
 
 
-def _cut_off(study: Study) -> list[Notice]:
+def _cut_off(sampler: Sampler) -> list[Notice]:
     return [
         Notice(
             "distribution_cut", name, f"{1 - varied.kept:.0%} of {name} is impossible, and was not sampled."
         )
-        for name, varied in study.varied.items()
+        for name, varied in sampler.varied.items()
         if isinstance(varied, VariedNumber) and varied.kept < _LEAST_KEPT
     ]
 

@@ -11,20 +11,18 @@ import polars as pl
 from runout.core.errors import InvalidInputError, Notice, TooLargeError
 from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Choice
 from runout.core.findings import Finding, Findings
-from runout.core.learned import LearnedModel
+from runout.core.learned.model import LearnedModel
 from runout.core.model import Model
 from runout.core.scoring import score
-from runout.core.signals import Event, Hearing, Listener, Place, Seismogram, Window
+from runout.core.signals import Event, ExtractionRequest, FeatureExtractor, Place, Seismogram, Window
 from runout.core.task import Task
-from runout.seismic.options import RATE, SENSITIVITY, checked_options
-from runout.seismic.places import END, START, place_of, window_of
+from runout.seismic.options import END, RATE, SENSITIVITY, START, checked_options, place_of, window_of
 from runout.seismic.reader import read_seismogram
 from runout.seismic.segments import REQUEST_LIMITS, File, Limits
 from runout.seismic.side_tables import MOST_ROWS, read_stations, read_windows
-from runout.tables.chunk import in_words
-from runout.tables.layout import Layout
-from runout.tables.options import Format
+from runout.tables.options import Format, Layout
 from runout.tables.results import STATUS_COLUMNS, result_frame
+from runout.tables.rows import in_words
 
 # Windows may overlap, but the work must stay in proportion to the record.
 _MOST_COVERAGE, _ALWAYS_ALLOWED_S = 3, 600.0
@@ -43,7 +41,7 @@ class Submission:
     limits: Limits = REQUEST_LIMITS
 
 
-class Listening:
+class WaveformAnalysis:
     """Making one reads the record and measures its events, as the model's training did if there is one.
 
     Attributes:
@@ -52,19 +50,19 @@ class Listening:
 
     def __init__(self, task: Task, model: Model | None, submission: Submission) -> None:
         self._task, self._model, self._site_id = task, model, submission.site_id
-        self._listener = listener = listener_of(task)
-        self._given = given = checked_options(listener, submission.given)
+        self._extractor = extractor = extractor_of(task)
+        self._given = given = checked_options(extractor, submission.given)
         self._source = place_of(given)
         self.seismogram = _read(submission)
         facts = model.manifest.facts if isinstance(model, LearnedModel) else {}
-        self._heard = listener.hear(Hearing(self.seismogram, self._source, given, facts))
+        self._heard = extractor.extract(ExtractionRequest(self.seismogram, self._source, given, facts))
         self.events = self._heard.events
         self.notes = (*self.seismogram.warnings, *self._heard.warnings)
 
     def table(self, level: float, format: Format, features_only: bool = False) -> tuple[Layout, pl.DataFrame]:
         """Each event's window, the answer, and then what was measured. An error if every event failed."""
         task, model, findings = self._task, None if features_only else self._model, _findings(self.events)
-        extras = [extra.name for extra in self._listener.extras]
+        extras = [extra.name for extra in self._extractor.extras]
         measured = self._heard.columns([*extras, *(field.name for field in task.inputs)])
         for name in measured.keys() & self._given.keys():
             measured[name] = np.nan_to_num(measured[name], nan=self._given[name])
@@ -111,11 +109,11 @@ class Listening:
         }
 
 
-def listener_of(task: Task) -> Listener:
+def extractor_of(task: Task) -> FeatureExtractor:
     """The task's listener, or the error that it has none."""
-    if task.listener is None:
+    if task.extractor is None:
         raise InvalidInputError(f"{task.name} is asked with a table, not with a seismic record.")
-    return task.listener
+    return task.extractor
 
 
 def _read(submission: Submission) -> Seismogram:

@@ -19,7 +19,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from runout.store.ids import Period, start_of_future
+from runout.store.record import Period, start_of_future
 from runout.store.schema import (
     ANY_REFUSAL,
     NOT_ANSWERED,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Table, and_, delete, exists, false, func, or_, select, text, tuple_
 
 from runout.store.history import follow_indexes
-from runout.store.ids import id_prefix
+from runout.store.record import id_prefix
 from runout.store.schema import ANY_ROW, extents, requests, result_parts, site_results, sites, unindexed
 from runout.store.store import Store
 

@@ -1,24 +1,53 @@
-"""Opens the database, commits records to it and reads them back."""
+"""Brings a database up to this release's schema.
+
+Opens the database, commits records to it and reads them back.
+"""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import fields
+from importlib.resources import files
 from itertools import chain
 from operator import attrgetter
 from typing import TypeVar
 
-from sqlalchemy import ColumnElement, Row, delete, select
+from sqlalchemy import ColumnElement, Connection, Row, delete, inspect, select, text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.coalescing import Coalescer
 from runout.core.errors import NotFoundError, RunoutError, UnavailableError
 from runout.store.database import DuplicateError, Insert, RejectedError
-from runout.store.migrate import upgrade
 from runout.store.record import Record
 from runout.store.schema import requests, result_parts
 from runout.store.urls import database_at
+
+_MIGRATIONS = files("runout_migrations")
+# A migration's file is named after its revision, and revisions are numbered in order.
+_REVISIONS = sorted(f.name[:4] for f in (_MIGRATIONS / "versions").iterdir() if f.name[:4].isdigit())
+
+
+def upgrade(connection: Connection) -> None:
+    """Run the migrations that are due. The caller holds the lock: concurrent upgrades crash."""
+    current = None
+    if inspect(connection).has_table("alembic_version"):
+        current = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    if current == _REVISIONS[-1]:
+        return
+    if current and current not in _REVISIONS:
+        raise RunoutError(
+            f"The database has schema {current}, from a newer Runout or another program. "
+            "Upgrade Runout, or name another database in RUNOUT_DATABASE_URL."
+        )
+    # Importing Alembic would be a sixth of an ordinary start.
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, "head")
+
 
 Result = TypeVar("Result")
 

@@ -13,11 +13,10 @@ from typing import IO, TextIO
 import numpy as np
 import polars as pl
 
-from runout.core.arrays import Indices
-from runout.core.errors import InvalidInputError, TooLargeError
+from runout.core.errors import InvalidInputError, TooLargeError, refusal
+from runout.core.fields import Indices
 from runout.tables.grid import CELLS_PER_BLOCK, COUNT, HEAD_ROWS, Grid, blocks_of, cell, numbered
-from runout.tables.layout import Dialect
-from runout.tables.options import MAX_LINE_LENGTH, how_to_set, refusal
+from runout.tables.options import MAX_LINE_LENGTH, Dialect, how_to_set
 
 SEPARATORS = ",;\t|"
 BLOCK_LENGTH = 2**20

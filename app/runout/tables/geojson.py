@@ -9,12 +9,12 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from runout.core.arrays import Array
 from runout.core.errors import InvalidInputError
-from runout.tables import records
+from runout.core.fields import Array
+from runout.tables import json_rows as records
 from runout.tables.grid import IS_POINT, ROW, Grid, X, Y
+from runout.tables.json_rows import Pairs, Scanner
 from runout.tables.options import ReadOptions
-from runout.tables.records import Pairs, Scanner
 
 # An outline that was traced from a fine grid has a hundred thousand vertices.
 MAX_FEATURE_LENGTH = 8_000_000

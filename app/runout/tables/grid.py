@@ -9,8 +9,7 @@ import numpy as np
 import polars as pl
 
 from runout.core.errors import TooLargeError
-from runout.tables.layout import Dialect
-from runout.tables.options import MAX_COLUMNS
+from runout.tables.options import MAX_COLUMNS, Dialect
 
 # The header is looked for in this many rows.
 HEAD_ROWS = 100

@@ -14,12 +14,10 @@ import polars as pl
 from runout.core.errors import Notice
 from runout.core.fields import DIMENSIONLESS, LATITUDE, SITE_ID, Choice, Number
 from runout.core.findings import Findings
-from runout.tables.cells import read_choices, read_numbers
+from runout.tables.cells import Convention, marks_shown, read_choices, read_numbers
 from runout.tables.grid import Grid, cell
-from runout.tables.layout import Reading
 from runout.tables.names import as_option, own_units, stem, words
-from runout.tables.numbers import Convention, marks_shown
-from runout.tables.options import Field, Text, how_to_set, quoted
+from runout.tables.options import Field, Reading, Text, how_to_set, quoted
 from runout.tables.units import factor_for, hemispheres, parse_unit
 
 _LONGEST_HINTED = 100

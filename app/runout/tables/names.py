@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from typing import NamedTuple
 
+from runout.core.errors import refusal
 from runout.core.fields import DIMENSIONLESS, LATITUDE, LONGITUDE, Number
-from runout.tables.options import GIVEN, Field, quoted, refusal
+from runout.tables.options import GIVEN, Field, quoted
 from runout.tables.published import OTHER_NAMES, PUBLISHED
 from runout.tables.units import HEMISPHERES, factor_for, hemisphere_in, hemispheres, parse_unit, plain
 

@@ -5,11 +5,11 @@ import re
 import numpy as np
 import polars as pl
 
-from runout.core.arrays import Array, Columns
-from runout.core.fields import LATITUDE, LONGITUDE, Number
+from runout.core.errors import refusal
+from runout.core.fields import LATITUDE, LONGITUDE, Array, Columns, Number
 from runout.core.findings import Findings
 from runout.tables.grid import IS_POINT, X, Y
-from runout.tables.options import how_to_set, quoted, refusal
+from runout.tables.options import how_to_set, quoted
 from runout.tables.units import HEMISPHERES, hemispheres
 
 EASTING, NORTHING = "easting", "northing"

@@ -11,28 +11,19 @@ from typing import IO
 import numpy as np
 import polars as pl
 
-from runout.core.arrays import Columns
-from runout.core.errors import Notice
-from runout.core.fields import DIMENSIONLESS, LATITUDE, LONGITUDE, Choice, Number
+from runout.core.errors import Notice, refusal
+from runout.core.fields import DIMENSIONLESS, LATITUDE, LONGITUDE, Choice, Columns, Number
 from runout.core.findings import Findings
-from runout.core.validation import check_limits
+from runout.core.scoring import check_limits
 from runout.tables import cells
-from runout.tables.chunk import Chunk
-from runout.tables.formulas import without_guard
+from runout.tables.cells import Convention, marks_shown
 from runout.tables.grid import COUNT, IS_POINT, Grid, X, Y, cell, number
-from runout.tables.heading import find_heading
+from runout.tables.headers import find_heading
 from runout.tables.names import as_option, squash
-from runout.tables.numbers import Convention, marks_shown
-from runout.tables.options import (
-    Decimal,
-    Field,
-    ReadOptions,
-    Text,
-    how_to_set,
-    refusal,
-)
+from runout.tables.options import Decimal, Field, ReadOptions, Text, how_to_set
 from runout.tables.positions import EASTING, NORTHING, Geometry, Projection
 from runout.tables.rows import (
+    Chunk,
     check_length,
     check_one_table,
     check_shapes,
@@ -41,6 +32,7 @@ from runout.tables.rows import (
 )
 from runout.tables.sources import grids
 from runout.tables.units import is_fraction
+from runout.tables.writers import without_guard
 
 # Bounds the memory that a model's work on one chunk takes.
 ROWS_PER_CHUNK = 32_768

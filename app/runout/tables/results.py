@@ -16,12 +16,11 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from runout.core.arrays import Indices
 from runout.core.errors import Notice
-from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Category
+from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Category, Indices
 from runout.core.model import Model
 from runout.core.scoring import Scored
-from runout.tables.chunk import Chunk, in_words
+from runout.tables.rows import Chunk, in_words
 from runout.tables.temporary import spool
 
 STATUS_COLUMNS = ("in_range", "warnings", "model", "model_version", "error")

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterable
 from typing import IO
 from zipfile import BadZipFile, ZipFile
 
-from runout.core.errors import InvalidInputError
-from runout.tables import delimited, geojson, records
+from runout.core.errors import InvalidInputError, refusal
+from runout.tables import delimited, geojson
+from runout.tables import json_rows as records
 from runout.tables.grid import Grid
-from runout.tables.options import ReadOptions, refusal
+from runout.tables.options import ReadOptions
 
 # A kind is its name in a message.
 TEXT, WORKBOOK, JSON, GEOJSON = "text", "an xlsx workbook", "a JSON array", "GeoJSON"
@@ -63,7 +64,7 @@ _ARCHIVES = {
 
 
 def _workbook(file: IO[bytes], options: ReadOptions) -> Iterable[Grid]:
-    from runout.tables import workbook
+    from runout.tables.xlsx import reader as workbook
 
     return workbook.grids(file, options.sheet)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
+from runout.core.errors import rounded
 from runout.core.fields import DIMENSIONLESS, Number
-from runout.core.rounding import rounded
 
 # pint also knows barns, parsecs and a thousand more, so that any short suffix would pass for a unit.
 _SPELLINGS = {

@@ -1,4 +1,7 @@
-"""Result frames as CSV, JSON, GeoJSON or xlsx."""
+"""Keeps a user's text from running as a formula when a spreadsheet opens a CSV file.
+
+Result frames as CSV, JSON, GeoJSON or xlsx.
+"""
 
 import codecs
 import io
@@ -10,11 +13,33 @@ import polars as pl
 
 from runout.core.errors import TooLargeError
 from runout.core.fields import LATITUDE, LONGITUDE
-from runout.tables.formulas import guarded
 from runout.tables.grid import ROW, cell, number
-from runout.tables.layout import Layout
-from runout.tables.options import Format
+from runout.tables.options import Format, Layout
 from runout.tables.results import slices, text_bytes
+
+_START = r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]"
+# A signed number, or a dash, computes nothing.
+_HARMLESS = r"^\s*[+-][0-9.,' \u00a0\u202f]*([eE][+-]?[0-9]+)?%?\s*$"
+
+
+def guarded(frame: pl.DataFrame, safe: Iterable[str] = ()) -> pl.DataFrame:
+    """A leading apostrophe is how a spreadsheet is told that a cell is text. `safe` columns need no look."""
+    frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+    risky = frame.select(pl.col(pl.String).exclude(list(safe)).str.contains(f"^{_START}").any())
+    return frame.with_columns(
+        _guard(pl.col(name)).alias(name) for name in risky.columns if risky[name].item()
+    )
+
+
+def _guard(text: pl.Expr) -> pl.Expr:
+    runs = text.str.contains(f"^{_START}") & ~text.str.contains(_HARMLESS)
+    return pl.when(runs).then("'" + text).otherwise(text)
+
+
+def without_guard(text: pl.Expr) -> pl.Expr:
+    """A cell of an earlier answer, as it was first given."""
+    return text.str.replace(f"^'({_START})", "${1}")
+
 
 _FREE_KEY_BYTES = 32 * 2**20
 _KEY_BYTES_PER_CELL_BYTE = 50
@@ -26,7 +51,7 @@ def write(format: Format, layout: Layout, frames: Iterable[pl.DataFrame], file: 
     if format == "csv":
         _write_csv(layout, frames, file)
     elif format == "xlsx":
-        from runout.tables.sheet_writer import write_xlsx
+        from runout.tables.xlsx.writer import write_xlsx
 
         write_xlsx(layout, frames, file)
     else:

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from runout.hazards.debris_flow.burn import REGION
-from runout.hazards.debris_flow.postfire import POSTFIRE_VOLUME_TASK as TASK
-from runout.hazards.debris_flow.postfire_recipe import train_postfire_volume
+from runout.hazards.debris_flow.fields import REGION
+from runout.hazards.debris_flow.tasks import POSTFIRE_VOLUME_TASK as TASK
+from runout.hazards.debris_flow.training.postfire import train_postfire_volume
 
 
 @pytest.fixture

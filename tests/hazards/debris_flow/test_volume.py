@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from runout.core.scoring import score
-from runout.hazards.debris_flow.flow import inundated_area, peak_discharge, size_class
-from runout.hazards.debris_flow.volume import VOLUME_TASK
-from runout.hazards.debris_flow.volume_recipe import read_both_inventories, train_surveys
+from runout.hazards.debris_flow.fields import inundated_area, peak_discharge, size_class
+from runout.hazards.debris_flow.tasks import VOLUME_TASK
+from runout.hazards.debris_flow.training.volume import read_both_inventories, train_surveys
 from tests.support.gully import GULLY, PREDICT
 
 

@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 
 from runout.core.scoring import score
+from runout.hazards.risk.fields import GRADES, NAMES, PROBABILITIES
 from runout.hazards.risk.grade import GRADE_TASK
-from runout.hazards.risk.index import BUNDLED_INDEX, indicator_matrix
-from runout.hazards.risk.indicators import GRADES, NAMES, PROBABILITIES
-from runout.hazards.risk.simulate import index_grades, on_class_limits, simulate_gullies
-from runout.hazards.risk.survey_error import SurveyError
+from runout.hazards.risk.index import BUNDLED_INDEX, SurveyError, indicator_matrix
+from runout.hazards.risk.training.index import index_grades, on_class_limits, simulate_gullies
+from runout.learn.comparison import Plan
 from runout.learn.dataset import Dataset
-from runout.learn.study import Plan
-from runout.learn.training import train
+from runout.learn.train import train
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 TABLE = {

@@ -7,19 +7,18 @@ from sklearn.ensemble import RandomForestClassifier
 
 from runout.core.model import Evidence
 from runout.core.scoring import score
-from runout.hazards.debris_flow.burn import REGION
-from runout.hazards.debris_flow.postfire import BURNED_BASIN
+from runout.hazards.debris_flow.fields import REGION
+from runout.hazards.debris_flow.tasks import BURNED_BASIN
 from runout.hazards.risk import staley
+from runout.hazards.risk.fields import staley_likelihood
 from runout.hazards.risk.postfire import OCCURRENCE
 from runout.hazards.risk.postfire import POSTFIRE_RISK_TASK as TASK
-from runout.hazards.risk.postfire_fields import staley_likelihood
-from runout.hazards.risk.postfire_recipe import fit_occurrence
-from runout.hazards.risk.storms import read_storms
+from runout.hazards.risk.training.postfire import fit_occurrence, read_storms
 from runout.learn.bundle import Trained
+from runout.learn.comparison import Plan
 from runout.learn.dataset import Dataset
 from runout.learn.fitting import fit_head
-from runout.learn.study import Plan
-from runout.learn.training import train
+from runout.learn.train import train
 
 RAIN = "rain_intensity_15min_mm_h"
 BASIN = [field.name for field in BURNED_BASIN]

@@ -5,8 +5,14 @@ import obspy
 import pytest
 from scipy.signal import hilbert
 
-from runout.hazards.rockfall.features import PAPER_BANDS_HZ, bands_for, impact_features, trace_features
-from runout.hazards.rockfall.glossary import FEATURE_NAMES, MEASURES
+from runout.hazards.rockfall.features import (
+    FEATURE_NAMES,
+    MEASURES,
+    PAPER_BANDS_HZ,
+    bands_for,
+    impact_features,
+    trace_features,
+)
 from tests.support.seismic import real
 
 RATE = 1000.0

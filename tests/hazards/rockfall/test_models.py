@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 from scipy.signal import butter, sosfilt
 
-from runout.core.learned import LearnedModel
+from runout.core.learned.model import LearnedModel
 from runout.core.scoring import score
-from runout.core.signals import Hearing, Seismogram, Trace, Window
-from runout.hazards.rockfall.impact_task import GREATEST_ENERGY, LOUDNESS, ROCKFALL
-from runout.hazards.rockfall.simulated_recipe import dataset_of, picked_launches
-from runout.hazards.rockfall.volume_recipe import train_esec
-from runout.hazards.rockfall.volume_task import ROCKFALL_VOLUME
+from runout.core.signals import ExtractionRequest, Seismogram, Trace, Window
+from runout.hazards.rockfall.tasks import GREATEST_ENERGY, LOUDNESS, ROCKFALL, ROCKFALL_VOLUME
+from runout.hazards.rockfall.training.simulated import dataset_of, picked_launches
+from runout.hazards.rockfall.training.volume import train_esec
 from tests.support.seismic import SITE, launch
 
 TIME = np.arange(25_000) / 1000
@@ -22,11 +21,11 @@ def soil(catalog):
 
 
 def answer(task, model, traces, windows=None, **given):
-    heard = task.listener.hear(
-        Hearing(Seismogram([traces], windows=windows), given=given, facts=model.manifest.facts)
+    extraction = task.extractor.extract(
+        ExtractionRequest(Seismogram([traces], windows=windows), given=given, facts=model.manifest.facts)
     )
-    assert heard.events
-    return score(task, model, heard.columns(list(task.fields)))
+    assert extraction.events
+    return score(task, model, extraction.columns(list(task.fields)))
 
 
 def shaking(band_hz, envelope):

@@ -5,7 +5,7 @@ import pytest
 
 from runout.core.signals import Place
 from runout.hazards.rockfall.attenuation import classical, fit_decay
-from runout.hazards.rockfall.simulator import Impact
+from runout.hazards.rockfall.training.simulated import Impact
 from tests.support.seismic import launch
 
 DISTANCES = np.array([10.0, 20, 35, 60, 100])

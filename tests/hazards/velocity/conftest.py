@@ -3,7 +3,7 @@ import pytest
 
 from runout.core.findings import notices_by_row
 from runout.core.scoring import score
-from runout.service.profiles import Survey, answer_profile
+from runout.service.profile import Survey, answer_profile
 
 
 @pytest.fixture

@@ -9,9 +9,15 @@ from sklearn.linear_model import LinearRegression
 from runout.core.model import Evidence
 from runout.core.scoring import score
 from runout.hazards.velocity.chute import BOX, CHUTE_SPEED
-from runout.hazards.velocity.recipe.chute_runs import BOX_SPEED, box_runs, printed_runs, repeated_runs
-from runout.hazards.velocity.recipe.evolved_speed import EvolvedSpeed
-from runout.hazards.velocity.recipe.slide_or_roll import Refitted, SlideOrRoll
+from runout.hazards.velocity.training.chute import (
+    BOX_SPEED,
+    Refitted,
+    SlideOrRoll,
+    box_runs,
+    printed_runs,
+    repeated_runs,
+)
+from runout.hazards.velocity.training.chute_mep import EvolvedSpeed
 from runout.learn.bundle import Trained
 from runout.learn.fitting import SEED, fit_head
 from runout.learn.validation import cross_predict

@@ -4,7 +4,7 @@ from sklearn.linear_model import LinearRegression
 from typer.testing import CliRunner
 
 from runout.cli import app
-from runout.core.learned import LearnedModel
+from runout.core.learned.model import LearnedModel
 from runout.core.model import Evidence
 from runout.core.scoring import score
 from runout.hazards.velocity.laws import RUNOUT
@@ -12,7 +12,7 @@ from runout.hazards.velocity.tasks import FRONT_VELOCITY as TASK
 from runout.learn.bundle import Trained
 from runout.learn.dataset import Dataset
 from runout.learn.fitting import fit_head
-from runout.service.profiles import Survey, answer_profile
+from runout.service.profile import Survey, answer_profile
 from tests.support.training import write_csv
 
 
@@ -44,7 +44,7 @@ def test_a_users_own_law_of_runout_answers_alone_and_along_a_profile(tmp_path, e
 def train(tmp_path, monkeypatch):
     """Trains on simulated slides whose wet ones run twice as far, and gives a way to ask the model."""
     monkeypatch.setenv("RUNOUT_MODELS_DIR", str(tmp_path))
-    monkeypatch.setattr("runout.cli.training_run.write_report", lambda *_: "")
+    monkeypatch.setattr("runout.cli.train_output.write_report", lambda *_: "")
     monkeypatch.setattr("runout.learn.bundle.main_plot", lambda *_: "")
 
     def trained(with_material):

@@ -6,10 +6,10 @@ import pytest
 from runout.core.findings import Findings
 from runout.core.model import Query
 from runout.hazards.waves import manual
-from runout.hazards.waves.flume import estimators
-from runout.hazards.waves.flume.lab import read_gauges, read_maxima
 from runout.hazards.waves.height import WAVE_HEIGHT
-from runout.learn.validation import Problem
+from runout.hazards.waves.training import flume as estimators
+from runout.hazards.waves.training.lab import read_gauges, read_maxima
+from runout.learn.validation import TrainingSet
 from tests.hazards.waves.cases import outputs_of, predict, random_slides, scaled, warned
 
 KINDS = pytest.mark.parametrize("kind", ["granular", "block"])
@@ -60,8 +60,10 @@ def test_a_share_of_the_height_never_sees_a_held_out_test():
     heights, known = features @ [0.8, 0.4, 0.2] + random.normal(0, 0.05, 40), np.arange(15)
 
     def held_out(values):
-        estimator = estimators.amplitude(Problem(features, values, groups), groups[:20])
-        return Problem(features, heights - 0.3, groups).take(known).fit(estimator).predict(features[15:20])
+        estimator = estimators.amplitude(TrainingSet(features, values, groups), groups[:20])
+        return (
+            TrainingSet(features, heights - 0.3, groups).take(known).fit(estimator).predict(features[15:20])
+        )
 
     np.testing.assert_array_equal(held_out(heights), held_out(heights + np.isin(groups, range(15, 20))))
     assert not np.array_equal(held_out(heights), held_out(heights + (groups >= 20)))

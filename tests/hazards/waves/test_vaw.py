@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from runout.hazards.waves import manual
-from runout.hazards.waves.flume.lab import read_gauges, read_maxima
 from runout.hazards.waves.height import WAVE_HEIGHT
+from runout.hazards.waves.training.lab import read_gauges, read_maxima
 from runout.hazards.waves.vaw import LAB_ERRORS, VAW
 from tests.hazards.waves.cases import outputs_of, predict, scaled, slide, warned
 

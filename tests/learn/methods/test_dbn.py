@@ -4,12 +4,18 @@ from scipy.optimize import approx_fprime
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from runout.core.errors import ModelError
-from runout.core.runtime import Runtime
+from runout.core.learned.runtime import Runtime
 from runout.hazards.risk.grade import GRADE_TARGET, GRADE_TASK
-from runout.hazards.risk.simulate import simulated_survey
-from runout.learn.export import Part, export
-from runout.learn.methods.dbn import DeepBeliefNetwork, Network
-from runout.learn.methods.dbn_layers import Layer, contrastive_divergence, cross_entropy, random_layers
+from runout.hazards.risk.training.index import simulated_survey
+from runout.learn.methods.dbn import (
+    DeepBeliefNetwork,
+    Layer,
+    Network,
+    contrastive_divergence,
+    cross_entropy,
+    random_layers,
+)
+from runout.learn.onnx import Part, export
 
 
 @parametrize_with_checks([DeepBeliefNetwork((6, 4), pretrain_epochs=2, max_iter=60)])

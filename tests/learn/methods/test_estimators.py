@@ -6,17 +6,19 @@ from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.utils.estimator_checks import check_estimator
 
-from runout.core.runtime import Runtime
-from runout.learn.export import Part, export
-from runout.learn.methods.extension import OddsExtended, TrendExtended
+from runout.core.learned.runtime import Runtime
 from runout.learn.methods.line import Line
 from runout.learn.methods.mep import MultiExpressionRegressor
-from runout.learn.methods.network import SigmoidNetwork
-from runout.learn.methods.radial_basis import RadialBasisClassifier
-from runout.learn.methods.screening import Screened
+from runout.learn.methods.networks import RadialBasisClassifier, SigmoidNetwork
 from runout.learn.methods.svr import GreyWolfSVR, ScaledSVR
-from runout.learn.methods.trend import TrendCorrected
-from runout.learn.methods.units import InNaturalUnits
+from runout.learn.methods.wrappers import (
+    InNaturalUnits,
+    OddsExtended,
+    Screened,
+    TrendCorrected,
+    TrendExtended,
+)
+from runout.learn.onnx import Part, export
 
 NOISE = 0.1
 

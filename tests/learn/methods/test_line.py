@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from runout.learn.methods.line import Line, Rule
-from runout.learn.methods.screening import inflation_factors, screen, spearman
+from runout.learn.methods.wrappers import inflation_factors, screen, spearman
 
 random = np.random.default_rng(0)
 X = random.normal(size=(200, 3))

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from runout.core.manifest import GRAPH_INPUT
-from runout.core.runtime import Runtime
-from runout.learn.graph import Graph
+from runout.core.learned.manifest import GRAPH_INPUT
+from runout.core.learned.runtime import Runtime
 from runout.learn.methods.expressions import FIRST_TERMINAL, FUNCTIONS, RISING_FUNCTIONS, evaluate
 from runout.learn.methods.mep import MultiExpressionRegressor
+from runout.learn.onnx import Graph
 
 SYMBOLS = {function.compute: symbol for symbol, function in enumerate(FUNCTIONS)}
 

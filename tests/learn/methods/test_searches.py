@@ -6,9 +6,8 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.svm import SVR
 
 from runout.learn.methods.common import tuning_folds
-from runout.learn.methods.grey_wolf import hunt
-from runout.learn.methods.network import SigmoidNetwork
-from runout.learn.methods.svr import HeldOutError
+from runout.learn.methods.networks import SigmoidNetwork
+from runout.learn.methods.svr import HeldOutError, hunt
 
 
 @pytest.mark.parametrize("levy", [False, True])

@@ -7,9 +7,8 @@ from typing import Any, Literal, Protocol, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from runout.core.arrays import Array
-from runout.core.errors import InvalidInputError, Notice
-from runout.core.fields import Choice, Number
+from runout.core.errors import InvalidInputError, refusal
+from runout.core.fields import Array, Choice, Number
 
 _NEEDS = {
     "uniform": ("min", "max"),
@@ -162,4 +161,4 @@ class VariedChoice:
 
 
 def _impossible(field: str, message: str) -> InvalidInputError:
-    return InvalidInputError.of(Notice("impossible", field, message))
+    return refusal("impossible", field, message)

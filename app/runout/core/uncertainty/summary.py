@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import BaseModel, Field
 
-from runout.core.arrays import Mask
 from runout.core.errors import Notice
-from runout.core.fields import Category, Quantity
+from runout.core.fields import Category, Mask, Quantity
 from runout.core.findings import Finding
 from runout.core.uncertainty.sampling import Draws
 

@@ -1,8 +1,8 @@
 """The two equations that the volume paper fitted to one storm in Beichuan County."""
 
-from runout.core.arrays import Array
+from runout.core.fields import Array
 from runout.core.ranges import Range
-from runout.hazards.debris_flow.basin import BASIN_AREA, BASIN_RELIEF, CHANNEL_LENGTH
+from runout.hazards.debris_flow.fields import BASIN_AREA, BASIN_RELIEF, CHANNEL_LENGTH
 
 # The span of the paper's 72 gullies (its Table 2).
 SURVEYED = (

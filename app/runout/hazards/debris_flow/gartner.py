@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Columns
-from runout.core.calibration import widening
+from runout.core.fields import Array, Band, Columns
+from runout.core.learned.intervals import widening
 from runout.core.model import Domain, Equation, Outputs, Query
 from runout.core.ranges import Range, RangeCheck
-from runout.hazards.debris_flow.basin import BASIN_RELIEF
-from runout.hazards.debris_flow.burn import (
+from runout.hazards.debris_flow.fields import (
+    BASIN_RELIEF,
     BURNED_AREA,
     FIRST_YEARS,
     RAIN_INTENSITY,
     REGION,
     flag_outside_southern_california,
+    flow_outputs,
 )
-from runout.hazards.debris_flow.flow import flow_outputs
 
 RESIDUAL_ERROR_LN = 1.04
 # The equation gives nothing from an unburned basin, where real flows have occurred.

@@ -4,19 +4,16 @@ from functools import cache
 
 import numpy as np
 
-from runout.core.arrays import Array, Columns
-from runout.core.fields import DIMENSIONLESS, Category, Quantity
+from runout.core.fields import DIMENSIONLESS, Array, Category, Columns, Quantity
 from runout.core.findings import Findings
-from runout.core.learned import LearnedModel
+from runout.core.learned.model import LearnedModel
 from runout.core.model import Domain, Equation, Evidence, Outputs, Query
 from runout.core.ranges import Range, RangeCheck
 from runout.core.target import Feature, Target
 from runout.core.task import Task, Trend
-from runout.hazards.debris_flow.basin import BASIN_AREA
-from runout.hazards.risk.index import BUNDLED_INDEX, Index, indicator_matrix, tidy
-from runout.hazards.risk.indicators import GRADES, INDICATORS, MAX_OUTFLOW, NAMES, PROBABILITIES
-from runout.hazards.risk.ranks import RANKS, ranks
-from runout.hazards.risk.survey_error import SurveyError
+from runout.hazards.debris_flow.fields import BASIN_AREA
+from runout.hazards.risk.fields import GRADES, INDICATORS, MAX_OUTFLOW, NAMES, PROBABILITIES
+from runout.hazards.risk.index import BUNDLED_INDEX, RANKS, Index, SurveyError, indicator_matrix, ranks, tidy
 
 # The key of a manifest's facts under which an agency's own index keeps its table.
 INDEX_FACT = "index"

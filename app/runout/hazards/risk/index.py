@@ -1,4 +1,13 @@
-"""A weighted index of the ten indicators, after Liu Xilin's single-gully hazard index."""
+"""A weighted index of the ten indicators, after Liu Xilin's single-gully hazard index.
+
+The indicators as a trained model reads them: dimensionless, from 0 to 1.
+
+Min-max scaling would press most gullies against zero, since outflows span five orders of magnitude. A rank
+is the indicator's class in the bundled index, plus a little for its way towards the next limit. That keeps
+the order of values inside a class, so a forest can still learn limits that lie elsewhere.
+
+How firm an index's grade is: the chance of each grade if the gully were surveyed again.
+"""
 
 from functools import cached_property
 from itertools import pairwise
@@ -7,8 +16,8 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from runout.core.arrays import Array, Columns
-from runout.hazards.risk.indicators import INDICATORS, NAMES
+from runout.core.fields import Array, Columns
+from runout.hazards.risk.fields import INDICATORS, NAMES
 
 TOP_CLASS = 5
 # A value on a limit takes the higher class, even if a change of unit left it a rounding error short.
@@ -117,3 +126,83 @@ BUNDLED_INDEX = Index(
     grade_limits=(0.2, 0.4, 0.6, 0.8),
     largest_basin_km2=50,
 )
+
+
+RANKS = tuple(f"rank_of_{name}" for name in NAMES)
+# A network takes the way as part of the class, so a round value on a limit, which has come no way, looks
+# milder than its class by half of this. Stored models were fitted with it: it must never change.
+_WITHIN_CLASS = 0.02
+
+# The first and the last class are open-ended; each is taken to be as wide as its neighbour.
+_EDGES = np.pad(np.log(BUNDLED_INDEX.limits), ((0, 0), (1, 1)), mode="reflect", reflect_type="odd")
+_STARTS, _WIDTHS = _EDGES[:, :-1].ravel(), np.diff(_EDGES).ravel()
+_FIRST_CELL = np.arange(len(NAMES))[:, None] * (TOP_CLASS + 1)
+
+
+def ranks(values: Array) -> Array:
+    """The ranks of a matrix with a row an indicator."""
+    classes = BUNDLED_INDEX.classes(values)
+    cells = _FIRST_CELL + classes.astype(np.intp)
+    way = ((np.log(values) - _STARTS[cells]) / _WIDTHS[cells]).clip(0.0, 1.0)
+    return np.asarray((classes + _WITHIN_CLASS * way) / (TOP_CLASS + _WITHIN_CLASS))
+
+
+# The standard logistic distribution holds 90% of its mass within this of zero.
+_LOGISTIC_90 = np.log(19)
+_CLASSES = np.arange(TOP_CLASS + 1.0)
+# Turns the chances of reaching each limit into those of each class, once 1 is added to the first.
+_LIMITS_TO_CLASSES = np.eye(TOP_CLASS + 1, TOP_CLASS, -1) - np.eye(TOP_CLASS + 1, TOP_CLASS)
+# Keeps the working arrays inside the processor's cache.
+_GULLIES_PER_BLOCK = 2048
+
+
+class SurveyError:
+    """Independent log-logistic errors on the indicators, carried to the grade without sampling.
+
+    The two heaviest indicators make the score jump, so every pair of their classes is counted. The sum of
+    the other eight is taken as normal, with its exact mean and variance.
+    """
+
+    def __init__(self, index: Index) -> None:
+        factors = np.array([index.indicators[name].survey_error for name in NAMES])
+        self._sharpness = (_LOGISTIC_90 / np.log(factors))[:, None, None]
+        self._log_limits = np.log(index.limits)[:, :, None]
+        self._heavy = heavy = np.argsort(-index.class_values, kind="stable")[:2]
+        self._light = np.where(np.isin(np.arange(len(NAMES)), heavy), 0.0, index.class_values)
+        pairs = tidy(np.add.outer(*(value * _CLASSES for value in index.class_values[heavy]))).ravel()
+        sums = np.unique(pairs)
+        self._pairs_to_sums = (sums[:, None] == pairs).astype(np.float64)
+        self._needed = (_between_scores(index)[:, None] - sums)[:, :, None]
+
+    def probabilities(self, values: Array) -> Array:
+        """A row a grade, from a matrix with a row an indicator."""
+        reached = np.zeros((len(self._needed) + 2, values.shape[1]))
+        reached[0] = 1.0
+        for start in range(0, values.shape[1], _GULLIES_PER_BLOCK):
+            block = slice(start, start + _GULLIES_PER_BLOCK)
+            reached[1:-1, block] = self._reached(values[:, block])
+        return np.asarray((reached[:-1] - reached[1:]).clip(0.0, 1.0))
+
+    def _reached(self, values: Array) -> Array:
+        """The chance of reaching each grade above the first."""
+        from scipy.special import ndtr
+
+        passed = 1 / (1 + np.exp(self._sharpness * (self._log_limits - np.log(values)[:, None])))
+        chances = _LIMITS_TO_CLASSES @ passed
+        chances[:, 0] += 1
+        mean = _CLASSES @ chances
+        spread = np.sqrt(self._light**2 @ np.abs(_CLASSES**2 @ chances - mean**2) + 1e-24)
+        first, second = chances[self._heavy]
+        sums = self._pairs_to_sums @ (first[:, None] * second).reshape(-1, values.shape[1])
+        return np.asarray((sums * ndtr((self._light @ mean - self._needed) / spread)).sum(axis=1))
+
+
+def _between_scores(index: Index) -> Array:
+    """Each grade's limit, moved to midway between the possible scores around it: a continuity correction."""
+    scores = np.zeros(1)
+    for value in index.class_values:
+        # Rounding bounds the count, whatever the weights.
+        scores = tidy(np.add.outer(scores, value * _CLASSES)).ravel()
+        scores = scores[np.unique(scores.round(5), return_index=True)[1]]
+    first = index.grade(scores).searchsorted(np.arange(len(index.grade_limits)) + 1)
+    return np.asarray((scores[first - 1] + scores[first]) / 2)

@@ -4,30 +4,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Columns, some
-from runout.core.asking import ask
+from runout.core.fields import Array, Band, Columns, some
 from runout.core.findings import Findings
-from runout.core.learned import LearnedModel
+from runout.core.learned.model import LearnedModel
 from runout.core.model import Domain, Equation, Outputs, Query
 from runout.core.ranges import Range, RangeCheck
-from runout.core.target import Feature, Target
+from runout.core.target import Feature, Target, Trigger
 from runout.core.task import Task, Trend
-from runout.core.trigger import Trigger
-from runout.hazards.debris_flow.basin import BASIN_AREA
-from runout.hazards.debris_flow.burn import (
+from runout.hazards.debris_flow.fields import (
+    BASIN_AREA,
     BURNED_AREA,
     FIRST_YEARS,
     RAIN_INTENSITY,
     REGION,
     REGION_FEATURES,
+    VOLUME,
     flag_outside_southern_california,
     region_columns,
 )
-from runout.hazards.debris_flow.flow import VOLUME
 from runout.hazards.debris_flow.gartner import GARTNER
-from runout.hazards.debris_flow.postfire import BURNED_BASIN, POSTFIRE_VOLUME_TASK
+from runout.hazards.debris_flow.tasks import BURNED_BASIN, POSTFIRE_VOLUME_TASK
 from runout.hazards.risk import staley
-from runout.hazards.risk.postfire_fields import (
+from runout.hazards.risk.fields import (
     BURN,
     HAZARD_CLASS,
     MEAN_DNBR,
@@ -121,7 +119,7 @@ def _volume(query: Query, model: str | None = None) -> Band | None:
             rows, "input_missing", field.name, f"Without {field.name} there is no hazard class."
         )
     described, dry = ~missing.any(axis=0), columns[RAIN_INTENSITY.name] == 0
-    volume = ask(query, POSTFIRE_VOLUME_TASK.name, columns, described & ~dry, model).get(VOLUME.name)
+    volume = query.ask(POSTFIRE_VOLUME_TASK.name, columns, described & ~dry, model).get(VOLUME.name)
     if not isinstance(volume, Band):
         volume = Band(*np.full((3, len(dry)), np.nan))
     if dry.any():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runout.core.arrays import Array
+from runout.core.fields import Array
 
 _INTERCEPT = 3.63
 _QUARTER_HOUR = 0.25

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runout.core.arrays import Array
 from runout.core.errors import Notice
-from runout.core.fields import Number, Quantity
-from runout.hazards.rockfall.spectra import analytic
+from runout.core.fields import Array, Number, Quantity
+from runout.hazards.rockfall.features import analytic
 
 # The paper's values for dry black marl.
 MARL_DENSITY_KG_M3, MARL_WAVE_SPEED_M_S = 1450.0, 450.0

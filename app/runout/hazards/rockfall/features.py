@@ -1,17 +1,116 @@
-"""The paper's 57 features, for every station at once. `glossary` names them.
+"""Filters and envelopes, worked out on a one-sided spectrum.
+
+The 57 features of one trace, in the paper's order. `features` computes them.
+
+The paper's 57 features, for every station at once. `glossary` names them.
 
 Every array here has time or frequency as its last axis. Spectra are scaled by the sampling interval, so
 that they do not depend on the rate.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from runout.core.arrays import Array, Mask
-from runout.hazards.rockfall.glossary import MEASURES
-from runout.hazards.rockfall.spectra import analytic, band_gain, frequencies
+from runout.core.fields import Array, Mask
+
+
+def frequencies(size: int, rate_hz: float) -> Array:
+    """Those of the one-sided spectrum of so many samples."""
+    return np.arange(size // 2 + 1, dtype=np.float64) * (rate_hz / size)
+
+
+def band_gain(frequency: Array, low_hz: float, high_hz: float) -> Array:
+    """The gain of a fourth-order Butterworth band-pass. Applied to a spectrum, it shifts nothing in time."""
+    detuning = (frequency**2 - low_hz * high_hz) / (np.maximum(frequency, 1e-9) * (high_hz - low_hz))
+    return np.asarray((1 + detuning**8) ** -0.5)
+
+
+def analytic(spectrum: np.ndarray, size: int) -> np.ndarray:
+    """The signal plus i times its Hilbert transform, from its one-sided spectrum. Its size: the envelope."""
+    weights = np.full(spectrum.shape[-1], 2.0)
+    weights[0], weights[-1] = 1.0, 2.0 if size % 2 else 1.0
+    return np.fft.ifft(spectrum * weights, size)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A feature of one trace. Unless it is `signed`, it is above zero."""
+
+    name: str
+    unit: str
+    meaning: str
+    signed: bool = False
+
+
+_BANDS = range(1, 6)
+
+MEASURES = (
+    # 1-23: the waveform
+    Measure("duration", "s", "length of the window"),
+    Measure("envelope_max_over_mean", "1", "envelope's peak over its mean"),
+    Measure("envelope_max_over_median", "1", "envelope's peak over its median"),
+    Measure("rise_over_fall", "1", "time before the envelope's peak over the time after it"),
+    Measure("signal_kurtosis", "1", "kurtosis of the signal (3 for a Gaussian)"),
+    Measure("envelope_kurtosis", "1", "kurtosis of the envelope"),
+    Measure("signal_skewness", "1", "skewness of the signal", signed=True),
+    Measure("envelope_skewness", "1", "skewness of the envelope", signed=True),
+    Measure("autocorrelation_peaks", "1", "number of peaks that reach 0.4 of the smoothed autocorrelation"),
+    Measure("autocorrelation_early", "s", "integral of the autocorrelation's size over the first third"),
+    Measure("autocorrelation_late", "s", "integral of the autocorrelation's size over the rest"),
+    Measure("autocorrelation_early_over_late", "1", "ratio of the early to the late autocorrelation"),
+    *(
+        Measure(f"band{n}_log_energy", "1", f"log10 of the envelope's integral (m) in band {n}", signed=True)
+        for n in _BANDS
+    ),
+    *(Measure(f"band{n}_kurtosis", "1", f"kurtosis of the signal in band {n}") for n in _BANDS),
+    Measure("decay_misfit", "m/s", "RMS of the envelope less a straight decay from its peak"),
+    # 24-40: the spectrum
+    Measure("spectrum_average", "m", "mean of the amplitude spectrum"),
+    Measure("spectrum_max", "m", "peak of the amplitude spectrum"),
+    Measure("peak_frequency", "Hz", "frequency of the spectrum's peak"),
+    Measure("spectrum_median", "1", "median of the spectrum over its peak"),
+    Measure("spectrum_variance", "1", "variance of the spectrum over its peak"),
+    Measure("central_frequency", "Hz", "centroid of the amplitude spectrum"),
+    Measure("lower_frequency", "Hz", "centroid of the spectrum below its centroid"),
+    Measure("upper_frequency", "Hz", "centroid of the spectrum above its centroid"),
+    Measure("spectrum_peaks", "1", "number of the spectrum's peaks that reach 0.75 of the highest"),
+    Measure("spectrum_peak_height", "1", "mean height of those peaks over the highest"),
+    *(
+        Measure(f"spectrum_quarter{n}", "m/s", f"integral of the spectrum over quarter {n} up to Nyquist")
+        for n in range(1, 5)
+    ),
+    Measure("power_centroid", "Hz", "centroid of the power spectrum"),
+    Measure("power_gyration", "Hz", "gyration radius of the power spectrum"),
+    Measure("power_width", "Hz", "width of the power spectrum about its centroid"),
+    # 41-57: the spectrogram, through each frame's maximum, mean and median over frequency
+    Measure("frame_max_kurtosis", "1", "kurtosis of the spectrogram frames' maxima"),
+    Measure("frame_median_kurtosis", "1", "kurtosis of the frames' medians"),
+    Measure("frame_max_over_mean", "1", "average ratio of a frame's maximum to its mean"),
+    Measure("frame_max_over_median", "1", "average ratio of a frame's maximum to its median"),
+    Measure("frame_max_peaks", "1", "number of peaks in the frames' maxima"),
+    Measure("frame_mean_peaks", "1", "number of peaks in the frames' means"),
+    Measure("frame_median_peaks", "1", "number of peaks in the frames' medians"),
+    Measure("frame_max_over_mean_peaks", "1", "peaks in the frames' maxima over those in their means"),
+    Measure("frame_max_over_median_peaks", "1", "peaks in the frames' maxima over those in their medians"),
+    Measure("frame_centroid_peaks", "1", "number of peaks in the frames' central frequency"),
+    Measure("frame_frequency_peaks", "1", "number of peaks in the frames' peak frequency"),
+    Measure("frame_centroid_over_frequency_peaks", "1", "ratio of those two numbers of peaks"),
+    Measure("frame_max_less_mean", "m", "average excess of a frame's maximum over its mean"),
+    Measure("frame_max_less_median", "m", "average excess of a frame's maximum over its median"),
+    Measure("frame_lower_gap", "Hz", "average gap from a frame's lower to its central frequency"),
+    Measure("frame_upper_gap", "Hz", "average gap from a frame's central to its upper frequency"),
+    Measure("frame_bandwidth", "Hz", "average gap from a frame's lower to its upper frequency"),
+)
+
+_UNIT_SUFFIXES = {"1": "", "s": "_s", "m": "_m", "m/s": "_m_s", "Hz": "_hz"}
+MEANS = tuple(f"{m.name}_mean{_UNIT_SUFFIXES[m.unit]}" for m in MEASURES)
+DEVIATIONS = tuple(f"{m.name}_sd{_UNIT_SUFFIXES[m.unit]}" for m in MEASURES)
+# The paper's feature k is the k-th of these.
+FEATURE_NAMES = MEANS + DEVIATIONS
+
 
 Bands = Sequence[Sequence[float]]
 

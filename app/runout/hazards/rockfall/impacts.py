@@ -8,22 +8,21 @@ from fractions import Fraction
 import numpy as np
 from pydantic import BaseModel, JsonValue
 
-from runout.core.arrays import Array
 from runout.core.errors import Notice, TooLargeError
+from runout.core.fields import Array
 from runout.core.signals import (
     CLOCK_DRIFT,
     Dropped,
     Event,
-    Heard,
-    Hearing,
-    Listener,
+    Extraction,
+    ExtractionRequest,
+    FeatureExtractor,
     Seismogram,
     Trace,
     Window,
 )
 from runout.hazards.rockfall import attenuation, picker
-from runout.hazards.rockfall.features import FEWEST_SAMPLES, bands_for, impact_features
-from runout.hazards.rockfall.glossary import FEATURE_NAMES
+from runout.hazards.rockfall.features import FEATURE_NAMES, FEWEST_SAMPLES, bands_for, impact_features
 
 RATE = "sampling_rate_hz"
 SLOWEST_HZ = 50.0
@@ -61,18 +60,18 @@ class Setup(BaseModel):
         return self.model_dump()
 
 
-def hear(hearing: Hearing) -> Heard:
+def extract(request: ExtractionRequest) -> Extraction:
     """Pick the impacts, unless their windows are given, and measure each."""
-    setup = Setup.model_validate(hearing.facts) if RATE in hearing.facts else Setup.suiting(hearing.record)
-    takes, warnings = usable_takes(hearing.record, setup.sampling_rate_hz)
-    windows = hearing.record.windows
+    setup = Setup.model_validate(request.facts) if RATE in request.facts else Setup.suiting(request.record)
+    takes, warnings = usable_takes(request.record, setup.sampling_rate_hz)
+    windows = request.record.windows
     if windows is None:
         windows = [window for take in takes for window in picker.pick(take)]
     if len(windows) > MOST_IMPACTS:
         raise TooLargeError(f"The record has over {MOST_IMPACTS:,} impacts. Send it in shorter parts.")
     record = Seismogram(takes)
-    return Heard(
-        [measure(takes[record.take_at(window)], window, setup, hearing) for window in windows], warnings
+    return Extraction(
+        [measure(takes[record.take_at(window)], window, setup, request) for window in windows], warnings
     )
 
 
@@ -96,7 +95,7 @@ def usable_takes(record: Seismogram, rate_hz: float) -> tuple[list[list[Trace]],
     return takes, dropped.notices()
 
 
-def measure(take: Sequence[Trace], window: Window, setup: Setup, hearing: Hearing) -> Event:
+def measure(take: Sequence[Trace], window: Window, setup: Setup, request: ExtractionRequest) -> Event:
     """The features of one window, and its classical fit if the distances are known."""
     rate_hz = setup.sampling_rate_hz
     if not FEWEST_SAMPLES / rate_hz <= window.end_s - window.start_s <= LONGEST_WINDOW_S:
@@ -109,14 +108,14 @@ def measure(take: Sequence[Trace], window: Window, setup: Setup, hearing: Hearin
     size = min(len(cut) for _, cut in cuts)
     velocity: Array = np.array([cut[:size] for _, cut in cuts], dtype=np.float64)
     features = impact_features(velocity, rate_hz, setup.bands_hz)
-    source = window.place if window.place.known else hearing.source
+    source = window.place if window.place.known else request.source
     distance_m = np.array([trace.distance_to(source) for trace, _ in cuts])
     fit = attenuation.classical(
         velocity,
         rate_hz,
         distance_m,
-        hearing.given.get(attenuation.DENSITY.name, attenuation.MARL_DENSITY_KG_M3),
-        hearing.given.get(attenuation.WAVE_SPEED.name, attenuation.MARL_WAVE_SPEED_M_S),
+        request.given.get(attenuation.DENSITY.name, attenuation.MARL_DENSITY_KG_M3),
+        request.given.get(attenuation.WAVE_SPEED.name, attenuation.MARL_WAVE_SPEED_M_S),
     )
     warnings = attenuation.doubts(fit, asked=source.known and any(trace.place.known for trace in take))
     if len(cuts) < len(take):
@@ -176,6 +175,6 @@ def _noise(trace: Trace) -> float:
     return float(np.quantile(np.ptp(frames, axis=1), 0.05))
 
 
-LISTENER = Listener(
-    hear=hear, options=(attenuation.DENSITY, attenuation.WAVE_SPEED), extras=attenuation.OUTPUTS
+LISTENER = FeatureExtractor(
+    extract=extract, options=(attenuation.DENSITY, attenuation.WAVE_SPEED), extras=attenuation.OUTPUTS
 )

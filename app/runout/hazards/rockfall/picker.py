@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from runout.core.arrays import Array
+from runout.core.fields import Array
 from runout.core.signals import Trace, Window
 
 FRAME_S = 0.01
@@ -41,7 +41,7 @@ def pick(traces: Sequence[Trace]) -> list[Window]:
     size = math.ceil((max(trace.end_s for trace in traces) - origin_s) / frame_s) + 1
     short, long, hold = (max(2, round(span / frame_s)) for span in (SHORT_S, LONG_S, COINCIDENCE_S))
 
-    listening, loudness = np.zeros((2, size))
+    analysis, loudness = np.zeros((2, size))
     triggers: list[tuple[int, int]] = []
     for channel, trace in enumerate(traces):
         energy = frame_energy(trace, per_frame)
@@ -52,19 +52,19 @@ def pick(traces: Sequence[Trace]) -> list[Window]:
         triggered = recent > TRIGGER_RATIO * np.maximum(earlier, noise)
         triggered[: short + round(_LEAST_HISTORY_S / frame_s)] = False
         span = slice(first := round((trace.start_s - origin_s) / frame_s), first + len(energy))
-        listening[span] += 1
+        analysis[span] += 1
         fired = first + np.flatnonzero(triggered)
         triggers += [
             (frame, channel) for frame in fired[np.diff(fired, prepend=-size - hold) > hold].tolist()
         ]
         loudness[span] += np.log1p(recent / noise)
     # A geometric mean, so that the nearest station does not alone decide when an impact is over.
-    level = np.expm1(loudness / np.maximum(listening, 1))
-    needed = np.maximum(np.ceil(COINCIDENT_SHARE * listening), min(2, len(traces)))
+    level = np.expm1(loudness / np.maximum(analysis, 1))
+    needed = np.maximum(np.ceil(COINCIDENT_SHARE * analysis), min(2, len(traces)))
 
     onsets = _onsets(sorted(triggers), needed, hold, round(SHORTEST_S / frame_s))
     starts = [max(0, onset - round(LEAD_S / frame_s)) for onset in onsets]
-    limits = [*starts[1:], int(np.flatnonzero(listening)[-1]) + 1]
+    limits = [*starts[1:], int(np.flatnonzero(analysis)[-1]) + 1]
     return [
         Window(
             round(origin_s + start * frame_s, 6),

@@ -7,10 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from runout.core.arrays import Array
 from runout.core.errors import InvalidInputError, Notice, TooLargeError
-from runout.core.fields import Choice
-from runout.core.signals import Dropped, Event, Heard, Hearing, Trace, Window
+from runout.core.fields import Array, Choice
+from runout.core.signals import Dropped, Event, Extraction, ExtractionRequest, Trace, Window
 
 BAND_HZ = (1.0, 5.0)
 LOW_BAND_HZ = (0.5, 1.0)
@@ -80,16 +79,16 @@ class _Station:
         return slice(*np.searchsorted(self.time_s, [window.start_s, window.end_s]))
 
 
-def hear(hearing: Hearing) -> Heard:
+def extract(request: ExtractionRequest) -> Extraction:
     """A row for the strongest event of each take, or for each window given."""
-    takes = hearing.record.takes
+    takes = request.record.takes
     if sum(trace.end_s - trace.start_s for take in takes for trace in take) > MOST_STATION_HOURS * 3600:
         raise TooLargeError(
             f"The stations' records add up to over {MOST_STATION_HOURS} hours. Cut out the event."
         )
     for before, after in pairwise(takes):
         end_s, start_s = max(t.end_s for t in before), min(t.start_s for t in after)
-        if start_s - end_s < SEPARATE_EVENTS_S and hearing.record.windows is None:
+        if start_s - end_s < SEPARATE_EVENTS_S and request.record.windows is None:
             message = (
                 f"Every channel has a gap from {end_s:g} to {start_s:g} s, which may hide part of the event."
             )
@@ -98,11 +97,11 @@ def hear(hearing: Hearing) -> Heard:
     stations = [[_Station.of(trace) for trace in take if _usable(trace, dropped)] for take in takes]
     if not any(stations):
         raise dropped.nothing_left()
-    if hearing.record.windows is None:
-        events = [_measure(take, _strongest(take), hearing) for take in stations if take]
+    if request.record.windows is None:
+        events = [_measure(take, _strongest(take), request) for take in stations if take]
     else:
-        events = [_measure(stations[hearing.record.take_at(w)], w, hearing) for w in hearing.record.windows]
-    return Heard(events, dropped.notices())
+        events = [_measure(stations[request.record.take_at(w)], w, request) for w in request.record.windows]
+    return Extraction(events, dropped.notices())
 
 
 def _usable(trace: Trace, dropped: Dropped) -> bool:
@@ -133,14 +132,14 @@ def _strongest(stations: Sequence[_Station]) -> Window:
     return Window(round(float(grid[spell[0]]), 3), round(min(float(grid[spell[-1]]) + _STEP_S, end_s), 3))
 
 
-def _measure(stations: Sequence[_Station], window: Window, hearing: Hearing) -> Event:
+def _measure(stations: Sequence[_Station], window: Window, request: ExtractionRequest) -> Event:
     """Stations combine as geometric means, for which a power law gives the mean of their own answers."""
-    source = window.place if window.place.known else hearing.source
+    source = window.place if window.place.known else request.source
     dropped, used, distances_km = Dropped(), [], []
     for station in stations:
         distance_km = station.trace.distance_to(source) / 1000
         if math.isnan(distance_km):
-            distance_km = hearing.given.get("distance_km", math.nan)
+            distance_km = request.given.get("distance_km", math.nan)
         if not distance_km > 0:
             dropped.add(station.trace.name, _NO_DISTANCE)
         elif station.peak_over_noise[station.within(window)].max(initial=0) < LEAST_PEAK_OVER_NOISE:
@@ -150,7 +149,7 @@ def _measure(stations: Sequence[_Station], window: Window, hearing: Hearing) -> 
             distances_km.append(distance_km)
     if not used:
         return Event(window, error=dropped.nothing_left().notices[0])
-    picked = hearing.record.windows is None
+    picked = request.record.windows is None
     values = {
         "envelope_area_m": _geometric_mean([s.area(s.signal, window) for s in used]),
         "distance_km": _geometric_mean(distances_km),

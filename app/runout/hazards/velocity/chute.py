@@ -4,11 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Columns
-from runout.core.constants import GRAVITY
-from runout.core.fields import Number
+from runout.core.fields import GRAVITY, Array, Band, Columns, Number
 from runout.core.findings import Findings
-from runout.core.learned import LearnedModel
+from runout.core.learned.model import LearnedModel
 from runout.core.model import Outputs, Query
 from runout.core.target import Feature, Target
 from runout.core.task import Task, Trend

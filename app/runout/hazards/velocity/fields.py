@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from runout.core.fields import Category, Choice, Number, Quantity
-from runout.core.profile import DISTANCE
+from runout.core.task import DISTANCE
 from runout.hazards.velocity.physics import VELOCITY_CLASSES, velocity_class
 
 VOLUME = Number(

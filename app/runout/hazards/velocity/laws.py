@@ -6,11 +6,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Indices, Mask, some
-from runout.core.calibration import Level, widening
+from runout.core.fields import Array, Band, Indices, Mask, some
 from runout.core.findings import Findings
-from runout.core.learned import LearnedModel
-from runout.core.model import Domain, Equation, Model, Query
+from runout.core.learned.intervals import widening
+from runout.core.learned.model import LearnedModel
+from runout.core.model import Domain, Equation, Level, Model, Query
 from runout.core.ranges import Range, RangeCheck
 from runout.core.target import Feature, Target
 from runout.hazards.velocity.fields import MATERIAL, SLOPE_ANGLE, VOLUME

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Columns, Mask, some
+from runout.core.fields import Array, Band, Columns, Mask, some
 from runout.core.findings import Findings
 from runout.core.model import Outputs, Query
 from runout.hazards.velocity.fields import MATERIAL

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Columns, Indices, Mask
-from runout.core.calibration import Level
+from runout.core.fields import Array, Band, Columns, Indices, Mask
+from runout.core.model import Level
 from runout.hazards.velocity.fields import MATERIAL
 from runout.hazards.velocity.physics import usual_flow_depth
 

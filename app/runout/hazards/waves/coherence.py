@@ -10,14 +10,11 @@ from functools import partial
 
 import numpy as np
 
-from runout.core.arrays import Array, Mask, some
-from runout.core.calibration import DEFAULT_LEVEL
-from runout.core.estimate import Estimate
+from runout.core.fields import Array, Mask, some
 from runout.core.findings import Findings
-from runout.core.inference import Estimates
-from runout.core.learned import LearnedModel
-from runout.core.model import Outputs, Query
-from runout.core.tether import Outside
+from runout.core.learned.intervals import Estimate, Extrapolation
+from runout.core.learned.model import Estimates, LearnedModel
+from runout.core.model import DEFAULT_LEVEL, Outputs, Query
 from runout.hazards.waves import manual
 from runout.hazards.waves.fields import (
     AMPLITUDE,
@@ -166,7 +163,7 @@ def _by_model(model: LearnedModel, query: Query) -> Outputs:
     return wave_outputs(query, waves._replace(amplitude=amplitude, crest=crest), manual_crest_m)
 
 
-def _movements(outside: Outside, traced: Mask, beyond: Mask) -> tuple[Array, Array]:
+def _movements(outside: Extrapolation, traced: Mask, beyond: Mask) -> tuple[Array, Array]:
     """How far the manual's trends have carried the wave beyond the tests: at the source, and at the place."""
     at_source, _, further = outside.movement.swapaxes(0, 1)
     # Tracing a height back from the gauges does not make the slide any less like the tested ones.

@@ -4,8 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from runout.core.arrays import Array, Columns
-from runout.core.fields import DIMENSIONLESS, Category, Choice, Number, Quantity
+from runout.core.fields import DIMENSIONLESS, Array, Category, Choice, Columns, Number, Quantity
 
 IMPACT_VELOCITY = Number(
     "impact_velocity_m_s",

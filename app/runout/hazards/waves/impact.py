@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from runout.core.arrays import Array, Columns, some
-from runout.core.constants import GRAVITY
+from runout.core.fields import GRAVITY, Array, Columns, some
 from runout.core.findings import Findings
 from runout.core.target import Feature
 from runout.hazards.waves import manual

@@ -9,10 +9,9 @@ from functools import partial
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Columns, Mask, some
-from runout.core.calibration import Level
+from runout.core.fields import Array, Band, Columns, Mask, some
 from runout.core.findings import Findings
-from runout.core.model import Domain, Outputs, Query
+from runout.core.model import Domain, Level, Outputs, Query
 from runout.hazards.waves.fields import (
     ARRIVAL,
     CELERITY,

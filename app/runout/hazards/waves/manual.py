@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runout.core.arrays import Array, Mask
-from runout.core.constants import GRAVITY
+from runout.core.fields import GRAVITY, Array, Mask
 
 WATER_DENSITY = 1000.0
 # In a channel, the crest's share of the wave's height.

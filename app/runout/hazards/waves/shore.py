@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Columns, Mask, some
-from runout.core.calibration import DEFAULT_LEVEL, Level
+from runout.core.fields import Array, Band, Columns, Mask, some
 from runout.core.findings import Findings
-from runout.core.model import Outputs, Query
+from runout.core.model import DEFAULT_LEVEL, Level, Outputs, Query
 from runout.core.ranges import Range, RangeCheck
 from runout.hazards.waves import manual
 from runout.hazards.waves.fields import (

@@ -5,13 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from runout.core.arrays import Array, Band, Columns, Indices, Mask, some
-from runout.core.asking import ask
-from runout.core.calibration import DEFAULT_LEVEL
-from runout.core.fields import Number, Quantity
+from runout.core.fields import Array, Band, Columns, Indices, Mask, Number, Quantity, some
 from runout.core.findings import Findings
-from runout.core.model import Outputs, Query
-from runout.core.task import Loan, Task, Trend
+from runout.core.model import DEFAULT_LEVEL, Outputs, Query
+from runout.core.task import Delegation, Task, Trend
 from runout.hazards.waves import manual
 from runout.hazards.waves.fields import (
     ACCEPTED_PROBABILITY,
@@ -94,7 +91,7 @@ def _speed(columns: Columns, faster: Array | float) -> Array:
 
 def _through_wave_model(query: Query, model: str) -> Outputs:
     assert query.catalog is not None
-    domains = query.catalog.model(WAVE_HEIGHT, model).domains
+    domains = query.catalog.domains_of(WAVE_HEIGHT.name, model)
     by_model, by_manual = partial(_by_model, model), partial(_by_model, VAW.name)
     outputs = answer_with_lakes(query, by_model, by_manual, domains, _derive)
     runup, columns = outputs.get(RUNUP.name), query.columns
@@ -115,7 +112,7 @@ def _by_model(model: str, query: Query) -> Outputs:
     columns = query.columns | {IMPACT_ANGLE.name: query.columns[SLOPE_ANGLE.name]}
     tail = (1 - query.level) / 2
     speed = Band(_speed(columns, 0.5), _speed(columns, 1 - tail), _speed(columns, tail))
-    outputs = dict(ask(query, WAVE_HEIGHT.name, columns | {SPEED.name: speed.value}, model=model))
+    outputs = dict(query.ask(WAVE_HEIGHT.name, columns | {SPEED.name: speed.value}, model=model))
     outputs[SPEED.name] = speed
     if not isinstance(runup := outputs.get(RUNUP.name), Band):
         return outputs
@@ -168,7 +165,7 @@ def _at_speeds(query: Query, model: str, columns: Columns, speeds: Array, rows: 
     aside = replace(query, level=DEFAULT_LEVEL, findings=Findings(len(repeated)))
     return {
         name: (output.value if isinstance(output, Band) else output).reshape(len(speeds), -1)
-        for name, output in ask(aside, WAVE_HEIGHT.name, inputs, model=model).items()
+        for name, output in aside.ask(WAVE_HEIGHT.name, inputs, model=model).items()
     }
 
 
@@ -210,6 +207,6 @@ SLIDE_TO_WAVE = Task(
     verdict="overtops",
     default_model=WAVE_HEIGHT.default_model,
     derive=_derive,
-    loan=Loan(WAVE_HEIGHT.name, _through_wave_model, _NOTES),
+    delegation=Delegation(WAVE_HEIGHT.name, _through_wave_model, _NOTES),
     trends=(Trend(DROP.name, SPEED.name), *growth_with(DROP.name, VOLUME.name)),
 )

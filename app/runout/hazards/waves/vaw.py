@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from runout.core.arrays import Array, Columns, Mask, some
-from runout.core.calibration import widening
+from runout.core.fields import Array, Columns, Mask, some
+from runout.core.learned.intervals import widening
 from runout.core.model import Domain, Equation, Outputs, Query
 from runout.core.ranges import Range, RangeCheck
 from runout.hazards.waves import manual

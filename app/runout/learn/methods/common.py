@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from runout.core.arrays import Array, Mask
-from runout.learn.graph import Graph, Tensor
+from runout.core.fields import Array, Mask
+from runout.learn.onnx import Graph, Tensor
 
 Groups = NDArray[Any] | None
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runout.core.arrays import Array, Indices, Mask
-from runout.learn.graph import Graph, Tensor
+from runout.core.fields import Array, Indices, Mask
+from runout.learn.onnx import Graph, Tensor
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from runout.core.arrays import Array
-from runout.learn.graph import Graph, Tensor
+from runout.core.fields import Array
 from runout.learn.methods.common import Groups, Regressor, Scaling, tuning_folds
+from runout.learn.onnx import Graph, Tensor
 
 # For each row of data, on standardised features: from plain least squares to a tenth of each slope.
 _PENALTIES = np.logspace(-6, 1, 15)

@@ -5,10 +5,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from runout.core.arrays import Array, Indices
-from runout.learn.graph import Graph, Tensor
+from runout.core.fields import Array, Indices
 from runout.learn.methods.common import Groups, Regressor, varies
 from runout.learn.methods.expressions import FIRST_TERMINAL, FUNCTIONS, PAPERS_FUNCTIONS, Function, evaluate
+from runout.learn.onnx import Graph, Tensor
 
 Value = TypeVar("Value")
 

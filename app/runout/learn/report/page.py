@@ -1,31 +1,75 @@
-"""Lays out the report."""
+"""Pieces of HTML. Every function takes plain text, and escapes it.
 
-from collections.abc import Iterator
+Lays out the report.
+"""
+
+import base64
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
+from html import escape
 from importlib.resources import files
 
 import numpy as np
 
-from runout.core.manifest import Comparison, Manifest
-from runout.learn.card import interval_size, printed, score_table
-from runout.learn.caveats import deciding_measure
-from runout.learn.figures import Panel
+from runout.core.learned.manifest import Comparison, Manifest
+from runout.learn.comparison import Study, deciding_measure
 from runout.learn.fitting import THIS_MODEL, FittedHead
 from runout.learn.inspection import formula, inner_attribute
 from runout.learn.measures import LABELS, papers_measures
 from runout.learn.methods.common import varies
-from runout.learn.methods.screening import (
+from runout.learn.methods.wrappers import (
     MOST_INFLATION,
     SIGNIFICANCE,
     inflation_factors,
     screen,
     spearman,
 )
-from runout.learn.plots import confusion, main_panel
-from runout.learn.report import charts as draw
-from runout.learn.report.markup import bullets, charts, element, table, tiles
-from runout.learn.study import Study
-from runout.learn.training import Training
+from runout.learn.report import plots
+from runout.learn.report.card import interval_size, printed, score_table
+from runout.learn.report.plots import Panel, confusion, draw, main_panel
+from runout.learn.train import Training
+
+
+def element(tag: str, text: str, style: str = "") -> str:
+    """Text in an element, with `quoted` names set as code."""
+    content = re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
+    return f'<{tag} class="{style}">{content}</{tag}>' if style else f"<{tag}>{content}</{tag}>"
+
+
+def bullets(items: Iterable[str]) -> str:
+    """A list."""
+    return f"<ul>{''.join(element('li', item) for item in items)}</ul>"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], marked: Collection[str] = ()) -> str:
+    """A table whose rows are named by their first cell. Those in `marked` stand out."""
+    body = "".join(
+        ('<tr class="marked">' if name in marked else "<tr>")
+        + element("th", name)
+        + "".join(element("td", cell) for cell in cells)
+        + "</tr>"
+        for name, *cells in rows
+    )
+    head = "".join(element("th", label) for label in header)
+    return f'<div class="scrolls"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+
+
+def tiles(figures: dict[str, str]) -> str:
+    """A few headline figures, each under its label."""
+    pairs = (f"<div>{element('dt', label)}{element('dd', value)}</div>" for label, value in figures.items())
+    return f"<dl>{''.join(pairs)}</dl>"
+
+
+def charts(panels: dict[str, Panel], size: tuple[float, float], style: str = "pair") -> str:
+    """A row of charts, each by its description."""
+    images = (
+        f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,'
+        f'{base64.b64encode(draw([panel], size).encode()).decode()}">'
+        for description, panel in panels.items()
+    )
+    return f'<div class="{style}">{"".join(images)}</div>'
+
 
 REPORT_FILE = "report.html"
 
@@ -65,11 +109,11 @@ def _section(study: Study) -> Iterator[str]:
     yield tiles(_headlines(fitted))
     panels: dict[str, Panel] = {"Observed against predicted": partial(main_panel, fitted)}
     if not head.target.classes:
-        panels["Residuals"] = partial(draw.residuals, study)
+        panels["Residuals"] = partial(plots.residuals, study)
     elif len(head.target.classes) == 2:
         panels["Confusion matrix, cut at 0.5"] = partial(confusion, fitted)
     else:
-        panels["Accuracy of each method"] = partial(draw.accuracies, study)
+        panels["Accuracy of each method"] = partial(plots.accuracies, study)
     yield charts(panels, _LARGE)
 
     yield element("h3", "Methods and baselines")
@@ -88,7 +132,10 @@ def _section(study: Study) -> Iterator[str]:
         yield table(*score_table(comparison), marked=[THIS_MODEL])
 
     yield element("h3", "Inputs")
-    panels = {"Importance": partial(draw.importance, study), "Learning curve": partial(draw.learning, study)}
+    panels = {
+        "Importance": partial(plots.importance, study),
+        "Learning curve": partial(plots.learning, study),
+    }
     yield charts(panels, _WIDE)
     yield from _indicators(fitted) if head.target.classes else _screening(fitted)
     yield from _convergence(study)
@@ -158,8 +205,8 @@ def _indicators(fitted: FittedHead) -> Iterator[str]:
     target = fitted.head.target
     names, features = [feature.name for feature in target.features], fitted.data.features(target)
     panels: dict[str, Panel] = {
-        "Correlations of the indicators": partial(draw.correlations, names, features),
-        "Cumulative contribution": partial(draw.contribution, features),
+        "Correlations of the indicators": partial(plots.correlations, names, features),
+        "Cumulative contribution": partial(plots.contribution, features),
     }
     yield charts(panels, _LARGE)
 
@@ -168,13 +215,13 @@ def _convergence(study: Study) -> Iterator[str]:
     panels: dict[str, Panel] = {}
     for name, method in study.methods.items():
         if (curve := inner_attribute(method, "loss_curve_")) is not None:
-            panels[name] = partial(draw.convergence, name, curve, "Iteration", "Training loss")
+            panels[name] = partial(plots.convergence, name, curve, "Iteration", "Training loss")
         elif name in _SEARCHES:
             panels[name] = partial(
-                draw.convergence, name, inner_attribute(method, "convergence_"), *_SEARCHES[name]
+                plots.convergence, name, inner_attribute(method, "convergence_"), *_SEARCHES[name]
             )
         if search := inner_attribute(method, "search_"):
-            panels["Search for the hidden size"] = partial(draw.hidden_sizes, search)
+            panels["Search for the hidden size"] = partial(plots.hidden_sizes, search)
     yield element("h3", "Convergence")
     if panels:
         yield element("p", "Each search as it ran on all rows, on the scale where it learns.", "aside")

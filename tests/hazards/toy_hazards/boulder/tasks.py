@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from runout.core.constants import GRAVITY
-from runout.core.fields import Number, Quantity
+from runout.core.fields import GRAVITY, Number, Quantity
 from runout.core.model import Equation
 from runout.core.target import Feature, Target
 from runout.core.task import Task, Trend

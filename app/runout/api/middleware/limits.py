@@ -1,0 +1,156 @@
+"""Bounds how many heavy requests and reads of the record a worker has in hand.
+
+Takes single predictions straight to their endpoints.
+
+Makes a request look as its caller sent it, so that links are right behind a proxy.
+"""
+
+import asyncio
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import AsyncExitStack
+
+from fastapi import Request
+from fastapi.routing import APIRoute
+from pydantic import HttpUrl
+from starlette.datastructures import MutableHeaders
+from starlette.routing import BaseRoute
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from runout.api import KEY_NAME
+from runout.api.errors import problem_of
+from runout.core.errors import UnavailableError
+from runout.tables.temporary import closing_spools
+
+# The history and the maps have a queue each, since a map may have to wait for the index of sites.
+_READ_PATHS = ("/v1/requests", "/ogc/collections")
+_READS_PER_QUEUE = 2
+_READS_AT_ONCE = 6
+_READ_WAIT_SECONDS = 60
+
+
+class Admission:
+    """Refuses a heavy request when all places are taken. It keeps its place until its last byte is sent.
+
+    Single predictions have been taken off before this layer, which leaves every other POST, and downloads.
+    Downloads get at most half of the places, so that readers cannot shut out predictions.
+    """
+
+    def __init__(self, app: ASGIApp, places: int) -> None:
+        self._app, self._places, self._download_places = app, places, max(places // 2, 1)
+        self._taken: Counter[str] = Counter()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or not (scope["method"] == "POST" or scope["path"].endswith("/result")):
+            await self._app(scope, receive, send)
+            return
+        kind = "upload" if scope["method"] == "POST" else "download"
+        if self._taken.total() >= self._places:
+            await _busy(f"{self._places} large jobs are already running or waiting.")(scope, receive, send)
+        elif kind == "download" and self._taken[kind] >= self._download_places:
+            await _busy(f"{self._download_places} downloads are already under way.")(scope, receive, send)
+        else:
+            self._taken[kind] += 1
+            try:
+                with closing_spools():
+                    await self._app(scope, receive, send)
+            finally:
+                self._taken[kind] -= 1
+
+
+class ReadQueue:
+    """Lets a few reads of the record run at once, so that threads and connections are left for predictions.
+
+    Each key waits in queues of its own, so one key's slow reads do not hold up another's. A read gives up
+    its turn as its reply begins, so a slow caller holds none.
+    """
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._running = asyncio.Semaphore(_READS_AT_ONCE)
+        self._queues: defaultdict[object, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_READS_PER_QUEUE)
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = next(filter(scope.get("path", "").startswith, _READ_PATHS), None)
+        if path is None:
+            await self._app(scope, receive, send)
+            return
+        turn = AsyncExitStack()
+
+        async def send_after_turn(message: Message) -> None:
+            await turn.aclose()
+            await send(message)
+
+        async with turn:
+            reply = self._app
+            try:
+                async with asyncio.timeout(_READ_WAIT_SECONDS):
+                    await turn.enter_async_context(self._queues[scope.get(KEY_NAME), path])
+                    await turn.enter_async_context(self._running)
+            except TimeoutError:
+                reply = _busy(f"This read waited {_READ_WAIT_SECONDS} s behind other reads of the record.")
+            await reply(scope, receive, send_after_turn)
+
+
+def _busy(reason: str) -> ASGIApp:
+    return problem_of(UnavailableError(reason))
+
+
+class Shortcut:
+    """FastAPI's routing and dependency solving cost more than a prediction, and these endpoints need neither.
+
+    They stay FastAPI's routes for the OpenAPI page, and for any request that does not match exactly.
+    """
+
+    def __init__(self, app: ASGIApp, routes: Iterable[BaseRoute]) -> None:
+        self._app = app
+        self._routes = {route.path: route for route in routes if isinstance(route, APIRoute)}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") == "POST" and (route := self._routes.get(scope["path"])):
+            scope["route"] = route
+            response = await route.endpoint(Request(scope, receive))
+            await response(scope, receive, send)
+        else:
+            await self._app(scope, receive, send)
+
+
+_SCHEME = re.compile(r"https?")
+_HOST = re.compile(r"[\w.:\[\]-]+", re.ASCII)
+_PREFIX = re.compile(r"(/[\w.~-]+)+/?", re.ASCII)
+
+
+class PublicAddress:
+    """Takes the address from `public_url`, or else from the X-Forwarded-Proto, -Host and -Prefix headers.
+
+    Those headers need no trusted sender: they shape only the links in the sender's own answer.
+    """
+
+    def __init__(self, app: ASGIApp, public_url: HttpUrl | None) -> None:
+        self._app = app
+        self._fixed = public_url and (public_url.scheme, str(public_url).split("/")[2], public_url.path)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            headers = MutableHeaders(scope=scope)
+            scheme, host, prefix = self._fixed or (
+                _first(headers.get("x-forwarded-proto"), _SCHEME),
+                _first(headers.get("x-forwarded-host"), _HOST),
+                _first(headers.get("x-forwarded-prefix"), _PREFIX),
+            )
+            scope["scheme"] = scheme or scope["scheme"]
+            if host:
+                headers["host"] = host
+            if prefix := (prefix or "").rstrip("/"):
+                scope["root_path"], scope["path"] = prefix, prefix + scope["path"]
+                scope["raw_path"] = prefix.encode() + scope["raw_path"]
+        await self._app(scope, receive, send)
+
+
+def _first(header: str | None, form: re.Pattern[str]) -> str | None:
+    """Each proxy on the way appends its own value; the first is the caller's."""
+    value = (header or "").partition(",")[0].strip()
+    return value if form.fullmatch(value) else None

@@ -1,0 +1,62 @@
+"""The console: its page at `/`, its files under `/console/`, and what only it asks of the server."""
+
+from importlib.resources import files
+
+from fastapi import APIRouter, Request, Response
+from starlette.staticfiles import StaticFiles
+from xstatic.pkg import leaflet
+
+from runout.service.app import Service
+from runout.service.describe import Element, card_tree
+
+
+def content_security_policy(basemap_url: str | None) -> str:
+    """Nothing inline, and nothing from another host but a base map's tiles."""
+    # Plots come as blobs, since they are fetched with the key. Leaflet cancels a tile with a data: image.
+    tiles = f" data: {'/'.join(basemap_url.split('/')[:3]).replace('{s}', '*')}" if basemap_url else ""
+    return (
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+        f"img-src 'self' blob:{tiles}; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    )
+
+
+def router(service: Service) -> APIRouter:
+    routes = APIRouter(include_in_schema=False)
+    catalog, settings = service.catalog, service.settings
+    own, leaflets = (
+        StaticFiles(directory=str(files("runout") / "web")),
+        StaticFiles(directory=leaflet.BASE_DIR),
+    )
+    # The modules import each other by plain names, so a browser must check each after an upgrade.
+    headers = {
+        "Content-Security-Policy": content_security_policy(settings.basemap_url),
+        "Cache-Control": "no-cache",
+    }
+
+    async def send(folder: StaticFiles, path: str, request: Request) -> Response:
+        response = await folder.get_response(path, request.scope)
+        response.headers.update(headers)
+        return response
+
+    @routes.get("/")
+    async def page(request: Request) -> Response:
+        return await send(own, "index.html", request)
+
+    @routes.get("/console/leaflet/{path:path}")
+    async def leaflet_file(path: str, request: Request) -> Response:
+        return await send(leaflets, path, request)
+
+    @routes.get("/console/{path:path}")
+    async def own_file(path: str, request: Request) -> Response:
+        return await send(own, path, request)
+
+    # The rest need a key where the server does: a tile address may hold a token, and cards are the user's.
+    @routes.get("/v1/console/basemap")
+    async def basemap() -> dict[str, str | None]:
+        return {"url": settings.basemap_url, "credit": settings.basemap_credit}
+
+    @routes.get("/v1/console/cards/{task}/{model}")
+    def card(task: str, model: str) -> list[Element | str]:
+        return card_tree(catalog.model(catalog.task(task), model))
+
+    return routes

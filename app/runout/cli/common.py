@@ -1,0 +1,122 @@
+"""Turns an expected failure into a message and an exit code.
+
+A command's input and output, each a file or a standard stream.
+
+The options of every command that reads a table.
+
+The options of every command that reads seismic records.
+"""
+
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import wraps
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO, Annotated, NoReturn, ParamSpec
+
+import typer
+
+from runout.core.errors import InvalidInputError, RunoutError
+from runout.seismic.options import RATE, SENSITIVITY, STATIONS_HELP, WINDOWS_HELP
+from runout.tables.options import HELP, Decimal, ReadOptions, parse_columns
+
+Arguments = ParamSpec("Arguments")
+
+
+def explained(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
+    """The command, without a traceback for a failure that names its own cause."""
+
+    @wraps(command)
+    def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+        try:
+            command(*args, **kwargs)
+        except RunoutError as error:
+            _fail(str(error))
+        except ModuleNotFoundError as error:
+            _fail(
+                f"This command needs {error.name}, which is not installed. The Docker image only serves: "
+                "make models where Runout was installed with make or pip, and copy them in."
+            )
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+
+    return run
+
+
+def _fail(message: str) -> NoReturn:
+    typer.echo(f"Error: {message}", err=True)
+    raise typer.Exit(1)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    """The reader goes back to a file's start, so a pipe is copied first."""
+    with sys.stdin.buffer if path == Path("-") else path.open("rb") as source:
+        if source.seekable():
+            yield source
+            return
+        with TemporaryFile() as copy:
+            shutil.copyfileobj(source, copy)
+            yield copy
+
+
+@contextmanager
+def written(path: Path | None) -> Iterator[IO[bytes]]:
+    """Nothing appears until the answer is whole, so a failure leaves an earlier file as it was."""
+    if path and (path.is_file() or not path.exists()):
+        path = path.resolve()
+        if not path.parent.is_dir():
+            raise InvalidInputError(f"There is no folder {path.parent}.")
+        with TemporaryDirectory(prefix=".runout-", dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            with draft.open("wb") as file:
+                yield file
+            if path.exists():
+                shutil.copymode(path, draft)
+            draft.replace(path)
+        return
+    with TemporaryFile() as file, path.open("wb") if path else nullcontext(sys.stdout.buffer) as stream:
+        yield file
+        file.seek(0)
+        shutil.copyfileobj(file, stream)
+        stream.flush()
+
+
+Fixed = Annotated[
+    list[str] | None, typer.Option("--set", metavar="INPUT=VALUE", help="A value for every row.")
+]
+Encoding = Annotated[str | None, typer.Option(help=HELP["encoding"])]
+Sheet = Annotated[str | None, typer.Option(help=HELP["sheet"])]
+Columns = Annotated[list[str] | None, typer.Option(help=HELP["columns"])]
+DecimalMark = Annotated[Decimal | None, typer.Option(help=HELP["decimal"])]
+
+
+def read_options(
+    pairs: Fixed,
+    encoding: Encoding,
+    sheet: Sheet,
+    columns: Columns,
+    decimal: DecimalMark,
+    crs: str | None = None,
+) -> ReadOptions:
+    """The same, as the reader takes them."""
+    split = [pair.partition("=") for pair in pairs or ()]
+    fixed = {name.strip(): value for name, equals, value in split if equals}
+    if len(fixed) < len(split):
+        raise InvalidInputError("Give each input once, as in --set setting=rainfall.")
+    mapping = parse_columns(",".join(columns or ()))
+    return ReadOptions(encoding=encoding, sheet=sheet, columns=mapping, decimal=decimal, crs=crs, fixed=fixed)
+
+
+PANEL = "Seismic records"
+Sensitivity = Annotated[float | None, typer.Option(help=SENSITIVITY.meaning, rich_help_panel=PANEL)]
+Rate = Annotated[float | None, typer.Option("--sampling-rate-hz", help=RATE.meaning, rich_help_panel=PANEL)]
+Stations = Annotated[Path | None, typer.Option(help=STATIONS_HELP, rich_help_panel=PANEL)]
+Windows = Annotated[Path | None, typer.Option(help=WINDOWS_HELP, rich_help_panel=PANEL)]
+FeaturesOnly = Annotated[
+    bool, typer.Option("--features-only", help="Only measure; no model is needed.", rich_help_panel=PANEL)
+]

@@ -1,3 +1,0 @@
-"""Physical constants that several hazards share, in SI units."""
-
-GRAVITY = 9.81

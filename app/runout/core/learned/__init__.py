@@ -1,0 +1,1 @@
+"""Trained models: their stored form, how they are run, and how their bounds are built."""

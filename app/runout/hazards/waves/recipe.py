@@ -1,7 +1,0 @@
-"""The bundled wave model."""
-
-from runout.hazards.waves.flume.training import train_flume
-from runout.hazards.waves.height import WAVE_HEIGHT
-from runout.learn.bundle import Recipe
-
-RECIPES = (Recipe(WAVE_HEIGHT, "flume", train_flume),)

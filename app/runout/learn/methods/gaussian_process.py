@@ -1,0 +1,273 @@
+"""The parts of a sparse Gaussian process with Student's t errors.
+
+A Gaussian process that discounts outliers, keeps to physical trends, and exports as a few centres.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from scipy.linalg import block_diag, cho_factor, cho_solve, cholesky, inv, lapack
+from scipy.optimize import minimize, nnls
+from scipy.spatial.distance import cdist
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from runout.core.fields import Array, Indices
+from runout.learn.onnx import Graph, Tensor
+
+# With so few degrees of freedom, a misprinted row pulls on the fit no more than a sound one.
+_DEGREES_OF_FREEDOM = 3.0
+_REWEIGHTINGS = 12
+_USUAL_NOISE = 0.08
+# Centres are added until each kernel is reproduced to within this, on the learned scale.
+_CENTRE_TOLERANCE = 0.03
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Bumps about `size` high and `length` standard deviations wide; the data then tune both.
+
+    It reads the features at the positions `reads`, or all of them.
+    """
+
+    size: float
+    length: float
+    reads: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Bumps:
+    """A kernel as exp(-sum(sharpness (x - centre)^2)) about a few centres.
+
+    `prior` takes independent standard normal numbers to the heights of the bumps.
+    """
+
+    sharpness: Array
+    centres: Array
+    prior: Array
+
+    @classmethod
+    def spanning(cls, rows: Array, size: float, sharpness: Array) -> "Bumps":
+        """On the rows that a pivoted Cholesky factorisation picks."""
+        tolerance = min((_CENTRE_TOLERANCE / size) ** 2, 0.5)
+        factor, order, rank, _ = lapack.dpstrf(_gaussian(rows, rows, sharpness), tol=tolerance, lower=1)
+        return cls(sharpness, rows[order[:rank] - 1], size * inv(np.tril(factor[:rank, :rank])).T)
+
+    def at(self, rows: Array) -> Array:
+        """A column a bump."""
+        return _gaussian(rows, self.centres, self.sharpness)
+
+    def along(self, starts: Array, feature: int, steps: Array) -> tuple[Array, Array]:
+        """On lines along one feature, a bump is the product of two factors: by line, and by step."""
+        others = np.where(np.arange(len(self.sharpness)) == feature, 0.0, self.sharpness)
+        by_step = np.exp(-self.sharpness[feature] * (self.centres[:, [feature]] - steps) ** 2)
+        return _gaussian(starts, self.centres, others), by_step
+
+
+def spread_of(rows: Array) -> Array:
+    """Each feature's standard deviation, or 1 where it is constant."""
+    return np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), 1.0)
+
+
+def tune(
+    kernels: Sequence[Kernel], rows: Array, linear: Array, y: Array, doubt: Array
+) -> tuple[list[Bumps], float]:
+    """The kernels and the noise of greatest marginal likelihood, held loosely to their starting values.
+
+    `linear` is a further basis with a unit prior, and `doubt` each row's relative variance.
+    """
+    spread = spread_of(rows)
+    reads = [list(kernel.reads or range(rows.shape[1])) for kernel in kernels]
+    gaps = [((rows[:, None, read] - rows[None, :, read]) / spread[read]) ** 2 for read in reads]
+    starts = [
+        [kernel.size] + [kernel.length] * len(read) for kernel, read in zip(kernels, reads, strict=True)
+    ]
+    start = np.log(np.concatenate([*starts, [_USUAL_NOISE]]))
+    splits = np.cumsum([len(part) for part in starts], dtype=int)
+    fixed, identity = linear @ linear.T, np.eye(len(y))
+
+    def loss(logs: Array) -> tuple[float, Array]:
+        *parts, (noise,) = np.split(np.exp(logs), splits)
+        covariances = [
+            p[0] ** 2 * np.exp(gap @ (-0.5 / p[1:] ** 2)) for p, gap in zip(parts, gaps, strict=True)
+        ]
+        factor = cho_factor(fixed + sum(covariances) + np.diag(noise**2 * doubt))
+        precision = cho_solve(factor, identity)
+        solved = precision @ y
+        pull = precision - np.outer(solved, solved)
+        gradient = []
+        for part, gap, covariance in zip(parts, gaps, covariances, strict=True):
+            weighted = pull * covariance
+            gradient += [weighted.sum(), *(0.5 * np.tensordot(weighted, gap, 2) / part[1:] ** 2)]
+        value = 0.5 * y @ solved + np.log(np.diag(factor[0])).sum() + 0.25 * np.sum((logs - start) ** 2)
+        return value, np.array([*gradient, np.diag(pull) @ doubt * noise**2]) + 0.5 * (logs - start)
+
+    best = minimize(loss, start, jac=True, bounds=[(-4, 4)] * len(start), options={"maxiter": 30}).x
+    *parts, (noise,) = np.split(np.exp(best), splits)
+    bumps = []
+    for part, read in zip(parts, reads, strict=True):
+        sharpness = np.zeros(len(spread))
+        sharpness[read] = 0.5 / (part[1:] * spread[read]) ** 2
+        bumps.append(Bumps.spanning(rows, part[0], sharpness))
+    return bumps, noise
+
+
+def robust_posterior(basis: Array, y: Array, noise: float) -> tuple[Array, Array, Array]:
+    """Weights with a unit prior, a square root of their covariance, and each row's relative variance."""
+    doubt = np.ones(len(y))
+    for _ in range(_REWEIGHTINGS):
+        trust = 1 / (doubt * noise**2)
+        factor = cholesky(basis.T * trust @ basis + np.eye(basis.shape[1]))
+        weights = cho_solve((factor, False), basis.T @ (trust * y))
+        doubt = (_DEGREES_OF_FREEDOM + ((basis @ weights - y) / noise) ** 2) / (_DEGREES_OF_FREEDOM + 1)
+    return weights, inv(factor), doubt
+
+
+def _gaussian(rows: Array, centres: Array, sharpness: Array) -> Array:
+    scale = np.sqrt(sharpness)
+    return np.asarray(np.exp(-cdist(rows * scale, centres * scale, "sqeuclidean")))
+
+
+_PASSES = 3
+# The trends are checked on lines across the range: through each row, near it, and anywhere.
+_LINES, _STEPS = 3000, 120
+_ROUNDS, _DIPS_A_ROUND, _DIP_TOLERANCE = 40, 60, 0.003
+
+
+@dataclass(frozen=True)
+class Monotony:
+    """What physics promises.
+
+    Attributes:
+        signs: 1 where the value must rise with a feature, -1 where it must fall, 0 where it is free.
+        slack: How far it may dip against that, from any point to any later one.
+        least_slopes: By a feature's position, a slope that it must keep on the whole, so that no dip is long.
+    """
+
+    signs: Sequence[int]
+    slack: float = 0.0
+    least_slopes: Mapping[int, float] = field(default_factory=dict)
+
+
+class MonotoneProcess(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """A line plus Gaussian kernels, each with its own length along each feature.
+
+    Args:
+        slopes: Each feature's physical trend: the line's prior, and the slope outside the fitted range.
+        firmness: How far the line is expected to stray from `slopes`, over one standard deviation.
+        slopes_below: The slopes below the fitted range, if they differ.
+    """
+
+    def __init__(
+        self,
+        slopes: Sequence[float],
+        kernels: Sequence[Kernel],
+        monotony: Monotony | None = None,
+        firmness: float = 0.5,
+        slopes_below: Sequence[float] | None = None,
+    ) -> None:
+        self.slopes = slopes
+        self.kernels = kernels
+        self.monotony = monotony
+        self.firmness = firmness
+        self.slopes_below = slopes_below
+
+    def fit(self, X: Array, y: Array) -> Self:
+        X, y = validate_data(self, X, y, y_numeric=True)
+        self.low_, self.high_, self.mean_ = X.min(axis=0), X.max(axis=0), X.mean(axis=0)
+        centred = X - self.mean_
+        left = y - centred @ self.slopes
+        line = block_diag(10.0, np.diag(self.firmness / spread_of(X)))
+        linear = np.column_stack([np.ones(len(X)), centred]) @ line
+        # Outliers would pass for noise or for sharp bumps, so each pass tunes with the last one's doubts.
+        doubt = np.ones(len(X))
+        for _ in range(_PASSES):
+            self.bumps_: list[Bumps]
+            self.bumps_, noise = tune(self.kernels, centred, linear, left, doubt)
+            prior = block_diag(line, *(bumps.prior for bumps in self.bumps_))
+            weights, root, doubt = robust_posterior(self._basis(centred) @ prior, left, noise)
+        self.weights_ = prior @ weights
+        self.weights_[1 : 1 + X.shape[1]] += self.slopes
+        if self.monotony:
+            self._remove_dips(self.monotony, self._line_starts(centred), prior @ root)
+        return self
+
+    def predict(self, X: Array) -> Array:
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False)
+        above, below = np.maximum(X - self.high_, 0.0), np.minimum(X - self.low_, 0.0)
+        inside = self._basis(np.clip(X, self.low_, self.high_) - self.mean_) @ self.weights_
+        return np.asarray(inside + above @ self.slopes + below @ (self.slopes_below or self.slopes))
+
+    def to_graph(self, graph: Graph, features: Tensor) -> Tensor:
+        raised = graph.op("Max", features, self.low_)
+        clipped = graph.op("Min", raised, self.high_)
+        above, below = np.array(self.slopes), np.array(self.slopes_below or self.slopes)
+        intercept, inside, *heights = self._parts()
+        # below (x - raised) + above (raised - clipped) + inside (clipped - mean), as one product.
+        slopes = np.concatenate([below, above - below, inside - above])[:, None]
+        stages = graph.op("Concat", features, raised, clipped, axis=1)
+        terms = [graph.op("Gemm", stages, slopes, intercept - inside @ self.mean_)]
+        for bumps, weights in zip(self.bumps_, heights, strict=True):
+            centres = bumps.centres + self.mean_
+            terms.append(graph.gaussian_sum(clipped, centres, bumps.sharpness, weights[:, None], single=True))
+        return graph.op("Sum", *terms)
+
+    def _basis(self, centred: Array) -> Array:
+        return np.hstack([np.ones((len(centred), 1)), centred, *(bumps.at(centred) for bumps in self.bumps_)])
+
+    def _parts(self) -> list[Array]:
+        """The weights of the intercept, of the line, and of each kernel's bumps."""
+        sizes = [1, len(self.mean_), *(len(bumps.centres) for bumps in self.bumps_)]
+        return np.split(self.weights_, np.cumsum(sizes)[:-1])
+
+    def _line_starts(self, centred: Array) -> Array:
+        random, low, high = np.random.default_rng(0), centred.min(axis=0), centred.max(axis=0)
+        near = random.normal(random.choice(centred, _LINES // 2), 0.1 * centred.std(axis=0))
+        anywhere = low + random.uniform(-0.1, 1.1, near.shape) * (high - low)
+        return np.clip(np.vstack([centred, near, anywhere]), low, high)
+
+    def _remove_dips(self, monotony: Monotony, starts: Array, root: Array) -> None:
+        """Move to the likeliest weights at which no line dips too far. `root` is their covariance's.
+
+        Each round adds the worst dips as constraints, and solves Lawson and Hanson's least-distance problem.
+        """
+        walks = []
+        for feature in np.flatnonzero(monotony.signs).tolist():
+            steps = np.linspace(starts[:, feature].min(), starts[:, feature].max(), _STEPS)
+            steps = steps[:: monotony.signs[feature]]
+            walks.append((feature, steps, [bumps.along(starts, feature, steps) for bumps in self.bumps_]))
+        free, rises, needs = self.weights_, np.empty((0, len(root))), np.empty(0)
+        for _ in range(_ROUNDS):
+            _, line, *heights = self._parts()
+            known = len(needs)
+            for feature, steps, factors in walks:
+                least = monotony.least_slopes.get(feature, 0.0) * steps
+                values = np.tile(line[feature] * steps - least, (len(starts), 1))
+                for (across, along), weights in zip(factors, heights, strict=True):
+                    values += across * weights @ along
+                rows, peaks, troughs = _worst_dips(values, monotony.slack + _DIP_TOLERANCE)
+                before, after = starts[rows], starts[rows]
+                before[:, feature], after[:, feature] = steps[peaks], steps[troughs]
+                rises = np.vstack([rises, self._basis(after) - self._basis(before)])
+                needs = np.append(needs, least[troughs] - least[peaks] - monotony.slack)
+            if len(needs) == known:
+                return
+            moves, shortfall = rises @ root, needs - rises @ free
+            pulls, _ = nnls(np.vstack([moves.T, shortfall]), np.append(np.zeros(len(free)), 1.0))
+            self.weights_ = free + root @ (moves.T @ pulls) / (1 - shortfall @ pulls)
+            rises, needs = rises[pulls > 0], needs[pulls > 0]
+
+
+def _worst_dips(values: Array, allowed: float) -> tuple[Indices, Indices, Indices]:
+    """The rows that fall furthest beyond what is allowed, and the columns where each fall starts and ends."""
+    dips = np.maximum.accumulate(values, axis=1) - values
+    deepest = dips.max(axis=1)
+    rows = np.argsort(-deepest)[: np.count_nonzero(deepest > allowed)]
+    # The very worst are mostly neighbours, so a round also takes some of the rest.
+    rows = rows[:: max(1, len(rows) // _DIPS_A_ROUND)]
+    troughs = dips[rows].argmax(axis=1)
+    peaks = np.where(np.arange(_STEPS) < troughs[:, None], values[rows], -np.inf).argmax(axis=1)
+    return rows, peaks, troughs

@@ -1,0 +1,130 @@
+"""Trains a model for any task from a user's rows.
+
+What a hazard adds to `runout train` for one of its tasks.
+"""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
+
+from runout.core.errors import InvalidInputError
+from runout.core.findings import notices_by_row
+from runout.core.scoring import score
+from runout.core.target import Target
+from runout.core.task import Task
+from runout.learn.bundle import Trained
+from runout.learn.candidates import Setup, check_methods, methods_for
+from runout.learn.comparison import Plan, Study, caveats, study_target
+from runout.learn.dataset import Dataset, assess, measured_names, title
+from runout.learn.fitting import FittedHead, fit_head
+from runout.learn.inspection import broken_trends
+from runout.tables.options import ReadOptions
+
+# Told what is being learned, and the share of the whole training that is done.
+Progress = Callable[[str, float], None]
+
+
+@dataclass(frozen=True)
+class Training:
+    """A model, and what its report shows."""
+
+    trained: Trained
+    studies: Sequence[Study]
+
+
+def train(dataset: Dataset, plan: Plan, progress: Progress = lambda title, done: None) -> Training:
+    """Learn every target that the rows can teach. All that can be refused is refused first."""
+    ready = assess(dataset)
+    for target in ready.targets:
+        check_methods(target, [name for name in plan.methods if name not in plan.own_methods])
+    # The matrices are small: more threads only wait on each other, and make the last digits vary.
+    with threadpool_limits(1), warnings.catch_warnings():
+        # Held-out scores judge a fit that stopped at its limit of iterations like any other.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        _rehearse(dataset, ready.targets, plan, ready.skipped)
+        studies: list[Study] = []
+        for target in ready.targets:
+
+            def step(share: float, doing: str = title(dataset.task, target)) -> None:
+                progress(doing, (len(studies) + share) / len(ready.targets))
+
+            studies.append(study_target(target, dataset, plan, step))
+    trained = _gather([study.fitted for study in studies], plan)
+    notes = [
+        *plan.notes,
+        *ready.skipped,
+        *(note for study in studies for note in caveats(study.title, study.fitted)),
+        *broken_trends(trained.model(), dataset),
+    ]
+    return Training(replace(trained, notes=list(dict.fromkeys(notes))), studies)
+
+
+def _gather(heads: Sequence[FittedHead], plan: Plan) -> Trained:
+    methods = "; ".join(dict.fromkeys(fitted.head.method for fitted in heads))
+    return Trained(
+        task=heads[0].data.task,
+        name=plan.name,
+        evidence=plan.evidence,
+        summary=f"Trained on your own {plan.evidence} data ({methods}).",
+        heads=heads,
+        notes=[],
+        credits=[plan.source],
+        facts=plan.facts,
+        seed=plan.seed,
+    )
+
+
+def _rehearse(dataset: Dataset, targets: Sequence[Target], plan: Plan, skipped: Sequence[str]) -> None:
+    """Only the task knows which measurements its answer needs, so try it with the quickest method."""
+    learned = {target.name for target in targets}
+    if not (absent := [name for name in measured_names(dataset.task) if name not in learned]):
+        return
+    heads = [
+        fit_head(
+            target,
+            dataset,
+            {"": methods_for(target)["linear"].build(Setup(target=target))},
+            {},
+            folds=3,
+        )
+        for target in targets
+    ]
+    findings = score(dataset.task, _gather(heads, plan).model(), dataset.columns).findings
+    if findings.refused.all():
+        refusal = notices_by_row(findings.errors)[0][0].message
+        advice = skipped or [f"Add a column for {' or '.join(absent)}."]
+        raise InvalidInputError(
+            f"A model of only {', '.join(sorted(learned))} could not answer {dataset.task.name}. "
+            f"{' '.join(advice)} ({refusal})"
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Campaign:
+    """A folder of seismic records, and what the user says of it. A table left out is looked for there."""
+
+    folder: Path
+    launches: Path | None = None
+    stations: Path | None = None
+    sensitivity: float | None = None
+    rate_hz: float | None = None
+    most_lag_s: float | None = None
+    options: ReadOptions
+
+
+@dataclass(frozen=True)
+class Workflow:
+    """A task's own way to be trained.
+
+    Attributes:
+        read: Makes a campaign's rows, and notes in the plan what came of that.
+        adapt: Adds the task's own methods, scores and facts to a plan, whether its rows are a table's or not.
+    """
+
+    task: Task
+    read: Callable[[Campaign, Plan], tuple[Dataset, Plan]]
+    adapt: Callable[[Dataset, Plan], Plan]

@@ -1,0 +1,117 @@
+"""A table of questions in, a table of answers out, a chunk at a time. All of it is heavy work."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import IO
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from runout.core.errors import InvalidInputError, Notice
+from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Mask
+from runout.core.model import Model
+from runout.core.scoring import score
+from runout.core.task import Task
+from runout.tables.options import GIVEN, SITE, Format, Layout, ReadOptions
+from runout.tables.reader import Table
+from runout.tables.results import STATUS_COLUMNS, result_frame
+from runout.tables.rows import Chunk
+
+_CHUNKS_AHEAD = 2
+
+
+class Batch:
+    """Making one reads the header. The counts grow as `frames` is consumed."""
+
+    def __init__(
+        self, task: Task, model: Model, level: float, file: IO[bytes], options: ReadOptions, format: Format
+    ) -> None:
+        self._task, self._model, self._level = task, model, level
+        self._table = table = Table(file, [SITE, *task.fields.values()], options)
+        self.rows = self.failed_rows = 0
+        self.first_errors: list[Notice] = []
+        self._sites = _SeenIds()
+        # A conversion needs nothing from the user, so it stays a note on the request.
+        self._doubts = [note for note in table.notes if note.code != "converted"]
+        position = (LATITUDE.name, LONGITUDE.name) if table.works_out_positions else ()
+        results = (*position, *task.output_columns, *STATUS_COLUMNS)
+        self.layout = Layout(
+            headers=_repeated_headers(table, results),
+            results=results,
+            format=format,
+            dialect=table.dialect,
+            sheet=table.sheet,
+            readings=table.readings,
+            fixed=dict(options.fixed),
+            notes=tuple(table.notes),
+            evidence=model.evidence,
+            level=level,
+        )
+
+    def frames(self) -> Iterator[pl.DataFrame]:
+        """The answers. Ends with an error if no row could be scored."""
+        for chunk, frame in self._answered():
+            self.rows += len(chunk)
+            self.failed_rows += int(chunk.findings.refused.sum())
+            self.first_errors = self.first_errors or chunk.first_errors()
+            yield frame
+        if self.failed_rows == self.rows:
+            reasons = " ".join(notice.message for notice in self.first_errors[:3])
+            raise InvalidInputError(f"No row can be scored. {reasons}", self.first_errors)
+
+    def _answered(self) -> Iterator[tuple[Chunk, pl.DataFrame]]:
+        """The next chunks are scored while this one is written: neither kind of work holds the GIL."""
+        with ThreadPoolExecutor(_CHUNKS_AHEAD, "scoring") as threads:
+            answers = (threads.submit(self._answer, chunk) for chunk in self._chunks())
+            pending = deque(islice(answers, _CHUNKS_AHEAD))
+            while pending:
+                pending.extend(islice(answers, 1))
+                yield pending.popleft().result()
+
+    def _chunks(self) -> Iterator[Chunk]:
+        for chunk in self._table:
+            if SITE_ID in chunk.readings:
+                message = "Another row of this table has the same site_id. They count as one site."
+                chunk.findings.warn(self._sites.repeats(chunk.texts[SITE_ID]), "repeated", SITE_ID, message)
+            yield chunk
+
+    def _answer(self, chunk: Chunk) -> tuple[Chunk, pl.DataFrame]:
+        scored = score(self._task, self._model, chunk.columns, self._level, chunk.findings)
+        return chunk, result_frame(scored, self._model, self._doubts, chunk)
+
+
+class _SeenIds:
+    """The ids of a table so far, as sorted runs of 64-bit hashes, which take 8 bytes a row."""
+
+    def __init__(self) -> None:
+        self._runs: list[NDArray[np.uint64]] = []
+
+    def repeats(self, ids: pl.Series) -> Mask:
+        """Which of these ids occur twice among them, or were seen before."""
+        hashes = ids.hash()
+        run = np.sort(hashes.filter(ids.is_not_null()).to_numpy())
+        repeated = [run[1:][run[1:] == run[:-1]]]
+        repeated += (run[seen.take(seen.searchsorted(run), mode="clip") == run] for seen in self._runs)
+        # Merging runs of like size keeps them few, however long the table.
+        while self._runs and len(self._runs[-1]) < 2 * len(run):
+            run = np.sort(np.concatenate([self._runs.pop(), run]), kind="stable")
+        if len(run):
+            self._runs.append(run)
+        return hashes.is_in(pl.Series(np.concatenate(repeated)).implode()).to_numpy()
+
+
+def _repeated_headers(table: Table, results: Sequence[str]) -> dict[int, str]:
+    """An earlier answer's columns give way to the new ones. A user's own column of such a name is renamed."""
+    names = [header.strip().casefold() for header in table.headers]
+    was_scored = table.is_an_answer
+    read = {reading.position for reading in table.readings.values()}
+    headers = {}
+    for position, (header, name) in enumerate(zip(table.headers, names, strict=True)):
+        if name not in results:
+            headers[position] = header
+        elif position in read or not was_scored:
+            headers[position] = header + GIVEN
+    return headers

@@ -1,0 +1,246 @@
+"""A task and its models as plain data, for clients that build forms from it.
+
+Where one case lies in its model's ranges, and how the parts that answered it were validated.
+
+Model cards as trees of elements. A card may hold a user's text, so it never becomes HTML.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel, Field
+
+from runout.core.catalog import Catalog
+from runout.core.errors import NotFoundError
+from runout.core.fields import LATITUDE, LONGITUDE, Input, Output
+from runout.core.findings import Diagnostics, Findings
+from runout.core.learned.manifest import Head, Validation
+from runout.core.learned.model import LearnedModel
+from runout.core.model import Domain, Evidence, Model
+from runout.core.scoring import score
+from runout.core.signals import FeatureExtractor
+from runout.core.task import Profile, Task, Value
+from runout.seismic.options import options_of
+
+if TYPE_CHECKING:
+    from markdown_it.tree import SyntaxTreeNode
+
+
+class InputDescription(BaseModel):
+    """A number has a unit and limits; a choice has labels."""
+
+    name: str
+    meaning: str
+    required: bool
+    example: float | str | None
+    limits: str
+    unit: str | None = None
+    minimum: float | None = None
+    minimum_allowed: bool | None = None
+    maximum: float | None = None
+    labels: tuple[str, ...] | None = None
+
+
+class OutputDescription(BaseModel):
+    """A number has a unit; a class has labels."""
+
+    name: str
+    meaning: str
+    optional: bool
+    interval: bool = Field(False, description="Whether `<name>_low` and `<name>_high` come with it.")
+    unit: str | None = None
+    labels: tuple[str, ...] | None = None
+
+
+class TargetValidation(Validation):
+    """A learned output's scores on held-out groups."""
+
+    output: str
+    when: dict[str, str]
+
+    @classmethod
+    def of(cls, head: Head) -> "TargetValidation":
+        return cls(output=head.target.name, when=head.target.when, **vars(head.validation))
+
+
+class ModelDescription(BaseModel):
+    name: str
+    version: str
+    evidence: Evidence
+    evidence_meaning: str
+    summary: str
+    domains: tuple[Domain, ...]
+    validation: list[TargetValidation]
+    card: str | None = Field(description="In Markdown.")
+
+
+class WaveformsDescription(BaseModel):
+    """What a request with a seismic record may set, and what it gets beside the task's outputs."""
+
+    options: list[InputDescription]
+    extras: list[OutputDescription]
+
+
+class ProfileDescription(BaseModel):
+    """What is given and said once, and what at each point of the ground."""
+
+    summary: str
+    inputs: list[InputDescription]
+    outputs: list[OutputDescription]
+    example: dict[str, float | str | None]
+    place: list[InputDescription] = Field(description="What places a point: its distance and elevation.")
+    point_outputs: list[OutputDescription]
+    example_points: tuple[tuple[float, float], ...]
+
+
+class TaskDescription(BaseModel):
+    name: str
+    title: str
+    summary: str
+    inputs: list[InputDescription]
+    outputs: list[OutputDescription]
+    headline: tuple[str, ...] = Field(
+        description="The amount that it is asked for: the first that is not null."
+    )
+    verdict: str | None = Field(
+        description="The class to act on. Its labels run from the mildest to the worst."
+    )
+    example: dict[str, float | str | None]
+    default_model: str | None = Field(description="Null if a model must be named.")
+    models: list[ModelDescription]
+    position: list[InputDescription] = Field(description="The optional inputs that place a site on the map.")
+    trainable: bool = Field(description="Whether `runout train` can make a model for it.")
+    waveforms: WaveformsDescription | None = Field(description="Null unless /v1/waveforms can ask it.")
+    profile: ProfileDescription | None = Field(description="Null unless /v1/profile can ask it.")
+
+
+def describe(catalog: Catalog, task: Task, *, with_cards: bool) -> TaskDescription:
+    """The default model comes first."""
+    default = catalog.default_name(task)
+    models = sorted(catalog.models(task).values(), key=lambda model: model.name != default)
+    return TaskDescription(
+        name=task.name,
+        title=task.title,
+        summary=task.summary,
+        inputs=_inputs(task.inputs),
+        outputs=_outputs(task.outputs),
+        headline=task.headline,
+        verdict=task.verdict,
+        example=task.example,
+        default_model=default,
+        models=[_model(model, with_cards) for model in models],
+        position=_inputs((LATITUDE, LONGITUDE)),
+        trainable=bool(task.targets),
+        waveforms=_waveforms(task.extractor) if task.extractor else None,
+        profile=_profile(task.profile) if task.profile else None,
+    )
+
+
+def _waveforms(extractor: FeatureExtractor) -> WaveformsDescription:
+    return WaveformsDescription(
+        options=_inputs(options_of(extractor).values()), extras=_outputs(extractor.extras)
+    )
+
+
+def _profile(profile: Profile) -> ProfileDescription:
+    return ProfileDescription(
+        summary=profile.whole.summary,
+        inputs=_inputs(profile.whole.inputs),
+        outputs=_outputs(profile.whole.outputs),
+        example=profile.whole.example,
+        place=_inputs(profile.points.inputs),
+        point_outputs=_outputs(profile.points.outputs),
+        example_points=profile.example,
+    )
+
+
+def _inputs(fields: Iterable[Input]) -> list[InputDescription]:
+    return [InputDescription.model_validate(field, from_attributes=True) for field in fields]
+
+
+def _outputs(outputs: Iterable[Output]) -> list[OutputDescription]:
+    return [OutputDescription.model_validate(output, from_attributes=True) for output in outputs]
+
+
+def _model(model: Model, with_card: bool) -> ModelDescription:
+    heads = model.manifest.heads if isinstance(model, LearnedModel) else []
+    return ModelDescription(
+        name=model.name,
+        version=model.version,
+        evidence=model.evidence,
+        evidence_meaning=model.evidence.meaning,
+        summary=model.summary,
+        domains=model.domains,
+        validation=[TargetValidation.of(head) for head in heads],
+        card=model.card if with_card else None,
+    )
+
+
+class CheckedRange(BaseModel):
+    """An input or a derived number, beside the span in which the model has evidence."""
+
+    name: str
+    value: float | None
+    low: float | None
+    high: float | None = Field(description="Null if there is no upper limit.")
+    log: bool = Field(description="Whether distances beyond it are factors.")
+    inside: bool
+
+
+class Explanation(BaseModel):
+    ranges: list[CheckedRange]
+    validation: list[TargetValidation] = Field(description="Of the learned parts that answered this case.")
+
+
+def explain(task: Task, model: Model, inputs: Mapping[str, Value]) -> Explanation:
+    """Scores the case again, alone, so that predictions which do not ask pay nothing for it."""
+    diagnostics = Diagnostics()
+    score(task, model, task.columns_of(inputs), findings=Findings(1, diagnostics))
+    return Explanation(
+        ranges=[
+            CheckedRange(**reading._asdict())
+            for reading in dict.fromkeys(diagnostics.ranges)
+            if not math.isnan(reading.value)
+        ],
+        validation=[TargetValidation.of(head) for head in diagnostics.heads],
+    )
+
+
+class Element(BaseModel):
+    """`target` is a link's address, or a picture's file."""
+
+    tag: str
+    children: list["Element | str"]
+    target: str | None = None
+
+
+def card_tree(model: Model) -> list[Element | str]:
+    """The blocks of a model's card."""
+    from markdown_it import MarkdownIt
+    from markdown_it.tree import SyntaxTreeNode
+
+    parser = MarkdownIt("commonmark", {"html": False}).enable("table")
+    return list(_content(SyntaxTreeNode(parser.parse(model.card))))
+
+
+def card_plot(model: Model) -> bytes:
+    """The plot that a model's card shows."""
+    if isinstance(model, LearnedModel) and model.plot:
+        return model.plot
+    raise NotFoundError(f"The model {model.name} has no plot.")
+
+
+def _content(parent: "SyntaxTreeNode") -> Iterator[Element | str]:
+    for node in parent.children:
+        if node.type == "text":
+            yield node.content
+        elif node.type == "softbreak":
+            yield " "
+        elif node.type == "inline" or node.hidden:
+            yield from _content(node)
+        elif node.tag == "code":
+            yield Element(tag="code" if node.type == "code_inline" else "pre", children=[node.content])
+        else:
+            target = node.attrs.get("href") or node.attrs.get("src")
+            yield Element(tag=node.tag, children=list(_content(node)), target=str(target) if target else None)

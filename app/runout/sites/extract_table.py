@@ -1,0 +1,159 @@
+"""Finds what the rows of a recorded table say of sites. It loads polars, so import it where it is needed."""
+
+from functools import cached_property
+
+import polars as pl
+
+from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, SITE_ID_MAX_LENGTH, Category
+from runout.core.task import Task
+from runout.hazards import all_tasks
+from runout.sites.extract import layer_of, name_at
+from runout.sites.index import Progress, SiteResult
+from runout.store.record import Record
+from runout.tables.cells import Convention
+from runout.tables.grid import ROW, cell, number
+from runout.tables.options import Layout, Reading
+
+_PLACE = (SITE_ID, LONGITUDE.name, LATITUDE.name)
+_IN_THE_RECORD = ("model", "model_version")
+_SCORED = pl.col("error").is_null()
+_IS_PLACED = (pl.col(LONGITUDE.name).abs() <= 180) & (pl.col(LATITUDE.name).abs() <= 90)
+# Twice the inverse hyperbolic sine of the largest float is less than this.
+_SPAN_OF_AMOUNTS = 1500
+_CELLS_PER_RUN = 12_000_000
+_PARQUET_BYTES_PER_RUN = 128 * 2**20
+# A narrower strip dirties fewer pages by place, but each strip dirties all those by site again.
+_ROWS_PER_STRIP = 35_000
+
+
+class Run:
+    """Some successive parts of a table, held so that their rows can be indexed in a better order.
+
+    In a file's own order, nearly every row would dirty a page of its own in the index by site, and another
+    in the index by place. So the rows go by strips of the map, and by site within a strip.
+
+    `Progress` counts rows in this order. A release that changes it, or where a run ends, must set each
+    waiting table's `rows_done` back to 0.
+    """
+
+    def __init__(self, record: Record, start: Progress) -> None:
+        # A table whose rows were all refused has a problem document in place of its layout.
+        self._record, self._layout = record, Layout.from_json(record.answer) or Layout(results=("error",))
+        self._task = next((task for task in all_tasks() if task.name == record.task), None)
+        self.start = self.end = start._replace(rows_done=0)
+        self._places: list[pl.DataFrame] = []
+        self._said: list[pl.DataFrame] = []
+        self._bytes = 0
+
+    @property
+    def is_full(self) -> bool:
+        """Whether it holds all that it should keep in memory."""
+        cells = sum(said.height * said.width for said in self._said)
+        return cells >= _CELLS_PER_RUN or self._bytes >= _PARQUET_BYTES_PER_RUN
+
+    def add(self, parquet: bytes) -> None:
+        """Take in the part at `end`."""
+        places = pl.selectors.by_name(_PLACE, require_all=False)
+        height, *filled = pl.scan_parquet(parquet).select(pl.len(), places.count()).collect().row(0)
+        if any(filled):
+            part = pl.read_parquet(parquet)
+            rows = _of_sites(part if ROW in part else part.with_row_index(ROW, self.end.rows_before_part + 1))
+            if self._record.status != 200:
+                # No caller was given these results.
+                rows = rows.filter(~_SCORED)
+            severity = pl.when(_SCORED).then(_severity(self._task, rows)).alias("severity")
+            position = pl.when(_SCORED & _IS_PLACED).then(pl.col(_PLACE[1:]))
+            self._places.append(rows.select(ROW, severity, SITE_ID, position))
+            self._said.append(_said(self._layout, rows))
+        self._bytes += len(parquet)
+        self.end = Progress(self.end.part + 1, self.end.rows_before_part + height, 0)
+
+    def results(self, done: int, most: int) -> tuple[list[SiteResult], Progress]:
+        """The next `most` after those that are done, and where to go on from."""
+        if not self._places:
+            return [], self.end
+        chosen = self._order[done : done + most]
+        places, said = (_joined(frames)[chosen] for frames in (self._places, self._said))
+        request_id, names, layer = self._record.id, tuple(said.columns), layer_of(self._record)
+        results = [
+            SiteResult(request_id, row, site, names, values, layer, None if x is None else (x, y), severity)
+            for (row, severity, site, x, y), values in zip(places.rows(), said.rows(), strict=True)
+        ]
+        done += len(results)
+        return results, self.start._replace(rows_done=done) if done < len(self._order) else self.end
+
+    @cached_property
+    def _order(self) -> pl.Series:
+        places = _joined(self._places)
+        strip = (pl.col(LONGITUDE.name).fill_null(0).rank("min").cast(pl.Int64) - 1) // _ROWS_PER_STRIP
+        return places.select(pl.arg_sort_by(strip, SITE_ID, ROW)).to_series()
+
+
+def _severity(task: Task | None, rows: pl.DataFrame) -> pl.Expr:
+    """A number that orders rows by the task's verdict, and then by its headline.
+
+    A row with no verdict counts as the mildest class. Where the headline has alternatives, a row with a
+    preferred one ranks above a row without it. An old answer may lack any of these columns.
+    """
+    if task is None:
+        return pl.lit(0.0)
+    names = [name for name in task.headline if name in rows]
+    # The fraction rises with the amount, and stays between 0 and 1.
+    amounts = (
+        len(names) - index + 0.5 + pl.col(name).cast(pl.Float64).arcsinh() / _SPAN_OF_AMOUNTS
+        for index, name in enumerate(names)
+    )
+    severity = pl.coalesce(*amounts, pl.lit(0.0))
+    for output in task.outputs:
+        if output.name == task.verdict and output.name in rows and isinstance(output, Category):
+            ranks = {label: rank for rank, label in enumerate(output.labels)}
+            rank = (
+                pl.col(output.name).cast(pl.String).replace_strict(ranks, default=0, return_dtype=pl.Float64)
+            )
+            severity += rank.fill_null(0) * (len(names) + 1)
+    return severity
+
+
+def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """Nothing is copied. A column that is empty in one part may have no type there."""
+    return pl.concat(frames, how="diagonal_relaxed", rechunk=False)
+
+
+def _of_sites(rows: pl.DataFrame) -> pl.DataFrame:
+    """Those that concern a site, each with its site's name."""
+    site_id = pl.col(SITE_ID)
+    rows = rows.with_columns(site_id.str.strip_chars())
+    # Such an id was the reason for its row's refusal, and the database could not hold it.
+    unfit = (site_id.str.len_chars() > SITE_ID_MAX_LENGTH) | site_id.str.contains("\0", literal=True)
+    rows = rows.filter(~unfit.fill_null(False), (site_id != "").fill_null(False) | _IS_PLACED)
+    unnamed = (rows[SITE_ID].fill_null("") == "").arg_true()
+    names = pl.Series(map(name_at, rows[unnamed, _PLACE[1:]].rows()), dtype=pl.String)
+    return rows.with_columns(rows[SITE_ID].scatter(unnamed, names))
+
+
+def _said(layout: Layout, rows: pl.DataFrame) -> pl.DataFrame:
+    """Each row's inputs under the task's names and in its units, and its results."""
+    inputs = {name: _fixed(given) for name, given in layout.fixed.items()}
+    for name, reading in layout.readings.items():
+        if name not in _PLACE and cell(reading.position) in rows:
+            inputs[name] = _input(reading, rows)
+    results = {
+        name: pl.col(name)
+        for name in (LATITUDE.name, LONGITUDE.name, *layout.results)
+        if name not in (SITE_ID, *_IN_THE_RECORD)
+    }
+    return rows.select(
+        **inputs | results | {"level": pl.lit(layout.level), "evidence": pl.lit(layout.evidence)}
+    )
+
+
+def _fixed(given: float | str) -> pl.Expr:
+    value = Convention().parse(pl.Series([str(given)])).item()
+    return pl.lit(given if value is None else value)
+
+
+def _input(reading: Reading, rows: pl.DataFrame) -> pl.Expr:
+    if number(reading.position) not in rows:
+        return pl.col(cell(reading.position))
+    typed = pl.col(number(reading.position))
+    return typed if reading.factor == 1 else (typed * reading.factor).round_sig_figs(14)
