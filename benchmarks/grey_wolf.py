@@ -60,13 +60,15 @@ def tables(data):
     X, y = load_diabetes(return_X_y=True)
     yield "Diabetes, first 200 rows", TrainingSet(X[:200], y[:200], np.arange(200))
     if data:
-        yield "Longmenshan, 60 gullies", read_longmenshan(data).problem(volume_target("post_earthquake"))
+        yield "Longmenshan, 60 gullies", read_longmenshan(data).training_set(volume_target("post_earthquake"))
 
 
-def run(estimator, problem, seed):
+def run(estimator, training_set, seed):
     """The tuned error, the error on 30% of the groups that the search never saw, and the seconds taken."""
     splitter = GroupShuffleSplit(1, test_size=0.3, random_state=seed)
-    known, unseen = map(problem.take, next(splitter.split(problem.features, groups=problem.groups)))
+    known, unseen = map(
+        training_set.take, next(splitter.split(training_set.features, groups=training_set.groups))
+    )
     start = time.process_time()
     fitted = known.fit(estimator.set_params(wolves=WOLVES, rounds=ROUNDS, folds=FOLDS, random_state=seed))
     seconds = time.process_time() - start
@@ -80,9 +82,9 @@ def main():
     options = parser.parse_args()
     packs = {"mealpy": MealpySVR(), "igwo-svr": GreyWolfSVR(), "gwo-svr": GreyWolfSVR(levy=False)}
     levy_gains = []
-    for title, problem in tables(options.data):
+    for title, training_set in tables(options.data):
         runs = {
-            name: np.array([run(pack, problem, seed) for seed in range(options.seeds)]).T
+            name: np.array([run(pack, training_set, seed) for seed in range(options.seeds)]).T
             for name, pack in packs.items()
         }
         print(f"\n{title:32}{'tuned RMSE':>11}{'test RMSE':>11}{'seconds':>9}{'share':>7}  reached mealpy's")

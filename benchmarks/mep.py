@@ -101,7 +101,7 @@ def gplearn_scaled(X, y, seed, deadline):
 
 def chute():
     """Ten folds of the paper's 29 distinct runs. Length stands for the four inputs that rise with it."""
-    runs = printed_runs().problem(CHUTE_SPEED)
+    runs = printed_runs().training_set(CHUTE_SPEED)
     degrees, length, *_, static = runs.features.T
     runs = replace(runs, features=np.column_stack([np.radians(degrees), length, static]))
     error = runs.loss(cross_predict(search(), runs, 10, 0)) ** 0.5

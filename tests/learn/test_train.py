@@ -5,8 +5,8 @@ import pytest
 
 from runout.core.scoring import score
 from runout.hazards.debris_flow.tasks import VOLUME_TASK, volume_target
-from runout.learn.candidates import FOR_AMOUNTS, Setup, candidates
-from runout.learn.comparison import Plan
+from runout.learn.candidates import FOR_AMOUNTS, MethodSettings, candidates
+from runout.learn.comparison import TrainingPlan
 from runout.learn.dataset import Dataset
 from runout.learn.inspection import formula, keeps_trends, physical_line, probe
 from runout.learn.measures import papers_measures
@@ -28,12 +28,12 @@ def dataset(table):
 
 
 DATA = dataset(gullies())
-EVERY_METHOD = candidates(Setup(target=TARGET, thorough=False), list(FOR_AMOUNTS), len(DATA))
+EVERY_METHOD = candidates(MethodSettings(target=TARGET, thorough=False), list(FOR_AMOUNTS), len(DATA))
 
 
 @pytest.mark.parametrize("method", EVERY_METHOD)
 def test_far_beyond_the_data_every_method_follows_the_power_law(method):
-    fitted = DATA.problem(TARGET).fit(EVERY_METHOD[method])
+    fitted = DATA.training_set(TARGET).fit(EVERY_METHOD[method])
 
     large, huge = fitted.predict(np.log([[100, 1, 3], [1000, 1, 3]]))
 
@@ -42,7 +42,7 @@ def test_far_beyond_the_data_every_method_follows_the_power_law(method):
 
 @pytest.mark.parametrize("method", ["power-law", "power-law, screened", "linear", "mep"])
 def test_a_models_printed_formula_gives_its_answers(method):
-    fitted = DATA.problem(TARGET).fit(EVERY_METHOD[method])
+    fitted = DATA.training_set(TARGET).fit(EVERY_METHOD[method])
     subject, expression = formula(fitted, TARGET).split(" = ")
     functions = {name: getattr(np, name) for name in ("sqrt", "exp", "log10", "tan", "atan")} | {"ln": np.log}
 
@@ -57,7 +57,9 @@ def test_data_that_contradicts_physics_cannot_turn_the_trend_around():
     table = gullies()
     data = dataset(table | {"volume_m3": table["volume_m3"] / table["basin_area_km2"] ** 2})
 
-    free, bound = (data.problem(TARGET).fit(line) for line in (Line(), physical_line(TARGET, data, None)))
+    free, bound = (
+        data.training_set(TARGET).fit(line) for line in (Line(), physical_line(TARGET, data, None))
+    )
 
     assert not keeps_trends(free, TARGET, data)
     assert keeps_trends(bound, TARGET, data)
@@ -68,7 +70,11 @@ def test_a_method_that_breaks_a_trend_is_scored_but_not_chosen():
     hump = np.exp(-((np.log(table["basin_area_km2"]) - 1.5) ** 2) * 2)
     data = dataset(table | {"volume_m3": table["volume_m3"] * (0.2 + hump)})
 
-    head = train(data, Plan(name="mine", source="", methods=["power-law", "svr"])).studies[0].fitted.head
+    head = (
+        train(data, TrainingPlan(name="mine", source="", methods=["power-law", "svr"]))
+        .selections[0]
+        .fitted.head
+    )
 
     scores = head.validation.comparisons[0].scores
     assert scores["svr (against physics)"]["rmse_ln"] < scores["this model"]["rmse_ln"]
@@ -81,7 +87,9 @@ def test_an_input_that_never_varied_takes_its_effect_from_the_reference_model(ca
         catalog.model(VOLUME_TASK, "beichuan-power"),
     )
 
-    trained = train(data, Plan(name="mine", source="", methods=["power-law"], rivals=[equation])).trained
+    trained = train(
+        data, TrainingPlan(name="mine", source="", methods=["power-law"], rivals=[equation])
+    ).trained
 
     rows = VOLUME_TASK.columns_of(GULLY, GULLY | {"basin_relief_km": 2})
     scored = score(VOLUME_TASK, trained.model(), rows)
@@ -94,13 +102,13 @@ def test_an_input_that_never_varied_takes_its_effect_from_the_reference_model(ca
 def test_an_interval_from_a_few_unlike_valleys_is_wider_than_their_errors_alone_give():
     valley, table = np.arange(40) % 4, gullies()
     data = dataset(table | {"valley": valley, "volume_m3": table["volume_m3"] * 2.0**valley})
-    fitted = train(data, Plan(name="mine", source="", methods=["power-law"])).studies[0].fitted
+    fitted = train(data, TrainingPlan(name="mine", source="", methods=["power-law"])).selections[0].fitted
     worst = np.abs(fitted.held_out.predicted - data.learned(TARGET)).max()
     assert fitted.head.errors[-1] > 1.25 * worst
 
 
 def test_the_main_plot_is_small_and_the_same_on_every_run():
-    heads = train(DATA, Plan(name="mine", source="", methods=["power-law"])).trained.heads
+    heads = train(DATA, TrainingPlan(name="mine", source="", methods=["power-law"])).trained.heads
 
     plot = main_plot(heads)
 
@@ -109,17 +117,17 @@ def test_the_main_plot_is_small_and_the_same_on_every_run():
 
 
 def test_importance_ranks_the_inputs_as_the_true_law_does():
-    area, relief, length = probe(Line(), DATA.problem(TARGET), 5, 0).importance
+    area, relief, length = probe(Line(), DATA.training_set(TARGET), 5, 0).importance
 
     assert area > relief > 1 > abs(length)
 
 
 def test_a_lucky_method_does_not_displace_the_first_but_a_better_one_does():
-    problem = TrainingSet(np.zeros((6, 1)), np.zeros(6), np.arange(6))
+    training_set = TrainingSet(np.zeros((6, 1)), np.zeros(6), np.arange(6))
     first, lucky = np.ones(6), np.array([0, 0, 0, 1.3, 1.3, 1.3])
 
-    assert first_unless_beaten({"first": first, "lucky": lucky}, problem) == "first"
-    assert first_unless_beaten({"first": first, "better": first * 0.9}, problem) == "better"
+    assert first_unless_beaten({"first": first, "lucky": lucky}, training_set) == "first"
+    assert first_unless_beaten({"first": first, "better": first * 0.9}, training_set) == "better"
 
 
 def test_the_papers_measures_match_a_calculation_by_their_formulas():

@@ -31,13 +31,13 @@ def test_no_fit_is_asked_about_a_group_that_it_learned_from():
 def test_a_groups_measurements_sway_neither_its_method_nor_its_prediction_nor_its_interval():
     random = np.random.default_rng(0)
     X = random.uniform(0, 1, (60, 2))
-    problem, own = TrainingSet(X, X.sum(axis=1) + random.normal(0, 0.05, 60), GROUPS), GROUPS == 0
+    training_set, own = TrainingSet(X, X.sum(axis=1) + random.normal(0, 0.05, 60), GROUPS), GROUPS == 0
     # These values would bend any line, and so favour the neighbours.
     X[own] += 5
-    changed = replace(problem, values=np.where(own, -100, problem.values))
+    changed = replace(training_set, values=np.where(own, -100, training_set.values))
     methods = {"line": Line(), "neighbours": KNeighborsRegressor(3)}
 
-    before, after = (validate_nested(methods, each, 5, 3, 0) for each in (problem, changed))
+    before, after = (validate_nested(methods, each, 5, 3, 0) for each in (training_set, changed))
 
     np.testing.assert_array_equal(after.predicted[own], before.predicted[own])
     np.testing.assert_array_equal(after.half_width[own], before.half_width[own])

@@ -18,9 +18,9 @@ def test_a_groups_own_outcomes_never_move_its_warnings():
     events = features[:, 0] + random.logistic(size=400) / 2 > 0.5
 
     def warned(outcomes):
-        problem = TrainingSet(features, outcomes.astype(float), groups, 2)
-        held_out = validate_nested({"": LogisticRegression()}, problem, 5, 4, 0)
-        return WarningRule(problem, {"all": groups >= 0}, 0.9, 0, "part").warned(held_out)
+        training_set = TrainingSet(features, outcomes.astype(float), groups, 2)
+        held_out = validate_nested({"": LogisticRegression()}, training_set, 5, 4, 0)
+        return WarningRule(training_set, {"all": groups >= 0}, 0.9, 0, "part").warned(held_out)
 
     before, after = warned(events), warned(events ^ (groups == 0))
     np.testing.assert_array_equal(before[groups == 0], after[groups == 0])

@@ -70,13 +70,13 @@ def train(
     """Train a model on your own data, and compare it with the bundled ones."""
     from runout.cli.train_output import bundled_catalog, run_training
     from runout.hazards.recipes import workflow_of
-    from runout.learn.comparison import Plan
+    from runout.learn.comparison import TrainingPlan
     from runout.learn.table import read_training_table
     from runout.learn.train import Campaign
 
     declared = bundled_catalog().task(task)
     options = table.read_options(set_, encoding, sheet, columns, decimal)
-    plan = Plan(
+    plan = TrainingPlan(
         name=name,
         source="",
         methods=[each.strip().lower() for given in method or () for each in given.split(",")],

@@ -21,7 +21,7 @@ from runout.core.model import Model
 from runout.core.task import Task
 from runout.hazards import all_tasks
 from runout.learn.bundle import ModelFolder, install_model
-from runout.learn.comparison import Plan, Study
+from runout.learn.comparison import MethodSelection, TrainingPlan
 from runout.learn.dataset import Dataset
 from runout.learn.fitting import THIS_MODEL
 from runout.learn.inspection import formula
@@ -39,16 +39,16 @@ def print_summary(training: Training, model: LearnedModel, slot: ModelFolder) ->
     """Each head's scores, then what to know of the model and where it is."""
     # Names from the user's table are printed, so nothing is read as markup.
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    for study in training.studies:
-        _print_study(console, study)
+    for selection in training.selections:
+        _print_selection(console, selection)
     _print_outcome(console, model, slot)
 
 
-def _print_study(console: Console, study: Study) -> None:
-    head = study.fitted.head
-    console.print(f"\n{study.title}: {head.method}", style="bold")
+def _print_selection(console: Console, selection: MethodSelection) -> None:
+    head = selection.fitted.head
+    console.print(f"\n{selection.title}: {head.method}", style="bold")
     console.print(
-        f"{len(study.fitted.data)} rows in {head.validation.groups} groups; {head.validation.scheme}."
+        f"{len(selection.fitted.data)} rows in {head.validation.groups} groups; {head.validation.scheme}."
     )
     for comparison in head.validation.comparisons:
         console.print(_scores(comparison))
@@ -56,8 +56,8 @@ def _print_study(console: Console, study: Study) -> None:
         console.print(
             f"The 90% interval is {size} either way, and covered {head.validation.coverage:.0%} of the rows."
         )
-    if "mep" in study.methods and head.method != "mep":
-        console.print(f"mep, not chosen, found: {formula(study.methods['mep'], head.target)}")
+    if "mep" in selection.methods and head.method != "mep":
+        console.print(f"mep, not chosen, found: {formula(selection.methods['mep'], head.target)}")
 
 
 def _scores(comparison: Comparison) -> Table:
@@ -92,7 +92,7 @@ def _print_outcome(console: Console, model: LearnedModel, slot: ModelFolder) -> 
 FROM_SCRATCH = "scratch"
 
 
-def run_training(dataset: Dataset, plan: Plan, start_from: str | None = None) -> None:
+def run_training(dataset: Dataset, plan: TrainingPlan, start_from: str | None = None) -> None:
     """Train against the task's bundled models, and put the result into the user's models folder."""
     task, models_dir = dataset.task, load_settings().models_dir
     bundled = bundled_models(task)
@@ -132,7 +132,7 @@ def _starting_network(task: Task, name: str | None) -> Network | None:
     return None
 
 
-def _with_progress(dataset: Dataset, plan: Plan) -> Training:
+def _with_progress(dataset: Dataset, plan: TrainingPlan) -> Training:
     console, began = Console(stderr=True, markup=False, highlight=False, soft_wrap=True), time.monotonic()
     if not console.is_terminal:
         return train(

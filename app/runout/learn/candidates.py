@@ -33,7 +33,7 @@ _FOREST = {"max_features": "sqrt", "min_samples_leaf": 2, "max_leaf_nodes": 256}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setup:
+class MethodSettings:
     """What a method is told. A `thorough` search takes several times longer than a brief one."""
 
     target: Target
@@ -69,41 +69,41 @@ class Method:
     It is then also left out for a target with more features than `widest`.
     """
 
-    build: Callable[[Setup], Estimator]
+    build: Callable[[MethodSettings], Estimator]
     unasked: range = range(10**9)
     screened: bool = False
     widest: int = 10**9
 
 
-def _linear(setup: Setup) -> Estimator:
-    if not (setup.logged or setup.target.log):
-        return setup.line
-    return TrendExtended(InNaturalUnits(Line(), setup.logged, setup.target.log), setup.line)
+def _linear(settings: MethodSettings) -> Estimator:
+    if not (settings.logged or settings.target.log):
+        return settings.line
+    return TrendExtended(InNaturalUnits(Line(), settings.logged, settings.target.log), settings.line)
 
 
-def _grey_wolf(setup: Setup, *, levy: bool) -> Estimator:
-    effort = {} if setup.thorough else {"wolves": 6, "rounds": 6, "folds": 3}
-    return setup.corrected(GreyWolfSVR(levy, random_state=setup.seed, **effort))
+def _grey_wolf(settings: MethodSettings, *, levy: bool) -> Estimator:
+    effort = {} if settings.thorough else {"wolves": 6, "rounds": 6, "folds": 3}
+    return settings.corrected(GreyWolfSVR(levy, random_state=settings.seed, **effort))
 
 
-def _network(setup: Setup) -> Estimator:
-    sizes = (2, 4, 6, 8, 10, 12) if setup.thorough else (3, 6, 10)
-    return setup.corrected(setup.narrowed(SigmoidNetwork(sizes, random_state=setup.seed)))
+def _network(settings: MethodSettings) -> Estimator:
+    sizes = (2, 4, 6, 8, 10, 12) if settings.thorough else (3, 6, 10)
+    return settings.corrected(settings.narrowed(SigmoidNetwork(sizes, random_state=settings.seed)))
 
 
-def _expression(setup: Setup) -> Estimator:
-    evolved = MultiExpressionRegressor(random_state=setup.seed)
-    if not setup.thorough:
+def _expression(settings: MethodSettings) -> Estimator:
+    evolved = MultiExpressionRegressor(random_state=settings.seed)
+    if not settings.thorough:
         evolved.set_params(subpopulations=2, subpopulation_size=60, code_length=16, generations=20)
-    return setup.corrected(InNaturalUnits(setup.narrowed(evolved), setup.logged))
+    return settings.corrected(InNaturalUnits(settings.narrowed(evolved), settings.logged))
 
 
-def _belief_network(setup: Setup) -> Estimator:
-    if len(setup.target.classes) == 2:
-        return OddsExtended(DeepBeliefNetwork(random_state=setup.seed))
+def _belief_network(settings: MethodSettings) -> Estimator:
+    if len(settings.target.classes) == 2:
+        return OddsExtended(DeepBeliefNetwork(random_state=settings.seed))
     # Grades are ordered, and a monotonic network keeps that order however far a row lies from the data.
     return DeepBeliefNetwork(
-        monotonic=True, start=setup.start, ungraded=setup.ungraded, random_state=setup.seed
+        monotonic=True, start=settings.start, ungraded=settings.ungraded, random_state=settings.seed
     )
 
 
@@ -149,15 +149,19 @@ def check_methods(target: Target, named: Sequence[str]) -> None:
             raise InvalidInputError(f'"{name}" {fault}. Choose from: {", ".join(methods)}.')
 
 
-def candidates(setup: Setup, named: Sequence[str], rows: int) -> dict[str, Estimator]:
+def candidates(settings: MethodSettings, named: Sequence[str], rows: int) -> dict[str, Estimator]:
     """The named methods, or those that suit so many rows.
 
     Screening can drop an input that matters only beside others, so it competes as a candidate of its own.
     """
     chosen: dict[str, Estimator] = {}
-    for name, method in methods_for(setup.target).items():
-        if name in named if named else rows in method.unasked and len(setup.target.features) <= method.widest:
-            chosen[name] = method.build(setup)
-            if method.screened and len(setup.target.features) > 1 and (named or len(chosen) == 1):
-                chosen[f"{name}, screened"] = TrendExtended(Screened(chosen[name]), setup.line)
+    for name, method in methods_for(settings.target).items():
+        if (
+            name in named
+            if named
+            else rows in method.unasked and len(settings.target.features) <= method.widest
+        ):
+            chosen[name] = method.build(settings)
+            if method.screened and len(settings.target.features) > 1 and (named or len(chosen) == 1):
+                chosen[f"{name}, screened"] = TrendExtended(Screened(chosen[name]), settings.line)
     return chosen

@@ -18,7 +18,7 @@ from runout.core.learned.manifest import Comparison, Head
 from runout.core.model import Evidence, Model
 from runout.core.scoring import score
 from runout.core.target import Target
-from runout.learn.candidates import Setup, candidates
+from runout.learn.candidates import MethodSettings, candidates
 from runout.learn.dataset import Dataset, title
 from runout.learn.fitting import (
     FEWEST_ROWS_TO_CALIBRATE,
@@ -71,7 +71,7 @@ def _outputs(models: Iterable[Model], target: Target, data: Dataset) -> dict[str
 def constant_guess(target: Target, data: Dataset, folds: int, seed: int) -> Array:
     """The typical measurement, or the classes' shares, of each fold's training rows."""
     plain, guesser = replace(target, per=None), DummyClassifier() if target.classes else DummyRegressor()
-    guess = cross_predict(guesser, data.problem(plain), folds, seed)
+    guess = cross_predict(guesser, data.training_set(plain), folds, seed)
     return plain.from_learned(guess, data.columns)
 
 
@@ -89,7 +89,7 @@ AGAINST_PHYSICS = "against physics"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class TrainingPlan:
     """What the user asked for.
 
     Attributes:
@@ -115,7 +115,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Study:
+class MethodSelection:
     """A head, every method that competed for it as fitted on all rows, and how the chosen one behaves."""
 
     title: str
@@ -124,22 +124,24 @@ class Study:
     probe: Probe
 
 
-def study_target(target: Target, dataset: Dataset, plan: Plan, progress: Callable[[float], None]) -> Study:
+def select_method(
+    target: Target, dataset: Dataset, plan: TrainingPlan, progress: Callable[[float], None]
+) -> MethodSelection:
     """A method that breaks the task's trends is scored, but cannot be chosen while another keeps them."""
     steps = (step / (FOLDS + 1) for step in itertools.count())
     progress(next(steps))
     data = dataset.for_target(target)
-    problem = data.problem(target)
-    methods = candidates(_setup(target, dataset, plan), plan.methods, len(data))
+    training_set = data.training_set(target)
+    methods = candidates(_settings(target, dataset, plan), plan.methods, len(data))
     methods |= {name: m for name, m in plan.own_methods.items() if name in plan.methods or not plan.methods}
-    on_all_rows = {name: problem.fit(method) for name, method in methods.items()}
+    on_all_rows = {name: training_set.fit(method) for name, method in methods.items()}
     eligible = {
         name: methods[name] for name, m in on_all_rows.items() if keeps_trends(m, target, data)
     } or methods
 
     others = {
         f"{name} ({AGAINST_PHYSICS})": target.from_learned(
-            cross_predict(method, problem, FOLDS, plan.seed), data.columns
+            cross_predict(method, training_set, FOLDS, plan.seed), data.columns
         )
         for name, method in methods.items()
         if name not in eligible
@@ -167,21 +169,21 @@ def study_target(target: Target, dataset: Dataset, plan: Plan, progress: Callabl
             fitted = _compared_in_part(fitted, name, values, None if target.trigger else served.get(name))
     if plan.further_scores:
         fitted = fitted.with_comparisons(*plan.further_scores(target, data, plan.seed))
-    behaviour = probe(methods[fitted.head.method], problem, FOLDS, plan.seed)
+    behaviour = probe(methods[fitted.head.method], training_set, FOLDS, plan.seed)
     progress(next(steps))
-    return Study(title(data.task, target), fitted, on_all_rows, behaviour)
+    return MethodSelection(title(data.task, target), fitted, on_all_rows, behaviour)
 
 
-def _setup(target: Target, dataset: Dataset, plan: Plan) -> Setup:
-    setup = Setup(target=target, thorough=bool(plan.methods), seed=plan.seed, start=plan.start)
+def _settings(target: Target, dataset: Dataset, plan: TrainingPlan) -> MethodSettings:
+    settings = MethodSettings(target=target, thorough=bool(plan.methods), seed=plan.seed, start=plan.start)
     if len(target.classes) > 2:
         return replace(
-            setup, ungraded=dataset.where(np.isnan(dataset.measured[target.name])).features(target)
+            settings, ungraded=dataset.where(np.isnan(dataset.measured[target.name])).features(target)
         )
     if target.classes:
-        return setup
+        return settings
     reference = plan.rivals[0] if plan.rivals and dataset.task.default_model else None
-    return replace(setup, line=physical_line(target, dataset.for_target(target), reference))
+    return replace(settings, line=physical_line(target, dataset.for_target(target), reference))
 
 
 def _fixed(values: Array) -> Baseline:

@@ -66,7 +66,7 @@ class Dataset:
         """The matrix that an estimator reads."""
         return feature_matrix(self.columns, target.features)
 
-    def problem(self, target: Target) -> TrainingSet:
+    def training_set(self, target: Target) -> TrainingSet:
         """These rows as an estimator meets them."""
         return TrainingSet(self.features(target), self.learned(target), self.groups, len(target.classes))
 
@@ -82,7 +82,7 @@ MOST_ROWS = 50_000
 
 
 @dataclass(frozen=True)
-class Readiness:
+class LearnableTargets:
     """The targets that can be learned, and a sentence for each that the table measures but cannot teach."""
 
     targets: list[Target]
@@ -124,7 +124,7 @@ def _extra_features(target: Target, targets: Sequence[Target]) -> list[str]:
     return [f.name for f in target.features if not all(f in sibling.features for sibling in siblings)]
 
 
-def assess(dataset: Dataset) -> Readiness:
+def learnable_targets(dataset: Dataset) -> LearnableTargets:
     """Raises unless at least one target can be learned."""
     task = dataset.task
     if len(dataset) > MOST_ROWS:
@@ -146,7 +146,7 @@ def assess(dataset: Dataset) -> Readiness:
                 targets.append(target)
     if not targets:
         raise InvalidInputError(" ".join(skipped) or _needs(task, given))
-    return Readiness(targets, skipped)
+    return LearnableTargets(targets, skipped)
 
 
 def _unlearned_labels(dataset: Dataset) -> Iterator[str]:

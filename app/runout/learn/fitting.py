@@ -26,14 +26,14 @@ MOST_SEPARATE_RANGES = 20
 _COVERAGE = 0.98
 
 
-def fit_envelope(problem: TrainingSet, folds: int, seed: int) -> Envelope:
+def fit_envelope(training_set: TrainingSet, folds: int, seed: int) -> Envelope:
     """The smallest ellipsoid of the features' own shape that holds nearly every new row.
 
     Rows lie closer to an ellipsoid that was fitted to them, so groups are held out to size it. Beside
     separate ranges it also holds every row; as the only check, it must not be stretched by an odd one.
     """
-    features, held_out = problem.features, np.zeros(len(problem.values))
-    for train, test in problem.splits(folds, seed):
+    features, held_out = training_set.features, np.zeros(len(training_set.values))
+    for train, test in training_set.splits(folds, seed):
         centre, whitening = _whitened(features[train])
         held_out[test] = np.linalg.norm((features[test] - centre) @ whitening, axis=1)
     centre, whitening = _whitened(features)
@@ -125,10 +125,10 @@ def fit_head(
     the baselines that do not simply serve their likeliest class.
     """
     data = dataset.for_target(target)
-    problem = data.problem(target)
+    training_set = data.training_set(target)
     judged = {name: AsServed(c, target) for name, c in candidates.items()} if target.trigger else candidates
-    held_out = validate_nested(judged, problem, folds, inner_folds, seed, on_fold, choose, widen)
-    method = choose(held_out.by_candidate, problem)
+    held_out = validate_nested(judged, training_set, folds, inner_folds, seed, on_fold, choose, widen)
+    method = choose(held_out.by_candidate, training_set)
 
     learned = {THIS_MODEL: held_out.predicted} | (held_out.by_candidate if len(candidates) > 1 else {})
     predictions = {name: target.from_learned(values, data.columns) for name, values in learned.items()}
@@ -137,10 +137,10 @@ def fit_head(
     errors = coverage = None
     if held_out.half_width is not None and len(data) >= FEWEST_ROWS_TO_CALIBRATE:
         errors = [
-            as_stored(error) for error in np.sort(problem.calibrating_errors(held_out.predicted, widen))
+            as_stored(error) for error in np.sort(training_set.calibrating_errors(held_out.predicted, widen))
         ]
         coverage = round(
-            float(np.mean(np.abs(held_out.predicted - problem.values) <= held_out.half_width)), 4
+            float(np.mean(np.abs(held_out.predicted - training_set.values) <= held_out.half_width)), 4
         )
 
     cuts: dict[str, float] = {}
@@ -148,7 +148,7 @@ def fit_head(
     graded = {} if target.trigger else served
     comparisons = [compare("All rows", data.measured[target.name], predictions, graded)]
     if target.trigger:
-        rule = WarningRule.of(target.trigger, data, problem, seed)
+        rule = WarningRule.of(target.trigger, data, training_set, seed)
         rivals = {name: predictions[name] for name in baselines}
         cuts = rule.cuts(held_out.by_candidate[method][:, 1])
         comparisons += rule.calibration({THIS_MODEL: held_out.predicted} | rivals)
@@ -161,7 +161,7 @@ def fit_head(
         target=target,
         method=method,
         ranges=tuple(_span(feature, data.columns) for feature in ranged if _given(feature, data)),
-        envelope=fit_envelope(problem, inner_folds, seed) if target.joint_range else None,
+        envelope=fit_envelope(training_set, inner_folds, seed) if target.joint_range else None,
         errors=errors,
         cuts=cuts,
         validation=Validation(
@@ -173,7 +173,7 @@ def fit_head(
             comparisons=comparisons,
         ),
     )
-    return FittedHead(head, problem.fit(candidates[method]), data, held_out, predictions)
+    return FittedHead(head, training_set.fit(candidates[method]), data, held_out, predictions)
 
 
 def calibrate_on_each(fitted: FittedHead, parts: Mapping[str, Mask]) -> FittedHead:

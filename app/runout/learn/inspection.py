@@ -70,26 +70,26 @@ class Probe:
     losses: Array
 
 
-def probe(estimator: Estimator, problem: TrainingSet, folds: int, seed: int) -> Probe:
+def probe(estimator: Estimator, training_set: TrainingSet, folds: int, seed: int) -> Probe:
     """Refit the estimator on parts of each fold, and shuffle each feature in the rows that it held out."""
-    random, splits = np.random.default_rng(seed), problem.splits(folds, seed)
+    random, splits = np.random.default_rng(seed), training_set.splits(folds, seed)
     rows, losses = np.zeros((2, len(_SHARES_OF_ROWS)))
-    shuffled = np.zeros(problem.features.shape[1])
+    shuffled = np.zeros(training_set.features.shape[1])
     for train, test in splits:
-        unseen, weight = problem.take(test), len(test) / len(problem.values)
+        unseen, weight = training_set.take(test), len(test) / len(training_set.values)
         # Whole groups join in turn, as they would in a longer campaign.
-        names, codes = np.unique(problem.groups[train], return_inverse=True)
+        names, codes = np.unique(training_set.groups[train], return_inverse=True)
         order = train[np.argsort(random.permutation(len(names))[codes], kind="stable")]
         for step, share in enumerate(_SHARES_OF_ROWS):
             known = order[: max(round(share * len(order)), 2)]
-            fitted = problem.take(known).fit(estimator)
+            fitted = training_set.take(known).fit(estimator)
             rows[step] += len(known) / len(splits)
-            losses[step] += weight * unseen.loss(predict(fitted, unseen.features, problem.classes))
-        repeated = problem.take(np.tile(test, -(-_SHUFFLED_ROWS // len(test))))
+            losses[step] += weight * unseen.loss(predict(fitted, unseen.features, training_set.classes))
+        repeated = training_set.take(np.tile(test, -(-_SHUFFLED_ROWS // len(test))))
         variants = np.tile(repeated.features, (len(shuffled), 1, 1))
         for feature, variant in enumerate(variants):
-            variant[:, feature] = random.choice(problem.features[:, feature], len(variant))
-        predicted = predict(fitted, np.vstack(list(variants)), problem.classes)
+            variant[:, feature] = random.choice(training_set.features[:, feature], len(variant))
+        predicted = predict(fitted, np.vstack(list(variants)), training_set.classes)
         shuffled += weight * np.array([repeated.loss(part) for part in np.split(predicted, len(shuffled))])
     return Probe(shuffled / max(losses[-1], 1e-12) - 1, rows, losses)
 

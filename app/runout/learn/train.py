@@ -17,9 +17,9 @@ from runout.core.scoring import score
 from runout.core.target import Target
 from runout.core.task import Task
 from runout.learn.bundle import Trained
-from runout.learn.candidates import Setup, check_methods, methods_for
-from runout.learn.comparison import Plan, Study, caveats, study_target
-from runout.learn.dataset import Dataset, assess, measured_names, title
+from runout.learn.candidates import MethodSettings, check_methods, methods_for
+from runout.learn.comparison import MethodSelection, TrainingPlan, caveats, select_method
+from runout.learn.dataset import Dataset, learnable_targets, measured_names, title
 from runout.learn.fitting import FittedHead, fit_head
 from runout.learn.inspection import broken_trends
 from runout.tables.options import ReadOptions
@@ -33,12 +33,12 @@ class Training:
     """A model, and what its report shows."""
 
     trained: Trained
-    studies: Sequence[Study]
+    selections: Sequence[MethodSelection]
 
 
-def train(dataset: Dataset, plan: Plan, progress: Progress = lambda title, done: None) -> Training:
+def train(dataset: Dataset, plan: TrainingPlan, progress: Progress = lambda title, done: None) -> Training:
     """Learn every target that the rows can teach. All that can be refused is refused first."""
-    ready = assess(dataset)
+    ready = learnable_targets(dataset)
     for target in ready.targets:
         check_methods(target, [name for name in plan.methods if name not in plan.own_methods])
     # The matrices are small: more threads only wait on each other, and make the last digits vary.
@@ -46,24 +46,24 @@ def train(dataset: Dataset, plan: Plan, progress: Progress = lambda title, done:
         # Held-out scores judge a fit that stopped at its limit of iterations like any other.
         warnings.simplefilter("ignore", ConvergenceWarning)
         _rehearse(dataset, ready.targets, plan, ready.skipped)
-        studies: list[Study] = []
+        selections: list[MethodSelection] = []
         for target in ready.targets:
 
             def step(share: float, doing: str = title(dataset.task, target)) -> None:
-                progress(doing, (len(studies) + share) / len(ready.targets))
+                progress(doing, (len(selections) + share) / len(ready.targets))
 
-            studies.append(study_target(target, dataset, plan, step))
-    trained = _gather([study.fitted for study in studies], plan)
+            selections.append(select_method(target, dataset, plan, step))
+    trained = _gather([selection.fitted for selection in selections], plan)
     notes = [
         *plan.notes,
         *ready.skipped,
-        *(note for study in studies for note in caveats(study.title, study.fitted)),
+        *(note for selection in selections for note in caveats(selection.title, selection.fitted)),
         *broken_trends(trained.model(), dataset),
     ]
-    return Training(replace(trained, notes=list(dict.fromkeys(notes))), studies)
+    return Training(replace(trained, notes=list(dict.fromkeys(notes))), selections)
 
 
-def _gather(heads: Sequence[FittedHead], plan: Plan) -> Trained:
+def _gather(heads: Sequence[FittedHead], plan: TrainingPlan) -> Trained:
     methods = "; ".join(dict.fromkeys(fitted.head.method for fitted in heads))
     return Trained(
         task=heads[0].data.task,
@@ -78,7 +78,9 @@ def _gather(heads: Sequence[FittedHead], plan: Plan) -> Trained:
     )
 
 
-def _rehearse(dataset: Dataset, targets: Sequence[Target], plan: Plan, skipped: Sequence[str]) -> None:
+def _rehearse(
+    dataset: Dataset, targets: Sequence[Target], plan: TrainingPlan, skipped: Sequence[str]
+) -> None:
     """Only the task knows which measurements its answer needs, so try it with the quickest method."""
     learned = {target.name for target in targets}
     if not (absent := [name for name in measured_names(dataset.task) if name not in learned]):
@@ -87,7 +89,7 @@ def _rehearse(dataset: Dataset, targets: Sequence[Target], plan: Plan, skipped: 
         fit_head(
             target,
             dataset,
-            {"": methods_for(target)["linear"].build(Setup(target=target))},
+            {"": methods_for(target)["linear"].build(MethodSettings(target=target))},
             {},
             folds=3,
         )
@@ -126,5 +128,5 @@ class Workflow:
     """
 
     task: Task
-    read: Callable[[Campaign, Plan], tuple[Dataset, Plan]]
-    adapt: Callable[[Dataset, Plan], Plan]
+    read: Callable[[Campaign, TrainingPlan], tuple[Dataset, TrainingPlan]]
+    adapt: Callable[[Dataset, TrainingPlan], TrainingPlan]

@@ -131,33 +131,35 @@ def predict(fitted: Estimator, features: Array, classes: int = 0) -> Array:
     return probabilities
 
 
-def cross_predict(estimator: Estimator, problem: TrainingSet, folds: int, seed: int) -> Array:
+def cross_predict(estimator: Estimator, training_set: TrainingSet, folds: int, seed: int) -> Array:
     """Every row as predicted by a copy that was fitted without its group."""
-    predicted = problem.blank()
-    for train, test in problem.splits(folds, seed):
-        predicted[test] = predict(problem.take(train).fit(estimator), problem.features[test], problem.classes)
+    predicted = training_set.blank()
+    for train, test in training_set.splits(folds, seed):
+        predicted[test] = predict(
+            training_set.take(train).fit(estimator), training_set.features[test], training_set.classes
+        )
     return predicted
 
 
-def best_of(predictions: Mapping[str, Array], problem: TrainingSet) -> str:
+def best_of(predictions: Mapping[str, Array], training_set: TrainingSet) -> str:
     """The name whose held-out predictions have the least loss."""
-    return min(predictions, key=lambda name: problem.loss(predictions[name]))
+    return min(predictions, key=lambda name: training_set.loss(predictions[name]))
 
 
-def first_unless_beaten(predictions: Mapping[str, Array], problem: TrainingSet) -> str:
+def first_unless_beaten(predictions: Mapping[str, Array], training_set: TrainingSet) -> str:
     """The first name, unless the best beats it by more than a standard error, taken over the groups.
 
     Among many candidates on few rows, the least loss is often luck.
     """
-    first, best = next(iter(predictions)), best_of(predictions, problem)
-    gains = problem.losses(predictions[first]) - problem.losses(predictions[best])
-    by_group = np.bincount(np.unique(problem.groups, return_inverse=True)[1], gains)
+    first, best = next(iter(predictions)), best_of(predictions, training_set)
+    gains = training_set.losses(predictions[first]) - training_set.losses(predictions[best])
+    by_group = np.bincount(np.unique(training_set.groups, return_inverse=True)[1], gains)
     return best if by_group.mean() * np.sqrt(len(by_group) - 1) > by_group.std() else first
 
 
 def validate_nested(
     candidates: Mapping[str, Estimator],
-    problem: TrainingSet,
+    training_set: TrainingSet,
     folds: int,
     inner_folds: int,
     seed: int,
@@ -166,21 +168,23 @@ def validate_nested(
     widen: bool = False,
 ) -> HeldOut:
     """Validate the whole procedure of choosing a candidate and calibrating it. Needs three groups."""
-    predicted, half_width = problem.blank(), np.zeros(len(problem.values))
-    by_candidate = {name: problem.blank() for name in candidates}
+    predicted, half_width = training_set.blank(), np.zeros(len(training_set.values))
+    by_candidate = {name: training_set.blank() for name in candidates}
     done = []
-    for train, test in problem.splits(folds, seed):
-        known = problem.take(train)
+    for train, test in training_set.splits(folds, seed):
+        known = training_set.take(train)
         for name, candidate in candidates.items():
-            by_candidate[name][test] = predict(known.fit(candidate), problem.features[test], problem.classes)
+            by_candidate[name][test] = predict(
+                known.fit(candidate), training_set.features[test], training_set.classes
+            )
         inner = {
             name: cross_predict(candidate, known, inner_folds, seed) for name, candidate in candidates.items()
         }
         chosen = choose(inner, known)
         predicted[test] = by_candidate[chosen][test]
-        if not problem.classes:
+        if not training_set.classes:
             errors = known.calibrating_errors(inner[chosen], widen)
             half_width[test] = Calibration(errors).half_width(DEFAULT_LEVEL)
         done.append(Fold(train, test, inner[chosen]))
         on_fold()
-    return HeldOut(predicted, None if problem.classes else half_width, by_candidate, tuple(done))
+    return HeldOut(predicted, None if training_set.classes else half_width, by_candidate, tuple(done))

@@ -55,32 +55,32 @@ def cut_for(probabilities: Array, groups: NDArray[Any], catch: float, seed: int)
 class WarningRule:
     """Fits and scores a cut for each of `parts`: the rows that made each choice, by its label."""
 
-    problem: TrainingSet
+    training_set: TrainingSet
     parts: Mapping[str, Mask]
     catch: float
     seed: int
     part: str
 
     @classmethod
-    def of(cls, trigger: Trigger, data: Dataset, problem: TrainingSet, seed: int) -> "WarningRule":
+    def of(cls, trigger: Trigger, data: Dataset, training_set: TrainingSet, seed: int) -> "WarningRule":
         """The rule that a trigger asks for, on the choices that the data holds."""
         choice = data.task.fields[trigger.by]
         assert isinstance(choice, Choice)
         parts = {label: rows for label in choice.labels if (rows := choice.rows(data.columns, label)).any()}
-        return cls(problem, parts, trigger.catch, seed, choice.name)
+        return cls(training_set, parts, trigger.catch, seed, choice.name)
 
     def cuts(self, probability: Array) -> dict[str, float]:
         """From held-out probabilities, NaN at rows that must stay unseen. A part with no event has no cut."""
-        known = (self.problem.values == 1) & ~np.isnan(probability)
+        known = (self.training_set.values == 1) & ~np.isnan(probability)
         return {
-            label: cut_for(probability[events], self.problem.groups[events], self.catch, self.seed)
+            label: cut_for(probability[events], self.training_set.groups[events], self.catch, self.seed)
             for label, rows in self.parts.items()
             if (events := rows & known).any()
         }
 
     def warned(self, held_out: HeldOut) -> Mask:
         """The rows warned of by a cut that their fold chose from its own training rows."""
-        warned = np.zeros(len(self.problem.values), dtype=np.bool_)
+        warned = np.zeros(len(self.training_set.values), dtype=np.bool_)
         for fold in held_out.folds:
             inner = np.full(len(warned), np.nan)
             inner[fold.train] = fold.inner[:, 1]
@@ -91,7 +91,7 @@ class WarningRule:
     def calibration(self, predictions: Mapping[str, Array]) -> Iterator[Comparison]:
         """Each part's scores, with the mean probability beside the share of rows that had an event."""
         for label, rows in self.parts.items():
-            happened = self.problem.values[rows]
+            happened = self.training_set.values[rows]
             scores = {
                 name: measure(happened, predicted[rows])
                 | {"mean_probability": predicted[rows, 1].mean(), "event_share": happened.mean()}
@@ -106,7 +106,7 @@ class WarningRule:
 
         Each baseline is also scored on its `served` warnings, or if it has none, cut at even odds.
         """
-        events = self.problem.values == 1
+        events = self.training_set.values == 1
         rules = {name: warned}
         for baseline, predicted in baselines.items():
             matched = [

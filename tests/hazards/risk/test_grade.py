@@ -10,7 +10,7 @@ from runout.hazards.risk.fields import GRADES, NAMES, PROBABILITIES
 from runout.hazards.risk.grade import GRADE_TASK
 from runout.hazards.risk.index import BUNDLED_INDEX, SurveyError, indicator_matrix
 from runout.hazards.risk.training.index import index_grades, on_class_limits, simulate_gullies
-from runout.learn.comparison import Plan
+from runout.learn.comparison import TrainingPlan
 from runout.learn.dataset import Dataset
 from runout.learn.train import train
 
@@ -169,7 +169,9 @@ def test_training_on_the_indexs_own_grades_scores_the_index_as_always_right(cata
     likeliest = np.argmax([served[name] for name in PROBABILITIES], axis=0)
     assert (likeliest != served["risk_grade"]).any()
     data = Dataset.of(GRADE_TASK, gullies, {"risk_grade": served["risk_grade"]}, np.arange(60), "row")
-    [head] = train(data, Plan(name="ours", source="", methods=["linear"], rivals=[index])).trained.heads
+    [head] = train(
+        data, TrainingPlan(name="ours", source="", methods=["linear"], rivals=[index])
+    ).trained.heads
     assert head.head.validation.comparisons[0].scores["index (expert index)"]["accuracy"] == 1
 
 

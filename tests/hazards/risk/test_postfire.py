@@ -15,7 +15,7 @@ from runout.hazards.risk.postfire import OCCURRENCE
 from runout.hazards.risk.postfire import POSTFIRE_RISK_TASK as TASK
 from runout.hazards.risk.training.postfire import fit_occurrence, read_storms
 from runout.learn.bundle import Trained
-from runout.learn.comparison import Plan
+from runout.learn.comparison import TrainingPlan
 from runout.learn.dataset import Dataset
 from runout.learn.fitting import fit_head
 from runout.learn.train import train
@@ -235,7 +235,9 @@ def test_training_scores_a_rival_on_the_warnings_that_it_serves(catalog):
     storms, rival = simulated_storms(120), catalog.model(TASK)
     flowed = np.random.default_rng(1).random(120) < staley_likelihood(storms)
     data = Dataset.of(TASK, storms, {OCCURRENCE.name: flowed.astype(float)}, np.arange(120) // 20, "fire")
-    [fitted] = train(data, Plan(name="ours", source="", methods=["linear"], rivals=[rival])).trained.heads
+    [fitted] = train(
+        data, TrainingPlan(name="ours", source="", methods=["linear"], rivals=[rival])
+    ).trained.heads
     tables = {c.title: c.scores for c in fitted.head.validation.comparisons}
     caught = score(TASK, rival, storms).outputs["warn"][flowed].mean()
     reported = tables["Warnings in all rows"]["western-us (measured), as it warns"]["catch"]

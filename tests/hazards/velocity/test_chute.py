@@ -24,7 +24,7 @@ from runout.learn.validation import cross_predict
 
 CHUTE, SPEED = "front-velocity-chute", "front_velocity_m_s"
 MODELS = ("slide-or-roll", "mep")
-PRINTED, OWN = printed_runs().problem(BOX_SPEED), box_runs().problem(BOX_SPEED)
+PRINTED, OWN = printed_runs().training_set(BOX_SPEED), box_runs().training_set(BOX_SPEED)
 each_model = pytest.mark.parametrize("model", MODELS)
 
 
@@ -78,7 +78,7 @@ def test_the_formula_and_mep_are_within_10_cm_s_of_runouts_runs_held_out(validat
 
 
 def test_one_evolution_prints_its_formula_and_beats_the_papers_error_on_unseen_runs():
-    fitted, unseen = OWN.fit(EvolvedSpeed(evolutions=1)), repeated_runs().problem(BOX_SPEED)
+    fitted, unseen = OWN.fit(EvolvedSpeed(evolutions=1)), repeated_runs().training_set(BOX_SPEED)
     assert unseen.loss(fitted.predict(unseen.features)) ** 0.5 < 0.20
 
     sine, cosine = np.sin(np.radians(28)), np.cos(np.radians(28))

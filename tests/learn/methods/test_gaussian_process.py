@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from runout.core.learned.runtime import Runtime
-from runout.learn.methods.gaussian_process import Kernel, MonotoneProcess, Monotony
+from runout.learn.methods.gaussian_process import Kernel, MonotoneProcess, Monotonicity
 from runout.learn.onnx import PARITY_TOLERANCE, Part, export
 
 RANDOM = np.random.default_rng(0)
@@ -17,24 +17,24 @@ def rising(rows):
     return np.tanh(2 * rows[:, 0]) + 0.2 * rows[:, 1] ** 2
 
 
-def process(monotony=None, sign=1, **more):
-    return MonotoneProcess((0.5 * sign, 0.0), (Kernel(0.3, 0.7),), monotony, **more)
+def process(monotonicity=None, sign=1, **more):
+    return MonotoneProcess((0.5 * sign, 0.0), (Kernel(0.3, 0.7),), monotonicity, **more)
 
 
 def test_it_recovers_a_curve_in_spite_of_misprints():
     misprinted = rising(X) + NOISE + 2.3 * (np.arange(120) < 5)
-    errors = process(Monotony((1, 0), slack=0.02)).fit(X, misprinted).predict(UNSEEN) - rising(UNSEEN)
+    errors = process(Monotonicity((1, 0), slack=0.02)).fit(X, misprinted).predict(UNSEEN) - rising(UNSEEN)
     assert np.median(np.abs(errors)) < 0.03
 
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_it_dips_no_further_than_its_slack_where_the_data_do(sign):
-    def deepest_dip(monotony):
-        values = sign * process(monotony, sign).fit(X, sign * np.sin(2 * X[:, 0]) + NOISE).predict(LINE)
+    def deepest_dip(monotonicity):
+        values = sign * process(monotonicity, sign).fit(X, sign * np.sin(2 * X[:, 0]) + NOISE).predict(LINE)
         return (np.maximum.accumulate(values) - values).max()
 
     assert deepest_dip(None) > 1
-    assert deepest_dip(Monotony((sign, 0), slack=0.1)) < 0.11
+    assert deepest_dip(Monotonicity((sign, 0), slack=0.1)) < 0.11
 
 
 def test_outside_its_range_it_takes_the_physical_slopes():

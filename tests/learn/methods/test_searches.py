@@ -7,7 +7,7 @@ from sklearn.svm import SVR
 
 from runout.learn.methods.common import tuning_folds
 from runout.learn.methods.networks import SigmoidNetwork
-from runout.learn.methods.svr import HeldOutError, hunt
+from runout.learn.methods.svr import HeldOutError, grey_wolf_search
 
 
 @pytest.mark.parametrize("levy", [False, True])
@@ -19,7 +19,8 @@ def test_wolves_find_the_least_cost_and_giving_up_early_does_not_change_their_pa
         return np.inf if bowl(position, to_beat) > to_beat else bowl(position, to_beat)
 
     full, hasty = (
-        hunt(c, np.full(2, 0.01), 10, 30, levy, np.random.default_rng(0)) for c in (bowl, impatient)
+        grey_wolf_search(c, np.full(2, 0.01), 10, 30, levy, np.random.default_rng(0))
+        for c in (bowl, impatient)
     )
 
     assert full.best == pytest.approx([0.4, -0.7], abs=0.03)

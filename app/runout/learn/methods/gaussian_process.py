@@ -137,7 +137,7 @@ _ROUNDS, _DIPS_A_ROUND, _DIP_TOLERANCE = 40, 60, 0.003
 
 
 @dataclass(frozen=True)
-class Monotony:
+class Monotonicity:
     """What physics promises.
 
     Attributes:
@@ -164,13 +164,13 @@ class MonotoneProcess(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self,
         slopes: Sequence[float],
         kernels: Sequence[Kernel],
-        monotony: Monotony | None = None,
+        monotonicity: Monotonicity | None = None,
         firmness: float = 0.5,
         slopes_below: Sequence[float] | None = None,
     ) -> None:
         self.slopes = slopes
         self.kernels = kernels
-        self.monotony = monotony
+        self.monotonicity = monotonicity
         self.firmness = firmness
         self.slopes_below = slopes_below
 
@@ -190,8 +190,8 @@ class MonotoneProcess(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             weights, root, doubt = robust_posterior(self._basis(centred) @ prior, left, noise)
         self.weights_ = prior @ weights
         self.weights_[1 : 1 + X.shape[1]] += self.slopes
-        if self.monotony:
-            self._remove_dips(self.monotony, self._line_starts(centred), prior @ root)
+        if self.monotonicity:
+            self._remove_dips(self.monotonicity, self._line_starts(centred), prior @ root)
         return self
 
     def predict(self, X: Array) -> Array:
@@ -229,30 +229,30 @@ class MonotoneProcess(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         anywhere = low + random.uniform(-0.1, 1.1, near.shape) * (high - low)
         return np.clip(np.vstack([centred, near, anywhere]), low, high)
 
-    def _remove_dips(self, monotony: Monotony, starts: Array, root: Array) -> None:
+    def _remove_dips(self, monotonicity: Monotonicity, starts: Array, root: Array) -> None:
         """Move to the likeliest weights at which no line dips too far. `root` is their covariance's.
 
         Each round adds the worst dips as constraints, and solves Lawson and Hanson's least-distance problem.
         """
         walks = []
-        for feature in np.flatnonzero(monotony.signs).tolist():
+        for feature in np.flatnonzero(monotonicity.signs).tolist():
             steps = np.linspace(starts[:, feature].min(), starts[:, feature].max(), _STEPS)
-            steps = steps[:: monotony.signs[feature]]
+            steps = steps[:: monotonicity.signs[feature]]
             walks.append((feature, steps, [bumps.along(starts, feature, steps) for bumps in self.bumps_]))
         free, rises, needs = self.weights_, np.empty((0, len(root))), np.empty(0)
         for _ in range(_ROUNDS):
             _, line, *heights = self._parts()
             known = len(needs)
             for feature, steps, factors in walks:
-                least = monotony.least_slopes.get(feature, 0.0) * steps
+                least = monotonicity.least_slopes.get(feature, 0.0) * steps
                 values = np.tile(line[feature] * steps - least, (len(starts), 1))
                 for (across, along), weights in zip(factors, heights, strict=True):
                     values += across * weights @ along
-                rows, peaks, troughs = _worst_dips(values, monotony.slack + _DIP_TOLERANCE)
+                rows, peaks, troughs = _worst_dips(values, monotonicity.slack + _DIP_TOLERANCE)
                 before, after = starts[rows], starts[rows]
                 before[:, feature], after[:, feature] = steps[peaks], steps[troughs]
                 rises = np.vstack([rises, self._basis(after) - self._basis(before)])
-                needs = np.append(needs, least[troughs] - least[peaks] - monotony.slack)
+                needs = np.append(needs, least[troughs] - least[peaks] - monotonicity.slack)
             if len(needs) == known:
                 return
             moves, shortfall = rises @ root, needs - rises @ free

@@ -26,14 +26,16 @@ _LEVY_SCALE = 0.01
 
 
 @dataclass(frozen=True)
-class Hunt:
+class SearchResult:
     """The best position found, and the least cost after each round."""
 
     best: Array
     costs: Array
 
 
-def hunt(cost: Cost, grain: Array, wolves: int, rounds: int, levy: bool, random: np.random.Generator) -> Hunt:
+def grey_wolf_search(
+    cost: Cost, grain: Array, wolves: int, rounds: int, levy: bool, random: np.random.Generator
+) -> SearchResult:
     """Minimise a cost over the cube from -1 to 1, on a grid whose step in each dimension is `grain`.
 
     Only the three leaders steer the pack, so a wolf's cost matters only if it could be among them, and
@@ -57,7 +59,7 @@ def hunt(cost: Cost, grain: Array, wolves: int, rounds: int, levy: bool, random:
         if levy:
             pack -= _LEVY_SCALE * levy_steps(pack.shape, random) * (pack - leaders[0])
         pack = pack.clip(-1, 1)
-    return Hunt(grain * ranking[0][1], np.array(costs))
+    return SearchResult(grain * ranking[0][1], np.array(costs))
 
 
 def levy_steps(shape: tuple[int, ...], random: np.random.Generator) -> Array:
@@ -123,7 +125,7 @@ class GreyWolfSVR(ScaledSVR):
         error = HeldOutError(X[rows], y[rows], folds)
         centre, radius = (SEARCH_HIGH + SEARCH_LOW) / 2, (SEARCH_HIGH - SEARCH_LOW) / 2
         with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-            found = hunt(
+            found = grey_wolf_search(
                 lambda position, to_beat: error(centre + radius * position, to_beat),
                 _SEARCH_STEP / radius,
                 self.wolves,

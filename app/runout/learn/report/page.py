@@ -13,7 +13,7 @@ from importlib.resources import files
 import numpy as np
 
 from runout.core.learned.manifest import Comparison, Manifest
-from runout.learn.comparison import Study, deciding_measure
+from runout.learn.comparison import MethodSelection, deciding_measure
 from runout.learn.fitting import THIS_MODEL, FittedHead
 from runout.learn.inspection import formula, inner_attribute
 from runout.learn.measures import LABELS, papers_measures
@@ -97,23 +97,23 @@ def write_report(training: Training, manifest: Manifest) -> str:
         element("h1", f"{training.trained.task.title}: {manifest.name}"),
         element("p", f"{' '.join(manifest.credits)} {manifest.evidence.meaning}"),
         warnings if manifest.notes else "",
-        *(block for study in training.studies for block in _section(study)),
+        *(block for selection in training.selections for block in _section(selection)),
         element("footer", f"Trained with seed {manifest.seed} and {libraries}."),
     ]
     return "\n".join(blocks) + "\n"
 
 
-def _section(study: Study) -> Iterator[str]:
-    fitted, head = study.fitted, study.fitted.head
-    yield element("h2", study.title)
+def _section(selection: MethodSelection) -> Iterator[str]:
+    fitted, head = selection.fitted, selection.fitted.head
+    yield element("h2", selection.title)
     yield tiles(_headlines(fitted))
     panels: dict[str, Panel] = {"Observed against predicted": partial(main_panel, fitted)}
     if not head.target.classes:
-        panels["Residuals"] = partial(plots.residuals, study)
+        panels["Residuals"] = partial(plots.residuals, selection)
     elif len(head.target.classes) == 2:
         panels["Confusion matrix, cut at 0.5"] = partial(confusion, fitted)
     else:
-        panels["Accuracy of each method"] = partial(plots.accuracies, study)
+        panels["Accuracy of each method"] = partial(plots.accuracies, selection)
     yield charts(panels, _LARGE)
 
     yield element("h3", "Methods and baselines")
@@ -133,13 +133,13 @@ def _section(study: Study) -> Iterator[str]:
 
     yield element("h3", "Inputs")
     panels = {
-        "Importance": partial(plots.importance, study),
-        "Learning curve": partial(plots.learning, study),
+        "Importance": partial(plots.importance, selection),
+        "Learning curve": partial(plots.learning, selection),
     }
     yield charts(panels, _WIDE)
     yield from _indicators(fitted) if head.target.classes else _screening(fitted)
-    yield from _convergence(study)
-    texts = {name: formula(method, head.target) for name, method in study.methods.items()}
+    yield from _convergence(selection)
+    texts = {name: formula(method, head.target) for name, method in selection.methods.items()}
     if formulas := [f"{name}: `{text}`" for name, text in texts.items() if text]:
         yield element("h3", "Formulas")
         yield element("p", "Each holds inside the fitted range. Angles in tan and atan are radians.", "aside")
@@ -211,9 +211,9 @@ def _indicators(fitted: FittedHead) -> Iterator[str]:
     yield charts(panels, _LARGE)
 
 
-def _convergence(study: Study) -> Iterator[str]:
+def _convergence(selection: MethodSelection) -> Iterator[str]:
     panels: dict[str, Panel] = {}
-    for name, method in study.methods.items():
+    for name, method in selection.methods.items():
         if (curve := inner_attribute(method, "loss_curve_")) is not None:
             panels[name] = partial(plots.convergence, name, curve, "Iteration", "Training loss")
         elif name in _SEARCHES:

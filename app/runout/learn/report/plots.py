@@ -20,7 +20,7 @@ from sklearn.metrics import confusion_matrix
 
 from runout.core.fields import Array, Indices
 from runout.core.target import Target
-from runout.learn.comparison import Study
+from runout.learn.comparison import MethodSelection
 from runout.learn.dataset import with_or_without
 from runout.learn.fitting import THIS_MODEL, FittedHead
 from runout.learn.methods.common import Scaling
@@ -180,9 +180,9 @@ _MOST_BARS = 12
 _ENOUGH_CONTRIBUTION = 0.85
 
 
-def residuals(study: Study, axes: Axes) -> None:
+def residuals(selection: MethodSelection, axes: Axes) -> None:
     """Held-out errors along the predictions, where a bias or a growing scatter shows."""
-    fitted = study.fitted
+    fitted = selection.fitted
     rows = shown_rows(fitted.predictions[THIS_MODEL])
     predicted, observed = fitted.predictions[THIS_MODEL][rows], fitted.observed[rows]
     log = fitted.head.target.log
@@ -199,31 +199,31 @@ def residuals(study: Study, axes: Axes) -> None:
     axes.set_ylabel("Observed / predicted" if log else "Observed - predicted")
 
 
-def accuracies(study: Study, axes: Axes) -> None:
+def accuracies(selection: MethodSelection, axes: Axes) -> None:
     """How often each method and baseline gave the right class."""
-    scores = dict(reversed(study.fitted.head.validation.comparisons[0].scores.items()))
+    scores = dict(reversed(selection.fitted.head.validation.comparisons[0].scores.items()))
     colours = [ACCENT if name == THIS_MODEL else MUTED for name in scores]
     axes.barh(list(scores), [own["accuracy"] for own in scores.values()], color=colours, height=0.6)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.set(title="Accuracy\non the same rows", xlim=(0, 1))
 
 
-def importance(study: Study, axes: Axes) -> None:
+def importance(selection: MethodSelection, axes: Axes) -> None:
     """The inputs whose shuffling costs the most."""
-    order = np.argsort(study.probe.importance, kind="stable")[-_MOST_BARS:]
-    names = [study.fitted.head.target.features[feature].name for feature in order]
-    harm = study.probe.importance.clip(min=0)
+    order = np.argsort(selection.probe.importance, kind="stable")[-_MOST_BARS:]
+    names = [selection.fitted.head.target.features[feature].name for feature in order]
+    harm = selection.probe.importance.clip(min=0)
     axes.barh(names, harm[order] / (harm.sum() or 1.0), color=ACCENT, height=0.6)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
     axes.set(title="Importance", xlabel="Share of the harm done by shuffling")
 
 
-def learning(study: Study, axes: Axes) -> None:
+def learning(selection: MethodSelection, axes: Axes) -> None:
     """Held-out error by the number of rows learned from."""
-    axes.plot(study.probe.rows, np.sqrt(study.probe.losses), "o-", color=ACCENT, markersize=4)
+    axes.plot(selection.probe.rows, np.sqrt(selection.probe.losses), "o-", color=ACCENT, markersize=4)
     axes.set(title="Would more rows help?", xlabel="Training rows", ylabel="Held-out RMS error, as learned")
-    axes.set(xlim=(0, None), ylim=(0, 1.1 * np.sqrt(study.probe.losses.max()) or 1))
+    axes.set(xlim=(0, None), ylim=(0, 1.1 * np.sqrt(selection.probe.losses.max()) or 1))
 
 
 def convergence(method: str, curve: Sequence[float], step: str, error: str, axes: Axes) -> None:

@@ -12,7 +12,7 @@ from runout.core.errors import InvalidInputError
 from runout.core.learned.model import LearnedModel
 from runout.hazards.rockfall.tasks import ROCKFALL
 from runout.hazards.rockfall.training.campaign import adapt, read_campaign
-from runout.learn.comparison import Plan
+from runout.learn.comparison import TrainingPlan
 from runout.learn.train import Campaign
 from runout.seismic.segments import File
 from runout.service.waveforms import Submission, WaveformAnalysis
@@ -36,7 +36,7 @@ def site(tmp_path_factory):
 
 
 def read(folder):
-    return read_campaign(Campaign(folder=folder, options=ReadOptions()), Plan(name="x", source=""))
+    return read_campaign(Campaign(folder=folder, options=ReadOptions()), TrainingPlan(name="x", source=""))
 
 
 def edited(tmp_path, edit):

@@ -15,7 +15,7 @@ from runout.hazards.waves.height import WAVE_HEIGHT
 from runout.hazards.waves.slide import SLIDE_TO_WAVE
 from runout.hazards.waves.viscoplastic import AT_REST, MIXTURE, VISCOPLASTIC
 from runout.learn.bundle import Trained
-from runout.learn.dataset import Dataset, assess
+from runout.learn.dataset import Dataset, learnable_targets
 from runout.learn.fitting import fit_head
 from tests.hazards.waves.cases import ordinary_slides
 
@@ -129,7 +129,7 @@ def test_training_says_that_it_cannot_learn_from_a_lake():
     def assessed(bodies):
         columns = ordinary_slides(ROWS, "lake") | {"water_body": np.resize(bodies, ROWS)}
         measured = {"wave_height_m": np.linspace(5, 20, ROWS)}
-        return assess(Dataset.of(WAVE_HEIGHT, columns, measured, np.arange(ROWS), "row"))
+        return learnable_targets(Dataset.of(WAVE_HEIGHT, columns, measured, np.arange(ROWS), "row"))
 
     assert assessed([0.0, 1.0]).skipped == []
     [note] = assessed([0.0, 2.0]).skipped

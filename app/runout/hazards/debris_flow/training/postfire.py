@@ -88,10 +88,12 @@ def power_law(unread_regions: tuple[str, ...]) -> Estimator:
     return VotingRegressor([("without", without(RUGGEDNESS.name)), ("all", without())])
 
 
-def _fewest_levels(predictions: Mapping[str, Array], problem: TrainingSet) -> str:
+def _fewest_levels(predictions: Mapping[str, Array], training_set: TrainingSet) -> str:
     """Each candidate replaces the simpler one before it only if it clearly does better."""
     return reduce(
-        lambda kept, rival: first_unless_beaten({name: predictions[name] for name in (kept, rival)}, problem),
+        lambda kept, rival: first_unless_beaten(
+            {name: predictions[name] for name in (kept, rival)}, training_set
+        ),
         predictions,
     )
 

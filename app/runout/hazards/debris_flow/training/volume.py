@@ -34,7 +34,7 @@ from runout.hazards.debris_flow.tasks import (
     volume_target,
 )
 from runout.learn.bundle import Trained
-from runout.learn.candidates import FOR_AMOUNTS, Setup
+from runout.learn.candidates import FOR_AMOUNTS, MethodSettings
 from runout.learn.comparison import CONSTANT, constant_guess
 from runout.learn.dataset import Dataset
 from runout.learn.fitting import SEED, THIS_MODEL, Baseline, FittedHead, calibrate_on_each, compare, fit_head
@@ -157,7 +157,7 @@ class MidwayLaw(Regressor):
 
 def inventory_gap(both: Dataset) -> float:
     """How many times the Longmenshan volumes are the Wenchuan ones, for basins of the same area."""
-    return as_stored(np.exp(both.problem(_BY_AREA).fit(MidwayLaw()).gap_))
+    return as_stored(np.exp(both.training_set(_BY_AREA).fit(MidwayLaw()).gap_))
 
 
 def on_one_inventory(fitted: FittedHead, gap: float) -> FittedHead:
@@ -234,14 +234,16 @@ _FOLDS = 10
 def train_grey_wolf(data: Path) -> Trained:
     """The paper's three inputs, beside the methods with which it compares its own."""
     target, gullies = volume_target("post_earthquake"), read_longmenshan(data)
-    setup = Setup(target=target, line=physical_line(target, gullies, None))
+    settings = MethodSettings(target=target, line=physical_line(target, gullies, None))
 
     def held_out(method: str) -> Baseline:
-        learned = cross_predict(FOR_AMOUNTS[method].build(setup), gullies.problem(target), _FOLDS, SEED)
+        learned = cross_predict(
+            FOR_AMOUNTS[method].build(settings), gullies.training_set(target), _FOLDS, SEED
+        )
         return lambda columns: target.from_learned(learned, columns)
 
     baselines = {method: held_out(method) for method in ("gwo-svr", "svr", "ann", "power-law", "linear")}
-    candidates = {"igwo-svr": FOR_AMOUNTS["igwo-svr"].build(setup)}
+    candidates = {"igwo-svr": FOR_AMOUNTS["igwo-svr"].build(settings)}
     fitted = fit_head(
         target, gullies, candidates, baselines | {"beichuan-power": beichuan_power}, folds=_FOLDS
     )

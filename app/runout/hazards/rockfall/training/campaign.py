@@ -14,7 +14,7 @@ from runout.hazards.rockfall.impacts import RATE, Setup, extract
 from runout.hazards.rockfall.tasks import ROCKFALL, training_facts
 from runout.hazards.rockfall.training.estimators import learning_curve, site_methods
 from runout.hazards.rockfall.training.launches import MOST_LAG_S, Launches, align, read_launches
-from runout.learn.comparison import Plan
+from runout.learn.comparison import TrainingPlan
 from runout.learn.dataset import Dataset
 from runout.learn.train import Campaign, Workflow
 from runout.seismic.reader import read_seismogram
@@ -26,7 +26,7 @@ _NOT_RECORDS = (".md", ".xlsx", ".xml", ".pdf", ".png", ".jpg", ".log")
 _MARGIN_S = 60.0
 
 
-def read_campaign(campaign: Campaign, plan: Plan) -> tuple[Dataset, Plan]:
+def read_campaign(campaign: Campaign, plan: TrainingPlan) -> tuple[Dataset, TrainingPlan]:
     """Pick and measure the records as the service will, and keep the impacts that the table lists."""
     table = campaign.launches or _found(campaign.folder, "launches")
     if table is None:
@@ -77,7 +77,7 @@ def read_campaign(campaign: Campaign, plan: Plan) -> tuple[Dataset, Plan]:
     )
 
 
-def adapt(dataset: Dataset, plan: Plan) -> Plan:
+def adapt(dataset: Dataset, plan: TrainingPlan) -> TrainingPlan:
     """The paper's forest competes, its learning curve is drawn, and the model keeps its sampling rate."""
     rates = np.unique(dataset.columns[RATE][~np.isnan(dataset.columns[RATE])]).tolist()
     if len(rates) > 1:

@@ -85,16 +85,18 @@ _FOLDS = 5
 
 def learning_curve(target: Target, data: Dataset, seed: int) -> list[Comparison]:
     """A table with a row a size and a column a method, unless a fold has under ten impacts to learn from."""
-    problem = data.problem(target)
+    training_set = data.training_set(target)
     random = np.random.default_rng(seed)
-    splits = [(random.permutation(train), test) for train, test in problem.splits(_FOLDS, seed)]
+    splits = [(random.permutation(train), test) for train, test in training_set.splits(_FOLDS, seed)]
     scores: dict[str, dict[str, float]] = {}
     for size in (size for size in SIZES if all(size <= len(train) for train, _ in splits)):
         row = scores[f"{size} impacts"] = {}
         for name, method in (site_methods() | {CONSTANT: DummyRegressor()}).items():
-            learned = problem.blank()
+            learned = training_set.blank()
             for train, test in splits:
-                learned[test] = predict(problem.take(train[:size]).fit(method), problem.features[test])
+                learned[test] = predict(
+                    training_set.take(train[:size]).fit(method), training_set.features[test]
+                )
             error = measure(data.measured[target.name], target.from_learned(learned, data.columns))
             row[name] = round(error["median_percent"], 1)
     title = "Learning curve: median error in percent by the size of the training set, on held-out blocks"

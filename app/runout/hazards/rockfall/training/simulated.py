@@ -238,17 +238,17 @@ def train_simulated_soil(data: Path) -> Trained:
 
 
 def _head(target: Target, dataset: Dataset, truths: Array) -> FittedHead:
-    problem = dataset.problem(target)
+    training_set = dataset.training_set(target)
 
-    def held_out(method: Estimator, problem: TrainingSet = problem) -> Array:
-        return np.exp(cross_predict(method, problem, _FOLDS, SEED))
+    def held_out(method: Estimator, training_set: TrainingSet = training_set) -> Array:
+        return np.exp(cross_predict(method, training_set, _FOLDS, SEED))
 
     methods = site_methods()
     # On this many impacts the forest's file would be many times the size allowed, so it is only a baseline.
     baselines = {
         PAPER_FOREST: lambda _: held_out(methods[PAPER_FOREST]),
         CONSTANT: lambda _: held_out(DummyRegressor()),
-        "source known exactly": lambda _: held_out(BroadKernel(), replace(problem, features=truths)),
+        "source known exactly": lambda _: held_out(BroadKernel(), replace(training_set, features=truths)),
     }
     candidates = {"power-law": Line(), BROAD_KERNEL: methods[BROAD_KERNEL]}
     fitted = fit_head(target, dataset, candidates, baselines, folds=_FOLDS, inner_folds=3)

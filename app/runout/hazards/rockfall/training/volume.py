@@ -85,7 +85,7 @@ def train_esec(data: Path) -> Trained:
 
 def _head(target: Target, dataset: Dataset) -> FittedHead:
     data = dataset.for_target(target)
-    two_terms = data.problem(ONE_BAND)
+    two_terms = data.training_set(ONE_BAND)
 
     def held_out(method: Estimator) -> np.ndarray:
         return np.exp(cross_predict(method, two_terms, _FOLDS, SEED))

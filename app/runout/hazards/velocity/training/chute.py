@@ -198,7 +198,7 @@ _UNCORRECTED = "the formula on Runout's runs alone"
 
 def train_chute() -> Trained:
     """Leave one printed run out. Each fold refits the formula, and chooses what Runout's runs weigh."""
-    runs, box = printed_runs(), box_runs().problem(BOX_SPEED)
+    runs, box = printed_runs(), box_runs().training_set(BOX_SPEED)
     uncorrected = box.fit(SlideOrRoll())
     candidates = {
         f"joint fit, Runout's runs at weight {share:g}": Refitted(box, uncorrected.weights_, share)

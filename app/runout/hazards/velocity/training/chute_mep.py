@@ -27,7 +27,7 @@ from runout.hazards.velocity.training.chute import (
 )
 from runout.hazards.velocity.training.rig import SOURCE_AREA_M2
 from runout.learn.bundle import Trained
-from runout.learn.candidates import Setup, candidates
+from runout.learn.candidates import MethodSettings, candidates
 from runout.learn.dataset import Dataset
 from runout.learn.fitting import SEED, THIS_MODEL, compare, fit_head
 from runout.learn.inspection import physical_line
@@ -179,7 +179,7 @@ def train_mep() -> Trained:
     runs = box_runs()
     # Evolution is slow, and with one candidate the inner folds only serve to measure the coverage.
     fitted = fit_head(CHUTE_SPEED, runs, {"mep": EvolvedSpeed()}, {}, folds=_FOLDS, inner_folds=2)
-    final = {THIS_MODEL: fitted.estimator, _FORMULA: runs.problem(CHUTE_SPEED).fit(SlideOrRoll())}
+    final = {THIS_MODEL: fitted.estimator, _FORMULA: runs.training_set(CHUTE_SPEED).fit(SlideOrRoll())}
     fitted = fitted.with_comparisons(
         compare("Other methods, on the same folds", fitted.observed, _rivals(runs)),
         _unseen("Runout's runs of the paper's designs, used in no fit", repeated_runs(), final),
@@ -219,7 +219,7 @@ def train_mep() -> Trained:
 
 def _rivals(runs: Dataset) -> dict[str, Array]:
     line = physical_line(CHUTE_SPEED, runs, None)
-    offered = candidates(Setup(target=CHUTE_SPEED, line=line), _CORRECTIONS, len(runs))
+    offered = candidates(MethodSettings(target=CHUTE_SPEED, line=line), _CORRECTIONS, len(runs))
     methods = {
         "plain mep": search(),
         "line": line,
@@ -227,13 +227,15 @@ def _rivals(runs: Dataset) -> dict[str, Array]:
         _FORMULA: SlideOrRoll(),
         **{f"formula + {n}": TrendCorrected(offered[n].correction, SlideOrRoll()) for n in _CORRECTIONS},
     }
-    problem = runs.problem(CHUTE_SPEED)
+    training_set = runs.training_set(CHUTE_SPEED)
     return {
-        name: CHUTE_SPEED.from_learned(cross_predict(method, problem, _FOLDS, SEED), runs.columns)
+        name: CHUTE_SPEED.from_learned(cross_predict(method, training_set, _FOLDS, SEED), runs.columns)
         for name, method in methods.items()
     }
 
 
 def _unseen(title: str, runs: Dataset, models: dict[str, Estimator]) -> Comparison:
-    problem = runs.problem(CHUTE_SPEED)
-    return compare(title, problem.values, {name: m.predict(problem.features) for name, m in models.items()})
+    training_set = runs.training_set(CHUTE_SPEED)
+    return compare(
+        title, training_set.values, {name: m.predict(training_set.features) for name, m in models.items()}
+    )

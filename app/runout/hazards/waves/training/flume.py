@@ -33,7 +33,7 @@ from runout.hazards.waves.vaw import LIMITS, VAW, manual_waves
 from runout.learn.bundle import Trained
 from runout.learn.dataset import Dataset
 from runout.learn.fitting import THIS_MODEL, FittedHead, compare, fit_head
-from runout.learn.methods.gaussian_process import Kernel, MonotoneProcess, Monotony
+from runout.learn.methods.gaussian_process import Kernel, MonotoneProcess, Monotonicity
 from runout.learn.onnx import Graph, Tensor
 from runout.learn.validation import Estimator, TrainingSet
 
@@ -58,8 +58,8 @@ _LEAST_SLOPES = {0: 0.125}
 
 def height_estimator(features: int) -> Estimator:
     """The greatest height in a channel."""
-    monotony = Monotony(_GROWING[:features], _DIP, _LEAST_SLOPES)
-    return MonotoneProcess(_HEIGHT_SLOPES[:features], (_BROAD, _FINE), monotony)
+    monotonicity = Monotonicity(_GROWING[:features], _DIP, _LEAST_SLOPES)
+    return MonotoneProcess(_HEIGHT_SLOPES[:features], (_BROAD, _FINE), monotonicity)
 
 
 def period(features: int) -> Estimator:
@@ -71,7 +71,7 @@ def amplitude(heights: TrainingSet, groups: NDArray[Any]) -> Estimator:
     """Its crest, for the tests in `groups`."""
     features = heights.features.shape[1]
     share = MonotoneProcess(
-        (0.0,) * features, (_GENTLE,), Monotony(_GROWING[:features], _SMOOTH_DIP), firmness=0.1
+        (0.0,) * features, (_GENTLE,), Monotonicity(_GROWING[:features], _SMOOTH_DIP), firmness=0.1
     )
     return ShareOfHeight(share, heights, groups)
 
@@ -81,7 +81,7 @@ def channel_decay(heights: TrainingSet, groups: NDArray[Any]) -> Estimator:
     features = heights.features.shape[1]
     slopes, signs = (*(0.0,) * features, _CHANNEL_DECAY), (*_GROWING[:features], -1)
     return ShareOfHeight(
-        MonotoneProcess(slopes, (Kernel(0.05, 2.0),), Monotony(signs, _SMOOTH_DIP), firmness=0.1),
+        MonotoneProcess(slopes, (Kernel(0.05, 2.0),), Monotonicity(signs, _SMOOTH_DIP), firmness=0.1),
         heights,
         groups,
     )
@@ -90,12 +90,14 @@ def channel_decay(heights: TrainingSet, groups: NDArray[Any]) -> Estimator:
 def basin(slide_type: str) -> Estimator:
     """The height at a place in a basin."""
     if slide_type == "block":
-        return MonotoneProcess(_BASIN_SLOPES, (_BROAD,), Monotony(_BASIN_SIGNS, _SMOOTH_DIP, _LEAST_SLOPES))
+        return MonotoneProcess(
+            _BASIN_SLOPES, (_BROAD,), Monotonicity(_BASIN_SIGNS, _SMOOTH_DIP, _LEAST_SLOPES)
+        )
     # Fifteen slides can settle a power law in F, S and M and no more, so the kernel reads only the place.
     place = Kernel(0.1, 1.4, reads=(3, 4))
     below = (*_BASIN_SLOPES[:3], _NEAR_FIELD_DECAY, _BASIN_SLOPES[4])
     return MonotoneProcess(
-        _BASIN_SLOPES, (place,), Monotony(_BASIN_SIGNS, 0.0, _LEAST_SLOPES), slopes_below=below
+        _BASIN_SLOPES, (place,), Monotonicity(_BASIN_SIGNS, 0.0, _LEAST_SLOPES), slopes_below=below
     )
 
 
