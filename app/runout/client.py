@@ -29,7 +29,7 @@ _TEXT_COLUMNS = ("warnings", "model", "model_version", "error")
 
 
 class ServerError(RunoutError):
-    """A refusal, in the server's own words. `errors` has each fault of the input with its field."""
+    """The server's refusal of a request. `errors` lists each fault of the input, with its field."""
 
     def __init__(
         self, detail: str, status: int = 0, errors: Sequence[Notice] = (), request_id: str | None = None
@@ -39,7 +39,9 @@ class ServerError(RunoutError):
 
 
 class Client:
-    """Keyword `options` are a route's query parameters: `model`, `level`, an input for every row and so on.
+    """Calls a Runout server.
+
+    Keyword `options` are a route's query parameters: `model`, `level`, an input for every row and so on.
 
     The key is by default that in RUNOUT_API_KEY. Pass `http` for a proxy, certificates or retries.
     """
@@ -65,19 +67,19 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        """Drop the connections."""
+        """Close the connections."""
         self._http.close()
 
     def tasks(self) -> list[Row]:
-        """Every task with its inputs, outputs and models."""
+        """Return every task with its inputs, outputs and models."""
         return list(self._send("GET", ["tasks"]).json())
 
     def predict(self, task: str, inputs: Mapping[str, Any], **options: Any) -> Row:
-        """One answer, with its `outputs` and `warnings`."""
+        """Return the answer for one case, with its `outputs` and `warnings`."""
         return dict(self._send("POST", ["predict", task], options, body=inputs).json())
 
     def batch(self, task: str, table: Table, **options: Any) -> list[Row]:
-        """A file, or a list of rows, with its answers. A row that failed has an `error`."""
+        """Score a file or a list of rows, and return the rows with answers. A failed row has an `error`."""
         return list(self._batch(task, table, {**options, "format": "json"}).json())
 
     def batch_to_file(self, task: str, table: Table, output: str | os.PathLike[str], **options: Any) -> int:
@@ -88,7 +90,7 @@ class Client:
         return int(response.headers["X-Failed-Rows"])
 
     def batch_frame(self, task: str, frame: Frame, **options: Any) -> Frame:
-        """A polars or pandas frame with the answer's columns added. Its own keep their types and index."""
+        """Return a polars or pandas frame with the answers added. It keeps its own types and index."""
         given: Any = frame
         is_polars = hasattr(given, "write_csv")
         text = io.BytesIO()
@@ -112,7 +114,7 @@ class Client:
         return scored
 
     def history(self, **filters: Any) -> Iterator[Row]:
-        """The recorded requests, newest first. Pages are fetched as they are needed."""
+        """Yield the recorded requests, newest first. Pages are fetched as they are needed."""
         while True:
             response = self._send("GET", ["requests"], filters)
             yield from response.json()
@@ -122,11 +124,11 @@ class Client:
             filters["cursor"] = httpx.URL(response.links["next"]["url"]).params["cursor"]
 
     def request(self, request_id: str) -> Row:
-        """One record: what was asked and what was said."""
+        """Return the record of one request: what was asked and what was answered."""
         return dict(self._send("GET", ["requests", request_id]).json())
 
     def result(self, request_id: str) -> Any:
-        """An answer again: a prediction, or a table's rows."""
+        """Fetch a recorded answer again: a prediction, or a table's rows."""
         return self._send("GET", ["requests", request_id, "result"], {"format": "json"}).json()
 
     def _batch(self, task: str, table: Table, options: Mapping[str, Any]) -> httpx.Response:
@@ -170,7 +172,7 @@ class Client:
 
 
 def _typed_columns(answer: bytes, names: list[str]) -> "pl.DataFrame":
-    """Some columns of a CSV answer. One that is not known to be text is numbers, unless it holds labels."""
+    """Read columns of a CSV answer. Each becomes numbers unless it is known to be text or holds labels."""
     import polars as pl
 
     def typed(column: pl.Series) -> pl.Series:
@@ -191,7 +193,7 @@ def _parameter(value: Any) -> Any:
 
 
 def _refusal(response: httpx.Response) -> ServerError:
-    """A proxy in between may answer with a page of its own."""
+    """Return the error for a failed response, which may be a proxy's page and not a problem document."""
     problem = response.json() if response.headers.get("Content-Type") == "application/problem+json" else {}
     return ServerError(
         problem.get("detail") or f"{response.status_code} {response.reason_phrase}: {response.text[:200]}",

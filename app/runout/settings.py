@@ -14,12 +14,12 @@ MEBIBYTE = 2**20
 
 
 def data_folder() -> Path:
-    """Where this user's database and models go by default."""
+    """Return the folder where this user's database and models go by default."""
     return user_data_path("runout", appauthor=False)
 
 
 class Settings(BaseSettings):
-    """docs/configuration.md describes each."""
+    """The settings of one installation. docs/configuration.md describes each."""
 
     # An error must not echo its input: the database's URL may hold a password.
     model_config = SettingsConfigDict(
@@ -50,7 +50,7 @@ class Settings(BaseSettings):
 
     @property
     def needs_key(self) -> bool:
-        """A server with a public address is not for its own machine alone."""
+        """Whether requests need an API key. They always do if the server has a public address."""
         return self.require_key or self.public_url is not None
 
     @field_validator("basemap_url")
@@ -72,7 +72,7 @@ class Settings(BaseSettings):
 
 
 def load_settings() -> Settings:
-    """The settings in the environment, or an error that names the variable at fault."""
+    """Read the settings from the environment, or raise an error that names the variable at fault."""
     try:
         return Settings()
     except ValidationError as error:

@@ -1,1 +1,1 @@
-"""Tasks, models and the one prediction path. Knows nothing of HTTP, SQL or file formats."""
+"""Tasks, models and the one prediction path. This package knows nothing of HTTP, SQL or file formats."""

@@ -1,4 +1,4 @@
-"""Every task and the models that answer it."""
+"""The catalog of every task and the models that answer it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -16,9 +16,10 @@ from runout.core.task import Task
 
 
 class Catalog:
-    """Loads every model at once, so that a broken one stops start-up and is never skipped.
+    """Holds the tasks and their models. All are loaded at once, so a broken model stops start-up.
 
-    `roots` hold a folder a model, as `<task>/<name>/`. `defaults` replace the tasks' own default models.
+    Each of `roots` holds one folder for each model, as `<task>/<name>/`. `defaults` replace the tasks' own
+    default models.
     """
 
     def __init__(
@@ -52,21 +53,21 @@ class Catalog:
                     self._add_to_versions(task, contributor)
 
     def task(self, name: str) -> Task:
-        """The task of that name."""
+        """Return the task of that name, or raise `NotFoundError`."""
         if name not in self.tasks:
             raise NotFoundError(f'There is no task "{name}". The tasks are: {", ".join(self.tasks)}.')
         return self.tasks[name]
 
     def models(self, task: Task) -> Mapping[str, Model]:
-        """A task's models by name."""
+        """Return a task's models by name."""
         return self._models[task.name]
 
     def default_name(self, task: Task) -> str | None:
-        """The model that answers when none is named."""
+        """Return the name of the model that answers when none is named, if the task has one."""
         return self._defaults[task.name]
 
     def model(self, task: Task, name: str | None = None) -> Model:
-        """The named model of a task, or its default."""
+        """Return the named model of a task, or its default. Refuse the request if there is none."""
         models = self._models[task.name]
         if (model := models.get(name or self._defaults[task.name] or "")) is not None:
             return model
@@ -132,7 +133,7 @@ class Catalog:
 
 
 def _model_folders(root: Path) -> Iterator[Path]:
-    """Hidden folders hold work in progress and retired versions, and are not served."""
+    """Yield the folders to serve. Hidden ones hold work in progress or retired versions."""
     for folder in sorted(root.glob("*/*")):
         if folder.is_dir() and not any(
             part.startswith((".", "_")) for part in folder.relative_to(root).parts
@@ -141,6 +142,7 @@ def _model_folders(root: Path) -> Iterator[Path]:
 
 
 def _pass_on(finding: Finding, source: str, asked: Indices, size: int, note: Callable[..., None]) -> None:
+    """Repeat another task's finding, through `note`, for the rows that asked that task."""
     rows, values = np.zeros(size, dtype=np.bool_), None
     rows[asked[finding.rows]] = True
     if finding.values is not None:

@@ -1,4 +1,4 @@
-"""Lets concurrent callers share one piece of work, with no timer to wait for."""
+"""Batches the work of concurrent callers, without a timer to wait for."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -9,9 +9,9 @@ Result = TypeVar("Result")
 
 
 class Coalescer(Generic[Item, Result]):
-    """Hands `work` all the items that arrived while it was busy. A lone item goes at once.
+    """Passes to `work` the items that arrived while it was busy, up to `most`. A lone item goes at once.
 
-    `work` gives a result or an exception for each item, so one item's fault stays its own.
+    `work` gives a result or an exception for each item, so one item's failure does not affect the others.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class Coalescer(Generic[Item, Result]):
             await self._runner
 
     async def _gather(self) -> None:
-        """In a crowd, let callers who are already at the door join: each takes two turns of the loop."""
+        """Let the batch grow while more callers keep arriving. Each needs two turns of the event loop."""
         seen = 1
         while seen < len(self._waiting) < self._most:
             seen = len(self._waiting)

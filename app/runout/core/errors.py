@@ -1,9 +1,4 @@
-"""The failures that Runout explains to its users. Their messages are safe to show.
-
-A name that is given twice is refused: keeping either value would be a guess.
-
-Significant digits.
-"""
+"""The errors that Runout explains to its users, and helpers to word them. Their messages are safe to show."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -33,7 +28,7 @@ class InvalidInputError(RunoutError):
 
     @classmethod
     def of(cls, *notices: Notice) -> "InvalidInputError":
-        """The error that lists these faults, each after the field that it concerns."""
+        """Return an error that lists these faults, each after the field that it concerns."""
         return cls(" ".join(f"{n.field}: {n.message}" if n.field else n.message for n in notices), notices)
 
 
@@ -59,7 +54,10 @@ class ModelError(RunoutError):
 
 
 def without_repeats(pairs: list[tuple[str, Any]], message: str = "It is given twice.") -> dict[str, Any]:
-    """The members of a JSON object or a query, or an error that names the most repeated."""
+    """Return the members of a JSON object or a query as a dict.
+
+    A name that is given twice is refused, since keeping either value would be a guess.
+    """
     members = dict(pairs)
     if len(members) < len(pairs):
         [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
@@ -68,5 +66,5 @@ def without_repeats(pairs: list[tuple[str, Any]], message: str = "It is given tw
 
 
 def rounded(number: float, digits: int) -> float:
-    """The nearest number with that many."""
+    """Round a number to `digits` significant digits."""
     return float(f"{number:.{digits}g}")

@@ -1,11 +1,8 @@
-"""The shapes that data takes inside Runout.
+"""The inputs and outputs that a task declares, and the arrays that hold their values.
 
-Every column is a float64 array with one entry a row. NaN means "not given", and a choice or a
-class is the position of its label. Only the edges (JSON, tables) see text.
-
-Physical constants that several hazards share, in SI units.
-
-The inputs and outputs that a task declares. A name means the same thing in every task.
+A name means the same thing in every task. Every column is a float64 array with one entry for each row. NaN
+means "not given", and a choice or a class is stored as the position of its label. Only the edges (JSON,
+tables) see text.
 """
 
 from collections.abc import Callable
@@ -20,6 +17,9 @@ Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 Columns = dict[str, Array]
 
+GRAVITY = 9.81  # m/s2
+DIMENSIONLESS = "1"
+
 # True if a mask has any row. `Mask.any` takes several times as long, dozens of times in each request.
 some: Callable[[Mask], int | np.intp] = np.count_nonzero
 
@@ -33,19 +33,13 @@ class Band:
     high: Array
 
     def through(self, rising: Callable[[Array], Array]) -> "Band":
-        """The band of a quantity that never falls as this one rises."""
+        """Return the band of `rising(x)`, for a function that never falls as x rises."""
         value, low, high = rising(np.array([self.value, self.low, self.high]))
         return Band(value, low, high)
 
 
-GRAVITY = 9.81
-
-
-DIMENSIONLESS = "1"
-
-
 def with_unit(number: float, unit: str) -> str:
-    """A number as a sentence prints it."""
+    """Format a number and its unit for a message."""
     return f"{number:.12g}" if unit == DIMENSIONLESS else f"{number:.12g} {unit}"
 
 
@@ -104,11 +98,11 @@ class Choice:
         return f"one of {', '.join(self.labels)}"
 
     def code(self, label: str) -> float:
-        """The number that stands for a label in a column."""
+        """Return the number that stands for a label in a column."""
         return float(self.labels.index(label))
 
     def rows(self, columns: Columns, label: str) -> Mask:
-        """Which rows made this choice."""
+        """Return a mask of the rows that chose this label."""
         chosen: Mask = columns[self.name] == self.code(label)
         return chosen
 
@@ -140,7 +134,7 @@ class Quantity:
 
     @property
     def meanings(self) -> dict[str, str]:
-        """What each of its columns holds."""
+        """The description of each of its columns, by name."""
         meanings = (self.meaning, f"Lower bound of {self.name}.", f"Upper bound of {self.name}.")
         return dict(zip(self.columns, meanings, strict=False))
 

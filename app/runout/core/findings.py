@@ -10,6 +10,10 @@ import numpy as np
 from runout.core.errors import Notice, rounded
 from runout.core.fields import Array, Indices, Mask, some
 
+# An error quotes the user's own number in full; a warning often quotes a derived one.
+ERROR_DIGITS = 12
+WARNING_DIGITS = 4
+
 
 class RangeReading(NamedTuple):
     """One row's value of an input or a derived number, beside the range that it was checked against."""
@@ -24,7 +28,7 @@ class RangeReading(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Diagnostics:
-    """How one row came by its answer. It is collected only for a caller who asks for an explanation.
+    """The steps behind one row's answer. They are collected only when a caller asks for an explanation.
 
     Attributes:
         heads: The manifest's entry for each learned head that answered.
@@ -34,19 +38,14 @@ class Diagnostics:
     ranges: list[RangeReading] = field(default_factory=list)
 
 
-# An error quotes the user's own number in full; a warning often quotes a derived one.
-ERROR_DIGITS = 12
-WARNING_DIGITS = 4
-
-
 def figure(number: float, digits: int = WARNING_DIGITS) -> str:
-    """A number as a message quotes it: rounded, and with no exponent at everyday sizes."""
+    """Format a number for a message: rounded, and with no exponent at everyday sizes."""
     return f"{rounded(number, digits):.12g}"
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """One remark about many rows. With `values`, each row's own goes where the message has `{}`."""
+    """One error or warning about many rows. Each row's entry of `values` replaces `{}` in the message."""
 
     code: str
     field: str | None
@@ -56,7 +55,7 @@ class Finding:
     digits: int
 
     def notices(self) -> Iterator[Notice]:
-        """The remark as each of its rows reads it."""
+        """Yield the notice for each of its rows, in order."""
         if self.values is None:
             yield from [Notice(self.code, self.field, self.message)] * len(self.rows)
             return
@@ -65,7 +64,7 @@ class Finding:
 
 
 def notices_by_row(findings: Iterable[Finding]) -> dict[int, list[Notice]]:
-    """Each row's notices, for the rows that have any."""
+    """Return the notices by row number, for the rows that have any."""
     by_row = defaultdict(list)
     for finding in findings:
         for row, notice in zip(finding.rows.tolist(), finding.notices(), strict=True):
@@ -74,9 +73,9 @@ def notices_by_row(findings: Iterable[Finding]) -> dict[int, list[Notice]]:
 
 
 class Findings:
-    """What was found wrong or doubtful in a batch. A finding about one row never touches another.
+    """The errors, warnings and range flags of a batch. A finding about one row never affects another.
 
-    A batch of one row may bring a `diagnostics`, to have its range checks and heads noted there.
+    A batch of one row may bring `diagnostics`, to have its range checks and heads noted there.
     """
 
     def __init__(self, size: int, diagnostics: Diagnostics | None = None) -> None:
@@ -123,7 +122,7 @@ class Findings:
             self._open = ~self.refused
 
     def drop_warnings_of_refused(self) -> None:
-        """A row with no answer has nothing to be warned about."""
+        """Remove the warnings of refused rows, and clear their `in_range`."""
         self.in_range &= ~self.refused
         self.warnings = [
             Finding(

@@ -1,4 +1,4 @@
-"""What every model is asked and gives, and the models that are published equations."""
+"""The interface that every model has, and the models that are equations."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Evidence(StrEnum):
 
     @property
     def meaning(self) -> str:
-        """The same in plain words."""
+        """A sentence that explains this kind of evidence to users."""
         return _EVIDENCE_MEANINGS[self]
 
 
@@ -38,7 +38,7 @@ _EVIDENCE_MEANINGS = {
 
 @dataclass(frozen=True, slots=True)
 class Query:
-    """Rows on their way through a model: inputs and derived numbers, and where to note doubts.
+    """The rows that a model is asked: their inputs and derived numbers, and the findings to add to.
 
     `level` may differ from row to row, which is how a model's own error is sampled. `catalog` is
     where `ask` finds other tasks.
@@ -82,7 +82,7 @@ class OtherTasks(Protocol):
 
 
 class Model(Protocol):
-    """Answers one task."""
+    """A way to answer one task: either an `Equation` or a `LearnedModel`."""
 
     @property
     def name(self) -> str: ...
@@ -117,9 +117,10 @@ class Equation:
 
     @property
     def card(self) -> str:
-        """Its description, in Markdown."""
+        """The model card, in Markdown."""
         evidence = f"Evidence: `{self.evidence}`. {self.evidence.meaning}"
         return f"# {self.name}\n\n{self.summary}\n\n{evidence}\n\n{self.notes.strip()}\n"
 
     def answer(self, query: Query, /) -> Outputs:
+        """Return the formula's outputs for the query's rows."""
         return self.formula(query)

@@ -1,4 +1,4 @@
-"""Where a model has evidence, and how far beyond that a row lies."""
+"""Checks whether rows lie within a model's evidence, and measures how far beyond it they lie."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,11 +25,11 @@ class Range:
 
     @cached_property
     def warning(self) -> str:
-        """What a row beyond it is told."""
+        """The warning for a row outside this range, with `{}` in place of the row's value."""
         return f"{self.name} is {{}}, outside the model's range of {figure(self.low)} to {figure(self.high)}."
 
     def excess(self, values: Array) -> Array:
-        """How far values lie outside, in widths of the range."""
+        """Return how far each value lies outside, in widths of the range, or 0 if it lies inside."""
         low, high = self.low, self.high
         if self.log:
             values, low, high = np.log(values), np.log(low), np.log(high)
@@ -38,7 +38,7 @@ class Range:
 
 
 class RangeCheck:
-    """Several ranges, tested in one pass."""
+    """Tests rows against several ranges in one pass."""
 
     def __init__(self, ranges: Sequence[Range]) -> None:
         self.ranges = tuple(ranges)
@@ -77,7 +77,10 @@ class Envelope:
 
 
 class Envelopes:
-    """Envelopes, each with the features that it spans, ready for a matrix with a row for each of `inputs`."""
+    """Tests rows against several envelopes in one matrix product.
+
+    Each envelope comes with the features that it spans, which are some of `inputs`.
+    """
 
     def __init__(
         self, envelopes: Sequence[tuple[Envelope, Sequence[Feature]]], inputs: Sequence[Feature]
@@ -92,7 +95,11 @@ class Envelopes:
         self._members = np.eye(len(envelopes)).repeat([len(offset) for offset in offsets], axis=1)
 
     def squared_radii(self, features: Array) -> Array:
-        """A row an envelope, 1 on its surface. It means nothing where one of its own features is missing."""
+        """Return each case's squared radius in each envelope, which is 1 on the surface.
+
+        `features` has a row for each input, and the result a row for each envelope. A radius means nothing
+        where one of that envelope's features is missing.
+        """
         # A missing feature that an envelope does not read would still spoil the product.
         whitened = self._whitening @ np.where(np.isfinite(features), features, 0.0)
         whitened -= self._offset

@@ -1,10 +1,8 @@
-"""Refuses rows whose inputs are missing or physically impossible.
-
-The one prediction path: validate, derive, infer, check. A single request is a batch of one row.
-"""
+"""The one prediction path: validate, derive, infer, check. A single request is a batch of one row."""
 
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,14 +12,63 @@ from runout.core.model import DEFAULT_LEVEL, Level, Model, Outputs, Query
 from runout.core.task import Task, Value
 
 
+@dataclass(frozen=True, slots=True)
+class Scored:
+    """A batch's answers. `matrix` has a row for each of the task's output columns, NaN where null.
+
+    `columns` are the inputs and derived numbers; they mean nothing at a refused row.
+    """
+
+    task: Task
+    columns: Columns
+    matrix: Array
+    findings: Findings
+
+    @property
+    def outputs(self) -> Columns:
+        """The outputs by name."""
+        return dict(zip(self.task.output_columns, self.matrix, strict=True))
+
+    def rows(self) -> list[dict[str, Value]]:
+        """Return each row's outputs, with classes as labels. A null number stays NaN."""
+        rows = [dict(zip(self.task.output_columns, row, strict=True)) for row in self.matrix.T.tolist()]
+        for name, labels in _labels(self.task).items():
+            for row in rows:
+                row[name] = labels.get(row[name])
+        return rows
+
+
+def score(
+    task: Task, model: Model, inputs: Columns, level: Level = DEFAULT_LEVEL, findings: Findings | None = None
+) -> Scored:
+    """Answer every row that can be answered. Pass `findings` if a reader has already refused some."""
+    findings = findings or Findings(len(next(iter(inputs.values()))))
+    columns = prepare(task, inputs, findings)
+    # NaN and overflow are expected on the way, and are caught once, on the outputs.
+    with np.errstate(all="ignore"):
+        outputs = model.answer(Query(columns, level, findings, model.catalog))
+    return finish(task, model, columns, outputs, findings)
+
+
+def prepare(task: Task, inputs: Columns, findings: Findings) -> Columns:
+    """Return the validated inputs and their derived numbers, which models read in service and in training."""
+    findings.settle()
+    columns = validate(task, inputs, findings)
+    findings.settle()
+    with np.errstate(all="ignore"):
+        columns |= task.derive(columns, findings)
+    findings.settle()
+    return columns
+
+
 def validate(task: Task, columns: Columns, findings: Findings) -> Columns:
-    """A column for each of the task's fields, fit for a model to read.
+    """Refuse rows with a missing or impossible input, and return a column for each of the task's fields.
 
     A refused row keeps its place, with the task's example in it, so that no later stage meets its values.
     """
     absent = np.full(len(findings.refused), np.nan)
     values = np.array([columns.get(name, absent) for name in task.fields])
-    least, greatest, required, example = _limits(task)
+    least, greatest, required, example = _input_limits(task)
     missing = np.isnan(values)
     if some((values < least) | (values > greatest) | (missing & required)):
         for field, column in zip(task.fields.values(), values, strict=True):
@@ -45,65 +92,8 @@ def check_limits(field: Input, values: Array, findings: Findings) -> None:
     findings.refuse((values < least) | (values > greatest), "impossible", field.name, message, values)
 
 
-@cache
-def _limits(task: Task) -> tuple[Array, Array, Mask, Array]:
-    """Column vectors, to compare with a matrix that has a row a field."""
-    bounds = np.array([field.bounds for field in task.fields.values()])
-    required = np.array([[field.required] for field in task.fields.values()])
-    return bounds[:, :1], bounds[:, 1:], required, np.array(list(task.columns_of(task.example).values()))
-
-
-@dataclass(frozen=True, slots=True)
-class Scored:
-    """A batch's answers. `matrix` has a row for each of the task's output columns, NaN where null.
-
-    `columns` are the inputs and derived numbers; they mean nothing at a refused row.
-    """
-
-    task: Task
-    columns: Columns
-    matrix: Array
-    findings: Findings
-
-    @property
-    def outputs(self) -> Columns:
-        """The outputs by name."""
-        return dict(zip(self.task.output_columns, self.matrix, strict=True))
-
-    def rows(self) -> list[dict[str, Value]]:
-        """Each row's outputs, with classes as labels. A null number stays NaN."""
-        rows = [dict(zip(self.task.output_columns, row, strict=True)) for row in self.matrix.T.tolist()]
-        for name, labels in _labels(self.task).items():
-            for row in rows:
-                row[name] = labels.get(row[name])
-        return rows
-
-
-def prepare(task: Task, inputs: Columns, findings: Findings) -> Columns:
-    """Validated inputs with their derived numbers: what a model reads, in service and in training."""
-    findings.settle()
-    columns = validate(task, inputs, findings)
-    findings.settle()
-    with np.errstate(all="ignore"):
-        columns |= task.derive(columns, findings)
-    findings.settle()
-    return columns
-
-
-def score(
-    task: Task, model: Model, inputs: Columns, level: Level = DEFAULT_LEVEL, findings: Findings | None = None
-) -> Scored:
-    """Answer every row that can be answered. Pass `findings` if a reader has already refused some."""
-    findings = findings or Findings(len(next(iter(inputs.values()))))
-    columns = prepare(task, inputs, findings)
-    # NaN and overflow are expected on the way, and are caught once, on the outputs.
-    with np.errstate(all="ignore"):
-        outputs = model.answer(Query(columns, level, findings, model.catalog))
-    return finish(task, model, columns, outputs, findings)
-
-
 def finish(task: Task, model: Model, columns: Columns, outputs: Outputs, findings: Findings) -> Scored:
-    """A model's outputs in the task's order, with any row that is not physical refused."""
+    """Put a model's outputs in the task's order, and refuse any row whose answer is not physical."""
     matrix = _stack(task, outputs, len(findings.refused))
     findings.settle()
     _refuse_unphysical(task, model, matrix, findings)
@@ -124,9 +114,9 @@ def _stack(task: Task, outputs: Outputs, size: int) -> Array:
 
 
 def _refuse_unphysical(task: Task, model: Model, matrix: Array, findings: Findings) -> None:
-    """The last guard: no negative, infinite or missing number leaves as an answer."""
+    """Refuse the rows that have a negative or infinite output, or lack a required one."""
     negative = matrix < 0
-    undefined = np.isinf(matrix) | (np.isnan(matrix) & _required(task))
+    undefined = np.isinf(matrix) | (np.isnan(matrix) & _required_outputs(task))
     if not some(negative | undefined):
         return
     for index, name in enumerate(task.output_columns):
@@ -141,8 +131,28 @@ def _refuse_unphysical(task: Task, model: Model, matrix: Array, findings: Findin
         findings.settle()
 
 
+class _InputLimits(NamedTuple):
+    """Column vectors, to compare with a matrix that has a row for each of a task's fields."""
+
+    least: Array
+    greatest: Array
+    required: Mask
+    example: Array
+
+
 @cache
-def _required(task: Task) -> Mask:
+def _input_limits(task: Task) -> _InputLimits:
+    bounds = np.array([field.bounds for field in task.fields.values()])
+    return _InputLimits(
+        least=bounds[:, :1],
+        greatest=bounds[:, 1:],
+        required=np.array([[field.required] for field in task.fields.values()]),
+        example=np.array(list(task.columns_of(task.example).values())),
+    )
+
+
+@cache
+def _required_outputs(task: Task) -> Mask:
     needed = {output.name for output in task.outputs if not output.optional}
     return np.array([[name in needed] for name in task.output_columns])
 

@@ -1,4 +1,4 @@
-"""Seismic records as tasks see them, and the hook by which a task can be asked with one."""
+"""Seismograms as tasks see them, and the interface for extracting a task's inputs from one."""
 
 import math
 from bisect import bisect_right
@@ -27,7 +27,7 @@ _LONGEST_QUOTE = 40
 
 
 def shortened(text: str) -> str:
-    """A user's text, cut to what a message may quote. A warning is repeated in every row of the answer."""
+    """Cut a user's text to the length that a message may quote, since a warning is repeated in every row."""
     return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 3]}..."
 
 
@@ -47,7 +47,10 @@ class Place:
         return not (math.isnan(self.x_m + self.y_m) and math.isnan(self.latitude + self.longitude))
 
     def distance_m(self, other: "Place") -> float:
-        """The straight distance, which is level unless both have an elevation. NaN with no kind in common."""
+        """Return the straight-line distance, which is horizontal unless both places have an elevation.
+
+        It is NaN unless both are on the local grid or both are on the globe.
+        """
         level = math.hypot(self.x_m - other.x_m, self.y_m - other.y_m)
         if math.isnan(level):
             here, there = math.radians(self.latitude), math.radians(other.latitude)
@@ -65,8 +68,8 @@ NOWHERE = Place()
 class Trace:
     """One vertical channel without a gap: ground velocity in m/s, about zero.
 
-    `start_s` counts from the record's start. `distance_m` is the distance to the source, if it was stated.
-    `short_period` marks a sensor that is known not to be broadband.
+    `start_s` counts from the seismogram's start. `distance_m` is the distance to the source, if it was
+    stated. `short_period` marks a sensor that is known not to be broadband.
     """
 
     name: str
@@ -83,14 +86,14 @@ class Trace:
         return self.start_s + len(self.velocity) / self.rate_hz
 
     def distance_to(self, source: Place) -> float:
-        """Metres to the source, from the positions or else as stated. NaN if neither is known."""
+        """Return the metres to the source, from the positions or else as stated. NaN if neither is known."""
         measured = self.place.distance_m(source)
         return self.distance_m if math.isnan(measured) else measured
 
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    """The span of one event, in seconds from the record's start, and where it happened."""
+    """The span of one event, in seconds from the seismogram's start, and where it happened."""
 
     start_s: float
     end_s: float
@@ -99,7 +102,7 @@ class Window:
 
 @dataclass(frozen=True)
 class Seismogram:
-    """An upload's usable channels. Each take holds traces that overlap in time; takes follow each other.
+    """An upload's usable channels, in takes. A take holds traces that overlap in time; takes do not overlap.
 
     `start` is in seconds since 1970 (UTC), or None if the files have no clock. `windows` are those that the
     user wants measured, or None to have the events picked.
@@ -116,7 +119,7 @@ class Seismogram:
         return [min(trace.start_s for trace in take) for take in self.takes]
 
     def take_at(self, window: Window) -> int:
-        """The position of the last take to start before the middle of a window."""
+        """Return the index of the last take that starts before the middle of a window."""
         return max(0, bisect_right(self.starts_s, (window.start_s + window.end_s) / 2) - 1)
 
 
@@ -128,13 +131,13 @@ class Dropped:
         self._quiet: set[str] = set()
 
     def add(self, name: str, reason: str, quietly: bool = False) -> None:
-        """Note a channel. A quiet reason surprises no one, and is only given if no channel is left."""
+        """Note a dropped channel. With `quietly`, its reason is reported only if no channel is left."""
         if quietly:
             self._quiet.add(reason)
         self._names.setdefault(reason, {})[name] = None
 
     def notices(self) -> list[Notice]:
-        """A warning for each of the first few reasons, and one for all the rest."""
+        """Return a warning for each of the first few reasons, and one for all the rest."""
         reasons = [reason for reason in self._names if reason not in self._quiet]
         lines = [self._line(reason) for reason in reasons[:_NAMED]]
         if others := {name for reason in reasons[_NAMED:] for name in self._names[reason]}:
@@ -142,7 +145,7 @@ class Dropped:
         return [Notice("channel_dropped", None, line) for line in lines]
 
     def nothing_left(self) -> InvalidInputError:
-        """The error for a record that lost every channel."""
+        """Return the error for a seismogram none of whose channels can be used."""
         reasons = sorted(self._names, key=self._quiet.__contains__)[:_NAMED]
         message = " ".join(["No channel can be used.", *map(self._line, reasons)])
         return InvalidInputError(message, [Notice("no_usable_channel", None, message)])
@@ -155,11 +158,11 @@ class Dropped:
 
 @dataclass(frozen=True)
 class ExtractionRequest:
-    """What is asked of a record.
+    """A seismogram, and what a feature extractor needs to know about it.
 
     Attributes:
         source: Where the events happened, for those whose window does not say.
-        given: Values for the listener's options.
+        given: Values for the extractor's options.
         facts: Those of the model that will answer, if one will.
     """
 
@@ -171,7 +174,7 @@ class ExtractionRequest:
 
 @dataclass(frozen=True)
 class Event:
-    """One row: the task's inputs and the listener's extras, or the reason why the window gave none."""
+    """One event's row: the task's inputs and the extractor's extras, or the reason why there are none."""
 
     window: Window
     channels: int = 0
@@ -182,20 +185,20 @@ class Event:
 
 @dataclass(frozen=True)
 class Extraction:
-    """The events in a record, and the warnings that concern them all."""
+    """The events in a seismogram, and the warnings that concern them all."""
 
     events: Sequence[Event]
     warnings: Sequence[Notice] = ()
 
     def columns(self, names: Sequence[str]) -> Columns:
-        """The events' values as columns, NaN where an event has none."""
+        """Return the events' values as columns, with NaN where an event has none."""
         cells = [[event.values.get(name, math.nan) for event in self.events] for name in names]
         return dict(zip(names, np.array(cells, dtype=np.float64), strict=True))
 
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureExtractor:
-    """Turns a record into a task's input columns.
+    """Turns a seismogram into a task's input columns.
 
     Attributes:
         options: Numbers that a request may set. One that is also an input fills it if it was not measured.

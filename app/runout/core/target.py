@@ -1,7 +1,4 @@
-"""An event that one input sets off, as rain does a debris flow: its probability, and the level to warn at.
-
-What a model can learn for a task.
-"""
+"""What a model can learn for a task: its features, its targets, and events that one feature triggers."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
@@ -11,10 +8,23 @@ import numpy as np
 from runout.core.fields import Array, Columns
 
 # Forests give exact zeros and ones, whose log odds are infinite.
-_SUREST = 1e-9
+_LEAST_PROBABILITY = 1e-9
 # How far past its end steps a curve is drawn, in logarithms: beyond any real value.
 _REACH = 30.0
 _ROWS_PER_BLOCK = 2048
+
+
+@dataclass(frozen=True)
+class Feature:
+    """An input or a derived number as a model reads it: its logarithm, unless `log` is false."""
+
+    name: str
+    log: bool = True
+
+
+def feature_matrix(columns: Columns, features: tuple[Feature, ...]) -> Array:
+    """Return the matrix that a model reads, with a row for each case and a column for each feature."""
+    return np.array([np.log(columns[f.name]) if f.log else columns[f.name] for f in features]).T
 
 
 @dataclass(frozen=True)
@@ -32,67 +42,6 @@ class Trigger:
     steps: tuple[float, ...]
     by: str
     catch: float = 0.9
-
-
-class Response:
-    """Each row's log odds against the trigger's logarithm: a line through the steps that never falls.
-
-    This holds for any method, since a dip at one step is levelled up to the step before. A logistic
-    model's own line passes through unchanged.
-    """
-
-    def __init__(
-        self, trigger: Trigger, features: Array, column: int, probability_of: Callable[[Array], Array]
-    ) -> None:
-        steps = np.log(trigger.steps)
-        self._given = features[:, column]
-        self._knots = np.concatenate([[steps[0] - _REACH], steps, [steps[-1] + _REACH]])
-        self._rows = np.arange(len(features))
-        self._odds = odds = np.empty((len(self._knots), len(features)))
-        for start in range(0, len(features), _ROWS_PER_BLOCK):
-            block = slice(start, start + _ROWS_PER_BLOCK)
-            asked = features[None, block].repeat(len(steps), axis=0)
-            asked[:, :, column] = steps[:, None]
-            answers = probability_of(asked.reshape(-1, features.shape[1]))
-            odds[1:-1, block] = _log_odds(answers).reshape(len(steps), -1)
-        odds[1:-1] = np.maximum.accumulate(odds[1:-1])
-        onward = (odds[-2] - odds[1]) * (_REACH / (steps[-1] - steps[0]))
-        odds[0], odds[-1] = odds[1] - onward, odds[-2] + onward
-
-    def probability(self) -> Array:
-        """The event's probability at each row's own value of the trigger."""
-        place = np.interp(self._given, self._knots, np.arange(len(self._knots)))
-        step = np.fmin(place, len(self._knots) - 2).astype(np.intp)
-        low, high = self._odds[step, self._rows], self._odds[step + 1, self._rows]
-        return np.asarray(np.exp(-np.logaddexp(0.0, -low - (place - step) * (high - low))))
-
-    def threshold(self, cut: Array) -> Array:
-        """The least value of the trigger at which the probability reaches `cut`: NaN if none does."""
-        wanted = _log_odds(cut)
-        short = (self._odds < wanted).sum(axis=0)
-        step = (short - 1).clip(0, len(self._knots) - 2)
-        low, high = self._odds[step, self._rows], self._odds[step + 1, self._rows]
-        way = np.divide(wanted - low, high - low, out=np.zeros_like(low), where=high > low)
-        value = np.exp(np.interp(step + way, np.arange(len(self._knots)), self._knots))
-        return np.where(wanted <= self._odds[-1], value * (short > 0), np.nan)
-
-
-def _log_odds(probability: Array) -> Array:
-    held = probability.clip(_SUREST, 1 - _SUREST)
-    return np.asarray(np.log(held / (1 - held)))
-
-
-@dataclass(frozen=True)
-class Feature:
-    """An input or a derived number as a model reads it: its logarithm, unless `log` is false."""
-
-    name: str
-    log: bool = True
-
-
-def feature_matrix(columns: Columns, features: tuple[Feature, ...]) -> Array:
-    """A row a case and a column a feature."""
-    return np.array([np.log(columns[f.name]) if f.log else columns[f.name] for f in features]).T
 
 
 @dataclass(frozen=True)
@@ -129,19 +78,67 @@ class Target:
         return len(self.classes) or 1
 
     def column_of(self, name: str) -> int:
-        """A feature's place in the matrix that a model reads."""
+        """Return a feature's position in the matrix that a model reads."""
         return [feature.name for feature in self.features].index(name)
 
     def to_learned(self, measured: Array, columns: Columns) -> Array:
-        """Measurements on the scale where they are learned."""
+        """Convert measurements to the scale on which they are learned."""
         if self.classes:
             return measured
         relative = measured / columns[self.per] if self.per else measured
         return np.log(relative) if self.log else relative
 
     def from_learned(self, learned: Array, columns: Columns) -> Array:
-        """The inverse of `to_learned`."""
+        """Convert values on the learned scale back to the measurement's own unit."""
         if self.classes:
             return learned
         relative = np.exp(learned) if self.log else np.maximum(learned, 0.0)
         return relative * columns[self.per] if self.per else relative
+
+
+class Response:
+    """An event's response to its trigger, such as a debris flow's to rain, for each row.
+
+    It is a piecewise linear curve of log odds against the trigger's logarithm. It never falls, whatever the
+    method, since a dip at one step is raised to the step before. A logistic model's own line is unchanged.
+    """
+
+    def __init__(
+        self, trigger: Trigger, features: Array, column: int, probability_of: Callable[[Array], Array]
+    ) -> None:
+        steps = np.log(trigger.steps)
+        self._given = features[:, column]
+        self._knots = np.concatenate([[steps[0] - _REACH], steps, [steps[-1] + _REACH]])
+        self._rows = np.arange(len(features))
+        self._odds = odds = np.empty((len(self._knots), len(features)))
+        for start in range(0, len(features), _ROWS_PER_BLOCK):
+            block = slice(start, start + _ROWS_PER_BLOCK)
+            asked = features[None, block].repeat(len(steps), axis=0)
+            asked[:, :, column] = steps[:, None]
+            answers = probability_of(asked.reshape(-1, features.shape[1]))
+            odds[1:-1, block] = _log_odds(answers).reshape(len(steps), -1)
+        odds[1:-1] = np.maximum.accumulate(odds[1:-1])
+        onward = (odds[-2] - odds[1]) * (_REACH / (steps[-1] - steps[0]))
+        odds[0], odds[-1] = odds[1] - onward, odds[-2] + onward
+
+    def probability(self) -> Array:
+        """Return the event's probability at each row's own value of the trigger."""
+        place = np.interp(self._given, self._knots, np.arange(len(self._knots)))
+        step = np.fmin(place, len(self._knots) - 2).astype(np.intp)
+        low, high = self._odds[step, self._rows], self._odds[step + 1, self._rows]
+        return np.asarray(np.exp(-np.logaddexp(0.0, -low - (place - step) * (high - low))))
+
+    def threshold(self, cut: Array) -> Array:
+        """Return the least value of the trigger at which the probability reaches `cut`, or NaN."""
+        wanted = _log_odds(cut)
+        short = (self._odds < wanted).sum(axis=0)
+        step = (short - 1).clip(0, len(self._knots) - 2)
+        low, high = self._odds[step, self._rows], self._odds[step + 1, self._rows]
+        way = np.divide(wanted - low, high - low, out=np.zeros_like(low), where=high > low)
+        value = np.exp(np.interp(step + way, np.arange(len(self._knots)), self._knots))
+        return np.where(wanted <= self._odds[-1], value * (short > 0), np.nan)
+
+
+def _log_odds(probability: Array) -> Array:
+    held = probability.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    return np.asarray(np.log(held / (1 - held)))

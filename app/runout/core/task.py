@@ -1,7 +1,4 @@
-"""Lets a task be asked along a surveyed line of ground.
-
-A typed question, declared once. Schemas, templates, forms and validation all come from it.
-"""
+"""A task is a typed question, declared once. Schemas, templates, forms and validation all come from it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -17,6 +14,11 @@ from runout.core.model import Equation, Model, Outputs, Query
 from runout.core.signals import FeatureExtractor
 from runout.core.target import Target
 
+Value = float | str | None
+# Its second argument is a `LearnedModel`. That class is built from a task, so it cannot be named here.
+Conclude = Callable[[Query, Any], Outputs]
+
+# The inputs that place a point of a profile.
 DISTANCE = Number(
     "distance_m",
     "m",
@@ -39,7 +41,7 @@ ELEVATION = Number(
 
 
 class Ground(NamedTuple):
-    """At least two points, in order of strictly rising distance."""
+    """A surveyed line of at least two points, in metres, in order of strictly rising distance."""
 
     distance: Array
     elevation: Array
@@ -69,11 +71,6 @@ class Profile:
     trace: Callable[[Query, Model, Ground], Traced]
 
 
-Value = float | str | None
-# Its second argument is a `LearnedModel`. That class is built from a task, so it cannot be named here.
-Conclude = Callable[[Query, Any], Outputs]
-
-
 @dataclass(frozen=True)
 class Trend:
     """A promise of physics: more of `input` never gives less of `output` (or, if `falls`, never more).
@@ -89,9 +86,9 @@ class Trend:
 
 @dataclass(frozen=True)
 class Delegation:
-    """A task's use of every model of the task `delegate`, users' own too, under the same names.
+    """Lets a task answer through every model of the task `delegate`, users' own too, under the same names.
 
-    `formula` answers a query through the lender's model of a given name. `notes` are for each one's card.
+    `formula` answers a query through the delegate's model of a given name. `notes` are for each one's card.
     """
 
     delegate: str
@@ -99,7 +96,7 @@ class Delegation:
     notes: str
 
     def adapt(self, model: Model) -> Equation:
-        """One of the lender's models, as the borrower serves it."""
+        """Wrap one of the delegate's models as a model of the delegating task."""
         return Equation(
             model.name,
             model.summary,
@@ -135,8 +132,8 @@ class Task:
         exponents: About which power of an input or derived number its learned amounts go as. It limits
             how their bounds widen outside that number's range.
         default_model: None if no model is safe to use unasked.
-        loan: Lets it answer through another task's models. Its default then follows that task's.
-        listener: Lets it be asked with a seismic record.
+        delegation: Lets it answer through another task's models. Its default then follows that task's.
+        extractor: Lets it be asked with a seismogram.
         profile: Lets it be asked along a surveyed line of ground.
     """
 
@@ -166,7 +163,7 @@ class Task:
         return {field.name: field for field in (*self.inputs, LATITUDE, LONGITUDE)}
 
     def version_of(self, model_version: str) -> str:
-        """The version under which a model answers this task: its own, then the task's revision."""
+        """Return the version under which a model answers this task: its own, then the task's revision."""
         return f"{model_version}.{self.revision}"
 
     @cached_property
@@ -176,7 +173,7 @@ class Task:
 
     @cached_property
     def example(self) -> dict[str, Value]:
-        """A request that works."""
+        """The inputs of an example request."""
         return {field.name: field.example for field in self.inputs if field.example is not None}
 
     @cached_property
@@ -185,7 +182,7 @@ class Task:
         return {choice.name: {label: choice.code(label) for label in choice.labels} for choice in choices}
 
     def columns_of(self, *rows: Mapping[str, Value]) -> Columns:
-        """Rows of numbers and known labels, as columns."""
+        """Convert rows of numbers and valid labels to a column for each field, with NaN where not given."""
         codes = self._codes
         cells = [
             [codes[name].get(row.get(name)) for row in rows]
@@ -197,10 +194,10 @@ class Task:
         return dict(zip(self.fields, matrix, strict=True))
 
     def suits(self, target: Target, columns: Columns, features: Array) -> Mask:
-        """Which rows a target applies to, given their matrix of its features."""
+        """Return a mask of the rows that a target applies to, given their matrix of its features."""
         return np.logical_and(self.chose(target.when, columns), ~np.isnan(features).any(axis=1))
 
     def chose(self, labels: Mapping[str, str], columns: Columns) -> Mask:
-        """Which rows made all these choices."""
+        """Return a mask of the rows that made all these choices."""
         made = [columns[name] == self._codes[name][label] for name, label in labels.items()]
         return reduce(and_, made) if made else np.ones(len(next(iter(columns.values()))), dtype=np.bool_)

@@ -1,9 +1,4 @@
-"""The catalog of this installation.
-
-Heavy work: kept off the event loop, and to a few jobs at a time.
-
-The parts of a running server.
-"""
+"""The parts of a running Runout: its catalog, its store, and its threads for heavy jobs."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -24,17 +19,16 @@ from runout.store.store import Store
 
 BUNDLED_MODELS = Path(str(files("runout_models")))
 
-
-def open_catalog(settings: Settings) -> Catalog:
-    """Every task, with the bundled models and the user's own."""
-    return Catalog(all_tasks(), [BUNDLED_MODELS, settings.models_dir], settings.default_models)
-
-
 Result = TypeVar("Result")
 
 
+def open_catalog(settings: Settings) -> Catalog:
+    """Load every task, with the bundled models and the user's own."""
+    return Catalog(all_tasks(), [BUNDLED_MODELS, settings.models_dir], settings.default_models)
+
+
 class HeavyJobs:
-    """Runs `running` jobs at once. The others wait, and `api.admission` bounds how many."""
+    """Runs up to `running` jobs at once, off the event loop. `api.middleware.limits` bounds how many wait."""
 
     def __init__(self, running: int) -> None:
         self._threads = ThreadPoolExecutor(running, "heavy-job")
@@ -55,7 +49,7 @@ class HeavyJobs:
 
 @asynccontextmanager
 async def open_store(settings: Settings, *, make_first_key: bool = False) -> AsyncIterator[Store]:
-    """The migrated database, for a command that needs no models."""
+    """Open and migrate the database, for a command that needs no models."""
     store = Store(settings.database_url.get_secret_value())
     try:
         await store.migrate()
@@ -67,7 +61,7 @@ async def open_store(settings: Settings, *, make_first_key: bool = False) -> Asy
 
 
 class Service:
-    """Making one loads every model. The database is first touched in `running`."""
+    """Holds what a server's requests share. Making one loads every model; `running` opens the database."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

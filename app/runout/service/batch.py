@@ -1,4 +1,4 @@
-"""A table of questions in, a table of answers out, a chunk at a time. All of it is heavy work."""
+"""Scores a table a chunk at a time. All of it is heavy work, to be kept off the event loop."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ _CHUNKS_AHEAD = 2
 
 
 class Batch:
-    """Making one reads the header. The counts grow as `frames` is consumed."""
+    """One table being scored. Making it reads the header, and its counts grow as `frames` is consumed."""
 
     def __init__(
         self, task: Task, model: Model, level: float, file: IO[bytes], options: ReadOptions, format: Format
@@ -35,7 +35,7 @@ class Batch:
         self.first_errors: list[Notice] = []
         self._sites = _SeenIds()
         # A conversion needs nothing from the user, so it stays a note on the request.
-        self._doubts = [note for note in table.notes if note.code != "converted"]
+        self._row_notes = [note for note in table.notes if note.code != "converted"]
         position = (LATITUDE.name, LONGITUDE.name) if table.works_out_positions else ()
         results = (*position, *task.output_columns, *STATUS_COLUMNS)
         self.layout = Layout(
@@ -52,7 +52,7 @@ class Batch:
         )
 
     def frames(self) -> Iterator[pl.DataFrame]:
-        """The answers. Ends with an error if no row could be scored."""
+        """Yield the answers a chunk at a time. Raise `InvalidInputError` at the end if every row failed."""
         for chunk, frame in self._answered():
             self.rows += len(chunk)
             self.failed_rows += int(chunk.findings.refused.sum())
@@ -63,7 +63,7 @@ class Batch:
             raise InvalidInputError(f"No row can be scored. {reasons}", self.first_errors)
 
     def _answered(self) -> Iterator[tuple[Chunk, pl.DataFrame]]:
-        """The next chunks are scored while this one is written: neither kind of work holds the GIL."""
+        """Score the next chunks in threads while this one is written. Neither kind of work holds the GIL."""
         with ThreadPoolExecutor(_CHUNKS_AHEAD, "scoring") as threads:
             answers = (threads.submit(self._answer, chunk) for chunk in self._chunks())
             pending = deque(islice(answers, _CHUNKS_AHEAD))
@@ -80,7 +80,7 @@ class Batch:
 
     def _answer(self, chunk: Chunk) -> tuple[Chunk, pl.DataFrame]:
         scored = score(self._task, self._model, chunk.columns, self._level, chunk.findings)
-        return chunk, result_frame(scored, self._model, self._doubts, chunk)
+        return chunk, result_frame(scored, self._model, self._row_notes, chunk)
 
 
 class _SeenIds:
@@ -90,7 +90,7 @@ class _SeenIds:
         self._runs: list[NDArray[np.uint64]] = []
 
     def repeats(self, ids: pl.Series) -> Mask:
-        """Which of these ids occur twice among them, or were seen before."""
+        """Add these ids, and return a mask of those that occur twice among them or were seen before."""
         hashes = ids.hash()
         run = np.sort(hashes.filter(ids.is_not_null()).to_numpy())
         repeated = [run[1:][run[1:] == run[:-1]]]
@@ -104,7 +104,10 @@ class _SeenIds:
 
 
 def _repeated_headers(table: Table, results: Sequence[str]) -> dict[int, str]:
-    """An earlier answer's columns give way to the new ones. A user's own column of such a name is renamed."""
+    """Return the headers, by position, of the input columns that the answer repeats.
+
+    An earlier answer's columns are dropped. A user's own column that has the name of a result is renamed.
+    """
     names = [header.strip().casefold() for header in table.headers]
     was_scored = table.is_an_answer
     read = {reading.position for reading in table.readings.values()}

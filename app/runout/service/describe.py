@@ -1,9 +1,4 @@
-"""A task and its models as plain data, for clients that build forms from it.
-
-Where one case lies in its model's ranges, and how the parts that answered it were validated.
-
-Model cards as trees of elements. A card may hold a user's text, so it never becomes HTML.
-"""
+"""Describes tasks, models and single answers as plain data, from which clients build forms and pages."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -61,6 +56,7 @@ class TargetValidation(Validation):
 
     @classmethod
     def of(cls, head: Head) -> "TargetValidation":
+        """Return the validation of one head, with the output and the choices that it answers."""
         return cls(output=head.target.name, when=head.target.when, **vars(head.validation))
 
 
@@ -116,7 +112,7 @@ class TaskDescription(BaseModel):
 
 
 def describe(catalog: Catalog, task: Task, *, with_cards: bool) -> TaskDescription:
-    """The default model comes first."""
+    """Describe a task and its models, with the default model first."""
     default = catalog.default_name(task)
     models = sorted(catalog.models(task).values(), key=lambda model: model.name != default)
     return TaskDescription(
@@ -194,7 +190,10 @@ class Explanation(BaseModel):
 
 
 def explain(task: Task, model: Model, inputs: Mapping[str, Value]) -> Explanation:
-    """Scores the case again, alone, so that predictions which do not ask pay nothing for it."""
+    """Return where one case lies in its model's ranges, and how the heads that answered it were validated.
+
+    The case is scored again, alone, so that predictions which do not ask pay nothing for it.
+    """
     diagnostics = Diagnostics()
     score(task, model, task.columns_of(inputs), findings=Findings(1, diagnostics))
     return Explanation(
@@ -216,7 +215,7 @@ class Element(BaseModel):
 
 
 def card_tree(model: Model) -> list[Element | str]:
-    """The blocks of a model's card."""
+    """Return a model's card as a tree of elements. It may hold a user's text, so it never becomes HTML."""
     from markdown_it import MarkdownIt
     from markdown_it.tree import SyntaxTreeNode
 
@@ -225,7 +224,7 @@ def card_tree(model: Model) -> list[Element | str]:
 
 
 def card_plot(model: Model) -> bytes:
-    """The plot that a model's card shows."""
+    """Return the SVG plot that a model's card shows, or raise `NotFoundError`."""
     if isinstance(model, LearnedModel) and model.plot:
         return model.plot
     raise NotFoundError(f"The model {model.name} has no plot.")

@@ -1,7 +1,4 @@
-"""The record as flat rows, for dashboards.
-
-Removes old requests from the record.
-"""
+"""The history of recorded requests: listing it as flat rows for dashboards, and pruning what is old."""
 
 import asyncio
 import io
@@ -30,7 +27,7 @@ _COLUMNS = ("received_at", *SUMMARY, "row", "in_range", "level", "evidence", "wa
 
 
 class Page(NamedTuple):
-    """Every row has every column. `last` is where the next page begins, if there is one."""
+    """One page of the history. Every row has every column, and the next page, if any, begins after `last`."""
 
     columns: list[str]
     rows: list[Row]
@@ -40,7 +37,11 @@ class Page(NamedTuple):
 async def list_requests(
     service: Service, selection: Selection, after: tuple[str, int] | None, limit: int, *, newest_first: bool
 ) -> Page:
-    """Inputs and outputs are columns once a task or a site is chosen: all tasks have hundreds."""
+    """Return a page of the selected requests.
+
+    Inputs and outputs become columns only if a task or a site is selected, since all tasks together have
+    hundreds.
+    """
     if selection.site_id is not None or selection.refused:
         await service.indexer.catch_up(selection.task)
     async with service.store.connect() as connection:
@@ -49,7 +50,7 @@ async def list_requests(
 
 
 def as_csv(page: Page) -> bytes:
-    """It loads polars, so call it off the event loop."""
+    """Return a page as CSV. This imports polars, so call it off the event loop."""
     import polars as pl
 
     from runout.tables.options import Layout
@@ -70,7 +71,7 @@ def _table(
         asked = {selection.task, *(row["task"] for row in rows)}
         tasks = (task for task in catalog.tasks.values() if task.name in asked)
         columns += (name for task in tasks for name in (*task.fields, *task.output_columns))
-        # An old record, or one of another kind, may hold columns that the task does not declare.
+        # An old record, or one of another kind of request, may hold columns that the task does not declare.
         columns = list(dict.fromkeys(chain(columns, *rows)))
     return columns, [{name: row.get(name) for name in columns} for row in rows]
 
@@ -88,7 +89,7 @@ def _flat(row: Row) -> Row:
 
 @dataclass
 class Tally:
-    """Old requests by task: those that go, the rows in them, and those that a map keeps."""
+    """Counts by task: the old requests to delete, the rows in them, and the old requests kept for a map."""
 
     requests: Counter[str] = field(default_factory=Counter)
     rows: Counter[str] = field(default_factory=Counter)

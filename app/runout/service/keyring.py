@@ -1,4 +1,4 @@
-"""The keys in force, as a server knows them, and the first key of a server that needs one."""
+"""A server's copy of the API keys in force, and the making of its first key."""
 
 import asyncio
 import logging
@@ -67,7 +67,7 @@ class Keyring:
             await self._reading.drain()
 
     def find(self, secret: bytes) -> Key | None:
-        """The key in force with this secret."""
+        """Return the key in force that has this secret, if there is one."""
         return self._in_force.get(hash_of(secret))
 
     async def _read(self, waiting: list[bool]) -> list[bool]:

@@ -18,7 +18,7 @@ _QUESTIONS_PER_BATCH = 256
 
 
 class Question(NamedTuple):
-    """One row, whose values already have the right types."""
+    """One row to predict, whose values already have the right types."""
 
     task: Task
     model: Model
@@ -35,7 +35,7 @@ class Answer(NamedTuple):
 
 
 def shared_inference() -> Coalescer[Question, Answer]:
-    """Takes questions from concurrent requests. A refused one raises `InvalidInputError`."""
+    """Return a queue that scores concurrent questions together. A refused one raises `InvalidInputError`."""
     return Coalescer(_answer_all, _QUESTIONS_PER_BATCH)
 
 
@@ -50,6 +50,7 @@ async def _answer_all(questions: list[Question]) -> list[Answer | Exception]:
 
 
 def _answer_alike(questions: list[Question]) -> list[Answer | Exception]:
+    """Score questions for one task and model as a batch."""
     task, model, _, level = questions[0]
     levels = [question.level for question in questions]
     columns = task.columns_of(*[question.inputs for question in questions])

@@ -31,7 +31,7 @@ class Site(NamedTuple):
 
 @dataclass(frozen=True)
 class Survey:
-    """A question as it was read: one row of `inputs`, and a row for each of the `points`.
+    """A profile request as it was read: one row of `inputs`, and a row for each of the `points`.
 
     `raise_errors` raises what `findings` holds against the points, numbered as their source numbers them.
     """
@@ -46,7 +46,7 @@ class Survey:
     def of(
         cls, profile: Profile, inputs: Mapping[str, Value], points: Sequence[Mapping[str, Value]]
     ) -> "Survey":
-        """From values that already have the right types."""
+        """Make a survey from values that already have the right types."""
         _check_count(len(points))
         findings = Findings(len(points))
 
@@ -63,7 +63,7 @@ class Survey:
     def read(
         cls, profile: Profile, file: IO[bytes], options: ReadOptions, note_site: Callable[[Site], None]
     ) -> "Survey":
-        """From a table of points. Other inputs are in `options.fixed`, or in columns of one value.
+        """Read a table of points. Other inputs come from `options.fixed`, or from columns of one value.
 
         `note_site` is told the site before any point is refused, so that the refusal is recorded under it.
         """
@@ -86,7 +86,7 @@ class Survey:
 
 
 class ProfileAnswer(NamedTuple):
-    """What is said of the whole profile, and each point with what is said there. A null number is NaN."""
+    """The outputs for the whole profile, and each point with its own outputs. A null number is NaN."""
 
     in_range: bool
     outputs: dict[str, Value]
@@ -95,7 +95,7 @@ class ProfileAnswer(NamedTuple):
 
 
 def answer_profile(profile: Profile, model: Model, survey: Survey, level: float) -> ProfileAnswer:
-    """One bad point refuses the whole profile: every point after it depends on it."""
+    """Answer a survey. One bad point refuses the whole profile, since every later point depends on it."""
     points = prepare(profile.points, survey.points, survey.findings)
     survey.raise_errors()
     ground = Ground(points[DISTANCE.name], points[ELEVATION.name])
@@ -135,7 +135,7 @@ def _check_count(points: int) -> None:
 
 
 def _site_id(chunk: "Chunk") -> tuple[str | None, list[Notice]]:
-    """The id that heads its column and is the only one in it. A column of several names the points."""
+    """Return the id in the first row, if the column holds no other. A column of several names the points."""
     if SITE_ID not in chunk.texts:
         return None, []
     cells = chunk.texts[SITE_ID].str.strip_chars().replace("", None)
@@ -148,7 +148,7 @@ def _site_id(chunk: "Chunk") -> tuple[str | None, list[Notice]]:
 
 
 def _position(columns: Columns) -> dict[str, float]:
-    """That of the first point that has one: a survey may give the position of every point."""
+    """Return the position of the first point that has one. A survey may give that of every point."""
     names = LATITUDE.name, LONGITUDE.name
     if not all(name in columns for name in names):
         return {}

@@ -1,4 +1,4 @@
-"""Answers a question whose inputs are ranges: one analysis, from the request's values to its report."""
+"""Answers a question whose inputs are uncertain, from the request's values to its report."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
@@ -72,8 +72,11 @@ class Analysis(BaseModel):
 def analyse(
     task: Task, model: Model, inputs: Mapping[str, Any], options: SamplingOptions, level: float
 ) -> Analysis:
-    """Each of `inputs` is a value, a `Distribution`, or for a choice, weights by label."""
-    sampler = _study(task, model, inputs)
+    """Sample the inputs and the model's error, and report the spread of the outputs and its causes.
+
+    Each of `inputs` is a value, a `Distribution`, or for a choice, weights by label.
+    """
+    sampler = _sampler_for(task, model, inputs)
     evaluations = _evaluations(sampler, options)
     first, second = sampler.points(options.samples, options.seed)
     draws = sampler.draw(first)
@@ -83,14 +86,14 @@ def analyse(
     spreads = {o.name: spread_of(draws, o, level) for o in task.outputs if isinstance(o, Quantity)}
     _refuse_lower_limits(task, spreads)
     reach = reach_probability(draws)
-    output = _subject(task, options, spreads, reach)
+    output = _chosen_output(task, options, spreads, reach)
     warnings = [
         *remarks(findings.errors, options.samples, "No answer for"),
         *remarks(findings.warnings, options.samples, "In"),
         *_counted_as_worst(draws),
-        *_cut_off(sampler),
-        *_partial(spreads),
-        *_about_the_subject(output, spreads, model, options),
+        *_truncation_warnings(sampler),
+        *_partial_output_warnings(spreads),
+        *_output_warnings(output, spreads, model, options),
     ]
 
     def on_scale(cases: Draws) -> Array:
@@ -102,7 +105,7 @@ def analyse(
         sobol = sobol_indices(
             sampler, lambda points: on_scale(sampler.draw(points)), first, second, on_scale(draws)
         )
-        warnings += _doubts_about(sobol)
+        warnings += _sobol_warnings(sobol)
     outside = ~findings.in_range[~findings.refused]
     return Analysis(
         samples=options.samples,
@@ -125,7 +128,7 @@ def analyse(
     )
 
 
-def _study(task: Task, model: Model, inputs: Mapping[str, Any]) -> Sampler:
+def _sampler_for(task: Task, model: Model, inputs: Mapping[str, Any]) -> Sampler:
     varied: dict[str, Varied] = {}
     for name, field in task.fields.items():
         given = inputs.get(name)
@@ -138,6 +141,7 @@ def _study(task: Task, model: Model, inputs: Mapping[str, Any]) -> Sampler:
 
 
 def _evaluations(sampler: Sampler, options: SamplingOptions) -> int:
+    """Return how many cases the analysis will score, and refuse it if they are too many."""
     passes = 1 if options.sensitivity == "none" else len(sampler.factors) + 2
     if passes * options.samples > MOST_EVALUATIONS:
         raise TooLargeError(
@@ -149,7 +153,7 @@ def _evaluations(sampler: Sampler, options: SamplingOptions) -> int:
 
 
 def _mostly_refused(draws: Draws) -> InvalidInputError:
-    """If no sample has an answer, the fault is worded as a single request's would be."""
+    """Return the error for too many refused samples, worded as for a single request if all were."""
     findings = draws.scored.findings
     if findings.refused.all():
         return InvalidInputError.of(*notices_by_row(findings.errors)[0])
@@ -157,7 +161,7 @@ def _mostly_refused(draws: Draws) -> InvalidInputError:
 
 
 def _refuse_lower_limits(task: Task, spreads: Mapping[str, Spread | None]) -> None:
-    """An output that every answer has is null in a sample only if it has no upper bound to draw from."""
+    """Refuse the analysis if a required output is null in a sample, for lack of an upper bound."""
     for output in task.outputs:
         if not output.optional and (spread := spreads.get(output.name)) and spread.share_of_cases < 1:
             raise InvalidInputError(
@@ -166,10 +170,10 @@ def _refuse_lower_limits(task: Task, spreads: Mapping[str, Spread | None]) -> No
             )
 
 
-def _subject(
+def _chosen_output(
     task: Task, options: SamplingOptions, spreads: Mapping[str, Spread | None], reach: float | None
 ) -> str:
-    """The output that the threshold and the sensitivities concern."""
+    """Return the name of the output that the threshold and the sensitivities concern."""
     given = {name: spread for name, spread in spreads.items() if spread}
     if not given:
         raise InvalidInputError(
@@ -177,7 +181,7 @@ def _subject(
         )
     if options.output is None:
         headline = next(name for name in (*task.headline, *given) if name in given)
-        if options.threshold is not None and _in_doubt(task, headline, options.threshold, given):
+        if options.threshold is not None and _is_ambiguous(task, headline, options.threshold, given):
             message = f"Say which output the threshold is for. Name one of: {', '.join(given)}."
             raise refusal("ambiguous_output", "output", message)
         return headline
@@ -191,7 +195,7 @@ def _subject(
     return options.output
 
 
-def _in_doubt(task: Task, headline: str, threshold: float, given: Mapping[str, Spread]) -> bool:
+def _is_ambiguous(task: Task, headline: str, threshold: float, given: Mapping[str, Spread]) -> bool:
     """Whether a threshold that names no output may be meant for another one than the headline.
 
     It may if the task's first choice of headline is null, or if the headline hardly ever passes the
@@ -203,7 +207,7 @@ def _in_doubt(task: Task, headline: str, threshold: float, given: Mapping[str, S
     return second_choice or (bool(passing) and headline not in passing)
 
 
-def _about_the_subject(
+def _output_warnings(
     output: str, spreads: Mapping[str, Spread | None], model: Model, options: SamplingOptions
 ) -> Iterator[Notice]:
     if not getattr(spreads[output], "includes_model_error", False):
@@ -223,7 +227,7 @@ def _counted_as_worst(draws: Draws) -> Iterator[Notice]:
         yield Notice("counted_as_worst", None, message)
 
 
-def _cut_off(sampler: Sampler) -> list[Notice]:
+def _truncation_warnings(sampler: Sampler) -> list[Notice]:
     return [
         Notice(
             "distribution_cut", name, f"{1 - varied.kept:.0%} of {name} is impossible, and was not sampled."
@@ -233,7 +237,7 @@ def _cut_off(sampler: Sampler) -> list[Notice]:
     ]
 
 
-def _partial(spreads: Mapping[str, Spread | None]) -> list[Notice]:
+def _partial_output_warnings(spreads: Mapping[str, Spread | None]) -> list[Notice]:
     return [
         Notice(
             "partial_output",
@@ -246,7 +250,7 @@ def _partial(spreads: Mapping[str, Spread | None]) -> list[Notice]:
     ]
 
 
-def _doubts_about(sobol: list[SobolIndex] | None) -> list[Notice]:
+def _sobol_warnings(sobol: list[SobolIndex] | None) -> list[Notice]:
     if sobol is None:
         message = "Too many samples have no answer (or, for a logarithm, are 0) to give Sobol indices."
         return [Notice("no_sobol_indices", None, message)]

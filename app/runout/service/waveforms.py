@@ -1,4 +1,4 @@
-"""A seismic record in, a row an event out. All of it is heavy work."""
+"""Answers a task from a seismogram, with a row for each event. All of it is heavy work."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -24,13 +24,13 @@ from runout.tables.options import Format, Layout
 from runout.tables.results import STATUS_COLUMNS, result_frame
 from runout.tables.rows import in_words
 
-# Windows may overlap, but the work must stay in proportion to the record.
+# Windows may overlap, but the work must stay in proportion to the seismogram.
 _MOST_COVERAGE, _ALWAYS_ALLOWED_S = 3, 600.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Submission:
-    """A record's files and all that the user says of it. `given` holds the numeric options by name."""
+    """A seismogram's files and all that the user says of it. `given` holds the numeric options by name."""
 
     files: Iterable[File]
     stations: File | None = None
@@ -42,10 +42,10 @@ class Submission:
 
 
 class WaveformAnalysis:
-    """Making one reads the record and measures its events, as the model's training did if there is one.
+    """The events of one seismogram. Making it reads the files and extracts features as in training.
 
     Attributes:
-        notes: What concerns the whole record, such as a channel that was left out.
+        notes: What concerns the whole seismogram, such as a channel that was left out.
     """
 
     def __init__(self, task: Task, model: Model | None, submission: Submission) -> None:
@@ -55,15 +55,15 @@ class WaveformAnalysis:
         self._source = place_of(given)
         self.seismogram = _read(submission)
         facts = model.manifest.facts if isinstance(model, LearnedModel) else {}
-        self._heard = extractor.extract(ExtractionRequest(self.seismogram, self._source, given, facts))
-        self.events = self._heard.events
-        self.notes = (*self.seismogram.warnings, *self._heard.warnings)
+        self._extraction = extractor.extract(ExtractionRequest(self.seismogram, self._source, given, facts))
+        self.events = self._extraction.events
+        self.notes = (*self.seismogram.warnings, *self._extraction.warnings)
 
     def table(self, level: float, format: Format, features_only: bool = False) -> tuple[Layout, pl.DataFrame]:
-        """Each event's window, the answer, and then what was measured. An error if every event failed."""
+        """Return a table of each event's window, answer and features. Raise an error if all failed."""
         task, model, findings = self._task, None if features_only else self._model, _findings(self.events)
         extras = [extra.name for extra in self._extractor.extras]
-        measured = self._heard.columns([*extras, *(field.name for field in task.inputs)])
+        measured = self._extraction.columns([*extras, *(field.name for field in task.inputs)])
         for name in measured.keys() & self._given.keys():
             measured[name] = np.nan_to_num(measured[name], nan=self._given[name])
         places = [event.window.place if event.window.place.known else self._source for event in self.events]
@@ -110,7 +110,7 @@ class WaveformAnalysis:
 
 
 def extractor_of(task: Task) -> FeatureExtractor:
-    """The task's listener, or the error that it has none."""
+    """Return the task's feature extractor, or refuse the request if it has none."""
     if task.extractor is None:
         raise InvalidInputError(f"{task.name} is asked with a table, not with a seismic record.")
     return task.extractor

@@ -1,6 +1,6 @@
 import numpy as np
 
-from runout.core.learned.model import NO_HEAD, Routing
+from runout.core.learned.applicability import NO_HEAD, Routing
 from runout.core.target import feature_matrix
 
 

@@ -1,4 +1,4 @@
-"""Holds rows against the evidence of the heads that answer them."""
+"""Finds the head that answers each row, and checks the row against that head's evidence."""
 
 from collections.abc import Mapping
 from itertools import product
@@ -19,7 +19,7 @@ NO_HEAD = -1
 
 
 class Routing:
-    """Numbers a row's situation: the choices that it made, and the features that it lacks.
+    """Picks each row's heads from its situation: the choices that it made, and the features that it lacks.
 
     Whatever depends only on the situation is worked out once, so a batch costs the same few array
     operations however many heads its rows need.
@@ -59,7 +59,7 @@ class Routing:
         self.heads: Indices = np.array([first_heads(situation) for situation in product(*digits)]).T.copy()
 
     def situations(self, columns: Columns, missing: Mask) -> Indices:
-        """Each row's. `missing` has a row for each of the graph's inputs."""
+        """Return the number of each row's situation. `missing` has a row for each of the graph's inputs."""
         number = (
             self._group_places @ (self._members @ missing) if some(missing) else np.zeros(missing.shape[1])
         )
@@ -68,8 +68,10 @@ class Routing:
         return number.astype(np.intp)
 
 
-class HeadLimits:
-    """Most batches lie wholly inside, so every head is screened at once before any is asked how far.
+class Applicability:
+    """Checks rows against the ranges and envelopes of the heads that answer them.
+
+    Most batches lie wholly inside, so all heads are screened at once before any distance is measured.
 
     Attributes:
         names: The inputs and derived numbers whose ranges are checked.
@@ -78,7 +80,7 @@ class HeadLimits:
     def __init__(self, manifest: Manifest, routing: Routing, exponents: Mapping[str, float]) -> None:
         heads = manifest.heads
         self._routing = routing
-        self._heads = [_Limits(head, manifest, exponents) for head in heads]
+        self._heads = [_HeadCheck(head, manifest, exponents) for head in heads]
         self.names = list(dict.fromkeys(span.name for head in heads for span in head.ranges))
         used = np.array([(routing.heads == index).any(axis=0) for index in range(len(heads))])
         # For each situation, the span that all its heads share.
@@ -96,19 +98,19 @@ class HeadLimits:
     def flag(
         self, columns: Columns, features: Array, situations: Indices, findings: Findings
     ) -> Extrapolation | None:
-        """Flag the rows that lie beyond, and say how far, for each measured column. None if no row does.
+        """Flag the rows that lie outside, and return how far for each measured column, or None if none does.
 
         `features` has a row for each of the graph's inputs.
         """
-        doubts = self._screen(columns, features, situations)
-        if not (some(doubts) or findings.diagnostics):
+        suspect = self._screen(columns, features, situations)
+        if not (some(suspect) or findings.diagnostics):
             return None
         heads = self._routing.heads.take(situations, axis=1)
-        doubted = heads if findings.diagnostics else heads[:, doubts.any(axis=0)]
-        outside = Extrapolation.nowhere(heads.shape)
+        to_check = heads if findings.diagnostics else heads[:, suspect.any(axis=0)]
+        outside = Extrapolation.zeros(heads.shape)
         known: dict[tuple[int, bytes], Extrapolation | None] = {}
         for index, (limits, count) in enumerate(
-            zip(self._heads, np.bincount(doubted[doubted != NO_HEAD]).tolist(), strict=False)
+            zip(self._heads, np.bincount(to_check[to_check != NO_HEAD]).tolist(), strict=False)
         ):
             if count:
                 column = self._routing.names.index(limits.head.target.name)
@@ -116,28 +118,28 @@ class HeadLimits:
                 if (check := (limits.key, rows.tobytes())) not in known:
                     known[check] = limits.flag(columns, features, findings, rows)
                 if own := known[check]:
-                    np.copyto(outside.parts[:, column], own.parts, where=rows)
+                    outside.put_where(column, rows, own)
                 if findings.diagnostics:
                     findings.diagnostics.heads.append(limits.head)
         return outside
 
     def _screen(self, columns: Columns, features: Array, situations: Indices) -> Mask:
-        """A row for each range and envelope, true wherever a case may lie beyond it."""
+        """Return a mask with a row for each range and envelope, true where a case may lie beyond it."""
         values = np.array([columns[name] for name in self.names]).reshape(-1, len(situations))
-        doubts = (values < self._low.take(situations, axis=1)) | (
+        suspect = (values < self._low.take(situations, axis=1)) | (
             values > self._high.take(situations, axis=1)
         )
         if not self._envelopes:
-            return doubts
+            return suspect
         unlike = (self._envelopes.squared_radii(features) > 1) & self._enveloped.take(situations, axis=1)
-        return np.concatenate([doubts, unlike])
+        return np.concatenate([suspect, unlike])
 
 
 _evidence = attrgetter("ranges", "envelope", "target.features")
 
 
-class _Limits:
-    """One head's. Heads with the same `key` share one check."""
+class _HeadCheck:
+    """The range and envelope check of one head. Heads with the same `key` have the same evidence."""
 
     def __init__(self, head: Head, manifest: Manifest, exponents: Mapping[str, float]) -> None:
         self.head, self._exponents, self._inputs = head, exponents, manifest.inputs

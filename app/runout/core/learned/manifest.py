@@ -41,7 +41,7 @@ class Validation(_Part):
 class Head(_Part):
     """One learned target. `errors` are its absolute held-out errors, or None if too few to calibrate.
 
-    They are widened if they came from few groups (`learn.few_groups`).
+    They are widened if they came from few groups (see `learn.validation`).
     For a triggered event, `cuts` holds the probability at which to warn, by label of the trigger's choice.
     `interval_note` tells the card's reader how the task's own rules change the interval that `errors` give.
     """

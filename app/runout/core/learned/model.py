@@ -1,9 +1,4 @@
-"""Which head of a trained model answers each row.
-
-Runs a trained model's graph, and reads each row's estimates from the heads that answer it.
-
-A trained model: an ONNX graph and its manifest. Loading one never runs code.
-"""
+"""A trained model (an ONNX graph and its manifest) and its estimates. Loading one runs no code."""
 
 import hashlib
 from collections.abc import Sequence
@@ -15,13 +10,15 @@ from pydantic import ValidationError
 
 from runout.core.errors import ModelError
 from runout.core.fields import Array, Choice, Indices, Mask, some
-from runout.core.learned.applicability import NO_HEAD, HeadLimits, Routing
+from runout.core.learned.applicability import NO_HEAD, Applicability, Routing
 from runout.core.learned.intervals import Calibration, Estimate, Extrapolation, Odds
 from runout.core.learned.manifest import CARD_FILE, GRAPH_FILE, MANIFEST_FILE, PLOT_FILE, Manifest
 from runout.core.learned.runtime import Runtime
 from runout.core.model import Domain, OtherTasks, Outputs, Query
 from runout.core.target import Feature, Response, feature_matrix
 from runout.core.task import Task
+
+_REMEDY = "Restore the model's folder, train it again, or remove it."
 
 
 class ServedGraph:
@@ -39,7 +36,10 @@ class ServedGraph:
 
 
 class Estimates:
-    """The graph's answer to a query. It runs when first read. `heads` has a row for each measured column."""
+    """The graph's outputs for a query. The graph runs when they are first read.
+
+    `heads` has a row for each measured column, with the head that answers each case.
+    """
 
     def __init__(
         self, graph: ServedGraph, query: Query, features: Array, heads: Indices, outside: Extrapolation | None
@@ -55,25 +55,25 @@ class Estimates:
         self._outputs, other._outputs = outputs[: len(self._features)], outputs[len(self._features) :]
 
     def unanswered(self, name: str) -> Mask:
-        """The rows that no head of that column suits."""
+        """Return a mask of the rows that no head of that column suits."""
         rows: Mask = self._heads[self._graph.places[name]] == NO_HEAD
         return rows
 
     def __getitem__(self, name: str) -> Estimate:
-        """An amount."""
+        """Return the estimate of a measured amount."""
         return self._estimate(name, self._graph.places[name])
 
     def together(self, *names: str) -> Estimate:
-        """Amounts that are learned on one scale, a row each."""
+        """Return one estimate, with a row for each of several amounts that are learned on one scale."""
         return self._estimate(names[0], np.array([self._graph.places[name] for name in names]))
 
     def rows_without(self, name: str, feature: Feature) -> Mask:
-        """The rows whose head for that column does not read a feature."""
+        """Return a mask of the rows whose head for that column does not read a feature."""
         blind = [feature not in head.target.features for head in self._graph.manifest.heads]
         return np.asarray(np.take([*blind, False], self._heads[self._graph.places[name]]))
 
     def odds(self, name: str) -> Odds:
-        """A class."""
+        """Return the probabilities of a class's labels and, for a triggered event, its warning threshold."""
         heads, target = self._heads[self._graph.places[name]], self._graph.scales[name]
         odds = Odds(self._read(heads, np.arange(target.width)[:, None]).T, np.full(len(heads), np.nan))
         for index, head in enumerate(self._graph.manifest.heads):
@@ -85,7 +85,7 @@ class Estimates:
 
     def _estimate(self, name: str, place: int | Indices) -> Estimate:
         graph, heads = self._graph, self._heads.take(place, axis=0)
-        outside = self._outside and Extrapolation(self._outside.parts.take(place, axis=1))
+        outside = self._outside and self._outside.take(place)
         return Estimate(self._query, graph.scales[name], graph.calibration, heads, self._read(heads), outside)
 
     def _read(self, heads: Indices, labels: Indices | None = None) -> Array:
@@ -97,7 +97,7 @@ class Estimates:
         return values
 
     def _triggered(self, index: int) -> tuple[Array, Array]:
-        """An event's probability and threshold, read from its response to the trigger."""
+        """Return an event's probability and threshold, from its response to the trigger."""
         graph, head = self._graph, self._graph.manifest.heads[index]
         trigger, output = head.target.trigger, graph.first_outputs[index] + head.target.width - 1
         assert trigger
@@ -133,16 +133,16 @@ class LearnedModel:
         self._conclude = task.conclude
         self._routing = Routing(task, manifest)
         self._graph = ServedGraph(task, manifest, graph, self._routing.names)
-        self._limits = HeadLimits(manifest, self._routing, task.exponents)
+        self._applicability = Applicability(manifest, self._routing, task.exponents)
         choices = (name for head in manifest.heads for name in head.target.when)
         # The columns that `estimate` needs.
-        self.reads = {*choices, *(feature.name for feature in manifest.inputs), *self._limits.names}
+        self.reads = {*choices, *(feature.name for feature in manifest.inputs), *self._applicability.names}
         self._uncovered = (self._routing.heads == NO_HEAD).all(axis=0)
         self._surely_calibrated = float(self._graph.calibration.highest_level.min())
 
     @classmethod
     def load(cls, task: Task, folder: Path) -> "LearnedModel":
-        """Read a model's folder, and refuse it unless it is whole."""
+        """Read a model's folder. Raise `ModelError` if it is incomplete, damaged or misplaced."""
         try:
             manifest = Manifest.model_validate_json((folder / MANIFEST_FILE).read_bytes())
             graph = (folder / GRAPH_FILE).read_bytes()
@@ -169,18 +169,19 @@ class LearnedModel:
         return cls(task, manifest, graph, card, folder, plot)
 
     def answer(self, query: Query, /) -> Outputs:
+        """Return the task's outputs for the query's rows."""
         return self._conclude(query, self)
 
     def estimate(self, query: Query) -> Estimates:
-        """Run the graph once and flag the ranges."""
+        """Route each row to its heads, flag those out of range, and refuse those that no head suits."""
         columns, findings = query.columns, query.findings
         features = feature_matrix(columns, self.manifest.inputs)
         situations = self._routing.situations(columns, np.isnan(features.T))
-        outside = self._limits.flag(columns, features.T, situations, findings)
+        outside = self._applicability.flag(columns, features.T, situations, findings)
         heads = self._routing.heads.take(situations, axis=1)
         if (query.level > self._surely_calibrated) is not False:
             self._warn_beyond_calibration(query, heads)
-        findings.refuse(self._uncovered[situations], "not_covered", None, self._coverage)
+        findings.refuse(self._uncovered[situations], "not_covered", None, self._not_covered_message)
         return Estimates(self._graph, query, features, heads, outside)
 
     def _warn_beyond_calibration(self, query: Query, heads: Indices) -> None:
@@ -195,7 +196,7 @@ class LearnedModel:
                 )
 
     @cached_property
-    def _coverage(self) -> str:
+    def _not_covered_message(self) -> str:
         optional = {name for name, field in self.task.fields.items() if not field.required}
         cases = [
             [f"{name} is {label}" for name, label in head.target.when.items()]
@@ -206,6 +207,3 @@ class LearnedModel:
         return f"The model {self.name} was not trained for this case." + (
             f" It answers where {where}." if where else ""
         )
-
-
-_REMEDY = "Restore the model's folder, train it again, or remove it."

@@ -1,1 +1,1 @@
-"""Uncertain inputs in; the spread of the answer, and what causes it, out. Works for any task and model."""
+"""Monte Carlo propagation of uncertain inputs, and sensitivity analysis, for any task and model."""

@@ -1,4 +1,4 @@
-"""What a user may say about an input that is not known exactly."""
+"""The distributions that a user may give for an input that is not known exactly."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -63,15 +63,15 @@ class Varied(Protocol):
     """An input that varies."""
 
     def at(self, shares: Array) -> Array:
-        """The values below which these shares of the samples lie."""
+        """Return the quantiles: the values below which these shares of the samples lie."""
 
     @property
     def centre(self) -> float:
-        """Where it is held while another input moves."""
+        """The value at which it is held while another input varies."""
 
     @property
     def steps(self) -> Array:
-        """The values that its curve passes through."""
+        """The values at which its one-at-a-time curve is evaluated."""
 
 
 class VariedNumber:
@@ -145,7 +145,7 @@ class VariedChoice:
 
     @classmethod
     def of(cls, field: Choice, weights: Mapping[str, float]) -> "VariedChoice":
-        """From weights on any scale."""
+        """Make one from weights by label, which need not sum to 1."""
         labels = [label for label in field.labels if weights.get(label, 0) > 0]
         if not labels:
             raise _impossible(field.name, f"Give a weight above 0 to {field.limits}.")

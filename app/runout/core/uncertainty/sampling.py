@@ -1,7 +1,4 @@
-"""Draws cases from uncertain inputs, and answers them through the one prediction path.
-
-Which factors an output's uncertainty comes from.
-"""
+"""Samples cases from uncertain inputs, answers them, and finds which factors an output is sensitive to."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -20,6 +17,8 @@ MODEL_ERROR = "model_error"
 _HIGHEST_LEVEL = 0.999
 # These refusals find no fault with a case: it could happen, but it lies beyond the model.
 _BEYOND_THE_MODEL = ("no_answer", "not_covered")
+# Dropping refused cases makes the factors depend on each other, which Sobol's indices assume away.
+LEAST_COMPLETE = 0.9
 
 
 @dataclass(frozen=True)
@@ -47,11 +46,11 @@ class Sampler:
 
     @property
     def factors(self) -> tuple[str, ...]:
-        """What makes the answer uncertain."""
+        """The sources of uncertainty: each varied input, then the model's own error."""
         return (*self.varied, MODEL_ERROR)
 
     def points(self, samples: int, seed: int) -> tuple[Array, Array]:
-        """Two independent sets of scrambled Sobol points, each with a row a factor."""
+        """Return two independent sets of scrambled Sobol points, each with a row for each factor."""
         from scipy.stats import qmc
 
         count = len(self.factors)
@@ -59,7 +58,7 @@ class Sampler:
         return points[:count], points[count:]
 
     def draw(self, points: Array) -> Draws:
-        """The cases at these points. The last row places each within the model's own error.
+        """Answer the cases at these points. The last row of `points` places each within the model's error.
 
         An error's quantile u is the bound of the interval of level |2u - 1|, on the side where u lies.
         """
@@ -84,7 +83,7 @@ class Sampler:
         return Draws(scored, values, at_worst)
 
     def answer(self, inputs: Columns, size: int, level: Level = DEFAULT_LEVEL) -> Scored:
-        """Cases that have `inputs`, the known inputs, and any other at its centre."""
+        """Score cases that have `inputs` and the known inputs, with every other input at its centre."""
         held = self.fixed | {
             name: np.array([varied.centre]) for name, varied in self.varied.items() if name not in inputs
         }
@@ -98,10 +97,6 @@ def _beyond_the_model(scored: Scored) -> Mask:
         if error.code in _BEYOND_THE_MODEL:
             rows[error.rows] = True
     return rows
-
-
-# Dropping refused cases makes the factors depend on each other, which Sobol's indices assume away.
-LEAST_COMPLETE = 0.9
 
 
 class SobolIndex(BaseModel):
@@ -126,7 +121,7 @@ class Curve(BaseModel):
 def sobol_indices(
     sampler: Sampler, evaluate: Callable[[Array], Array], first: Array, second: Array, at_first: Array
 ) -> list[SobolIndex] | None:
-    """Saltelli's design on two sets of points, largest first. None if too many cases have no answer."""
+    """Return Sobol indices by Saltelli's design, largest first, or None if too many cases have no answer."""
     swaps = np.eye(len(first), dtype=np.bool_)[:, :, None]
     results = np.array(
         [at_first, evaluate(second), *(evaluate(np.where(swap, second, first)) for swap in swaps)]
@@ -147,7 +142,7 @@ def sobol_indices(
 
 
 def _indices(results: Array) -> Array:
-    """A row of first-order and a row of total indices, from the results at A, at B, and at each mix."""
+    """Return a row of first-order and a row of total indices, from the results at A, at B and at each mix."""
     from scipy import stats
 
     factors, count = len(results) - 2, results.shape[1]
@@ -164,7 +159,7 @@ def _indices(results: Array) -> Array:
 
 
 def curves(sampler: Sampler, output: str) -> list[Curve]:
-    """One input at a time, the largest swing first."""
+    """Vary one input at a time, and return the output's curves, with the largest swing first."""
     found = []
     for name, varied in sampler.varied.items():
         steps, field = varied.steps, sampler.task.fields[name]

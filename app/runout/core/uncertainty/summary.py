@@ -1,4 +1,4 @@
-"""What many answered cases say together."""
+"""Summary statistics of sampled cases: quantiles, probabilities and warnings."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from runout.core.uncertainty.sampling import Draws
 
 PERCENTILES = (1, 5, 10, 25, 50, 75, 90, 95, 99)
 # Sampling a model's error reaches such levels by design.
-_NOT_NEWS = "level_beyond_calibration"
+_EXPECTED_WARNING = "level_beyond_calibration"
 
 
 class Spread(BaseModel):
@@ -34,7 +34,7 @@ class Spread(BaseModel):
 
 
 def spread_of(draws: Draws, output: Quantity, level: float) -> Spread | None:
-    """None if no case gives this output."""
+    """Return an output's mean and quantiles over the cases, or None if no case gives it."""
     values = draws.values[output.name]
     if not (given := ~np.isnan(values)).any():
         return None
@@ -60,7 +60,7 @@ def spread_of(draws: Draws, output: Quantity, level: float) -> Spread | None:
 
 
 def class_probabilities(draws: Draws, output: Category) -> dict[str, float] | None:
-    """The probability of each label. None if no case gives this output.
+    """Return the probability of each label, or None if no case gives this output.
 
     It is the mean of the model's own `probability_<label>`, if it gives them, and else a count of the cases.
     """
@@ -79,7 +79,7 @@ def class_probabilities(draws: Draws, output: Category) -> dict[str, float] | No
 
 
 def exceedance(draws: Draws, output: str, threshold: float) -> float:
-    """The share of the cases in which an output lies above a threshold.
+    """Return the share of the cases in which an output lies above a threshold.
 
     An answered case in which it is null counts as above. Such an output has no finite value: the slide never
     arrives, no rain is enough for a warning, or the impact is beyond what the model can measure. A refused
@@ -91,7 +91,7 @@ def exceedance(draws: Draws, output: str, threshold: float) -> float:
 
 
 def reach_probability(draws: Draws) -> float | None:
-    """The share of the answered cases that reach the place asked about. None if no place was given."""
+    """Return the share of answered cases that reach the place asked about, or None if none was given."""
     scored = draws.scored
     for output in scored.task.outputs:
         if isinstance(output, Quantity) and output.time_to:
@@ -102,10 +102,10 @@ def reach_probability(draws: Draws) -> float | None:
 
 
 def remarks(findings: list[Finding], size: int, opening: str) -> Iterator[Notice]:
-    """One notice for each kind of finding, with its share of the cases and one case as an example."""
+    """Yield one notice for each kind of finding, with its share of the cases and one case as an example."""
     kinds: dict[tuple[str, str | None], tuple[Mask, Notice]] = {}
     for finding in findings:
-        if len(finding.rows) and finding.code != _NOT_NEWS:
+        if len(finding.rows) and finding.code != _EXPECTED_WARNING:
             key = finding.code, finding.field
             if key not in kinds:
                 kinds[key] = np.zeros(size, dtype=np.bool_), next(finding.notices())
