@@ -1,4 +1,4 @@
-"""The hazards. Each folder has a `tasks` module with `TASKS`, and may have a `recipe` with `RECIPES`."""
+"""The hazards. Each folder has a `tasks` module with `TASKS`, and may have `training` with `RECIPES`."""
 
 import importlib
 import pkgutil
@@ -8,13 +8,13 @@ from runout.core.task import Task
 
 
 def hazard_packages() -> list[str]:
-    """The import name of every hazard's folder."""
+    """Return the import name of every hazard's folder."""
     return [module.name for module in pkgutil.iter_modules(__path__, f"{__name__}.") if module.ispkg]
 
 
 @cache
 def all_tasks() -> tuple[Task, ...]:
-    """Every task of every hazard."""
+    """Return every task of every hazard."""
     return tuple(
         task for name in hazard_packages() for task in importlib.import_module(f"{name}.tasks").TASKS
     )

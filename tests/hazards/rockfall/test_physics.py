@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from runout.core.signals import Place
-from runout.hazards.rockfall.attenuation import classical, fit_decay
+from runout.hazards.rockfall.attenuation import fit_decay, fit_source
 from runout.hazards.rockfall.training.simulated import Impact
 from tests.support.seismic import launch
 
@@ -24,12 +24,12 @@ def test_the_seismic_energy_is_the_papers_integral():
     wave = np.sin(2 * np.pi * 40 * np.arange(500) / 1000)
     velocity = np.outer(0.02 * np.exp(-0.01 * DISTANCES) / DISTANCES, wave)
     expected = 4 * np.pi * 1450 * 450 * 0.02**2 * 0.5 * np.exp(-0.01 * DISTANCES).mean()
-    found = classical(velocity, 1000, DISTANCES, 1450, 450)
+    found = fit_source(velocity, 1000, DISTANCES, 1450, 450)
     assert (found["body_a0_m2_s"], found["seismic_energy_j"]) == pytest.approx((0.02, expected))
 
 
 def test_two_distances_are_too_few_for_a_fit():
-    assert classical(np.eye(4, 100), 1000, np.array([10, 10, 20, np.nan]), 1450, 450) == {}
+    assert fit_source(np.eye(4, 100), 1000, np.array([10, 10, 20, np.nan]), 1450, 450) == {}
 
 
 def test_200_kg_load_soil_for_24_to_12_ms_and_give_their_impulse():
@@ -48,6 +48,6 @@ def test_the_simulation_is_no_cleaner_than_the_field():
             velocity = np.array([trace.velocity[first : first + 900] for trace in traces], dtype=float)
             distances = np.array([trace.distance_to(impact.place) for trace in traces])
             pairs.append(
-                (impact.velocity_m_s, classical(velocity, 1000, distances, 1450, 450)["body_a0_m2_s"])
+                (impact.velocity_m_s, fit_source(velocity, 1000, distances, 1450, 450)["body_a0_m2_s"])
             )
     assert 0.1 < np.corrcoef(np.transpose(pairs))[0, 1] ** 2 < 0.55

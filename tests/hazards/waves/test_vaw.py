@@ -75,7 +75,7 @@ def test_both_crests_and_the_trough_of_a_basin_match(
     )
     travelled = np.maximum(distance / depth - manual.basin_extent(*numbers, direction), 0)
     amplitudes = manual.basin_decayed(manual.basin_source(*numbers), numbers[2], direction, travelled)
-    assert depth * amplitudes[:, 0] == pytest.approx(expected, abs=within)
+    assert depth * np.ravel(amplitudes) == pytest.approx(expected, abs=within)
 
     place = {"water_body": "basin", "distance_m": distance, "direction_deg": direction}
     outputs = predict(client, inputs | place, model="vaw")["outputs"]

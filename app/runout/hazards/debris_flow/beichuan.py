@@ -14,11 +14,11 @@ _M3_PER_PAPER_UNIT = 1e3
 
 
 def linear_volume(area_km2: Array, relief_km: Array, length_km: Array) -> Array:
-    """Equation 13, in m3. It is negative for long, narrow basins."""
+    """Return the volume in m3 by the paper's equation 13. It is negative for long, narrow basins."""
     return _M3_PER_PAPER_UNIT * (14.818 + 10.334 * area_km2 + 39.329 * relief_km - 21.377 * length_km)
 
 
 def power_volume(area_km2: Array, relief_km: Array, length_km: Array) -> Array:
-    """Equation 14, in m3."""
+    """Return the volume in m3 by the paper's equation 14."""
     shape: Array = area_km2**0.416174002 * relief_km**0.382748483 * length_km**0.000000029
     return _M3_PER_PAPER_UNIT * 29.275040548 * shape

@@ -1,8 +1,6 @@
-"""The measures of a drainage basin, shared by every task that asks about one.
+"""The inputs that describe a basin, its burn and its storm, and the outputs that follow from a volume.
 
-A burned basin and its storm: the inputs that both post-fire tasks share.
-
-What follows from a debris flow's volume: its size class, peak discharge and the area that it covers.
+The risk tasks share these fields with the debris-flow tasks.
 """
 
 import numpy as np
@@ -70,24 +68,6 @@ BURNED_AREA = Number(
 )
 REGION_FEATURES = tuple(Feature(f"in_{label}", log=False) for label in REGION.labels)
 
-
-def region_columns(columns: Columns) -> Columns:
-    """A column for each region, 1 at its rows and 0 elsewhere."""
-    return {
-        feature.name: REGION.rows(columns, label).astype(np.float64)
-        for feature, label in zip(REGION_FEATURES, REGION.labels, strict=True)
-    }
-
-
-def flag_outside_southern_california(columns: Columns, findings: Findings, consequence: str) -> None:
-    """Both published post-fire equations were fitted there, and do not carry."""
-    findings.flag_out_of_range(
-        ~REGION.rows(columns, "southern_california"),
-        REGION.name,
-        f"This equation was fitted in southern California. Elsewhere {consequence}.",
-    )
-
-
 SIZE_BREAKS_M3 = (1e4, 1e5, 1e6)
 
 VOLUME = Quantity(
@@ -118,23 +98,40 @@ FLOW_OUTPUTS = (
 )
 
 
+def region_columns(columns: Columns) -> Columns:
+    """Return an indicator column for each region: 1 for the rows in that region, and 0 elsewhere."""
+    return {
+        feature.name: REGION.rows(columns, label).astype(np.float64)
+        for feature, label in zip(REGION_FEATURES, REGION.labels, strict=True)
+    }
+
+
+def flag_outside_southern_california(columns: Columns, findings: Findings, consequence: str) -> None:
+    """Flag the rows outside southern California, where both published post-fire equations were fitted."""
+    findings.flag_out_of_range(
+        ~REGION.rows(columns, "southern_california"),
+        REGION.name,
+        f"This equation was fitted in southern California. Elsewhere {consequence}.",
+    )
+
+
 def peak_discharge(volume_m3: Array) -> Array:
-    """Rickenmann 1999, in m3/s."""
+    """Return the peak discharge of a granular flow in m3/s (Rickenmann 1999)."""
     return 0.1 * volume_m3 ** (5 / 6)
 
 
 def inundated_area(volume_m3: Array) -> Array:
-    """Griswold and Iverson 2008, in m2."""
+    """Return the area that a flow covers in m2 (Griswold and Iverson 2008)."""
     return 20 * volume_m3 ** (2 / 3)
 
 
 def size_class(volume_m3: Array) -> Array:
-    """A volume on a break takes the higher class."""
+    """Return the code of each volume's size class. A volume on a break takes the higher class."""
     return np.searchsorted(SIZE_BREAKS_M3, volume_m3, side="right").astype(np.float64)
 
 
 def flow_outputs(volume: Band) -> Outputs:
-    """Every output of a volume task.
+    """Return every output of a volume task, given the volume.
 
     Discharge and area get no bounds: the volume's alone would leave out the scatter of their own relations.
     """

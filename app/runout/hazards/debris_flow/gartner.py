@@ -30,7 +30,7 @@ _SURVEYED = RangeCheck(
 
 
 def emergency_volume(intensity_mm_h: Array, burned_km2: Array, relief_m: Array) -> Array:
-    """The volume in m3."""
+    """Return the volume in m3, from the peak 15-minute intensity, the burned area and the relief."""
     burned = np.maximum(burned_km2, LEAST_BURNED_KM2)
     return np.asarray(
         np.exp(4.22 + 0.39 * intensity_mm_h**0.5 + 0.36 * np.log(burned) + 0.13 * relief_m**0.5)
@@ -38,7 +38,7 @@ def emergency_volume(intensity_mm_h: Array, burned_km2: Array, relief_m: Array) 
 
 
 def gartner_volume(columns: Columns) -> Array:
-    """The same from the task's inputs."""
+    """Return `emergency_volume` for the task's input columns."""
     relief_m = 1e3 * columns[BASIN_RELIEF.name]
     return emergency_volume(columns[RAIN_INTENSITY.name], columns[BURNED_AREA.name], relief_m)
 

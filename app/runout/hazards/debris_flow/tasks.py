@@ -1,8 +1,7 @@
-"""The task `debris-flow-volume`: gullies after an earthquake, or under heavy rain alone.
+"""The two tasks that predict a debris flow's volume.
 
-The task `debris-flow-volume-postfire`: burned basins of the western United States.
-
-The debris-flow tasks.
+`debris-flow-volume` is for gullies after an earthquake or under heavy rain alone.
+`debris-flow-volume-postfire` is for burned basins of the western United States.
 """
 
 from collections.abc import Callable
@@ -64,9 +63,45 @@ _ONE_INVENTORY = "one_inventory"
 # Below this level the allowance for the other inventory fades, so that the interval closes on the value.
 _FULL_ALLOWANCE_LEVEL = 0.5
 
+BURNED_BASIN = (
+    replace(BASIN_AREA, example=1.6),
+    replace(BASIN_RELIEF, example=0.572),
+    MEAN_SLOPE,
+    BURNED_AREA,
+)
+# The two areas come from different maps and are rounded apart, so a wholly burned basin may seem more so.
+_BURNED_EXCESS = 1.02
+_AREA_ROUNDING_KM2 = 0.01
+
+RUGGEDNESS = Feature("ruggedness")
+# Learned for each km2 of basin: a free exponent of the area did worse on held-out fires.
+YIELD = Target(
+    VOLUME.name,
+    (
+        Feature(RAIN_INTENSITY.name),
+        Feature(MEAN_SLOPE.name),
+        Feature("burned_fraction", log=False),
+        RUGGEDNESS,
+        *REGION_FEATURES,
+    ),
+    per=BASIN_AREA.name,
+    also_checked=(Feature(BASIN_AREA.name), Feature(BASIN_RELIEF.name)),
+)
+
+_BEICHUAN_NOTES = """
+A is the basin area in km2, H its relief and L the channel length in km, and V is in 10^3 m3. From "Debris
+Flow Scale Prediction Based on Correlation Analysis and Improved Support Vector Machine".
+
+- It describes 72 gullies of Beichuan County in one storm after the 2008 earthquake. Against one
+  inventory of a decade's largest flows there it is about ten times too low, so size nothing with it.
+  The card of the default model scores it on those flows.
+- The paper prints no volumes, so nothing can calibrate an interval: the bounds are null.
+- A row for which the equation is negative gets an error.
+"""
+
 
 def volume_target(setting: str, *, with_deposit: bool = False) -> Target:
-    """The volume in one setting. The first feature is the one that says most."""
+    """Return the target that learns the volume in one setting. Its first feature is the most informative."""
     inputs = (DEPOSIT, *BASIN) if with_deposit else BASIN
     return Target(
         VOLUME.name,
@@ -95,7 +130,7 @@ def _conclude_gully(query: Query, model: LearnedModel) -> Outputs:
 
 
 def one_inventory_fact(given: Number, gap: float) -> dict[str, JsonValue]:
-    """For a model whose post-earthquake answers rest on one inventory wherever the input `given` is known.
+    """Return the manifest fact that post-earthquake answers rest on one inventory if `given` is known.
 
     That inventory's volumes are `gap` times another's, for basins of the same area.
     """
@@ -134,17 +169,6 @@ def _beichuan(name: str, summary: str, volume_of: Callable[[Array, Array, Array]
     return Equation(name, summary, _BEICHUAN_NOTES, formula, (domain,))
 
 
-_BEICHUAN_NOTES = """
-A is the basin area in km2, H its relief and L the channel length in km, and V is in 10^3 m3. From "Debris
-Flow Scale Prediction Based on Correlation Analysis and Improved Support Vector Machine".
-
-- It describes 72 gullies of Beichuan County in one storm after the 2008 earthquake. Against one
-  inventory of a decade's largest flows there it is about ten times too low, so size nothing with it.
-  The card of the default model scores it on those flows.
-- The paper prints no volumes, so nothing can calibrate an interval: the bounds are null.
-- A row for which the equation is negative gets an error.
-"""
-
 VOLUME_TASK = Task(
     name="debris-flow-volume",
     title="Debris-flow volume",
@@ -170,32 +194,6 @@ VOLUME_TASK = Task(
         ),
     ),
     trends=(Trend(BASIN_AREA.name, VOLUME.name, slack=0.1), Trend(DEPOSIT.name, VOLUME.name)),
-)
-
-
-BURNED_BASIN = (
-    replace(BASIN_AREA, example=1.6),
-    replace(BASIN_RELIEF, example=0.572),
-    MEAN_SLOPE,
-    BURNED_AREA,
-)
-# The two areas come from different maps and are rounded apart, so a wholly burned basin may seem more so.
-_BURNED_EXCESS = 1.02
-_AREA_ROUNDING_KM2 = 0.01
-
-RUGGEDNESS = Feature("ruggedness")
-# Learned for each km2 of basin: a free exponent of the area did worse on held-out fires.
-YIELD = Target(
-    VOLUME.name,
-    (
-        Feature(RAIN_INTENSITY.name),
-        Feature(MEAN_SLOPE.name),
-        Feature("burned_fraction", log=False),
-        RUGGEDNESS,
-        *REGION_FEATURES,
-    ),
-    per=BASIN_AREA.name,
-    also_checked=(Feature(BASIN_AREA.name), Feature(BASIN_RELIEF.name)),
 )
 
 

@@ -1,6 +1,7 @@
-"""The ten indicators of a gully. Their aliases are the headers of the risk paper's Table 3.
+"""The inputs and outputs of the two risk tasks.
 
-The inputs and outputs of `risk-grade-postfire`, and how M1 reads them.
+`risk-grade` reads ten indicators of a gully, whose aliases are the headers of the risk paper's Table 3.
+`risk-grade-postfire` reads a basin's burn and soil, which the last functions here pass to the USGS model M1.
 """
 
 from dataclasses import replace
@@ -20,7 +21,7 @@ from runout.hazards.risk import staley
 
 
 def _printed(field: Number, header: str, symbol: str) -> Number:
-    """The field, also known by its printed header, with or without the symbol after it."""
+    """Return the field with the paper's header as an alias, both with and without its symbol."""
     aliases = (*field.aliases, header.lower(), f"{header} {symbol}".lower())
     return replace(field, aliases=tuple(dict.fromkeys(aliases)))
 
@@ -156,20 +157,20 @@ HAZARD_CLASS = Category(
 
 
 def usgs_class(columns: Columns, volume_m3: Array) -> Array:
-    """The USGS combined class. Its likelihood is always M1's, with which it was defined."""
+    """Return the USGS combined hazard class. It always uses M1's likelihood, with which it was defined."""
     return staley.hazard_class(staley_likelihood(columns), volume_m3)
 
 
 def warned_class(columns: Columns, volume_m3: Array, warn: Array) -> Array:
-    """The USGS class, raised from low to moderate where the storm calls for a warning."""
+    """Return the USGS class, raised from low to moderate where the storm calls for a warning."""
     return np.maximum(usgs_class(columns, volume_m3), warn * HAZARD_CLASS.labels.index("moderate"))
 
 
 def staley_likelihood(columns: Columns) -> Array:
-    """M1's probability, from the task's inputs."""
+    """Return M1's probability of a debris flow for the task's input columns."""
     return staley.likelihood(columns[RAIN_INTENSITY.name], staley_susceptibility(columns))
 
 
 def staley_susceptibility(columns: Columns) -> Array:
-    """M1's log odds for each mm of rain, from the task's inputs."""
+    """Return M1's log odds per mm of rain for the task's input columns."""
     return staley.susceptibility(*(columns[field.name] for field in BURN))

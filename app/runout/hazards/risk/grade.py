@@ -50,12 +50,12 @@ GRADE_TARGET = Target(
 
 
 def basin_range(index: Index) -> Range:
-    """The basins for which an index is meant: larger ones are no longer a single gully."""
+    """Return the range of basin areas that an index is meant for. A larger basin is not a single gully."""
     return Range(BASIN_AREA.name, 0, index.largest_basin_km2, log=False)
 
 
 def describe(index: Index) -> list[str]:
-    """An index's table, as the lines of a card."""
+    """Return the lines of a model card that set out an index's weights and limits."""
     return [
         *(
             f"`{name}`: weight {scale.weight:.12g}; limits {_listed(scale.limits)}; "
@@ -107,7 +107,7 @@ def _by_index(index: Index, error: SurveyError, query: Query, score: Array | Non
 
 
 def _by_probabilities(probabilities: Array, columns: Columns) -> Outputs:
-    """The likeliest grade, and a score that is the distribution's median, kept inside that grade's span."""
+    """Answer with the likeliest grade. The score is the distribution's median, kept inside that grade."""
     grade = probabilities.argmax(axis=1)
     below = np.where(np.arange(len(GRADES)) < grade[:, None], probabilities, 0.0).sum(axis=1)
     within = ((0.5 - below) / probabilities.max(axis=1)).clip(0.001, 0.999)

@@ -1,12 +1,8 @@
 """A weighted index of the ten indicators, after Liu Xilin's single-gully hazard index.
 
-The indicators as a trained model reads them: dimensionless, from 0 to 1.
-
-Min-max scaling would press most gullies against zero, since outflows span five orders of magnitude. A rank
-is the indicator's class in the bundled index, plus a little for its way towards the next limit. That keeps
-the order of values inside a class, so a forest can still learn limits that lie elsewhere.
-
-How firm an index's grade is: the chance of each grade if the gully were surveyed again.
+`Index` scores and grades a gully. `SurveyError` gives the probability of each grade if the gully were
+surveyed again. `ranks` scales the indicators for trained models. Matrices have a row for each indicator and a
+column for each gully.
 """
 
 from functools import cached_property
@@ -22,6 +18,14 @@ from runout.hazards.risk.fields import INDICATORS, NAMES
 TOP_CLASS = 5
 # A value on a limit takes the higher class, even if a change of unit left it a rounding error short.
 _ON_LIMIT = 1 - 1e-9
+
+# The standard logistic distribution holds 90% of its mass within this of zero.
+_LOGISTIC_90 = np.log(19)
+_CLASSES = np.arange(TOP_CLASS + 1.0)
+# Turns the chances of reaching each limit into those of each class, once 1 is added to the first.
+_LIMITS_TO_CLASSES = np.eye(TOP_CLASS + 1, TOP_CLASS, -1) - np.eye(TOP_CLASS + 1, TOP_CLASS)
+# Keeps the working arrays inside the processor's cache.
+_GULLIES_PER_BLOCK = 2048
 
 
 def _rising(limits: tuple[float, ...]) -> tuple[float, ...]:
@@ -54,8 +58,8 @@ class Index(_Table):
     @field_validator("indicators", mode="before")
     @classmethod
     def _names_each_indicator(cls, indicators: object) -> object:
-        if isinstance(indicators, dict) and (strangers := indicators.keys() ^ set(NAMES)):
-            raise ValueError(f"check {', '.join(sorted(strangers))}; the names are {', '.join(NAMES)}")
+        if isinstance(indicators, dict) and (mismatched := indicators.keys() ^ set(NAMES)):
+            raise ValueError(f"check {', '.join(sorted(mismatched))}; the names are {', '.join(NAMES)}")
         return indicators
 
     @model_validator(mode="after")
@@ -69,13 +73,13 @@ class Index(_Table):
 
     @cached_property
     def class_values(self) -> Array:
-        """What one class of each indicator adds to the score."""
+        """The amount that one class of each indicator adds to the score."""
         weights = np.array([self.indicators[name].weight for name in NAMES])
         return np.asarray(weights / (TOP_CLASS * weights.sum()))
 
     @cached_property
     def limits(self) -> Array:
-        """The least value of each class above the first, a row an indicator."""
+        """The least value of each class above the first, with a row for each indicator."""
         return np.asarray(np.multiply([self.indicators[name].limits for name in NAMES], _ON_LIMIT))
 
     @cached_property
@@ -83,30 +87,30 @@ class Index(_Table):
         return np.asarray(np.multiply(self.grade_limits, _ON_LIMIT))
 
     def classes(self, values: Array) -> Array:
-        """How many of its limits each value has reached, from 0 to 5."""
+        """Return how many of its limits each value has reached, from 0 to 5."""
         return np.asarray((values[:, None] >= self.limits[:, :, None]).sum(axis=1, dtype=np.int8), np.float64)
 
     def score(self, classes: Array) -> Array:
-        """The weighted mean of the class scores, from 0 to 1."""
+        """Return the weighted mean of the class scores, from 0 to 1."""
         return tidy(self.class_values @ classes)
 
     def grade(self, score: Array) -> Array:
-        """The code of a score's grade."""
+        """Return the code of each score's grade."""
         return self._breaks.searchsorted(score, side="right").astype(np.float64)
 
     def leading_factor(self, classes: Array) -> Array:
-        """The code of the indicator that adds most to the score: the first if they tie, NaN if none adds."""
+        """Return the code of the indicator that adds most: the first if they tie, and NaN if none adds."""
         added = tidy(classes * self.class_values[:, None])
         return np.where(added.any(axis=0), added.argmax(axis=0), np.nan)
 
 
 def tidy(total: Array) -> Array:
-    """A sum without its rounding error, so that 0.6 is not 0.5999999999999999."""
+    """Remove the rounding error from a sum, so that 0.6 is not 0.5999999999999999."""
     return total.round(12)
 
 
 def indicator_matrix(columns: Columns) -> Array:
-    """The indicators, a row each."""
+    """Stack the indicators' columns into a matrix with a row for each indicator."""
     return np.array([columns[name] for name in NAMES])
 
 
@@ -129,31 +133,27 @@ BUNDLED_INDEX = Index(
 
 
 RANKS = tuple(f"rank_of_{name}" for name in NAMES)
-# A network takes the way as part of the class, so a round value on a limit, which has come no way, looks
-# milder than its class by half of this. Stored models were fitted with it: it must never change.
+# What progress through a whole class adds to a rank. A network reads it as part of the class, so a value on a
+# limit looks milder than its class by half of this. Stored models were fitted with it: it must never change.
 _WITHIN_CLASS = 0.02
 
 # The first and the last class are open-ended; each is taken to be as wide as its neighbour.
 _EDGES = np.pad(np.log(BUNDLED_INDEX.limits), ((0, 0), (1, 1)), mode="reflect", reflect_type="odd")
 _STARTS, _WIDTHS = _EDGES[:, :-1].ravel(), np.diff(_EDGES).ravel()
-_FIRST_CELL = np.arange(len(NAMES))[:, None] * (TOP_CLASS + 1)
+_FIRST_CLASS = np.arange(len(NAMES))[:, None] * (TOP_CLASS + 1)
 
 
 def ranks(values: Array) -> Array:
-    """The ranks of a matrix with a row an indicator."""
+    """Scale a matrix of indicators to the ranks from 0 to 1 that a trained model reads.
+
+    Min-max scaling would press most gullies against zero, since outflows span five orders of magnitude. A
+    rank is the indicator's class in the bundled index, plus a little for its progress towards the next limit.
+    That keeps the order of values inside a class, so a forest can still learn limits that lie elsewhere.
+    """
     classes = BUNDLED_INDEX.classes(values)
-    cells = _FIRST_CELL + classes.astype(np.intp)
-    way = ((np.log(values) - _STARTS[cells]) / _WIDTHS[cells]).clip(0.0, 1.0)
-    return np.asarray((classes + _WITHIN_CLASS * way) / (TOP_CLASS + _WITHIN_CLASS))
-
-
-# The standard logistic distribution holds 90% of its mass within this of zero.
-_LOGISTIC_90 = np.log(19)
-_CLASSES = np.arange(TOP_CLASS + 1.0)
-# Turns the chances of reaching each limit into those of each class, once 1 is added to the first.
-_LIMITS_TO_CLASSES = np.eye(TOP_CLASS + 1, TOP_CLASS, -1) - np.eye(TOP_CLASS + 1, TOP_CLASS)
-# Keeps the working arrays inside the processor's cache.
-_GULLIES_PER_BLOCK = 2048
+    places = _FIRST_CLASS + classes.astype(np.intp)
+    progress = ((np.log(values) - _STARTS[places]) / _WIDTHS[places]).clip(0.0, 1.0)
+    return np.asarray((classes + _WITHIN_CLASS * progress) / (TOP_CLASS + _WITHIN_CLASS))
 
 
 class SurveyError:
@@ -175,7 +175,7 @@ class SurveyError:
         self._needed = (_between_scores(index)[:, None] - sums)[:, :, None]
 
     def probabilities(self, values: Array) -> Array:
-        """A row a grade, from a matrix with a row an indicator."""
+        """Return the probabilities of the grades, with a row for each grade and a column for each gully."""
         reached = np.zeros((len(self._needed) + 2, values.shape[1]))
         reached[0] = 1.0
         for start in range(0, values.shape[1], _GULLIES_PER_BLOCK):
@@ -184,7 +184,7 @@ class SurveyError:
         return np.asarray((reached[:-1] - reached[1:]).clip(0.0, 1.0))
 
     def _reached(self, values: Array) -> Array:
-        """The chance of reaching each grade above the first."""
+        """Return the probability of reaching each grade above the first."""
         from scipy.special import ndtr
 
         passed = 1 / (1 + np.exp(self._sharpness * (self._log_limits - np.log(values)[:, None])))
@@ -198,7 +198,7 @@ class SurveyError:
 
 
 def _between_scores(index: Index) -> Array:
-    """Each grade's limit, moved to midway between the possible scores around it: a continuity correction."""
+    """Move each grade's limit to midway between the possible scores around it (a continuity correction)."""
     scores = np.zeros(1)
     for value in index.class_values:
         # Rounding bounds the count, whatever the weights.

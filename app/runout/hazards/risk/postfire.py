@@ -87,7 +87,7 @@ def _derive(columns: Columns, findings: Findings) -> Columns:
 
 
 def _warning(query: Query, threshold: Array) -> dict[str, Array]:
-    """The threshold, and whether the storm reaches it.
+    """Return the warning threshold, and whether the storm reaches it.
 
     A trained model has no threshold (NaN) in a region where it saw no flow. That is no evidence of safety,
     so M1's threshold decides the warning there.
@@ -109,7 +109,7 @@ def _warning(query: Query, threshold: Array) -> dict[str, Array]:
 
 
 def _volume(query: Query, model: str | None = None) -> Band | None:
-    """The volume from the named or the default volume model, at rows that describe their basin, if any do."""
+    """Ask the named or the default volume model about the rows that describe their basin, if any do."""
     columns = query.columns
     missing = np.isnan([columns[field.name] for field in BURNED_BASIN])
     if missing.all():

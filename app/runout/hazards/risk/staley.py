@@ -12,23 +12,29 @@ _HAZARD_BREAKS = np.array([3, 6])
 
 
 def susceptibility(steep_burned_fraction: Array, mean_dnbr: Array, soil_kf: Array) -> Array:
-    """M1's log odds for each mm of rain. Never negative, or rain would make a greening basin safer."""
+    """Return M1's log odds per mm of rain.
+
+    It is never negative, or rain would make a greening basin safer.
+    """
     return np.asarray(
         np.maximum(0.41 * steep_burned_fraction + 0.67 * mean_dnbr / 1000 + 0.70 * soil_kf, 0.0)
     )
 
 
 def likelihood(intensity_mm_h: Array, susceptibility: Array) -> Array:
-    """The probability of a debris flow. M1 reads the depth of the peak 15 minutes, not their intensity."""
+    """Return the probability of a debris flow. M1 reads the depth of rain in the peak 15 minutes."""
     return np.asarray(1 / (1 + np.exp(_INTERCEPT - _QUARTER_HOUR * intensity_mm_h * susceptibility)))
 
 
 def even_odds_intensity(susceptibility: Array) -> Array:
-    """The intensity in mm/h at which the likelihood is 0.5."""
+    """Return the intensity in mm/h at which the likelihood is 0.5."""
     return _INTERCEPT / (_QUARTER_HOUR * susceptibility)
 
 
 def hazard_class(likelihood: Array, volume_m3: Array) -> Array:
-    """Cannon et al. 2010: 0 is low, 1 moderate, 2 high. A value on a break takes the lower score."""
+    """Return the class of Cannon et al. 2010: 0 is low, 1 moderate and 2 high.
+
+    A likelihood or a volume on a break takes the lower score.
+    """
     total = 2 + _LIKELIHOOD_BREAKS.searchsorted(likelihood) + _VOLUME_BREAKS_M3.searchsorted(volume_m3)
     return np.where(np.isnan(volume_m3), np.nan, _HAZARD_BREAKS.searchsorted(total))

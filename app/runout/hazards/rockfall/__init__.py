@@ -1,1 +1,1 @@
-"""Rockfall from seismic records: single impacts near a geophone array, and large falls seen from afar."""
+"""Rockfall from seismograms: single impacts near a geophone array, and large falls seen from afar."""

@@ -1,4 +1,4 @@
-"""The classical route: how amplitude falls with distance, and from that the source's amplitude and energy."""
+"""Fits how amplitude falls with distance, which gives an impact's source amplitude and seismic energy."""
 
 import math
 from dataclasses import dataclass
@@ -52,7 +52,7 @@ OUTPUTS = tuple(
 
 @dataclass(frozen=True)
 class Decay:
-    """A(r) = a0 exp(-beta r) / r^n."""
+    """A fit of A(r) = a0 exp(-beta r) / r^n, with its R2 on the logarithm of the amplitudes."""
 
     a0: float
     beta: float
@@ -60,7 +60,11 @@ class Decay:
 
 
 def fit_decay(distance_m: Array, amplitude: Array, spreading: float) -> Decay:
-    """Least squares on the logarithm, in which errors of gain add. Ground never amplifies, so beta >= 0."""
+    """Fit the decay of amplitude with distance, for the geometric spreading exponent n = `spreading`.
+
+    The fit is by least squares on the logarithm, in which errors of gain add. The ground never amplifies, so
+    beta is at least 0.
+    """
     logarithm = np.log(amplitude)
     unspread = logarithm + spreading * np.log(distance_m)
     offset = distance_m - distance_m.mean()
@@ -70,10 +74,13 @@ def fit_decay(distance_m: Array, amplitude: Array, spreading: float) -> Decay:
     return Decay(float(np.exp(at_source.mean())), beta, max(0.0, float(r2)))
 
 
-def classical(
+def fit_source(
     velocity: Array, rate_hz: float, distance_m: Array, density_kg_m3: float, wave_speed_m_s: float
 ) -> dict[str, float]:
-    """Both fits and the energy, from a row a station. Empty if too few stations are at known distances."""
+    """Return the body-wave fit, the surface-wave fit and the seismic energy, named as in `OUTPUTS`.
+
+    `velocity` has a row for each station. The result is empty if too few stations are at known distances.
+    """
     placed = distance_m > 0
     if len(np.unique(distance_m[placed].round(3))) < FEWEST_STATIONS:
         return {}
@@ -89,8 +96,8 @@ def classical(
     return {out.name: value for out, value in zip(OUTPUTS, values, strict=True) if math.isfinite(value)}
 
 
-def doubts(fit: dict[str, float], asked: bool) -> list[Notice]:
-    """What a user should know of a fit, or of its absence if positions were given."""
+def fit_warnings(fit: dict[str, float], asked: bool) -> list[Notice]:
+    """Return the warning for a poor fit, or for a missing one if the user `asked` by giving positions."""
     if not fit:
         message = f"The attenuation fit needs {FEWEST_STATIONS} stations at different known distances."
         return [Notice("no_attenuation_fit", None, message)] if asked else []

@@ -1,11 +1,7 @@
-"""Filters and envelopes, worked out on a one-sided spectrum.
+"""The rockfall paper's 57 features of a trace, computed for every station at once.
 
-The 57 features of one trace, in the paper's order. `features` computes them.
-
-The paper's 57 features, for every station at once. `glossary` names them.
-
-Every array here has time or frequency as its last axis. Spectra are scaled by the sampling interval, so
-that they do not depend on the rate.
+`MEASURES` names them in the paper's order. Every array here has time or frequency as its last axis. Spectra
+are scaled by the sampling interval, so that they do not depend on the rate.
 """
 
 from collections.abc import Sequence
@@ -15,24 +11,6 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from runout.core.fields import Array, Mask
-
-
-def frequencies(size: int, rate_hz: float) -> Array:
-    """Those of the one-sided spectrum of so many samples."""
-    return np.arange(size // 2 + 1, dtype=np.float64) * (rate_hz / size)
-
-
-def band_gain(frequency: Array, low_hz: float, high_hz: float) -> Array:
-    """The gain of a fourth-order Butterworth band-pass. Applied to a spectrum, it shifts nothing in time."""
-    detuning = (frequency**2 - low_hz * high_hz) / (np.maximum(frequency, 1e-9) * (high_hz - low_hz))
-    return np.asarray((1 + detuning**8) ** -0.5)
-
-
-def analytic(spectrum: np.ndarray, size: int) -> np.ndarray:
-    """The signal plus i times its Hilbert transform, from its one-sided spectrum. Its size: the envelope."""
-    weights = np.full(spectrum.shape[-1], 2.0)
-    weights[0], weights[-1] = 1.0, 2.0 if size % 2 else 1.0
-    return np.fft.ifft(spectrum * weights, size)
 
 
 @dataclass(frozen=True)
@@ -128,14 +106,32 @@ _SAMPLES_AT_ONCE = 500_000
 _LEAST = np.array([[-np.inf if measure.signed else _TINY] for measure in MEASURES])
 
 
+def frequencies(size: int, rate_hz: float) -> Array:
+    """Return the frequencies in Hz of the one-sided spectrum of `size` samples."""
+    return np.arange(size // 2 + 1, dtype=np.float64) * (rate_hz / size)
+
+
+def band_gain(frequency: Array, low_hz: float, high_hz: float) -> Array:
+    """Return the gain of a fourth-order Butterworth band-pass. Applied to a spectrum, it has zero phase."""
+    detuning = (frequency**2 - low_hz * high_hz) / (np.maximum(frequency, 1e-9) * (high_hz - low_hz))
+    return np.asarray((1 + detuning**8) ** -0.5)
+
+
+def analytic(spectrum: np.ndarray, size: int) -> np.ndarray:
+    """Return the analytic signal of `size` samples from a one-sided spectrum. Its modulus is the envelope."""
+    weights = np.full(spectrum.shape[-1], 2.0)
+    weights[0], weights[-1] = 1.0, 2.0 if size % 2 else 1.0
+    return np.fft.ifft(spectrum * weights, size)
+
+
 def bands_for(rate_hz: float) -> list[list[float]]:
-    """The paper's five bands, scaled down to fit under the Nyquist frequency of a slower record."""
+    """Return the paper's five bands in Hz, scaled down if needed to fit under the Nyquist frequency."""
     scale = min(1.0, rate_hz / _PAPER_BANDS_NEED_HZ)
     return [[low * scale, high * scale] for low, high in PAPER_BANDS_HZ]
 
 
 def impact_features(velocity: Array, rate_hz: float, bands: Bands) -> Array:
-    """The 57 means over stations, then the 57 standard deviations, from a row a station."""
+    """Return the 57 means over stations, then the 57 standard deviations. Each row is a station's trace."""
     step = max(1, _SAMPLES_AT_ONCE // velocity.shape[1])
     parts = [trace_features(velocity[i : i + step], rate_hz, bands) for i in range(0, len(velocity), step)]
     features = np.concatenate(parts, axis=1)
@@ -144,7 +140,7 @@ def impact_features(velocity: Array, rate_hz: float, bands: Bands) -> Array:
 
 
 def trace_features(velocity: Array, rate_hz: float, bands: Bands) -> Array:
-    """A row a feature and a column a station."""
+    """Return the features of some traces, with a row for each feature and a column for each station."""
     signal = velocity - velocity.mean(axis=-1, keepdims=True)
     size = signal.shape[-1]
     spectrum, frequency = np.fft.rfft(signal), frequencies(size, rate_hz)
@@ -168,7 +164,7 @@ def _shape(signal: Array, envelope: Array, rate_hz: float) -> list[Array]:
     peak, rise = envelope.max(axis=-1), envelope.argmax(axis=-1) + 0.5
     return [
         np.full(len(signal), size / rate_hz),
-        _over(peak, envelope.mean(axis=-1)),
+        _ratio(peak, envelope.mean(axis=-1)),
         _peak_over(peak, np.median(envelope, axis=-1)),
         rise / (size - rise),
         _kurtosis(signal),
@@ -182,7 +178,7 @@ def _autocorrelation(signal: Array, rate_hz: float) -> list[Array]:
     size = signal.shape[-1]
     padded = np.fft.rfft(signal, 2 * size)
     lagged = np.fft.irfft(padded.real**2 + padded.imag**2)[:, :size]
-    strength = np.abs(_over(lagged, lagged[:, :1]))
+    strength = np.abs(_ratio(lagged, lagged[:, :1]))
     early, late = (part.sum(axis=-1) / rate_hz for part in np.split(strength, [size // 3], axis=-1))
     # A centred Gaussian, a fortieth of the window wide, over both signs of the lag. A plain moving mean
     # would leave a ripple, and each of its crests would count.
@@ -200,7 +196,7 @@ def _decay_misfit(envelope: Array) -> Array:
 
 def _spectrum(amplitude: Array, frequency: Array, step_hz: float) -> list[Array]:
     highest = amplitude.max(axis=-1)
-    relative = _over(amplitude, highest[:, None])
+    relative = _ratio(amplitude, highest[:, None])
     lower, central, upper = _centroids(amplitude, frequency)
     peaks = _peaks(amplitude, 0.75)
     count = peaks.sum(axis=-1)
@@ -239,7 +235,7 @@ def _spectrogram(signal: Array, rate_hz: float) -> list[Array]:
     return [
         _kurtosis(highest),
         _kurtosis(median),
-        _over(highest, mean).mean(axis=-1),
+        _ratio(highest, mean).mean(axis=-1),
         _peak_over(highest, median).mean(axis=-1),
         of_highest,
         of_mean,
@@ -254,7 +250,7 @@ def _spectrogram(signal: Array, rate_hz: float) -> list[Array]:
 
 
 def _centroids(amplitude: Array, frequency: Array) -> tuple[Array, Array, Array]:
-    """The centroid of the part below a spectrum's centroid, that centroid, and that of the part above."""
+    """Return the centroid of the part below a spectrum's centroid, that centroid, and that of the rest."""
     central = _centroid(amplitude, frequency)
     # The bin that holds the centroid is shared, so that a pure tone lies in both parts.
     below = np.clip((central[..., None] - frequency) / frequency[1] + 0.5, 0.0, 1.0)
@@ -262,11 +258,11 @@ def _centroids(amplitude: Array, frequency: Array) -> tuple[Array, Array, Array]
 
 
 def _centroid(weights: Array, values: Array) -> Array:
-    return _over(weights @ values, weights.sum(axis=-1))
+    return _ratio(weights @ values, weights.sum(axis=-1))
 
 
 def _peaks(series: Array, height: float) -> Mask:
-    """Local maxima that reach a share of the highest. An end may be one, and a plateau counts once."""
+    """Mark the local maxima that reach a share of the highest. An end may be one; a plateau counts once."""
     peaks: Mask = series >= height * series.max(axis=-1, keepdims=True)
     rises = series[..., 1:] > series[..., :-1]
     peaks[..., 1:] &= rises
@@ -276,18 +272,18 @@ def _peaks(series: Array, height: float) -> Mask:
 
 def _kurtosis(series: Array) -> Array:
     squared = np.square(series - series.mean(axis=-1, keepdims=True))
-    return _over((squared * squared).mean(axis=-1), squared.mean(axis=-1) ** 2)
+    return _ratio((squared * squared).mean(axis=-1), squared.mean(axis=-1) ** 2)
 
 
 def _skewness(series: Array) -> Array:
     centred = series - series.mean(axis=-1, keepdims=True)
     squared = centred * centred
-    return _over((squared * centred).mean(axis=-1), squared.mean(axis=-1) ** 1.5)
+    return _ratio((squared * centred).mean(axis=-1), squared.mean(axis=-1) ** 1.5)
 
 
-def _over(numerator: Array, denominator: Array) -> Array:
+def _ratio(numerator: Array, denominator: Array) -> Array:
     return numerator / np.maximum(denominator, _TINY)
 
 
 def _peak_over(peak: Array, typical: Array) -> Array:
-    return _over(peak, np.maximum(typical, _DYNAMIC_RANGE * peak))
+    return _ratio(peak, np.maximum(typical, _DYNAMIC_RANGE * peak))

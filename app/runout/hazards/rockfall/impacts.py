@@ -1,4 +1,4 @@
-"""From a geophone array's record to a row an impact."""
+"""Feature extraction for `rockfall`: turns a geophone array's seismogram into one row for each impact."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,6 @@ from runout.core.signals import (
     Event,
     Extraction,
     ExtractionRequest,
-    FeatureExtractor,
     Seismogram,
     Trace,
     Window,
@@ -35,7 +34,7 @@ ODD_NOISE_FACTOR = 30.0
 
 
 class Setup(BaseModel):
-    """How features are computed. A model keeps this among its facts, and is asked in the same way."""
+    """The settings with which features are computed. A model keeps those of its training among its facts."""
 
     sampling_rate_hz: float
     bands_hz: list[list[float]]
@@ -43,20 +42,20 @@ class Setup(BaseModel):
 
     @classmethod
     def at(cls, rate_hz: float, channels: int | None = None) -> "Setup":
-        """The setup for records of this rate."""
+        """Return the settings for seismograms of this sampling rate."""
         return cls(sampling_rate_hz=rate_hz, bands_hz=bands_for(rate_hz), channels=channels)
 
     @classmethod
-    def suiting(cls, record: Seismogram) -> "Setup":
-        """The setup at the rate that most of a record's channels reach."""
-        rates = sorted(trace.rate_hz for take in record.takes for trace in take)
+    def suiting(cls, seismogram: Seismogram) -> "Setup":
+        """Return the settings for the rate that most of a seismogram's channels reach."""
+        rates = sorted(trace.rate_hz for take in seismogram.takes for trace in take)
         rate_hz = rates[(len(rates) - 1) // 2]
         if math.isclose(rate_hz, round(rate_hz), rel_tol=CLOCK_DRIFT):
             rate_hz = float(round(rate_hz))
         return cls.at(min(max(rate_hz, SLOWEST_HZ), FASTEST_HZ))
 
     def facts(self) -> dict[str, JsonValue]:
-        """As a manifest keeps it."""
+        """Return the settings as the facts of a manifest."""
         return self.model_dump()
 
 
@@ -69,16 +68,16 @@ def extract(request: ExtractionRequest) -> Extraction:
         windows = [window for take in takes for window in picker.pick(take)]
     if len(windows) > MOST_IMPACTS:
         raise TooLargeError(f"The record has over {MOST_IMPACTS:,} impacts. Send it in shorter parts.")
-    record = Seismogram(takes)
+    usable = Seismogram(takes)
     return Extraction(
-        [measure(takes[record.take_at(window)], window, setup, request) for window in windows], warnings
+        [measure(takes[usable.take_at(window)], window, setup, request) for window in windows], warnings
     )
 
 
-def usable_takes(record: Seismogram, rate_hz: float) -> tuple[list[list[Trace]], list[Notice]]:
-    """The record at one rate, less the channels that are too slow or whose noise is unlike the others'."""
+def usable_takes(seismogram: Seismogram, rate_hz: float) -> tuple[list[list[Trace]], list[Notice]]:
+    """Resample the takes to one rate, and drop the channels that are too slow, too short or oddly noisy."""
     dropped, takes = Dropped(), []
-    for take in record.takes:
+    for take in seismogram.takes:
         traces = []
         for trace in take:
             if trace.rate_hz < rate_hz * (1 - CLOCK_DRIFT):
@@ -96,7 +95,7 @@ def usable_takes(record: Seismogram, rate_hz: float) -> tuple[list[list[Trace]],
 
 
 def measure(take: Sequence[Trace], window: Window, setup: Setup, request: ExtractionRequest) -> Event:
-    """The features of one window, and its classical fit if the distances are known."""
+    """Compute the features of one window, and its attenuation fit if the distances are known."""
     rate_hz = setup.sampling_rate_hz
     if not FEWEST_SAMPLES / rate_hz <= window.end_s - window.start_s <= LONGEST_WINDOW_S:
         span = f"{FEWEST_SAMPLES / rate_hz:g} to {LONGEST_WINDOW_S:g} s"
@@ -110,14 +109,14 @@ def measure(take: Sequence[Trace], window: Window, setup: Setup, request: Extrac
     features = impact_features(velocity, rate_hz, setup.bands_hz)
     source = window.place if window.place.known else request.source
     distance_m = np.array([trace.distance_to(source) for trace, _ in cuts])
-    fit = attenuation.classical(
+    fit = attenuation.fit_source(
         velocity,
         rate_hz,
         distance_m,
         request.given.get(attenuation.DENSITY.name, attenuation.MARL_DENSITY_KG_M3),
         request.given.get(attenuation.WAVE_SPEED.name, attenuation.MARL_WAVE_SPEED_M_S),
     )
-    warnings = attenuation.doubts(fit, asked=source.known and any(trace.place.known for trace in take))
+    warnings = attenuation.fit_warnings(fit, asked=source.known and any(trace.place.known for trace in take))
     if len(cuts) < len(take):
         message = f"{len(take) - len(cuts)} of {len(take)} channels have no signal throughout this window."
         warnings.append(Notice("channel_dropped", None, message))
@@ -154,7 +153,7 @@ def _without_odd_noise(traces: list[Trace], dropped: Dropped) -> list[Trace]:
         return traces
     noise = np.array([_noise(trace) for trace in traces])
     typical = float(np.median(noise))
-    # A record with next to no noise (a synthetic one) has no background to compare.
+    # A seismogram with next to no noise (a synthetic one) has no background to compare.
     if typical < 1e-5 * np.median([trace.velocity.max() for trace in traces]):
         return traces
     kept = []
@@ -169,12 +168,7 @@ def _without_odd_noise(traces: list[Trace], dropped: Dropped) -> list[Trace]:
 
 
 def _noise(trace: Trace) -> float:
-    """The amplitude in the quietest twentieth of the trace."""
+    """Return the peak-to-peak amplitude in the quietest twentieth of the trace."""
     length = round(picker.SHORTEST_S / 3 * trace.rate_hz)
     frames = trace.velocity[: len(trace.velocity) // length * length].reshape(-1, length)
     return float(np.quantile(np.ptp(frames, axis=1), 0.05))
-
-
-LISTENER = FeatureExtractor(
-    extract=extract, options=(attenuation.DENSITY, attenuation.WAVE_SPEED), extras=attenuation.OUTPUTS
-)

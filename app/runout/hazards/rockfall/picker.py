@@ -34,14 +34,14 @@ _LEAST_HISTORY_S = 0.1
 
 
 def pick(traces: Sequence[Trace]) -> list[Window]:
-    """The impacts in traces that overlap in time and share a rate."""
+    """Return the window of each impact. The traces must overlap in time and share a sampling rate."""
     rate_hz, origin_s = traces[0].rate_hz, min(trace.start_s for trace in traces)
     per_frame = max(1, round(FRAME_S * rate_hz))
     frame_s = per_frame / rate_hz
     size = math.ceil((max(trace.end_s for trace in traces) - origin_s) / frame_s) + 1
     short, long, hold = (max(2, round(span / frame_s)) for span in (SHORT_S, LONG_S, COINCIDENCE_S))
 
-    analysis, loudness = np.zeros((2, size))
+    live_channels, loudness = np.zeros((2, size))
     triggers: list[tuple[int, int]] = []
     for channel, trace in enumerate(traces):
         energy = frame_energy(trace, per_frame)
@@ -52,19 +52,19 @@ def pick(traces: Sequence[Trace]) -> list[Window]:
         triggered = recent > TRIGGER_RATIO * np.maximum(earlier, noise)
         triggered[: short + round(_LEAST_HISTORY_S / frame_s)] = False
         span = slice(first := round((trace.start_s - origin_s) / frame_s), first + len(energy))
-        analysis[span] += 1
+        live_channels[span] += 1
         fired = first + np.flatnonzero(triggered)
         triggers += [
             (frame, channel) for frame in fired[np.diff(fired, prepend=-size - hold) > hold].tolist()
         ]
         loudness[span] += np.log1p(recent / noise)
     # A geometric mean, so that the nearest station does not alone decide when an impact is over.
-    level = np.expm1(loudness / np.maximum(analysis, 1))
-    needed = np.maximum(np.ceil(COINCIDENT_SHARE * analysis), min(2, len(traces)))
+    level = np.expm1(loudness / np.maximum(live_channels, 1))
+    needed = np.maximum(np.ceil(COINCIDENT_SHARE * live_channels), min(2, len(traces)))
 
     onsets = _onsets(sorted(triggers), needed, hold, round(SHORTEST_S / frame_s))
     starts = [max(0, onset - round(LEAD_S / frame_s)) for onset in onsets]
-    limits = [*starts[1:], int(np.flatnonzero(analysis)[-1]) + 1]
+    limits = [*starts[1:], int(np.flatnonzero(live_channels)[-1]) + 1]
     return [
         Window(
             round(origin_s + start * frame_s, 6),
@@ -76,7 +76,7 @@ def pick(traces: Sequence[Trace]) -> list[Window]:
 
 
 def frame_energy(trace: Trace, per_frame: int) -> Array:
-    """The mean square of the high-passed trace in each frame."""
+    """Return the mean square of the high-passed trace in each frame of `per_frame` samples."""
     from scipy.signal import butter, sosfilt, sosfilt_zi
 
     sections = butter(2, HIGH_PASS_HZ, "highpass", fs=trace.rate_hz, output="sos")
@@ -86,21 +86,21 @@ def frame_energy(trace: Trace, per_frame: int) -> Array:
 
 
 def background(energy: Array, frames: int) -> float:
-    """The energy between events: a low quantile, since a triggered record is mostly signal."""
+    """Return the energy between events. It is a low quantile, as a triggered seismogram is mostly signal."""
     quiet = float(np.quantile(_trailing_mean(energy, frames), 0.15))
-    # A noiseless record still needs a scale.
+    # A noiseless seismogram still needs a scale.
     return max(quiet, 1e-10 * float(energy.max()), 1e-100)
 
 
 def _trailing_mean(values: Array, frames: int) -> Array:
-    """The mean of each frame and those before it, of which there are fewer at the start."""
+    """Return the mean of each frame and those before it, of which there are fewer at the start."""
     # Not a difference of running sums, which would lose the quiet that follows a loud impact.
     summed = np.convolve(values, np.ones(frames))[: len(values)]
     return np.asarray(summed / np.minimum(np.arange(1, len(values) + 1), frames))
 
 
 def _onsets(triggers: list[tuple[int, int]], needed: Array, hold: int, dead: int) -> list[int]:
-    """The first frame of each coincidence among triggers, given as (frame, channel) in order of time.
+    """Return the first frame of each coincidence among triggers, given as (frame, channel) in time order.
 
     An impact claims one trigger from each channel for as long as its front keeps crossing the array. So its
     late arrival at far stations is no second impact, and does not hide the next one at the near stations.
@@ -131,7 +131,7 @@ def _onsets(triggers: list[tuple[int, int]], needed: Array, hold: int, dead: int
 
 
 def _length(level: Array, frame_s: float) -> int:
-    """Frames until the signal has died away, of those that remain before the next impact."""
+    """Count the frames until the signal has died away. `level` ends where the next impact starts."""
     level = level[: round(LONGEST_S / frame_s)]
     loud = level > np.maximum(END_SHARE * np.maximum.accumulate(level), END_OVER_NOISE)
     calm = _trailing_mean(loud.astype(np.float64), pause := round(COINCIDENCE_S / frame_s)) == 0

@@ -1,4 +1,4 @@
-"""From regional stations' records of one large fall or slide to one row."""
+"""Feature extraction for `rockfall-volume`: turns regional seismograms of a large fall into one row."""
 
 import math
 from collections.abc import Sequence
@@ -36,13 +36,26 @@ _QUIET_QUANTILE = 0.15
 _ONGOING_OVER_NOISE, _ONGOING_SHARE = 1.5, 0.05
 # The smoothed envelope of noise alone passes 1.5 times its background now and then, but not this.
 _SURELY_SIGNAL = 3.0
-# The least share of an event's signal that the stations' records must span, as a geometric mean.
+# The least share of an event's signal that the stations' traces must span, as a geometric mean.
 _LEAST_SHARE_RECORDED = 0.8
+
+_NO_DISTANCE = (
+    "its distance is not known; give distance_km, in the request or the stations table, "
+    "or the station's position with the event's latitude and longitude"
+)
+_SHORT_PERIOD = (
+    "A short-period sensor under-reads slow motion, so the band below 1 Hz was not used. "
+    "With a natural frequency above 1 Hz the volume is too small, unless the response was removed."
+)
 
 
 @dataclass(frozen=True)
 class _Station:
-    """A trace's envelope, its smoothed height over the background, and both bands with that taken out."""
+    """One station's envelopes.
+
+    `peak_over_noise` is the envelope over its background, and `prominence` is that ratio smoothed. `signal`
+    and `low_signal` are the envelopes of the two bands, with the background removed.
+    """
 
     trace: Trace
     time_s: Array
@@ -67,20 +80,20 @@ class _Station:
         )
 
     def area(self, envelope: Array, window: Window) -> float:
-        """The integral of an envelope over a window."""
+        """Return the integral of an envelope over a window."""
         return float(envelope[self.within(window)].sum() * (self.time_s[1] - self.time_s[0]))
 
     def height(self, window: Window) -> float:
-        """The greatest prominence in a window, or 0 if the trace has no samples there."""
+        """Return the greatest prominence in a window, or 0 if the trace has no samples there."""
         return float(self.prominence[self.within(window)].max(initial=0))
 
     def within(self, window: Window) -> slice:
-        """The samples in a window."""
+        """Return the slice of the samples that lie in a window."""
         return slice(*np.searchsorted(self.time_s, [window.start_s, window.end_s]))
 
 
 def extract(request: ExtractionRequest) -> Extraction:
-    """A row for the strongest event of each take, or for each window given."""
+    """Extract a row for the strongest event of each take, or for each window that was given."""
     takes = request.record.takes
     if sum(trace.end_s - trace.start_s for take in takes for trace in take) > MOST_STATION_HOURS * 3600:
         raise TooLargeError(
@@ -116,7 +129,7 @@ def _usable(trace: Trace, dropped: Dropped) -> bool:
 
 
 def _strongest(stations: Sequence[_Station]) -> Window:
-    """The span around the stations' joint peak in which they stay above their background."""
+    """Return the window around the stations' joint peak in which they stay above their background."""
     start_s, end_s = min(s.trace.start_s for s in stations), max(s.trace.end_s for s in stations)
     grid = np.arange(start_s, end_s, _STEP_S)
     summed, count = np.zeros((2, len(grid)))
@@ -133,7 +146,10 @@ def _strongest(stations: Sequence[_Station]) -> Window:
 
 
 def _measure(stations: Sequence[_Station], window: Window, request: ExtractionRequest) -> Event:
-    """Stations combine as geometric means, for which a power law gives the mean of their own answers."""
+    """Measure one event, as geometric means over the stations.
+
+    For those, a power law gives the geometric mean of the stations' own answers.
+    """
     source = window.place if window.place.known else request.source
     dropped, used, distances_km = Dropped(), [], []
     for station in stations:
@@ -165,13 +181,13 @@ def _measure(stations: Sequence[_Station], window: Window, request: ExtractionRe
 
 
 def _is_cut_short(stations: Sequence[_Station], window: Window, picked: bool) -> bool:
-    """Whether part of an event may lie outside the record, or outside that of too many of its stations."""
+    """Whether part of an event may lie outside the seismogram, or outside too many stations' traces."""
     start_s, end_s = min(s.trace.start_s for s in stations), max(s.trace.end_s for s in stations)
     # An event is only known to be over after a lull as long as the smoothing.
     at_start, at_end = window.start_s - start_s < 2 * _STEP_S, end_s - window.end_s < _SMOOTHING_S
     if picked and (at_start or at_end):
         return True
-    # A slide may pause and go on, so shaking at the record's end counts even after a short lull.
+    # A slide may pause and go on, so shaking at the seismogram's end counts even after a short lull.
     near_end = at_end or (picked and end_s - window.end_s < SEPARATE_EVENTS_S)
     if at_start and _is_shaking(stations, Window(start_s, start_s + 2 * _STEP_S), window):
         return True
@@ -188,7 +204,7 @@ def _is_shaking(stations: Sequence[_Station], span: Window, event: Window) -> bo
 
 
 def _share_recorded(stations: Sequence[_Station], window: Window) -> float:
-    """How much of an event the stations recorded, judged by the signal of the one that recorded longest."""
+    """Return the share of an event that the stations recorded, judged by the one that recorded longest."""
     spans = [Window(max(s.trace.start_s, window.start_s), min(s.trace.end_s, window.end_s)) for s in stations]
     longest = stations[int(np.argmax([span.end_s - span.start_s for span in spans]))]
     whole = longest.area(longest.signal, window)
@@ -196,7 +212,7 @@ def _share_recorded(stations: Sequence[_Station], window: Window) -> float:
 
 
 def _denoised(envelope: Array, time_s: Array) -> Array:
-    """Less the background's power, which below 1 Hz is often the larger part."""
+    """Subtract the background's power from an envelope. Below 1 Hz it is often the larger part."""
     power = envelope**2
     quiet = np.quantile(_smoothed(power, time_s, 2 * _SMOOTHING_S), _QUIET_QUANTILE)
     return np.asarray(np.sqrt(np.maximum(power - quiet, 0.01 * power)))
@@ -210,13 +226,3 @@ def _smoothed(values: Array, time_s: Array, span_s: float) -> Array:
 
 def _geometric_mean(values: Sequence[float]) -> float:
     return float(np.exp(np.log(values).mean()))
-
-
-_NO_DISTANCE = (
-    "its distance is not known; give distance_km, in the request or the stations table, "
-    "or the station's position with the event's latitude and longitude"
-)
-_SHORT_PERIOD = (
-    "A short-period sensor under-reads slow motion, so the band below 1 Hz was not used. "
-    "With a natural frequency above 1 Hz the volume is too small, unless the response was removed."
-)

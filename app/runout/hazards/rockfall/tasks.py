@@ -1,8 +1,7 @@
-"""`rockfall`: a block's mass, speed and energy from the 114 features of one impact.
+"""The two tasks that seismograms answer.
 
-`rockfall-volume`: the volume of a large fall or slide, from the shaking of distant stations.
-
-The questions that seismic records answer: one block's mass and speed, and a large fall's volume.
+`rockfall` gives a block's mass, speed and energy from the 114 features of one impact. `rockfall-volume` gives
+the volume of a large fall or slide from the shaking of distant stations.
 """
 
 import json
@@ -20,9 +19,10 @@ from runout.core.model import Outputs, Query
 from runout.core.signals import FeatureExtractor
 from runout.core.target import Feature, Target
 from runout.core.task import Task, Trend
+from runout.hazards.rockfall import attenuation, impacts, regional
 from runout.hazards.rockfall.features import DEVIATIONS, MEANS, MEASURES
-from runout.hazards.rockfall.impacts import FASTEST_HZ, LISTENER, RATE, SLOWEST_HZ
-from runout.hazards.rockfall.regional import CUT_SHORT, extract
+from runout.hazards.rockfall.impacts import FASTEST_HZ, RATE, SLOWEST_HZ
+from runout.hazards.rockfall.regional import CUT_SHORT
 
 # The Swiss intensity classes for rockfall.
 INTENSITY_LIMITS_KJ = (30.0, 300.0)
@@ -37,7 +37,7 @@ GREATEST_ENERGY = "greatest_energy_kj"
 # The feature that stands for a signal's size. It grows at most in proportion to a block's momentum.
 LOUDNESS = "spectrum_max_mean_m"
 # Rounding must not push the loudest impact of training itself over the edge.
-_LOUDER = 1 + 1e-9
+_LOUDNESS_TOLERANCE = 1 + 1e-9
 _LEAST_CLASS = "least_intensity_class"
 _MEDIUM = 1.0
 
@@ -48,8 +48,56 @@ _LARGEST = 1e18
 _SIGNED = np.array([[measure.signed] for measure in MEASURES])
 _SPREADS = tuple(f"{measure.name}_spread" for measure in MEASURES)
 
+_NOT_AN_IMPACT = (
+    "This signal is far from every impact that the model was trained on, so it gets no mass. It may be an "
+    "earthquake, a vehicle, several blocks at once or a much larger one. Or the site or sensitivity differs."
+)
+_LOUDER_THAN_TRAINING = (
+    "This signal is louder than any that the model was trained on. If it is an impact, its intensity_class "
+    "is at least the one given, and may be higher."
+)
 
-def _inputs() -> list[Number]:
+FEATURES = (
+    *(Feature(name, log=not measure.signed) for measure, name in zip(MEASURES, MEANS, strict=True)),
+    *(Feature(name) for name in _SPREADS),
+)
+# One feature among 114 hardly moves their joint distance, so the signal's size is also checked alone.
+_CHECKED = (Feature(LOUDNESS),)
+MASS, VELOCITY = (
+    Target(name, FEATURES, also_checked=_CHECKED, joint_range=True) for name in ("mass_kg", "velocity_m_s")
+)
+
+ASSUMED_DENSITY_KG_M3 = 2500.0
+# Closer than this the source is no point, and the waves are not those that the power law describes.
+NEAREST_KM = 0.5
+
+DISTANCE = Number("distance_km", "km", "Distance from the event to the station.", example=30.0, maximum=2000)
+DENSITY = Number(
+    "rock_density_kg_m3",
+    "kg/m3",
+    f"Density of what fell, for the mass ({ASSUMED_DENSITY_KG_M3:g} if not given).",
+    example=None,
+    minimum=100,
+    maximum=6000,
+    required=False,
+)
+
+_LOWER_LIMIT = (
+    "The signal runs to an end of the record, at some stations or all. So the volume is only a lower limit, "
+    "and has no upper bound: it may be a hundred times larger. Send records that hold the whole event."
+)
+
+_TWO_TERMS = (Feature("envelope_area_m"), Feature("distance_km"))
+_DURATION = Feature("duration_s")
+TWO_BANDS = Target(
+    "volume_m3",
+    (*_TWO_TERMS, Feature("low_envelope_area_m")),
+    also_checked=(_DURATION, Feature("low_band_ratio")),
+)
+ONE_BAND = Target("volume_m3", _TWO_TERMS, also_checked=(_DURATION,))
+
+
+def _feature_inputs() -> list[Number]:
     means, deviations = [], []
     for number, (measure, mean, deviation) in enumerate(zip(MEASURES, MEANS, DEVIATIONS, strict=True), 1):
         means.append(
@@ -78,18 +126,18 @@ def _inputs() -> list[Number]:
 
 
 def _derive_impact(columns: Columns, findings: Findings) -> Columns:
-    """Each deviation plus a hundredth of its mean, so that it has a logarithm even where stations agree."""
+    """Add a hundredth of its mean to each deviation, so that it has a logarithm even if stations agree."""
     means, deviations = (np.array([columns[name] for name in names]) for names in (MEANS, DEVIATIONS))
     return dict(zip(_SPREADS, deviations + np.where(_SIGNED, 0.01, 0.01 * means), strict=True))
 
 
 def intensity_class(energy_kj: Array) -> Array:
-    """An energy on a limit takes the lower class, and an unknown one has none."""
+    """Return the code of the Swiss intensity class, or NaN. An energy on a limit takes the lower class."""
     return np.where(np.isnan(energy_kj), np.nan, np.searchsorted(INTENSITY_LIMITS_KJ, energy_kj))
 
 
 def training_facts(measured: Columns) -> dict[str, JsonValue]:
-    """What a model should keep of the masses and speeds that it learns from."""
+    """Return the facts that a model keeps of its training data: the masses' span and the greatest energy."""
     mass_kg = measured["mass_kg"]
     energy_kj = mass_kg * measured.get("velocity_m_s", np.nan) ** 2 / 2000
     facts: dict[str, JsonValue] = {}
@@ -101,7 +149,10 @@ def training_facts(measured: Columns) -> dict[str, JsonValue]:
 
 
 def kinetic_energy(mass_kg: Band, velocity_m_s: Band) -> Band:
-    """m v^2 / 2 in kJ. The two errors add as if independent, which overstates them: they tend to cancel."""
+    """Return m v^2 / 2 in kJ.
+
+    The two errors add as if independent. That overstates them, since they tend to cancel.
+    """
     value = mass_kg.value * velocity_m_s.value**2 / 2000
     factor = np.exp(
         np.hypot(np.log(mass_kg.high / mass_kg.value), 2 * np.log(velocity_m_s.high / velocity_m_s.value))
@@ -146,14 +197,14 @@ def _classify(columns: Columns) -> Array:
 
 
 def _least_class(query: Query, model: LearnedModel, velocity: Estimate, far: Mask) -> Array:
-    """The lowest class that a signal louder than any in training may get, and NaN for other signals.
+    """Return the lowest class that a signal louder than any in training may get, and NaN for other signals.
 
     That is the class of the hardest impact in training, and never `low`. A signal too far out to be weighed
     counts as that impact with a block heavier in proportion to its loudness.
     """
     edges = (span.high for domain in model.domains for span in domain.ranges if span.name == LOUDNESS)
     excess = query.columns[LOUDNESS] / max(edges, default=np.inf)
-    if not some(louder := excess > _LOUDER):
+    if not some(louder := excess > _LOUDNESS_TOLERANCE):
         return np.full(len(excess), np.nan)
     facts = model.manifest.facts
     # For a model that kept no energy, its heaviest block at this impact's speed stands in.
@@ -161,36 +212,17 @@ def _least_class(query: Query, model: LearnedModel, velocity: Estimate, far: Mas
     speed_m_s = np.where(far, np.fmax(speed.high, speed.value), speed.value)
     heaviest_kg = np.max(np.array(facts.get(MASS_SPAN, np.nan)))
     edge_kj = np.array(facts.get(GREATEST_ENERGY, heaviest_kg * speed_m_s**2 / 2000))
-    query.findings.warn(louder, "louder_than_training", "intensity_class", _AT_LEAST)
+    query.findings.warn(louder, "louder_than_training", "intensity_class", _LOUDER_THAN_TRAINING)
     least = np.fmax(intensity_class(edge_kj * np.where(far, excess, 1.0)), _MEDIUM)
     return np.where(louder, least, np.nan)
 
-
-_NOT_AN_IMPACT = (
-    "This signal is far from every impact that the model was trained on, so it gets no mass. It may be an "
-    "earthquake, a vehicle, several blocks at once or a much larger one. Or the site or sensitivity differs."
-)
-_AT_LEAST = (
-    "This signal is louder than any that the model was trained on. If it is an impact, its intensity_class "
-    "is at least the one given, and may be higher."
-)
-
-FEATURES = (
-    *(Feature(name, log=not measure.signed) for measure, name in zip(MEASURES, MEANS, strict=True)),
-    *(Feature(name) for name in _SPREADS),
-)
-# One feature among 114 hardly moves their joint distance, so the signal's size is also checked alone.
-_CHECKED = (Feature(LOUDNESS),)
-MASS, VELOCITY = (
-    Target(name, FEATURES, also_checked=_CHECKED, joint_range=True) for name in ("mass_kg", "velocity_m_s")
-)
 
 ROCKFALL = Task(
     name="rockfall",
     title="Rockfall mass and speed",
     summary="The mass, speed and energy of a falling block, from a geophone array's record of one impact.",
     inputs=(
-        *_inputs(),
+        *_feature_inputs(),
         Number(
             RATE,
             "Hz",
@@ -221,23 +253,11 @@ ROCKFALL = Task(
     derive=_derive_impact,
     targets=(MASS, VELOCITY),
     conclude=_conclude_impact,
-    extractor=LISTENER,
-)
-
-
-ASSUMED_DENSITY_KG_M3 = 2500.0
-# Closer than this the source is no point, and the waves are not those that the power law describes.
-NEAREST_KM = 0.5
-
-DISTANCE = Number("distance_km", "km", "Distance from the event to the station.", example=30.0, maximum=2000)
-DENSITY = Number(
-    "rock_density_kg_m3",
-    "kg/m3",
-    f"Density of what fell, for the mass ({ASSUMED_DENSITY_KG_M3:g} if not given).",
-    example=None,
-    minimum=100,
-    maximum=6000,
-    required=False,
+    extractor=FeatureExtractor(
+        extract=impacts.extract,
+        options=(attenuation.DENSITY, attenuation.WAVE_SPEED),
+        extras=attenuation.OUTPUTS,
+    ),
 )
 
 
@@ -259,20 +279,6 @@ def _conclude_volume(query: Query, model: LearnedModel) -> Outputs:
     density = np.nan_to_num(query.columns["rock_density_kg_m3"], nan=ASSUMED_DENSITY_KG_M3)
     return {"volume_m3": volume, "mass_kg": volume.through(lambda volume_m3: volume_m3 * density)}
 
-
-_LOWER_LIMIT = (
-    "The signal runs to an end of the record, at some stations or all. So the volume is only a lower limit, "
-    "and has no upper bound: it may be a hundred times larger. Send records that hold the whole event."
-)
-
-_TWO_TERMS = (Feature("envelope_area_m"), Feature("distance_km"))
-_DURATION = Feature("duration_s")
-TWO_BANDS = Target(
-    "volume_m3",
-    (*_TWO_TERMS, Feature("low_envelope_area_m")),
-    also_checked=(_DURATION, Feature("low_band_ratio")),
-)
-ONE_BAND = Target("volume_m3", _TWO_TERMS, also_checked=(_DURATION,))
 
 ROCKFALL_VOLUME = Task(
     name="rockfall-volume",
@@ -316,7 +322,9 @@ ROCKFALL_VOLUME = Task(
     targets=(TWO_BANDS, ONE_BAND),
     conclude=_conclude_volume,
     trends=(Trend("envelope_area_m", "volume_m3"), Trend("distance_km", "volume_m3")),
-    extractor=FeatureExtractor(extract=extract, options=(replace(DISTANCE, required=False), DENSITY)),
+    extractor=FeatureExtractor(
+        extract=regional.extract, options=(replace(DISTANCE, required=False), DENSITY)
+    ),
 )
 
 

@@ -85,23 +85,23 @@ def _refuse_field_sizes(columns: Columns, findings: Findings) -> Columns:
 
 
 def _departure(columns: Columns) -> Array:
-    """0 on the line of the printed runs, rising to 1 a whole step away from it."""
+    """Return how far each row is from the line of the printed runs: 0 on it, and 1 from a whole step away."""
     along = (np.array([columns[name] for name in _RUN_LINE]) - _LINE_START) / (_LINE_END - _LINE_START)
     steps: Array = _LINE_STEPS * (along[:-1].max(axis=0) - along.min(axis=0))
     return np.minimum(steps, 1.0)
 
 
 def _within_gravity(speed: Band, query: Query, source_area_m2: float) -> Band:
-    """Out of range, the value is at most that of a free fall from the top of the heap.
+    """Limit an out-of-range speed to that of a free fall from the top of the heap.
 
     The heap can push its front faster than that, so the upper bound stops only at the speed of the tip
-    of a frictionless dam break (Ritter's solution), whose head is twice the heap's height.
+    of a frictionless dam break (Ritter's solution), whose energy head is twice the heap's height.
     """
     columns = query.columns
     drop = columns["slope_length_m"] * np.sin(np.radians(columns["slope_angle_deg"]))
     height = columns["slide_volume_m3"] / source_area_m2
-    heads = np.array([drop + height, drop + 2 * height])
-    free_fall, tip = np.where(query.findings.in_range, np.inf, np.sqrt(2 * GRAVITY * heads))
+    energy_heads = np.array([drop + height, drop + 2 * height])
+    free_fall, tip = np.where(query.findings.in_range, np.inf, np.sqrt(2 * GRAVITY * energy_heads))
     excess = np.maximum(speed.value - free_fall, 0.0)
     return Band(speed.value - excess, np.maximum(speed.low - excess, 0.0), np.minimum(speed.high, tip))
 

@@ -67,7 +67,7 @@ class _MaterialLaws:
                 self.largest[code] = np.inf if label in _OF_ANY_SIZE else volumes.high
 
     def fitting(self, volume: Array) -> Mask:
-        """For each slide and each material, whether a slide of that volume could be of that material."""
+        """Return, for each slide and each material, whether that volume could be of that material."""
         fits: Mask = (self.smallest <= volume[:, None]) & (volume[:, None] <= self.largest)
         return fits
 
@@ -76,14 +76,14 @@ _LAWS: WeakKeyDictionary[LearnedModel, _MaterialLaws] = WeakKeyDictionary()
 
 
 def mobility_by(model: Model, query: Query) -> Mobility:
-    """What any model of the task says of the runout, before the slope is allowed for."""
+    """Return the runout that any model of the task gives, before the slope is allowed for."""
     if isinstance(model, LearnedModel):
         return learned_mobility(query, model)
     return {SCHEIDEGGER.name: scheidegger_mobility}[model.name](query)
 
 
 def learned_mobility(query: Query, model: LearnedModel) -> Mobility:
-    """The runout by a trained model: by the material's own law, or by every law that could apply."""
+    """Return a trained model's runout, by the material's own law or else by every law that could apply."""
     laws = _LAWS.get(model) or _LAWS.setdefault(model, _MaterialLaws(model))
     material = material_codes(query.columns)
     left_out = material == _LEFT_OUT
@@ -109,7 +109,7 @@ def _runout(query: Query, model: LearnedModel) -> Array:
 
 
 def _with_other_materials(query: Query, model: LearnedModel, owners: Indices, others: Indices) -> Array:
-    """The runout and its bounds for each row, then for the rows `owners` as the materials `others`.
+    """Return the runout and its bounds for each row, then for the rows `owners` as the materials `others`.
 
     With no material, the median is the general law's, or rock's where that is longer: nearly every large
     slide on record is of rock, and the general law, which the many small slides hold flat, falls short of it.
@@ -162,7 +162,7 @@ def _warn_of_unlearned_material(findings: Findings, laws: _MaterialLaws, rows: M
 
 
 def scheidegger_mobility(query: Query) -> Mobility:
-    """The runout by Scheidegger's line, with a log-normal error of the size that it shows on later events."""
+    """Return the runout by Scheidegger's line, with the log-normal error that it shows on later events."""
     runout = query.columns["drop_height_m"] / scheidegger_friction(query.columns["slide_volume_m3"])
     sigma = math.log(10) * SCHEIDEGGER_RMSE_LOG10
     outside = _SCHEIDEGGER_RANGES.flag(query.columns, query.findings)

@@ -1,9 +1,9 @@
-"""The sliding block of Voellmy, Scheidegger's law of runout, and the classes of Cruden and Varnes.
+"""The motion of a slide: Voellmy's block, on a straight slope or over uneven ground.
 
-`drag` is the turbulence coefficient times the flow depth (xi h, in m2/s2): the block knows only their
-product. `drive` is sin p - mu cos p, the share of gravity that friction leaves on a slope p.
-
-A slide's motion over uneven ground. Arrays have a row a scenario and a column a node of the track.
+Scheidegger's law of runout and the velocity classes of Cruden and Varnes are here too. Units are SI. `drag`
+is the turbulence coefficient times the flow depth (xi h, in m2/s2), since the block depends only on their
+product. `drive` is sin p - mu cos p, the share of gravity that friction leaves on a slope p. Along a track,
+arrays have a row for each scenario and a column for each node.
 """
 
 from dataclasses import dataclass
@@ -29,34 +29,37 @@ _CLASS_LIMITS_M_S = np.array([0.016 / _YEAR_S, 1.6 / _YEAR_S, 13 / (_YEAR_S / 12
 
 SCHEIDEGGER_EXPONENT = 0.15666
 
+# Times are summed step by step, so a coarse survey gains nodes. No step exceeds 1% of the distance covered.
+_EXTRA_NODES = np.geomspace(1e-6, 1, 1400)
+
 
 def velocity_class(speed: Array) -> Array:
-    """The class of Cruden and Varnes (1996), as a code."""
+    """Return the code of each speed's class (Cruden and Varnes 1996)."""
     return np.searchsorted(_CLASS_LIMITS_M_S, speed, side="right").astype(np.float64)
 
 
 def scheidegger_friction(volume: Array) -> Array:
-    """H/L, the drop over the runout, by Scheidegger (1973)."""
+    """Return H/L, the drop over the runout, for a volume in m3 (Scheidegger 1973)."""
     return 10 ** (0.62419 - SCHEIDEGGER_EXPONENT * np.log10(volume))
 
 
 def own_length(volume: Array) -> Array:
-    """The size of a slide: the side of a cube that holds it."""
+    """Return the size of a slide in m: the side of a cube of its volume."""
     return np.cbrt(volume)
 
 
 def usual_flow_depth(volume: Array) -> Array:
-    """A rule of thumb: a twentieth of the slide's own length."""
+    """Return the flow depth in m by a rule of thumb: a twentieth of the slide's own length."""
     return 0.05 * own_length(volume)
 
 
 def drag_decay(drag: Array, length: Array) -> Array:
-    """The e-foldings by which drag shrinks a block's squared speed along `length` of slope."""
+    """Return the number of e-foldings by which drag shrinks a block's squared speed over `length`."""
     return 2 * GRAVITY * length / drag
 
 
 def squared_speed_from_rest(drive: Array, drag: Array, length: Array) -> Array:
-    """The exact integral of dv/dt = g (drive - v^2 / drag) along a straight slope.
+    """Return v^2 after `length` of straight slope: the exact integral of dv/dt = g (drive - v^2 / drag).
 
     It is negative where friction wins. A block that enters at v0 adds v0^2 exp(-drag_decay).
     """
@@ -64,14 +67,10 @@ def squared_speed_from_rest(drive: Array, drag: Array, length: Array) -> Array:
 
 
 def time_from_rest(drive: Array, drag: Array, length: Array) -> Array:
-    """How long that block takes over `length`, in a form that holds at its terminal speed too."""
+    """Return the time that a block from rest takes over `length`. The form holds at terminal speed too."""
     decay = drag_decay(drag, length)
     stretch = decay / 2 + np.log1p(np.sqrt(-np.expm1(-decay)))
     return np.sqrt(drag / drive) / GRAVITY * stretch
-
-
-# Times are summed step by step, so a coarse survey gains nodes. No step exceeds 1% of the distance covered.
-_EXTRA_NODES = np.geomspace(1e-6, 1, 1400)
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ class Track:
 
     @classmethod
     def below(cls, release: float, ground: Ground) -> "Track":
-        """From `release` on, with a node at every surveyed point."""
+        """Build the track from the distance `release` onwards, with a node at every surveyed point."""
         surveyed = ground.distance - release
         distance = np.union1d(surveyed[surveyed > 0], np.append(0.0, surveyed[-1] * _EXTRA_NODES))
         # Falls are interpolated as such: the difference of two elevations would lose the shortest steps.
@@ -99,11 +98,11 @@ class Track:
         return np.hypot(np.diff(self.distance), np.diff(self.fall))
 
     def drive(self, friction: Array) -> Array:
-        """On each step, sin p - mu cos p."""
+        """Return sin p - mu cos p on each step."""
         return (np.diff(self.fall) - friction * np.diff(self.distance)) / self.steps
 
     def steepest_descent(self, least_distance: float) -> int:
-        """The node with the greatest mean gradient from the release, of those at least so far from it."""
+        """Return the node with the greatest mean gradient from the release, beyond `least_distance`."""
         first = min(int(np.searchsorted(self.distance, least_distance)), len(self.distance) - 1)
         return first + int(np.argmax(self.fall[first:] / self.distance[first:]))
 
@@ -116,18 +115,18 @@ class Motion(NamedTuple):
 
     @classmethod
     def ending(cls, track: Track, squared_speed: Array, stop: Array) -> "Motion":
-        """A slide that has stopped stays so, even if the ground steepens again."""
+        """Build a motion that stays at rest beyond `stop`, even if the ground steepens again."""
         return cls(np.sqrt(np.where(track.distance >= stop[:, None], 0.0, squared_speed)), stop)
 
     def times(self, track: Track) -> Array:
-        """When the slide reaches each node; infinite if it never does."""
+        """Return the time at which the slide reaches each node, which is infinite if it never does."""
         durations = 2 * track.steps / (self.speed[:, :-1] + self.speed[:, 1:])
         times = np.pad(np.cumsum(durations, axis=1), ((0, 0), (1, 0)))
         return np.where(track.distance > self.stop[:, None], np.inf, times)
 
 
 def slide_as_block(track: Track, friction: Array, drag: Array) -> Motion:
-    """A Voellmy block, to where it first comes to rest. It must be able to start."""
+    """Move a Voellmy block along the track until it first comes to rest. It must be able to start."""
     drive = np.broadcast_to(track.drive(friction), (len(drag), len(track.steps)))
     squared = _squared_speeds(track, drive, drag)
     at_rest = squared[:, 1:] <= 0
@@ -139,9 +138,9 @@ def slide_as_block(track: Track, friction: Array, drag: Array) -> Motion:
 
 
 def slide_to_travel_line(track: Track, friction: Array, drag: Array, foot: int) -> Motion:
-    """A slide that stops where the line of gradient `friction` from its release meets the ground.
+    """Move a slide to where the line of gradient `friction` from its release meets the ground.
 
-    It speeds up as a Voellmy block. Where that block would flag, the slide keeps its greatest squared
+    It speeds up as a Voellmy block. Where that block would slow down, the slide keeps its greatest squared
     speed in proportion to the line's height above the ground, and so comes to rest at the line's end.
     It is assumed to reach the node `foot`, no slower than down a straight slope to there. On a straight
     slope above a plain, this is the motion of `slope.descend`.
@@ -151,25 +150,25 @@ def slide_to_travel_line(track: Track, friction: Array, drag: Array, foot: int) 
     length, straight = np.hypot(run, fall), np.s_[:, : foot + 1]
     share = distance[: foot + 1] / run
 
-    head = track.fall - friction * distance
-    head[straight] = np.maximum(head[straight], head[:, [foot]] * share)
+    energy_head = track.fall - friction * distance
+    energy_head[straight] = np.maximum(energy_head[straight], energy_head[:, [foot]] * share)
     squared = _squared_speeds(track, track.drive(friction), drag)
-    on_straight = squared_speed_from_rest(head[:, [foot]] / length, drag, length * share)
+    on_straight = squared_speed_from_rest(energy_head[:, [foot]] / length, drag, length * share)
     squared[straight] = np.maximum(squared[straight], on_straight)
 
-    kept = np.maximum.accumulate(squared, axis=1) * head / np.maximum.accumulate(head, axis=1)
-    squared = np.minimum(np.fmax(squared, kept), 2 * GRAVITY * np.maximum(head, 0.0))
+    kept = np.maximum.accumulate(squared, axis=1) * energy_head / np.maximum.accumulate(energy_head, axis=1)
+    squared = np.minimum(np.fmax(squared, kept), 2 * GRAVITY * np.maximum(energy_head, 0.0))
 
-    scenario, step = np.arange(len(drag)), (head[:, 1:] <= 0).argmax(axis=1)
-    before, after = head[scenario, step], head[scenario, step + 1]
+    scenario, step = np.arange(len(drag)), (energy_head[:, 1:] <= 0).argmax(axis=1)
+    before, after = energy_head[scenario, step], energy_head[scenario, step + 1]
     stop = distance[step] + np.diff(distance)[step] * before / (before - after)
     # Tested so that a scenario of unknown friction, from a model without bounds, keeps an unknown stop.
-    runs_on = (head[:, 1:] > 0).all(axis=1)
+    runs_on = (energy_head[:, 1:] > 0).all(axis=1)
     return Motion.ending(track, squared, np.where(runs_on, np.inf, stop))
 
 
 def _squared_speeds(track: Track, drive: Array, drag: Array) -> Array:
-    """The block's exact squared speed at each node, were it to start afresh wherever it stops."""
+    """Return the block's exact squared speed at each node, as if it started afresh wherever it stops."""
     kept = np.exp(-drag_decay(drag, track.steps)).T
     gained = squared_speed_from_rest(drive, drag, track.steps).T
     squared = np.zeros((len(track.distance), len(drag)))

@@ -1,6 +1,6 @@
-"""Answers `front-velocity` along a survey: by the model's law of runout, or by the user's own friction.
+"""`front-velocity` along a surveyed profile: the speed at each point, and where the slide stops.
 
-`front-velocity` along a surveyed profile: the speed at each point, and where the slide stops.
+The slide follows the model's law of runout or, if the user gives a friction, moves as a plain block.
 """
 
 from dataclasses import replace
@@ -34,6 +34,7 @@ from runout.hazards.velocity.physics import (
 )
 from runout.hazards.velocity.slope import drag_given, eased_on_cliffs, flag_gentle_slope, warn_of_no_spread
 from runout.hazards.velocity.spread import (
+    MEDIAN,
     bounds,
     drag_scenarios,
     margin_scenarios,
@@ -50,7 +51,7 @@ _STEEPEST_SURVEY = 10.0
 
 
 def trace(query: Query, model: Model, ground: Ground) -> Traced:
-    """The speed and time at each surveyed point, the peak, and the stop."""
+    """Return the speed and arrival time at each surveyed point, the peak speed, and where the slide stops."""
     columns = query.columns
     release = _release(columns, ground)
     track = Track.below(release, ground)
@@ -123,11 +124,11 @@ def _by_law(query: Query, model: Model, track: Track) -> Motion:
     mobility = mobility_by(model, replace(query, columns=query.columns | slope))
     deviate = normal_deviate(query.level)
     margin, margin_by_law = margin_scenarios(mobility, drop / gradient, deviate)
-    flag_gentle_slope(query.findings, None, slope_deg, mobility, margin[0], margin_by_law)
+    flag_gentle_slope(query.findings, None, slope_deg, mobility, margin[MEDIAN], margin_by_law)
     # Every candidate's scenarios run along the one track, with the median first.
     friction = (gradient * np.exp(-margin)).reshape(-1, 1)
 
-    in_the_way = (track.fall < friction[0] * track.distance) & (track.distance >= size)
+    in_the_way = (track.fall < friction[MEDIAN] * track.distance) & (track.distance >= size)
     query.findings.warn(
         in_the_way[:foot].any(keepdims=True),
         "gentle_start",

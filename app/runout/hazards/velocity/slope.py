@@ -14,6 +14,7 @@ from runout.hazards.velocity.physics import (
 )
 from runout.hazards.velocity.spread import (
     AIRBORNE_DEG,
+    MEDIAN,
     Mobility,
     airborne_drag,
     drag_scenarios,
@@ -29,7 +30,7 @@ _BLOCK = ("friction_coefficient", "turbulence_m_s2", "flow_depth_m")
 
 
 def refuse_holding_friction(columns: Columns, findings: Findings) -> Columns:
-    """Every answer assumes that the slope fails, which a friction above its gradient contradicts."""
+    """Refuse a friction that would hold the slide in place, since every answer assumes that it fails."""
     gradient = np.tan(np.radians(columns["slope_angle_deg"]))
     findings.refuse(
         columns["friction_coefficient"] >= gradient,
@@ -43,7 +44,7 @@ def refuse_holding_friction(columns: Columns, findings: Findings) -> Columns:
 
 
 def descend(query: Query, mobility: Mobility) -> Outputs:
-    """Speeds and times that agree with a runout.
+    """Return the outputs of `front-velocity`: speeds and times that agree with the runout of `mobility`.
 
     On the slope the slide is a Voellmy block, fastest at the foot. Such a block would stop far short of
     real deposits, so from there the slide slows evenly, to rest at its runout.
@@ -60,7 +61,7 @@ def descend(query: Query, mobility: Mobility) -> Outputs:
         deviate = deviate[mobility.rows]
     margin, margin_by_law = margin_scenarios(mobility, foot, deviate)
     slope_deg = query.columns["slope_angle_deg"]
-    flag_gentle_slope(findings, "slope_angle_deg", slope_deg, mobility, margin[0], margin_by_law)
+    flag_gentle_slope(findings, "slope_angle_deg", slope_deg, mobility, margin[MEDIAN], margin_by_law)
     drag = drag_scenarios(columns, mobility.material, mobility.turbulence, deviate)
     drag = eased_on_cliffs(query, mobility, drag, slope_deg)
     drive = -sine * np.expm1(-margin)
@@ -104,7 +105,7 @@ def descend(query: Query, mobility: Mobility) -> Outputs:
 
 
 def _flag_small_distances(query: Query, runout: Array) -> None:
-    """The slide is treated as a point, which holds only over distances that are large beside its own size."""
+    """Flag distances that are small beside the slide's own size, since it is treated as a point."""
     size, distance = own_length(query.columns["slide_volume_m3"]), query.columns["distance_m"]
     query.findings.flag_out_of_range(
         runout < size,
@@ -122,7 +123,10 @@ def _flag_small_distances(query: Query, runout: Array) -> None:
 
 
 def eased_on_cliffs(query: Query, mobility: Mobility, drag: Array, slope_deg: Array) -> Array:
-    """Turbulent drag comes from the bed, and would hold a falling rock to a fraction of its real speed."""
+    """Return `drag`, adjusted on slopes so steep that the slide leaves the ground, and warn of those.
+
+    Turbulent drag comes from the bed, and would hold a falling rock to a fraction of its real speed.
+    """
     steep = (slope_deg > AIRBORNE_DEG[0]) & np.isnan(query.columns["turbulence_m_s2"])
     if not some(steep):
         return drag
@@ -137,7 +141,7 @@ def eased_on_cliffs(query: Query, mobility: Mobility, drag: Array, slope_deg: Ar
 
 
 def drag_given(columns: Columns) -> Mask:
-    """Which rows give both the turbulence and the depth."""
+    """Mark the rows that give both the turbulence and the depth."""
     return ~np.isnan(columns["turbulence_m_s2"] * columns["flow_depth_m"])
 
 
@@ -169,7 +173,7 @@ def flag_gentle_slope(
 
 
 def warn_of_no_spread(findings: Findings, rows: Mask) -> None:
-    """Bounds that meet must not be read as certainty."""
+    """Warn that the bounds of these rows have no width, so that they are not read as certainty."""
     findings.warn(
         rows,
         "no_spread",

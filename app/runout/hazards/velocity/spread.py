@@ -36,6 +36,8 @@ MEAN_MOBILITY_ERROR = 0.35
 AIRBORNE_DEG = (60.0, 75.0)
 _LEAST_CONTACT = 1e-12
 
+# The row of the median scenario.
+MEDIAN = 0
 _ANGLES = np.radians([[0.0], [30.0], [60.0], [90.0]])
 _MOBILITY_SHARE = np.vstack([[0.0], -np.cos(_ANGLES), np.cos(_ANGLES)])
 _DRAG_SHARE = np.vstack([[0.0], -np.sin(_ANGLES), np.sin(_ANGLES)])
@@ -80,43 +82,44 @@ class Mobility:
 
     @classmethod
     def of(cls, runout: Band, material: Indices) -> "Mobility":
-        """One candidate for each row, by a law that reads neither the material nor the slope."""
+        """Build one candidate for each row, for a law that reads neither the material nor the slope."""
         size, never = len(material), np.zeros(len(material), dtype=np.bool_)
         mean_error = np.full(size, MEAN_MOBILITY_ERROR)
         return cls(size, np.arange(size), material, runout, _USUAL[material], mean_error, never, never)
 
     def bounds(self, scenarios: Array) -> Band:
-        """Each row's median, and the extremes over all its candidates' scenarios."""
+        """Return each row's median, bounded by the extremes over all its candidates' scenarios."""
         size, band = self.size, _extremes(scenarios)
         if len(self.rows) > size:
-            np.minimum.at(band[1, :size], self.rows[size:], band[1, size:].copy())
-            np.maximum.at(band[2, :size], self.rows[size:], band[2, size:].copy())
+            _, low, high = band
+            np.minimum.at(low[:size], self.rows[size:], low[size:].copy())
+            np.maximum.at(high[:size], self.rows[size:], high[size:].copy())
         return _with_nulls(band[:, :size])
 
     def for_every_material(self, holds: Mask) -> Mask:
-        """The rows at which something holds for all candidates, other than the extrapolated ones."""
+        """Mark the rows for which `holds` is true of every candidate, other than the extrapolated ones."""
         always = np.ones(self.size, dtype=np.bool_)
         always[self.rows[~(holds | self.extrapolated)]] = False
         return always
 
 
 def material_codes(columns: Columns) -> Indices:
-    """Each row's material as its place among the labels. One that was left out follows the last label."""
+    """Return each row's material as its index among the labels. A missing one follows the last label."""
     return np.fmin(columns[MATERIAL.name], len(MATERIAL.labels)).astype(np.intp)
 
 
 def usual_turbulence(material: Indices) -> Array:
-    """The middle value for each material."""
+    """Return the middle value of each material's turbulence coefficient, in m/s2."""
     return np.asarray(_USUAL[material])
 
 
 def normal_deviate(level: Level) -> Array:
-    """How many standard deviations either way hold `level` of a normal distribution."""
+    """Return how many standard deviations either way hold the share `level` of a normal distribution."""
     return np.asarray(np.interp(-np.log1p(-level), _RARITY, _DEVIATES))
 
 
 def drag_scenarios(columns: Columns, material: Indices, usual: Array, deviate: Array) -> Array:
-    """Turbulence times depth. One that the user gave is taken as known, and has no spread."""
+    """Return turbulence times depth in each scenario. A value that the user gave has no spread."""
     turbulence, depth = columns["turbulence_m_s2"], columns["flow_depth_m"]
     no_turbulence, no_depth = np.isnan(turbulence), np.isnan(depth)
     turbulence = np.where(no_turbulence, usual, turbulence)
@@ -127,12 +130,12 @@ def drag_scenarios(columns: Columns, material: Indices, usual: Array, deviate: A
 
 
 def airborne_drag(drag: Array, airborne: Array) -> Array:
-    """The drag of a slide with this share of its way in the air. Slow scenarios keep to the ground."""
+    """Return the drag of a slide that is in the air for a share of its way. Slow scenarios stay grounded."""
     return np.where(_DRAG_SHARE < 0, drag, drag / np.maximum((1 - airborne) ** 2, _LEAST_CONTACT))
 
 
 def margin_scenarios(mobility: Mobility, foot: Array, deviate: Array) -> tuple[Array, Array]:
-    """ln(runout / distance to the slope's foot), given that the slide moves; and the law's own median of it.
+    """Return ln(runout / distance to the foot) in each scenario of a slide that moves, and the law's median.
 
     The same number is ln(tan slope / friction), so a slide moves only where it is positive. Where the
     law says otherwise, the slide is one that the law underrates. Errors have exponential tails, and what
@@ -142,30 +145,30 @@ def margin_scenarios(mobility: Mobility, foot: Array, deviate: Array) -> tuple[A
     runout = mobility.runout
     by_law = np.log(runout.value / foot)
     margin = by_law + _MOBILITY_SHARE * np.log(runout.high / runout.value)
-    margin[0] = by_law  # A model without bounds has NaN in every scenario so far.
+    margin[MEDIAN] = by_law  # A model without bounds has NaN in every scenario so far.
     floor = np.interp(_MOBILITY_SHARE * deviate, _SIGNED_DEVIATES, _EXPONENTIAL_QUANTILES)
     return np.maximum(margin, mobility.mean_error * floor), by_law
 
 
 def shortened_foot(mobility: Mobility, margin: Array) -> Array:
-    """The share of the slope's horizontal length that each scenario needs to come down its whole drop.
+    """Return the share of the slope's horizontal length in which each scenario comes down its whole drop.
 
     One soil slide in ten has a travel angle above the slope at its source, because the ground steepens below.
     So a law that read that slope keeps its lower bound, and its slow scenarios take a steeper path.
     """
-    unfloored = margin[0] + _MOBILITY_SHARE * np.log(mobility.runout.high / mobility.runout.value)
+    unfloored = margin[MEDIAN] + _MOBILITY_SHARE * np.log(mobility.runout.high / mobility.runout.value)
     return np.where(
         mobility.knows_slope & (_MOBILITY_SHARE < 0), np.exp(np.minimum(unfloored - margin, 0)), 1
     )
 
 
 def bounds(scenarios: Array) -> Band:
-    """The median scenario and the extremes. What never happens goes in as infinite and comes out as null."""
+    """Return the median scenario and the extremes. An infinite value, for what never happens, becomes NaN."""
     return _with_nulls(_extremes(scenarios))
 
 
 def _extremes(scenarios: Array) -> Array:
-    return np.array([scenarios[0], scenarios.min(axis=0), scenarios.max(axis=0)])
+    return np.array([scenarios[MEDIAN], scenarios.min(axis=0), scenarios.max(axis=0)])
 
 
 def _with_nulls(band: Array) -> Band:

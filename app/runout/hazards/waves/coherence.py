@@ -29,6 +29,7 @@ from runout.hazards.waves.impact import LATERAL_LOSS, REACH, derive_impact
 from runout.hazards.waves.lake import answer_with_lakes
 from runout.hazards.waves.manual import CREST_SHARE, Wave
 from runout.hazards.waves.shore import (
+    BEST,
     HIGHS,
     LOWS,
     Stack,
@@ -51,43 +52,44 @@ _LENGTHS = (HEIGHT.name, AMPLITUDE.name, DISTANT_HEIGHT.name)
 
 
 def source_height(height: Stack, highest: Wave, traced: Mask) -> Stack:
-    """A source that is known only from gauges further out is never put below the manual's."""
-    return height * np.where(traced, np.fmax(highest.height / height[0], 1.0), 1.0)
+    """Raise to the manual's height any source height that was `traced` back from gauges further out."""
+    return height * np.where(traced, np.fmax(highest.height / height[BEST], 1.0), 1.0)
 
 
 def source_amplitude(learned: Stack, height: Stack, highest: Wave, block: Mask) -> Stack:
-    """The highest crest is at most the height. If none was learned, it is the manual's share of the height.
+    """Return the highest crest, at most the height. If none was learned, it is the manual's share of that.
 
     In the basin tests a block's crest reached 78% of the height, about twice the manual's share. So a block
     gets 4/5.
     """
-    if some(unlearned := np.isnan(learned[0])):
+    if some(unlearned := np.isnan(learned[BEST])):
         share = np.where(block, CREST_SHARE, highest.amplitude / highest.height)
         learned = np.where(unlearned, share * height, learned)
     return np.minimum(learned, height)
 
 
 def height_at_distance(learned: Stack, height: Stack, reach: Array, manual_decay: Array) -> Stack:
-    """The height at a distance is at most the source's, and equal to it inside the source zone.
+    """Return the height at a distance: at most the source's, and equal to it inside the source zone.
 
     No wave drops at once where that zone ends, so just beyond it the source's height fades out as a floor.
     If no decay was learned, the manual's applies.
     """
-    floor = height[0] * (1 - (reach - 1) / _JOIN)
-    beyond = learned * np.fmax(floor / learned[0], 1.0)
-    if some(unlearned := np.isnan(learned[0])):
+    floor = height[BEST] * (1 - (reach - 1) / _JOIN)
+    beyond = learned * np.fmax(floor / learned[BEST], 1.0)
+    if some(unlearned := np.isnan(learned[BEST])):
         beyond = np.where(unlearned, manual_decay * height, beyond)
     return np.where(reach > 1, np.minimum(beyond, height), height)
 
 
 def crest_at_distance(there: Stack, height: Stack, amplitude: Stack, distant: Wave, basin: Mask) -> Stack:
-    """No test followed a travelling crest, so it keeps its share of the height, up to the source's crest.
+    """Return the crest at a distance, where the wave's height is `there`.
 
-    It is never put below the manual's: in a channel 4/5 of the height, and in a basin the manual's larger
-    crest, since the second crest outlasts the first wave.
+    No test followed a travelling crest, so it keeps its share of the height, up to the source's crest. It is
+    never put below the manual's: in a channel 4/5 of the height, and in a basin the manual's larger crest,
+    since the second crest outlasts the first wave.
     """
-    least_share = np.where(basin, distant.amplitude / there[0], CREST_SHARE)
-    return np.asarray(np.minimum(there * np.maximum(amplitude[0] / height[0], least_share), amplitude))
+    least_share = np.where(basin, distant.amplitude / there[BEST], CREST_SHARE)
+    return np.asarray(np.minimum(there * np.maximum(amplitude[BEST] / height[BEST], least_share), amplitude))
 
 
 def faded_to_manual(learned: Stack, by_manual: Array, movement: Array) -> Stack:
@@ -97,10 +99,10 @@ def faded_to_manual(learned: Stack, by_manual: Array, movement: Array) -> Stack:
     range, as logarithms. In range both are 0, and nothing changes. No bound moves against those trends.
     """
     up, down = np.exp(_FADING_PACE * movement)
-    factor = np.fmin(np.fmax(by_manual / learned[0], 1 / (up * down)), up * down)
+    factor = np.fmin(np.fmax(by_manual / learned[BEST], 1 / (up * down)), up * down)
     faded: Stack = learned * factor
-    faded[LOWS] = np.minimum(learned[LOWS] * np.maximum(factor, 1 / down), faded[0])
-    faded[HIGHS] = np.maximum(learned[HIGHS] * np.minimum(factor, up), faded[0])
+    faded[LOWS] = np.minimum(learned[LOWS] * np.maximum(factor, 1 / down), faded[BEST])
+    faded[HIGHS] = np.maximum(learned[HIGHS] * np.minimum(factor, up), faded[BEST])
     return faded
 
 
@@ -111,19 +113,19 @@ def limited_by_manual(crest: Stack, manual_crest_m: Array, depth_m: Array) -> St
     no test measured their product.
     """
     # Half as much again on the crest cannot reach the limit, which spares most cases the inversion.
-    if not some(crest[0] > 1.5 * manual_crest_m):
+    if not some(crest[BEST] > 1.5 * manual_crest_m):
         return crest
     # The slope scales both run-ups alike, so any will do.
     wall = np.array(90.0)
     most_runup = _MOST_OVER_MANUAL * manual.runup(manual_crest_m / depth_m, wall)
     most_crest = depth_m * manual.amplitude_for_runup(most_runup, wall)
-    lowered: Stack = crest * np.minimum(most_crest / crest[0], 1.0)
+    lowered: Stack = crest * np.minimum(most_crest / crest[BEST], 1.0)
     lowered[HIGHS] = crest[HIGHS]
     return lowered
 
 
 def conclude_wave(query: Query, model: LearnedModel) -> Outputs:
-    """The outputs of `wave-height` from a learned model."""
+    """Return the outputs of `wave-height` from a learned model."""
     return answer_with_lakes(query, partial(_by_model, model), by_manual, model.domains, derive_impact)
 
 
@@ -142,17 +144,19 @@ def _by_model(model: LearnedModel, query: Query) -> Outputs:
     else:
         lengths = estimates.together(*_LENGTHS)
     periods = estimates[PERIOD.name]
-    learned, period = _stack(lengths), _stack(periods)
+    height, amplitude, there = _stack(lengths).swapaxes(0, 1)
+    period = _stack(periods)
     if periods.outside:
         period = faded_to_manual(period, highest.period, periods.outside.movement)
-    np.copyto(period[0], highest.period, where=np.isnan(period[0]))
+    np.copyto(period[BEST], highest.period, where=np.isnan(period[BEST]))
 
-    height = source_height(learned[:, 0], highest, traced) if any_traced else learned[:, 0]
-    amplitude = source_amplitude(learned[:, 1], height, highest, block)
-    there = height_at_distance(learned[:, 2], height, reach, distant.height / highest.height)
+    if any_traced:
+        height = source_height(height, highest, traced)
+    amplitude = source_amplitude(amplitude, height, highest, block)
+    there = height_at_distance(there, height, reach, distant.height / highest.height)
     crest = np.where(beyond, crest_at_distance(there, height, amplitude, distant, basin), amplitude)
 
-    distant_period = np.where(beyond, distant.period, period[0])
+    distant_period = np.where(beyond, distant.period, period[BEST])
     waves = Waves(height, amplitude, period, there, crest, distant_period, _fewest_tests(model, lengths))
     if lengths.outside:
         waves = _faded(waves, highest, distant, _movements(lengths.outside, traced, beyond), basin)
@@ -164,7 +168,7 @@ def _by_model(model: LearnedModel, query: Query) -> Outputs:
 
 
 def _movements(outside: Extrapolation, traced: Mask, beyond: Mask) -> tuple[Array, Array]:
-    """How far the manual's trends have carried the wave beyond the tests: at the source, and at the place."""
+    """Return how far the manual's trends carry the wave beyond the tests, at the source and at the place."""
     at_source, _, further = outside.movement.swapaxes(0, 1)
     # Tracing a height back from the gauges does not make the slide any less like the tested ones.
     at_source = np.where(traced, np.minimum(at_source, further), at_source)
@@ -190,13 +194,13 @@ def _stack(estimate: Estimate) -> Stack:
 
 
 def _fewest_tests(model: LearnedModel, lengths: Estimate) -> Array:
-    """For each case, the fewest held-out groups behind any of its lengths."""
+    """Return, for each case, the fewest held-out groups behind any of its lengths."""
     groups = np.array([*(head.validation.groups for head in model.manifest.heads), np.inf])
     return np.asarray(np.minimum.reduce(groups[lengths.heads]))
 
 
 def refuse_without_height(query: Query, model: LearnedModel, rows: Mask) -> None:
-    """A model that learned only an amplitude or a period for these rows cannot answer them."""
+    """Refuse rows for which the model learned no wave height, but at most an amplitude or a period."""
     message = f"The model {model.name} was trained on no {HEIGHT.name} for this case."
     query.findings.refuse(rows & ~query.findings.refused, "not_covered", None, message)
 
@@ -204,7 +208,10 @@ def refuse_without_height(query: Query, model: LearnedModel, rows: Mask) -> None
 def _traced_to_source(
     query: Query, model: LearnedModel, estimates: Estimates, unmeasured: Mask, beyond: Mask
 ) -> Estimate:
-    """Where no head gives the greatest height, it is the height at a distance, asked for at the source."""
+    """Return the lengths, with a greatest height that no head gives traced back from the gauges.
+
+    That height is the model's height at a distance, asked for at the edge of the source zone.
+    """
     query.findings.warn(
         unmeasured & ~beyond,
         "source_not_measured",
@@ -217,7 +224,7 @@ def _traced_to_source(
     traced = model.estimate(Query(at_source, DEFAULT_LEVEL, Findings(len(rows))))
     estimates.run_with(traced)
     lengths = estimates.together(*_LENGTHS)
-    lengths.take_over(0, rows, traced[DISTANT_HEIGHT.name])
+    lengths.take_over(_LENGTHS.index(HEIGHT.name), rows, traced[DISTANT_HEIGHT.name])
     untraced = np.zeros_like(unmeasured)
     untraced[rows] = traced.unanswered(DISTANT_HEIGHT.name)
     refuse_without_height(query, model, untraced)

@@ -46,7 +46,7 @@ _ANGLE = Feature(IMPACT_ANGLE.name, log=False)
 
 
 def wave_target(output: Quantity, water_body: str, slide_type: str) -> Target:
-    """One measure of the wave, for one kind of slide in one kind of water."""
+    """Return the target for one measure of the wave, for one kind of slide in one kind of water."""
     features: tuple[Feature, ...] = SLIDE
     checked: tuple[Feature, ...] = (RELATIVE_WIDTH,)
     # Only the granular channel tests vary the angle. Elsewhere the length scale carries its trend.
@@ -69,7 +69,7 @@ def wave_target(output: Quantity, water_body: str, slide_type: str) -> Target:
 
 
 def growth_with(*inputs: str) -> tuple[Trend, ...]:
-    """The promise that more of these never gives a smaller wave, beyond the tests' own scatter."""
+    """Promise that more of these inputs never gives a smaller wave, beyond the tests' own scatter."""
     sizes = (HEIGHT, AMPLITUDE, DISTANT_HEIGHT)
     # Run-up grows faster than the crest, and so does any dip in it.
     slacks = {size.name: SCATTER for size in sizes} | {RUNUP.name: 1.5 * SCATTER}

@@ -43,12 +43,12 @@ TIME_SCALE = "time_scale_s"
 ASSUMED_RELATIVE_WIDTH = 1.5
 ASSUMED_IMPACT_ANGLE_DEG = 45.0
 _ASSUMED_OBLIQUITY = float(manual.obliquity(np.array(ASSUMED_IMPACT_ANGLE_DEG)))
-# The first crest and trough for P = 1. Both grow as its root, so their ratio to another case's is fixed.
-_ASSUMED_SOURCE = float(manual.basin_source(np.ones(1), ASSUMED_RELATIVE_WIDTH, _ASSUMED_OBLIQUITY)[:2].sum())
+# The first wave's height for P = 1. It grows as the root of P, so its ratio to another case's is fixed.
+_ASSUMED_SOURCE = manual.basin_source(np.ones(1), ASSUMED_RELATIVE_WIDTH, _ASSUMED_OBLIQUITY).first_height
 
 
 def slide_numbers(columns: Columns, volume_m3: Array) -> Columns:
-    """The Froude number, and the slide's thickness, density and mass relative to the water's."""
+    """Return the Froude number, and the slide's thickness, density and mass relative to the water's."""
     depth = columns[DEPTH.name]
     density = columns[DENSITY.name] / manual.WATER_DENSITY
     return {
@@ -60,7 +60,10 @@ def slide_numbers(columns: Columns, volume_m3: Array) -> Columns:
 
 
 def derive_impact(columns: Columns, findings: Findings) -> Columns:
-    """The slide's numbers, and where the place of interest lies in its wave. A lake gets a channel's."""
+    """Derive the slide's numbers, and where the place of interest lies in its wave.
+
+    A lake gets a channel's.
+    """
     derived = slide_numbers(columns, columns[VOLUME.name])
     depth, basin = columns[DEPTH.name], WATER_BODY.rows(columns, "basin")
     width = columns[WIDTH.name] / depth
@@ -76,10 +79,10 @@ def derive_impact(columns: Columns, findings: Findings) -> Columns:
     if some(basin):
         extent = np.where(basin, manual.basin_extent(impulse, width, obliquity, off_axis), extent)
         source = manual.basin_source(np.sqrt(angle_effect), width, obliquity)
-        scale = np.where(basin, (source[0] + source[1]) / _ASSUMED_SOURCE, scale)
+        scale = np.where(basin, source.first_height / _ASSUMED_SOURCE, scale)
         # A basin's tests tell of the source only through the gauges, so with no distance, ask about its edge.
         reach = np.where(basin, np.fmax(distance / extent, 1.0), reach)
-        lateral_loss = np.where(basin & (reach > 1), manual.lateral_loss(obliquity, off_axis)[0], 0.0)
+        lateral_loss = np.where(basin & (reach > 1), manual.lateral_loss(obliquity, off_axis), 0.0)
     return derived | {
         # Density acts only through the mass. A stored model may hold a range of it, which NaN never leaves.
         RELATIVE_DENSITY.name: np.full(len(depth), np.nan),

@@ -27,7 +27,7 @@ from runout.hazards.waves.fields import (
 )
 from runout.hazards.waves.shore import logistic_exceedance, logistic_width, verdict
 
-Answer = Callable[[Query], Outputs]
+Answerer = Callable[[Query], Outputs]
 Derive = Callable[[Columns, Findings], Columns]
 
 # The half-width of the 50% interval, as a multiple of that at 90%.
@@ -42,7 +42,7 @@ _WORSE = {
 
 
 def between(channel: Band, basin: Band, level: Level) -> Band:
-    """The geometric mean of the two, with bounds from the lower of their lows to the higher of their highs.
+    """Return the geometric mean of two bands, from the lower of their lows to the higher of their highs.
 
     Below a level of 50% the bounds close in on the mean, so that sampled errors also fall between the shapes.
     """
@@ -54,7 +54,7 @@ def between(channel: Band, basin: Band, level: Level) -> Band:
 
 
 def overtopping_between(query: Query, runup_m: Array, shapes: Sequence[Band], chances: Array) -> Array:
-    """The probability of overtopping that agrees with the bounds of `between`, at every level.
+    """Return the probability of overtopping that agrees with the bounds of `between`, at every level.
 
     Outside the 50% interval it is that of the shape which sets the bound on the freeboard's side. Inside,
     a shape's bound lies (offset + width x) x / _QUARTILE from the mean at x half-widths: solve for x.
@@ -73,7 +73,7 @@ def overtopping_between(query: Query, runup_m: Array, shapes: Sequence[Band], ch
 
 
 def answer_with_lakes(
-    query: Query, by_model: Answer, by_manual: Answer, domains: Sequence[Domain], derive: Derive
+    query: Query, by_model: Answerer, by_manual: Answerer, domains: Sequence[Domain], derive: Derive
 ) -> Outputs:
     """Answer cases in any water with a model that knows only channels and basins.
 
@@ -84,7 +84,7 @@ def answer_with_lakes(
 
 
 def _in_lake(
-    by_model: Answer, by_manual: Answer, domains: Sequence[Domain], derive: Derive, query: Query
+    by_model: Answerer, by_manual: Answerer, domains: Sequence[Domain], derive: Derive, query: Query
 ) -> Outputs:
     columns, findings = query.columns, query.findings
     trained = [_trained_in(body, domains, columns) for body in TESTED_BODIES]
@@ -104,7 +104,7 @@ def _in_lake(
 
 
 def _trained_in(body: str, domains: Sequence[Domain], columns: Columns) -> Mask:
-    """The cases whose kind of slide the model knows in this kind of water."""
+    """Mark the cases whose kind of slide the model knows in this kind of water."""
     kinds = {domain.when.get(SLIDE_TYPE.name) for domain in domains if domain.when[WATER_BODY.name] == body}
     known = np.array([not kinds.isdisjoint((None, kind)) for kind in SLIDE_TYPE.labels])
     return known[columns[SLIDE_TYPE.name].astype(np.intp)]
@@ -128,7 +128,7 @@ def _joined(query: Query, channel: Outputs, basin: Outputs) -> Outputs:
     return {**bands, **plain}
 
 
-def _either(query: Query, rows: Mask, for_rows: Answer, for_others: Answer) -> Outputs:
+def _either(query: Query, rows: Mask, for_rows: Answerer, for_others: Answerer) -> Outputs:
     """Answer some rows in one way and the rest in another."""
     if (count := some(rows)) in (0, len(rows)):
         return for_rows(query) if count else for_others(query)
@@ -142,8 +142,8 @@ def _either(query: Query, rows: Mask, for_rows: Answer, for_others: Answer) -> O
     return {name: Band(*stack) if len(stack) > 1 else stack[0] for name, stack in stacks.items()}
 
 
-def _answer_part(query: Query, part: Mask, answer: Answer) -> Outputs:
-    """The outputs of some rows alone. What is found about them is noted in the whole query's findings."""
+def _answer_part(query: Query, part: Mask, answer: Answerer) -> Outputs:
+    """Answer some rows alone, and note what is found about them in the whole query's findings."""
     whole, [places] = query.findings, part.nonzero()
     own = Findings(len(places))
     own.refused, own.in_range = whole.refused[places], whole.in_range[places]

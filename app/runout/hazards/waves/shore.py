@@ -43,6 +43,9 @@ from runout.hazards.waves.impact import RELATIVE_THICKNESS
 from runout.hazards.waves.manual import Wave
 
 Stack = Array
+# The rows of a stack: the best estimate, the bounds at the request's level, and the bounds at 90%.
+BEST, AT_LEVEL, AT_90 = 0, slice(1, 3), slice(-2, None)
+# Every lower bound, and every upper bound.
 LOWS, HIGHS = slice(1, None, 2), slice(2, None, 2)
 
 # Multiplies a pair of widths, to step down to a lower bound and up to an upper one.
@@ -90,7 +93,7 @@ def is_default(level: Level) -> bool:
 
 
 def logistic_width(level: Level) -> Array:
-    """The half-width of a logistic error's interval, as a multiple of its half-width at 90%.
+    """Return the half-width of a logistic error's interval, as a multiple of its half-width at 90%.
 
     The logistic distribution is close to the normal one, with the heavier tails that the tests' errors have.
     """
@@ -98,12 +101,12 @@ def logistic_width(level: Level) -> Array:
 
 
 def logistic_exceedance(widths: Array) -> Array:
-    """The probability that a logistic error passes so many of its 90% half-widths."""
+    """Return the probability that a logistic error exceeds `widths` times its 90% half-width."""
     return 1 / (1 + 19.0**widths)
 
 
 def manual_crest(highest: Wave, distant: Wave) -> Array:
-    """The manual's crest at the shore: the one at `distance_m`, or the highest if no distance is given."""
+    """Return the manual's crest at the shore: the one at `distance_m`, or the highest if none is given."""
     return np.where(np.isnan(distant.amplitude), highest.amplitude, distant.amplitude)
 
 
@@ -123,39 +126,40 @@ def refuse_beyond_any_trend(columns: Columns, findings: Findings, highest: Wave)
 
 
 def runup_widths(runups: Stack, manual_runup: Array) -> Array:
-    """How far the run-up's 90% bounds lie below and above it, as logarithms.
+    """Return how far the run-up's 90% bounds lie below and above it, as logarithms.
 
     The wave's error and the run-up equation's scatter are independent, so their squares add. The bounds also
     reach the manual's run-up: no test measured run-up, so none shows that the manual's is wrong.
     """
-    own = np.hypot(np.log(runups[-2:] / runups[0]), _RUNUP_SCATTER)
-    return np.asarray(np.maximum(own, SIDES * np.log(manual_runup / runups[0])))
+    own = np.hypot(np.log(runups[AT_90] / runups[BEST]), _RUNUP_SCATTER)
+    return np.asarray(np.maximum(own, SIDES * np.log(manual_runup / runups[BEST])))
 
 
 def runup_band(runups: Stack, widths: Array, level: Level) -> Band:
-    """The run-up with its bounds at a level. Above 90% they also hold the run-up of the crest's bounds."""
+    """Return the run-up with its bounds at a level. Above 90% they hold the run-up of the crest's bounds."""
     if is_default(level):
-        low, high = runups[0] * np.exp(SIDES * widths)
-        return Band(runups[0], low, high)
-    of_crest = np.where(level > DEFAULT_LEVEL, SIDES * np.log(runups[1:3] / runups[0]), 0.0)
-    low, high = runups[0] * np.exp(SIDES * np.maximum(widths * logistic_width(level), of_crest))
-    return Band(runups[0], low, high)
+        low, high = runups[BEST] * np.exp(SIDES * widths)
+        return Band(runups[BEST], low, high)
+    of_crest = np.where(level > DEFAULT_LEVEL, SIDES * np.log(runups[AT_LEVEL] / runups[BEST]), 0.0)
+    low, high = runups[BEST] * np.exp(SIDES * np.maximum(widths * logistic_width(level), of_crest))
+    return Band(runups[BEST], low, high)
 
 
 def overtopping_probability(runup_m: Array, widths: Array, freeboard_m: Array, tests: Array) -> Array:
-    """The chance that the run-up passes the freeboard, from the same errors as its bounds.
+    """Return the probability that the run-up passes the freeboard, from the same errors as its bounds.
 
     A new case errs by more than all of n tests once in n + 1, and upwards half as often, so nothing rarer
     can be claimed. That floor is kept between 1% and 4%: a model of fewer tests has wider bounds instead.
     """
+    below, above = widths
     margin = np.log(freeboard_m / runup_m)
-    probability = logistic_exceedance(margin / np.where(margin < 0, widths[0], widths[1]))
+    probability = logistic_exceedance(margin / np.where(margin < 0, below, above))
     rarest = np.minimum(np.maximum(0.5 / (tests + 1), 0.01), 0.04)
     return np.asarray(np.minimum(np.maximum(probability, rarest), 1 - rarest))
 
 
 def verdict(query: Query, runup: Band, manual_runup: Array, probability: Array) -> dict[str, Array]:
-    """`overtops` and its probability. Call it once every range has been checked.
+    """Return `overtops` and its probability. Call it once every range has been checked.
 
     `no` needs a case in range, with the upper bound and the manual's run-up under the freeboard, and a
     probability under 5%. Where the range or the manual forbids `no`, the probability is at least 5%.
@@ -169,17 +173,17 @@ def verdict(query: Query, runup: Band, manual_runup: Array, probability: Array) 
 
 
 def wave_outputs(query: Query, waves: Waves, manual_crest_m: Array) -> Outputs:
-    """The outputs of `wave-height`, for cases in a channel or a basin."""
+    """Return the outputs of `wave-height`, for cases in a channel or a basin."""
     columns = query.columns
     depth, slope, distance = columns[DEPTH.name], columns[SHORE_SLOPE.name], columns[DISTANCE.name]
     basin, no_shore = WATER_BODY.rows(columns, "basin"), np.isnan(slope)
     _warn_of_unused_inputs(query, basin, no_shore)
     crest = waves.crest / depth
-    at_shore = np.where(no_shore, np.nan, crest[0])
+    at_shore = np.where(no_shore, np.nan, crest[BEST])
     checked = {DENSITY.name: columns[DENSITY.name], SHORE_SLOPE.name: slope, _CREST: at_shore}
     _LIMITS.flag(checked, query.findings)
 
-    speed = manual.celerity_m_s(depth, waves.amplitude[0], basin)
+    speed = manual.celerity_m_s(depth, waves.amplitude[BEST], basin)
     outputs: dict[str, Array | Band] = {
         HEIGHT.name: _band(waves.height),
         AMPLITUDE.name: _band(waves.amplitude),
@@ -203,7 +207,7 @@ def wave_outputs(query: Query, waves: Waves, manual_crest_m: Array) -> Outputs:
     every = depth * manual.runup(np.concatenate([crest, [manual_crest_m / depth]]), slope)
     runups, manual_runup = every[:-1], every[-1]
     message = "The run-up would be over twice the highest ever observed. No equation can be trusted there."
-    query.findings.refuse(runups[0] > _HIGHEST_RUNUP_M, "no_answer", None, message)
+    query.findings.refuse(runups[BEST] > _HIGHEST_RUNUP_M, "no_answer", None, message)
     widths = runup_widths(runups, manual_runup)
     runup = outputs[RUNUP.name] = runup_band(runups, widths, query.level)
     outputs[MANUAL_RUNUP.name] = manual_runup

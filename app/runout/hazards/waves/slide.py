@@ -84,7 +84,7 @@ def _derive(columns: Columns, findings: Findings) -> Columns:
 
 
 def _speed(columns: Columns, faster: Array | float) -> Array:
-    """The impact speed that the share `faster` of the friction's spread passes."""
+    """Return the impact speed that is exceeded over the share `faster` of the friction's spread."""
     friction = columns[_LEAST] + faster * (columns[_MOST] - columns[_LEAST])
     return manual.impact_velocity_m_s(columns[DROP.name], columns[SLOPE_ANGLE.name], friction)
 
@@ -108,7 +108,7 @@ def _through_wave_model(query: Query, model: str) -> Outputs:
 
 
 def _by_model(model: str, query: Query) -> Outputs:
-    """The outputs for cases in a channel or a basin. Only at 90% does the probability span the friction."""
+    """Answer cases in a channel or a basin. Only at the 90% level does the probability span the friction."""
     columns = query.columns | {IMPACT_ANGLE.name: query.columns[SLOPE_ANGLE.name]}
     tail = (1 - query.level) / 2
     speed = Band(_speed(columns, 0.5), _speed(columns, 1 - tail), _speed(columns, tail))
@@ -141,7 +141,7 @@ def _by_model(model: str, query: Query) -> Outputs:
 
 
 def _refuse_unbounded(findings: Findings, rows: Mask) -> None:
-    """No upper bound can be given if the wave model refuses the fast end of the friction's spread."""
+    """Refuse rows that have no upper bound, because the wave model refused their lowest likely friction."""
     message = "At the lowest likely friction, the wave is larger than any equation covers. Give the friction."
     findings.refuse(rows, "no_answer", BED_FRICTION.name, message)
 
@@ -158,7 +158,7 @@ def _agreeing_with_bounds(probability: Array, runup: Band, freeboard_m: Array) -
 
 
 def _at_speeds(query: Query, model: str, columns: Columns, speeds: Array, rows: Indices) -> Columns:
-    """The best estimates for some rows, with a row of each for each row of `speeds`. Warnings are dropped."""
+    """Return the best estimates for `rows`, with a row for each row of `speeds`. Warnings are dropped."""
     repeated = np.tile(rows, len(speeds))
     inputs = {name: columns[name][repeated] for name in WAVE_HEIGHT.fields if name in columns}
     inputs[SPEED.name] = speeds[:, rows].ravel()
@@ -178,7 +178,7 @@ def _widen(band: Band, ends: Array, rows: Indices) -> None:
 
 
 def _cap(part: Array | Band, whole: Array | Band) -> None:
-    """Bounds that were widened apart must still describe one wave."""
+    """Cap the bounds of `part` by those of `whole`, in place, so that they still describe one wave."""
     if isinstance(part, Band) and isinstance(whole, Band):
         np.minimum(part.low, whole.low, out=part.low)
         # The manual's own height at a distance can pass its maximum, and a bound never crosses its value.

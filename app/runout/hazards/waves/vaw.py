@@ -1,5 +1,7 @@
 """The model `vaw`: the manual's equations as printed, with bounds from their errors on laboratory tests."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from runout.core.fields import Array, Columns, Mask, some
@@ -63,14 +65,22 @@ LIMITS = {
 _CHECKS = {body: RangeCheck(ranges) for body, ranges in LIMITS.items()}
 _DOMAINS = tuple(Domain({WATER_BODY.name: body}, ranges) for body, ranges in LIMITS.items())
 
-# How far the tests' measurements lay below and above the manual, as logarithms: one in twenty lay further on
-# each side. A basin's tests measured only heights at a distance, whose errors stand for its other lengths.
+
+class LabErrors(NamedTuple):
+    """How far the tests lay below and above the manual, as logarithms. One in twenty lay beyond each."""
+
+    height: tuple[float, float]
+    amplitude: tuple[float, float]
+    period: tuple[float, float]
+    distant_height: tuple[float, float]
+
+
+# A basin's tests measured only heights at a distance, whose errors stand for its other lengths.
 LAB_ERRORS = {
-    # The greatest height, the amplitude, the period, and the height at a distance.
-    ("channel", "granular"): ((0.43, 0.29), (0.57, 0.22), (0.80, 0.51), (0.40, 0.40)),
-    ("channel", "block"): ((0.28, 0.65), (0.51, 0.59), (0.30, 0.73), (0.37, 0.72)),
-    ("basin", "granular"): ((1.02, 0.54), (1.02, 0.54), (np.nan, np.nan), (1.02, 0.54)),
-    ("basin", "block"): ((0.82, 1.05), (0.82, 1.05), (np.nan, np.nan), (0.82, 1.05)),
+    ("channel", "granular"): LabErrors((0.43, 0.29), (0.57, 0.22), (0.80, 0.51), (0.40, 0.40)),
+    ("channel", "block"): LabErrors((0.28, 0.65), (0.51, 0.59), (0.30, 0.73), (0.37, 0.72)),
+    ("basin", "granular"): LabErrors((1.02, 0.54), (1.02, 0.54), (np.nan, np.nan), (1.02, 0.54)),
+    ("basin", "block"): LabErrors((0.82, 1.05), (0.82, 1.05), (np.nan, np.nan), (0.82, 1.05)),
 }
 # The fewest independent tests behind any of each row's errors.
 _TESTS = np.array([37.0, 28.0, 15.0, 44.0])
@@ -79,7 +89,7 @@ _ERRORS = np.array(list(LAB_ERRORS.values())).T
 
 
 def manual_waves(columns: Columns) -> tuple[Wave, Wave]:
-    """The highest wave and the wave at `distance_m` (NaN where none is given), in metres and seconds."""
+    """Return the highest wave and the wave at `distance_m` (NaN if none is given), in metres and seconds."""
     basin = WATER_BODY.rows(columns, "basin")
     if not (in_basin := some(basin)):
         waves = _in_channel(columns)
@@ -107,7 +117,7 @@ def _in_basin(columns: Columns) -> Array:
 
 
 def by_manual(query: Query) -> Outputs:
-    """The manual's outputs, for cases in a channel or a basin."""
+    """Return the manual's outputs, for cases in a channel or a basin."""
     columns = query.columns
     highest, distant = manual_waves(columns)
     refuse_beyond_any_trend(columns, query.findings, highest)
