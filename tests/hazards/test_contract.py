@@ -8,9 +8,11 @@ import pytest
 
 from runout.core.catalog import Catalog
 from runout.core.fields import DIMENSIONLESS, Choice, Number, Quantity
+from runout.core.learned.applicability import Routing
 from runout.core.learned.model import LearnedModel
 from runout.core.model import Evidence
 from runout.core.scoring import score
+from runout.core.target import feature_matrix
 from runout.hazards import all_tasks
 from runout.hazards.recipes import all_recipes
 from runout.service.app import BUNDLED_MODELS
@@ -19,6 +21,10 @@ CATALOG = Catalog(all_tasks(), [BUNDLED_MODELS])
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PAIRS = [(task, model) for task in all_tasks() for model in CATALOG.models(task).values()]
 LEARNED = [(task, model) for task, model in PAIRS if isinstance(model, LearnedModel)]
+# Physical limits cut these models' bounds short in some cases, so only their median case must hold the level.
+CUT_BY_PHYSICS = {("front-velocity", "mobility"), ("wave-height", "flume")}
+# The heads whose task adds to both of their bounds.
+WIDENED_BY_THE_TASK = {("front-velocity", "mobility", 5), ("front-velocity-chute", "slide-or-roll", 0)}
 
 
 def each(pairs):
@@ -143,10 +149,60 @@ def test_answers_follow_the_physical_trends(task, model, factor):
 
 
 @each([(task, model) for task, model in LEARNED if model.evidence == Evidence.MEASURED])
-def test_intervals_covered_85_to_95_percent_of_held_out_measurements(task, model):
+def test_validation_found_85_to_95_percent_of_held_out_measurements_covered(task, model):
     for head in model.manifest.heads:
         if not head.target.classes:
             assert 0.85 <= head.validation.coverage <= 0.95, head.target
+
+
+def cases_of(task, model, index):
+    """Seeded cases that lie in range, and that the model's head of this index answers."""
+    head, random = model.manifest.heads[index], np.random.default_rng(1)
+    near, far = scattered(task, 1.05, size=200), scattered(task, 3, size=2000)
+    for span in head.ranges:
+        if span.name in far:
+            far[span.name] = random.uniform(span.low, span.high, 2000)
+    columns = {name: np.concatenate([near[name], far[name]]) for name in near}
+    # A head may serve only as a fallback, for cases that leave out an optional input.
+    for field in task.inputs:
+        if not field.required:
+            columns[field.name][random.random(2200) < 0.3] = np.nan
+    for name, label in head.target.when.items():
+        columns[name][:] = task.fields[name].code(label)
+    scored, routing = score(task, model, columns), Routing(task, model.manifest)
+    with np.errstate(all="ignore"):
+        missing = np.isnan(feature_matrix(scored.columns, model.manifest.inputs).T)
+    heads = routing.heads[routing.names.index(head.target.name), routing.situations(scored.columns, missing)]
+    kept = (heads == index) & scored.findings.in_range & ~np.isnan(scored.outputs[head.target.name])
+    assert kept.sum() >= 50
+    return {name: values[kept] for name, values in columns.items()}
+
+
+@pytest.mark.parametrize(
+    ("task", "model", "index"),
+    [
+        pytest.param(task, model, index, id=f"{task.name}/{model.name}/{index}")
+        for task, model in LEARNED
+        for index, head in enumerate(model.manifest.heads)
+        if head.errors
+    ],
+)
+def test_served_bounds_hold_the_held_out_errors_at_the_stated_level(task, model, index):
+    """Each stored error is laid on both sides of the served value, and counted if the bound holds it."""
+    head, cases = model.manifest.heads[index], cases_of(task, model, index)
+    target, errors = head.target, np.array(head.errors)[:, None]
+    for level in (0.5, 0.9):
+        scored = score(task, model, cases, level)
+        value, low, high = (scored.outputs[target.name + end] for end in ("", "_low", "_high"))
+        learned = target.to_learned(value, scored.columns)
+        held_below = (target.from_learned(learned - errors, scored.columns) >= low).mean(axis=0)
+        held_above = (target.from_learned(learned + errors, scored.columns) <= high).mean(axis=0)
+        held = np.array([held_below, held_above])
+        typical, step = np.median(held, axis=1), 1 / len(errors)
+        least = typical if (task.name, model.name) in CUT_BY_PHYSICS else held
+        assert least.min() >= level - step
+        if (task.name, model.name, index) not in WIDENED_BY_THE_TASK:
+            assert typical.min() <= level + step
 
 
 def test_every_bundled_model_has_a_recipe():
