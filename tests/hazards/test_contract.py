@@ -23,8 +23,10 @@ PAIRS = [(task, model) for task in all_tasks() for model in CATALOG.models(task)
 LEARNED = [(task, model) for task, model in PAIRS if isinstance(model, LearnedModel)]
 # Physical limits cut these models' bounds short in some cases, so only their median case must hold the level.
 CUT_BY_PHYSICS = {("front-velocity", "mobility"), ("wave-height", "flume")}
-# The heads whose task adds to both of their bounds.
-WIDENED_BY_THE_TASK = {("front-velocity", "mobility", 5), ("front-velocity-chute", "slide-or-roll", 0)}
+# The bounds of a slide of unknown material come from every material's law, not from this head's errors alone.
+POOLED_HEAD = ("front-velocity", "mobility", 5)
+# The heads whose task may add to both of their bounds.
+WIDENED_BY_THE_TASK = {POOLED_HEAD, ("front-velocity-chute", "slide-or-roll", 0)}
 
 
 def each(pairs):
@@ -68,6 +70,18 @@ def test_the_headline_is_an_amount_and_the_verdict_a_class(task):
     amounts = {output.name for output in task.outputs if isinstance(output, Quantity)}
     assert task.headline and set(task.headline) <= amounts
     assert task.verdict in {None, *(output.name for output in task.outputs)} - amounts
+
+
+@every_task
+def test_the_description_says_which_outputs_are_probabilities(task, client):
+    outputs = client.get(f"/v1/tasks/{task.name}").json()["outputs"]
+    probabilities = {output["name"] for output in outputs if output["is_probability"]}
+    assert probabilities >= {output["name"] for output in outputs if "probability" in output["name"]}
+    learned = {target.name for target in task.targets if target.classes}
+    for output in outputs:
+        if output["probabilities"] or output["name"] in learned:
+            assert len(output["probabilities"]) == len(output["labels"])
+            assert set(output["probabilities"]) <= probabilities
 
 
 @every_task
@@ -191,6 +205,7 @@ def test_served_bounds_hold_the_held_out_errors_at_the_stated_level(task, model,
     """Each stored error is laid on both sides of the served value, and counted if the bound holds it."""
     head, cases = model.manifest.heads[index], cases_of(task, model, index)
     target, errors = head.target, np.array(head.errors)[:, None]
+    slack = 0.02 if (task.name, model.name, index) == POOLED_HEAD else 1 / len(errors)
     for level in (0.5, 0.9):
         scored = score(task, model, cases, level)
         value, low, high = (scored.outputs[target.name + end] for end in ("", "_low", "_high"))
@@ -198,11 +213,11 @@ def test_served_bounds_hold_the_held_out_errors_at_the_stated_level(task, model,
         held_below = (target.from_learned(learned - errors, scored.columns) >= low).mean(axis=0)
         held_above = (target.from_learned(learned + errors, scored.columns) <= high).mean(axis=0)
         held = np.array([held_below, held_above])
-        typical, step = np.median(held, axis=1), 1 / len(errors)
+        typical = np.median(held, axis=1)
         least = typical if (task.name, model.name) in CUT_BY_PHYSICS else held
-        assert least.min() >= level - step
+        assert least.min() >= level - slack
         if (task.name, model.name, index) not in WIDENED_BY_THE_TASK:
-            assert typical.min() <= level + step
+            assert typical.min() <= level + slack
 
 
 def test_every_bundled_model_has_a_recipe():

@@ -150,3 +150,23 @@ def test_a_friction_that_holds_the_slide_is_not_counted_as_overtopping(catalog):
     )
     assert analysis.refused_share == pytest.approx(0.25, abs=0.01)
     assert analysis.classes["overtops"]["yes"] < 0.05
+
+
+@pytest.mark.parametrize(
+    ("name", "output"),
+    [
+        ("wave-height", "overtopping_probability"),
+        ("risk-grade", "probability_high"),
+        ("risk-grade-postfire", "debris_flow_probability"),
+    ],
+)
+def test_a_threshold_above_1_on_a_probability_is_refused(catalog, name, output):
+    task = catalog.task(name)
+
+    def exceedance(threshold):
+        options = SamplingOptions(samples=64, sensitivity="none", output=output, threshold=threshold)
+        return analyse(task, catalog.model(task), task.example, options, 0.9).exceedance_probability
+
+    assert exceedance(1) == 0
+    with pytest.raises(InvalidInputError, match=f"threshold: 50 is not possible: {output} is a probability"):
+        exceedance(50)

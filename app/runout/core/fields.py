@@ -115,6 +115,7 @@ class Quantity:
     With `time_to`, it is the time to reach the place that this input names, and null if it is never reached.
     `compute` gives it from earlier outputs, so that it follows them when a model's error is sampled.
     `worst` is its value in a sampled case that is possible, but that the model cannot answer.
+    With `is_probability`, it lies between 0 and 1, and the console prints it as a percentage.
     """
 
     name: str
@@ -126,6 +127,7 @@ class Quantity:
     time_to: str | None = None
     compute: Callable[[Columns], Array] | None = None
     worst: float | None = None
+    is_probability: bool = False
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -144,7 +146,8 @@ class Category:
     """An output that is one of a few labels, in rising order where they have one.
 
     `classify` gives its codes from the inputs and the other outputs, so that it follows them when a model's
-    error is sampled.
+    error is sampled. `probabilities` names the outputs that hold each label's probability, in the order of
+    the labels, if the task gives them.
     """
 
     name: str
@@ -153,6 +156,7 @@ class Category:
     _: KW_ONLY
     optional: bool = False
     classify: Callable[[Columns], Array] | None = None
+    probabilities: tuple[str, ...] = ()
 
     @property
     def columns(self) -> tuple[str, ...]:

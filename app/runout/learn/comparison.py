@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import JsonValue
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from runout.core.fields import Array, Columns
+from runout.core.fields import Array, Category, Columns, Quantity
 from runout.core.learned.manifest import Comparison, Head
 from runout.core.model import Evidence, Model
 from runout.core.scoring import score
@@ -39,7 +39,9 @@ CONSTANT = "constant guess"
 
 def answers(models: Iterable[Model], target: Target, data: Dataset) -> dict[str, Array]:
     """Each model's amounts or class probabilities as the service would give them, NaN where it gives none."""
-    return {name: _of_target(outputs, target) for name, outputs in _outputs(models, target, data).items()}
+    return {
+        name: _of_target(outputs, target, data) for name, outputs in _outputs(models, target, data).items()
+    }
 
 
 def served_classes(models: Iterable[Model], target: Target, data: Dataset) -> dict[str, Array]:
@@ -75,12 +77,16 @@ def constant_guess(target: Target, data: Dataset, folds: int, seed: int) -> Arra
     return plain.from_learned(guess, data.columns)
 
 
-def _of_target(outputs: Columns, target: Target) -> Array:
+def _of_target(outputs: Columns, target: Target, data: Dataset) -> Array:
     if not target.classes:
         return outputs[target.name]
-    if (event := outputs.get(f"{target.name}_probability")) is not None:
+    declared = data.task.outputs
+    if target.trigger:
+        # A task that warns of an event gives one probability, which is the event's.
+        [event] = (outputs[o.name] for o in declared if isinstance(o, Quantity) and o.is_probability)
         return np.column_stack([1 - event, event])
-    return np.column_stack([outputs[f"probability_{label}"] for label in target.classes])
+    [names] = (o.probabilities for o in declared if isinstance(o, Category) and o.name == target.name)
+    return np.column_stack([outputs[name] for name in names])
 
 
 FOLDS = 5

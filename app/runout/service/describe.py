@@ -44,8 +44,12 @@ class OutputDescription(BaseModel):
     meaning: str
     optional: bool
     interval: bool = Field(False, description="Whether `<name>_low` and `<name>_high` come with it.")
+    is_probability: bool = Field(False, description="Whether it is a probability, from 0 to 1.")
     unit: str | None = None
     labels: tuple[str, ...] | None = None
+    probabilities: tuple[str, ...] = Field(
+        (), description="The outputs that hold the probability of each of `labels`, in order, if any do."
+    )
 
 
 class TargetValidation(Validation):

@@ -87,6 +87,7 @@ def analyse(
     _refuse_lower_limits(task, spreads)
     reach = reach_probability(draws)
     output = _chosen_output(task, options, spreads, reach)
+    _check_threshold(task, output, options.threshold)
     warnings = [
         *remarks(findings.errors, options.samples, "No answer for"),
         *remarks(findings.warnings, options.samples, "In"),
@@ -193,6 +194,17 @@ def _chosen_output(
         message = f'"{options.output[:60]}" {fault}. Name one of: {", ".join(given)}.'
         raise refusal("unknown_output", "output", message)
     return options.output
+
+
+def _check_threshold(task: Task, output: str, threshold: float | None) -> None:
+    """Refuse a threshold above 1 on a probability: it is likely a percentage, and would give a false 0."""
+    probabilities = {o.name for o in task.outputs if isinstance(o, Quantity) and o.is_probability}
+    if output in probabilities and threshold is not None and threshold > 1:
+        message = (
+            f"{threshold:.12g} is not possible: {output} is a probability, from 0 to 1. "
+            "Give a share such as 0.5 for 50%, or name another amount as output."
+        )
+        raise refusal("impossible", "threshold", message)
 
 
 def _is_ambiguous(task: Task, headline: str, threshold: float, given: Mapping[str, Spread]) -> bool:

@@ -62,14 +62,13 @@ def spread_of(draws: Draws, output: Quantity, level: float) -> Spread | None:
 def class_probabilities(draws: Draws, output: Category) -> dict[str, float] | None:
     """Return the probability of each label, or None if no case gives this output.
 
-    It is the mean of the model's own `probability_<label>`, if it gives them, and else a count of the cases.
+    It is the mean of the class's own `probabilities`, if the model gives them, or else a count of the cases.
     """
     codes, probabilities = draws.values[output.name], np.array([np.nan])
     if not (given := ~np.isnan(codes)).any():
         return None
-    own = [f"probability_{label}" for label in output.labels]
-    if all(name in draws.values for name in own):
-        probabilities = np.array([draws.values[name][given].mean() for name in own])
+    if output.probabilities:
+        probabilities = np.array([draws.values[name][given].mean() for name in output.probabilities])
     if np.isnan(probabilities).any():
         if output.classify:
             codes = output.classify(draws.scored.columns | draws.values)

@@ -133,6 +133,7 @@ PROBABILITY = Quantity(
     DIMENSIONLESS,
     f"Probability that the storm sets off a flow. {FIRST_YEARS}",
     interval=False,
+    is_probability=True,
 )
 THRESHOLD = Quantity(
     "threshold_intensity_mm_h",

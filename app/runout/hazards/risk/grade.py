@@ -27,6 +27,7 @@ GRADE = Category(
     GRADES,
     "How hazardous the gully's debris flows are. It ranks the flow, and hardly the people exposed: "
     "the bundled index gives them 3% of its weight, and buildings and roads none.",
+    probabilities=PROBABILITIES,
 )
 SCORE = Quantity(
     "risk_score",
@@ -157,7 +158,13 @@ GRADE_TASK = Task(
         GRADE,
         SCORE,
         *(
-            Quantity(name, DIMENSIONLESS, f"Probability that the grade is {grade}.", interval=False)
+            Quantity(
+                name,
+                DIMENSIONLESS,
+                f"Probability that the grade is {grade}.",
+                interval=False,
+                is_probability=True,
+            )
             for name, grade in zip(PROBABILITIES, GRADES, strict=True)
         ),
         LEADING_FACTOR,

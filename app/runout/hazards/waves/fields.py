@@ -175,6 +175,7 @@ OVERTOPPING = Quantity(
     interval=False,
     optional=True,
     worst=1.0,
+    is_probability=True,
 )
 # A dam is cleared only below this probability: the tail above a 90% interval.
 ACCEPTED_PROBABILITY = 0.05

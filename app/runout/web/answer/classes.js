@@ -7,21 +7,15 @@ import { along } from "../lib/scale.js";
 import { classSymbol, symbolIcon } from "../lib/symbols.js";
 import { headline } from "./quantity.js";
 
-/** The outputs that hold a class's probabilities, in the order of its labels. None unless each has one. */
-function chancesOf(task, output) {
-  const names = output.labels?.map((name) => `probability_${name}`) ?? [];
-  return names.every((name) => task.outputs.some((other) => other.name === name)) ? names : [];
-}
-
 /** The outputs that get a picture of their own. A class's probabilities are part of its picture. */
 export function drawnOutputs(task) {
-  const chances = task.outputs.flatMap((output) => chancesOf(task, output));
+  const chances = task.outputs.flatMap((output) => output.probabilities);
   return task.outputs.filter(({ name }) => !chances.includes(name));
 }
 
 export function category(task, output, { outputs, in_range }, chances) {
   const chosen = outputs[output.name];
-  chances ??= chancesOf(task, output).map((name) => outputs[name]);
+  chances ??= output.probabilities.map((name) => outputs[name]);
   const heading = headline(label(output), in_range, valueText(task, output, chosen));
   return classResult(task, output, heading, chosen, chances);
 }

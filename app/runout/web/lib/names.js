@@ -30,7 +30,7 @@ export function prose(task, text) {
   return powers(/^[a-z\d]+_/.test(text) ? capital(named) : named);
 }
 
-export const isChance = (output) => output.unit === "1" && output.name.includes("probability");
+export const isChance = (output) => Boolean(output.is_probability);
 
 /** A class whose labels are inputs points at one of them, and has no order. */
 export const isScale = (task, output) => Boolean(output.labels?.some((name) => !declared(task, name)));
