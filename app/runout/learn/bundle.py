@@ -8,7 +8,7 @@ import itertools
 import json
 import re
 import tempfile
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -45,6 +45,7 @@ class Trained:
 
     `stated` heads were given, not learned, so they have no held-out scores to show. With `by_case`, the
     graph reads the choices too, and computes a head only for its own rows: faster where heads are costly.
+    `plotted_as` titles the plot of a target whose measurements were published as ratios, without its unit.
     """
 
     task: Task
@@ -58,6 +59,7 @@ class Trained:
     overall: Sequence[Comparison] = ()
     facts: dict[str, JsonValue] = field(default_factory=dict)
     by_case: bool = False
+    plotted_as: Mapping[str, str] = field(default_factory=dict)
     seed: int = SEED
 
     def model(self) -> LearnedModel:
@@ -73,7 +75,7 @@ class Trained:
         (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
         (folder / CARD_FILE).write_text(write_card(manifest), encoding="utf-8")
         if self.heads:
-            (folder / PLOT_FILE).write_text(main_plot(self.heads), encoding="utf-8")
+            (folder / PLOT_FILE).write_text(main_plot(self.heads, self.plotted_as), encoding="utf-8")
         return LearnedModel.load(self.task, folder)
 
     def _exported(self) -> tuple[Manifest, bytes]:

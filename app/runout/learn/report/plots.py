@@ -7,7 +7,7 @@ The report's charts, beside the main plot. Each draws on one pair of axes.
 
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import matplotlib.style
@@ -75,13 +75,15 @@ _MOST_POINTS = 250
 _RELIABILITY_BINS = 10
 
 
-def main_plot(heads: Sequence[FittedHead]) -> str:
+def main_plot(heads: Sequence[FittedHead], plotted_as: Mapping[str, str] = {}) -> str:
     """An SVG with a panel a head."""
     targets = [fitted.head.target for fitted in heads]
-    return draw([partial(main_panel, fitted, beside=targets) for fitted in heads])
+    return draw([partial(main_panel, fitted, beside=targets, plotted_as=plotted_as) for fitted in heads])
 
 
-def main_panel(fitted: FittedHead, axes: Axes, beside: Sequence[Target] = ()) -> None:
+def main_panel(
+    fitted: FittedHead, axes: Axes, beside: Sequence[Target] = (), plotted_as: Mapping[str, str] = {}
+) -> None:
     """Amounts with their intervals, an event's frequency by its probability, or grades against grades."""
     target = fitted.head.target
     if not target.classes:
@@ -90,9 +92,7 @@ def main_panel(fitted: FittedHead, axes: Axes, beside: Sequence[Target] = ()) ->
         _reliability(fitted, axes)
     else:
         confusion(fitted, axes)
-    # Measurements that were published as ratios are fitted with a divisor of 1, and have no unit.
-    as_ratio = target.per and (fitted.data.columns[target.per] == 1).all()
-    name = f"{target.name} / {target.per}" if as_ratio else target.name
+    name = plotted_as.get(target.name, target.name)
     title = ", ".join([name, *target.when.values()]) + with_or_without(target, beside)
     axes.set_title(f"{title}\n{_caption(fitted)}")
 

@@ -109,6 +109,7 @@ def _gather(heads: Sequence[FittedHead]) -> Trained:
         summary=f"Runout learned by material from {len(heads[-1].data):,} records of real landslides, and "
         "speed from a Voellmy block.",
         heads=heads,
+        plotted_as={fitted.head.target.name: "runout_m / drop_height_m" for fitted in heads},
         notes=_NOTES,
         credits=_CREDITS,
     )

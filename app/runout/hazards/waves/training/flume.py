@@ -185,6 +185,13 @@ def train_flume(data: Path) -> Trained:
             _together("All tests", in_channel + in_basin),
         ],
         by_case=True,
+        # The tests were published as ratios, and are read as if the water were 1 m deep.
+        plotted_as={
+            HEIGHT.name: "Height / depth",
+            AMPLITUDE.name: "Amplitude / depth",
+            PERIOD.name: "Period in s at a depth of 1 m",
+            DISTANT_HEIGHT.name: "Height at distance / depth",
+        },
         notes=_NOTES,
         credits=CREDITS,
     )
