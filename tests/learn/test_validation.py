@@ -5,7 +5,7 @@ from sklearn.base import BaseEstimator
 from sklearn.neighbors import KNeighborsRegressor
 
 from runout.learn.methods.line import Line
-from runout.learn.validation import TrainingSet, validate_nested
+from runout.learn.validation import STANDARD, TrainingSet, validate_nested
 
 GROUPS = np.repeat(np.arange(10), 6)
 
@@ -23,7 +23,9 @@ def test_no_fit_is_asked_about_a_group_that_it_learned_from():
             asked.append(self.seen_ & set(X[:, 0]))
             return np.zeros(len(X))
 
-    validate_nested({"": Witness()}, TrainingSet(GROUPS[:, None].astype(float), np.ones(60), GROUPS), 5, 3, 0)
+    validate_nested(
+        {"": Witness()}, TrainingSet(GROUPS[:, None].astype(float), np.ones(60), GROUPS), STANDARD, 0
+    )
 
     assert asked == [set()] * 5 * (1 + 3)
 
@@ -37,7 +39,7 @@ def test_a_groups_measurements_sway_neither_its_method_nor_its_prediction_nor_it
     changed = replace(training_set, values=np.where(own, -100, training_set.values))
     methods = {"line": Line(), "neighbours": KNeighborsRegressor(3)}
 
-    before, after = (validate_nested(methods, each, 5, 3, 0) for each in (training_set, changed))
+    before, after = (validate_nested(methods, each, STANDARD, 0) for each in (training_set, changed))
 
     np.testing.assert_array_equal(after.predicted[own], before.predicted[own])
     np.testing.assert_array_equal(after.half_width[own], before.half_width[own])

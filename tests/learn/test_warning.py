@@ -1,7 +1,7 @@
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from runout.learn.validation import TrainingSet, validate_nested
+from runout.learn.validation import TrainingSet, ValidationProtocol, validate_nested
 from runout.learn.warning import WarningRule, cut_for
 
 
@@ -19,7 +19,9 @@ def test_a_groups_own_outcomes_never_move_its_warnings():
 
     def warned(outcomes):
         training_set = TrainingSet(features, outcomes.astype(float), groups, 2)
-        held_out = validate_nested({"": LogisticRegression()}, training_set, 5, 4, 0)
+        held_out = validate_nested(
+            {"": LogisticRegression()}, training_set, ValidationProtocol(inner_folds=4), 0
+        )
         return WarningRule(training_set, {"all": groups >= 0}, 0.9, 0, "part").warned(held_out)
 
     before, after = warned(events), warned(events ^ (groups == 0))

@@ -32,7 +32,7 @@ from runout.learn.fitting import (
 from runout.learn.inspection import Probe, formula, keeps_trends, physical_line, probe
 from runout.learn.methods.common import varies
 from runout.learn.methods.dbn import Network
-from runout.learn.validation import Estimator, cross_predict, first_unless_beaten
+from runout.learn.validation import STANDARD, Estimator, cross_predict
 
 CONSTANT = "constant guess"
 
@@ -89,8 +89,6 @@ def _of_target(outputs: Columns, target: Target, data: Dataset) -> Array:
     return np.column_stack([outputs[name] for name in names])
 
 
-FOLDS = 5
-INNER_FOLDS = 3
 AGAINST_PHYSICS = "against physics"
 
 
@@ -134,7 +132,7 @@ def select_method(
     target: Target, dataset: Dataset, plan: TrainingPlan, progress: Callable[[float], None]
 ) -> MethodSelection:
     """A method that breaks the task's trends is scored, but cannot be chosen while another keeps them."""
-    steps = (step / (FOLDS + 1) for step in itertools.count())
+    steps = (step / (STANDARD.folds + 1) for step in itertools.count())
     progress(next(steps))
     data = dataset.for_target(target)
     training_set = data.training_set(target)
@@ -147,7 +145,7 @@ def select_method(
 
     others = {
         f"{name} ({AGAINST_PHYSICS})": target.from_learned(
-            cross_predict(method, training_set, FOLDS, plan.seed), data.columns
+            cross_predict(method, training_set, STANDARD.folds, plan.seed), data.columns
         )
         for name, method in methods.items()
         if name not in eligible
@@ -155,19 +153,15 @@ def select_method(
     others |= answers(plan.rivals, target, data)
     served = served_classes(plan.rivals, target, data)
     if not target.trigger:
-        others[CONSTANT] = constant_guess(target, data, FOLDS, plan.seed)
+        others[CONSTANT] = constant_guess(target, data, STANDARD.folds, plan.seed)
     whole = {name: _fixed(values) for name, values in others.items() if not np.isnan(values).any()}
     fitted = fit_head(
         target,
         data,
         eligible,
         whole,
-        folds=FOLDS,
-        inner_folds=INNER_FOLDS,
         seed=plan.seed,
         on_fold=lambda: progress(next(steps)),
-        choose=first_unless_beaten,
-        widen=True,
         served=served,
     )
     for name, values in others.items():
@@ -175,7 +169,7 @@ def select_method(
             fitted = _compared_in_part(fitted, name, values, None if target.trigger else served.get(name))
     if plan.further_scores:
         fitted = fitted.with_comparisons(*plan.further_scores(target, data, plan.seed))
-    behaviour = probe(methods[fitted.head.method], training_set, FOLDS, plan.seed)
+    behaviour = probe(methods[fitted.head.method], training_set, STANDARD.folds, plan.seed)
     progress(next(steps))
     return MethodSelection(title(data.task, target), fitted, on_all_rows, behaviour)
 

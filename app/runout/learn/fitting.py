@@ -17,7 +17,14 @@ from runout.core.ranges import Envelope, Range
 from runout.core.target import Feature, Target
 from runout.learn.dataset import Dataset
 from runout.learn.measures import as_stored, comparison, measure
-from runout.learn.validation import Chooser, Estimator, HeldOut, TrainingSet, best_of, validate_nested
+from runout.learn.validation import (
+    STANDARD,
+    Estimator,
+    HeldOut,
+    TrainingSet,
+    ValidationProtocol,
+    validate_nested,
+)
 from runout.learn.warning import AsServed, WarningRule
 
 # A new row leaves each range with probability 2/(n + 1), so with many features most rows would leave one.
@@ -110,25 +117,21 @@ def fit_head(
     dataset: Dataset,
     candidates: Mapping[str, Estimator],
     baselines: Mapping[str, Baseline],
+    protocol: ValidationProtocol = STANDARD,
     *,
-    folds: int = 10,
-    inner_folds: int = 5,
     seed: int = SEED,
     on_fold: Callable[[], None] = lambda: None,
-    choose: Chooser = best_of,
-    widen: bool = False,
     served: Mapping[str, Array] = {},
 ) -> FittedHead:
     """Validate the candidates on the rows that suit a target, and fit the best on all of them.
 
-    With `widen`, the interval allows for how few the groups are. `served` has the classes or warnings of
-    the baselines that do not simply serve their likeliest class.
+    `served` has the classes or warnings of the baselines that do not simply serve their likeliest class.
     """
     data = dataset.for_target(target)
     training_set = data.training_set(target)
     judged = {name: AsServed(c, target) for name, c in candidates.items()} if target.trigger else candidates
-    held_out = validate_nested(judged, training_set, folds, inner_folds, seed, on_fold, choose, widen)
-    method = choose(held_out.by_candidate, training_set)
+    held_out = validate_nested(judged, training_set, protocol, seed, on_fold)
+    method = protocol.choose(held_out.by_candidate, training_set)
 
     learned = {THIS_MODEL: held_out.predicted} | (held_out.by_candidate if len(candidates) > 1 else {})
     predictions = {name: target.from_learned(values, data.columns) for name, values in learned.items()}
@@ -137,7 +140,8 @@ def fit_head(
     errors = coverage = None
     if held_out.half_width is not None and len(data) >= FEWEST_ROWS_TO_CALIBRATE:
         errors = [
-            as_stored(error) for error in np.sort(training_set.calibrating_errors(held_out.predicted, widen))
+            as_stored(error)
+            for error in np.sort(training_set.calibrating_errors(held_out.predicted, protocol.widen))
         ]
         coverage = round(
             float(np.mean(np.abs(held_out.predicted - training_set.values) <= held_out.half_width)), 4
@@ -161,13 +165,13 @@ def fit_head(
         target=target,
         method=method,
         ranges=tuple(_span(feature, data.columns) for feature in ranged if _given(feature, data)),
-        envelope=fit_envelope(training_set, inner_folds, seed) if target.joint_range else None,
+        envelope=fit_envelope(training_set, protocol.inner_folds, seed) if target.joint_range else None,
         errors=errors,
         cuts=cuts,
         validation=Validation(
             scheme=f"one {data.grouping} held out at a time"
-            if groups <= folds
-            else f"{folds} folds, each {data.grouping} held out whole",
+            if groups <= protocol.folds
+            else f"{protocol.folds} folds, each {data.grouping} held out whole",
             groups=groups,
             coverage=coverage,
             comparisons=comparisons,

@@ -91,7 +91,6 @@ def _rehearse(
             dataset,
             {"": methods_for(target)["linear"].build(MethodSettings(target=target))},
             {},
-            folds=3,
         )
         for target in targets
     ]

@@ -3,6 +3,7 @@
 Nested validation with whole groups held out: even the choice of method never sees a test row.
 """
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -157,33 +158,55 @@ def first_unless_beaten(predictions: Mapping[str, Array], training_set: Training
     return best if by_group.mean() * np.sqrt(len(by_group) - 1) > by_group.std() else first
 
 
+@dataclass(frozen=True, kw_only=True)
+class ValidationProtocol:
+    """How a head is validated, chosen and calibrated. A recipe that departs from `STANDARD` says why.
+
+    Attributes:
+        folds: The outer folds, which give the scores. With no more groups than this, each group is a fold.
+        inner_folds: The folds within each outer fold's training rows, which choose and calibrate.
+        choose: Picks a candidate from the held-out predictions of all of them.
+        widen: Whether the interval allows for how few the groups are. See `few_groups_factor`.
+    """
+
+    folds: int = 5
+    inner_folds: int = 3
+    choose: Chooser = first_unless_beaten
+    widen: bool = True
+
+
+STANDARD = ValidationProtocol()
+# As a number of folds, this holds out one group at a time.
+EVERY_GROUP = sys.maxsize
+# For methods that fit in an instant: no score then depends on how the groups were dealt into folds.
+LEAVE_ONE_GROUP_OUT = ValidationProtocol(folds=EVERY_GROUP, inner_folds=10)
+
+
 def validate_nested(
     candidates: Mapping[str, Estimator],
     training_set: TrainingSet,
-    folds: int,
-    inner_folds: int,
+    protocol: ValidationProtocol,
     seed: int,
     on_fold: Callable[[], None] = lambda: None,
-    choose: Chooser = best_of,
-    widen: bool = False,
 ) -> HeldOut:
     """Validate the whole procedure of choosing a candidate and calibrating it. Needs three groups."""
     predicted, half_width = training_set.blank(), np.zeros(len(training_set.values))
     by_candidate = {name: training_set.blank() for name in candidates}
     done = []
-    for train, test in training_set.splits(folds, seed):
+    for train, test in training_set.splits(protocol.folds, seed):
         known = training_set.take(train)
         for name, candidate in candidates.items():
             by_candidate[name][test] = predict(
                 known.fit(candidate), training_set.features[test], training_set.classes
             )
         inner = {
-            name: cross_predict(candidate, known, inner_folds, seed) for name, candidate in candidates.items()
+            name: cross_predict(candidate, known, protocol.inner_folds, seed)
+            for name, candidate in candidates.items()
         }
-        chosen = choose(inner, known)
+        chosen = protocol.choose(inner, known)
         predicted[test] = by_candidate[chosen][test]
         if not training_set.classes:
-            errors = known.calibrating_errors(inner[chosen], widen)
+            errors = known.calibrating_errors(inner[chosen], protocol.widen)
             half_width[test] = Calibration(errors).half_width(DEFAULT_LEVEL)
         done.append(Fold(train, test, inner[chosen]))
         on_fold()

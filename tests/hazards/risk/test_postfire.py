@@ -19,6 +19,7 @@ from runout.learn.comparison import TrainingPlan
 from runout.learn.dataset import Dataset
 from runout.learn.fitting import fit_head
 from runout.learn.train import train
+from runout.learn.validation import ValidationProtocol
 
 RAIN = "rain_intensity_15min_mm_h"
 BASIN = [field.name for field in BURNED_BASIN]
@@ -178,7 +179,7 @@ def forest(tmp_path_factory):
     flowed = np.random.default_rng(1).random(600) < staley_likelihood(storms)
     data = Dataset.of(TASK, storms, {OCCURRENCE.name: flowed.astype(float)}, np.arange(600) // 50, "fire")
     method = {"forest": RandomForestClassifier(10, min_samples_leaf=5, random_state=0)}
-    head = fit_head(OCCURRENCE, data, method, {}, folds=3, inner_folds=2)
+    head = fit_head(OCCURRENCE, data, method, {}, ValidationProtocol(folds=3, inner_folds=2))
     trained = Trained(
         task=TASK, name="forest", evidence=Evidence.SIMULATED, summary="", heads=[head], notes=[], credits=[]
     )

@@ -38,7 +38,7 @@ def train(task, folder, multiples, **choices):
     }
     data = Dataset.of(task, columns, measured, np.arange(ROWS), "row")
     heads = [
-        fit_head(target, data, {"line": LinearRegression()}, {}, folds=3, inner_folds=3)
+        fit_head(target, data, {"line": LinearRegression()}, {})
         for target in task.targets
         if target.name in measured and len(data.for_target(target))
     ]

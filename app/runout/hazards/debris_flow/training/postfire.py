@@ -9,10 +9,10 @@ The design was fixed before it was scored, and must not be tuned on these fires:
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import VotingRegressor
@@ -27,7 +27,7 @@ from runout.hazards.debris_flow.tasks import POSTFIRE_VOLUME_TASK, RUGGEDNESS, Y
 from runout.learn.bundle import Trained
 from runout.learn.dataset import Dataset
 from runout.learn.fitting import calibrate_on_each, fit_head
-from runout.learn.validation import Estimator, TrainingSet, first_unless_beaten
+from runout.learn.validation import LEAVE_ONE_GROUP_OUT, Estimator, TrainingSet, first_unless_beaten
 
 # These two fires of 2003 burned into each other and shared their storms.
 _ONE_FIRE = {"Grand Prix": "Grand Prix - Old", "Old": "Grand Prix - Old"}
@@ -106,9 +106,8 @@ def train_postfire_volume(data: Path) -> Trained:
         volumes,
         {name: power_law(unread) for name, unread in _UNREAD_REGIONS.items()},
         {GARTNER.name: gartner_volume},
-        folds=len(np.unique(volumes.groups)),
-        inner_folds=10,
-        choose=_fewest_levels,
+        # The candidates are nested, so each must beat the last one kept, and not just the first.
+        replace(LEAVE_ONE_GROUP_OUT, choose=_fewest_levels),
     )
     columns = fitted.data.columns
     regions = {f"Rows in `{label}`": REGION.rows(columns, label) for label in REGION.labels}

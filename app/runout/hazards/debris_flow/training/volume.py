@@ -43,7 +43,7 @@ from runout.learn.measures import as_stored
 from runout.learn.methods.common import Groups, Regressor
 from runout.learn.methods.wrappers import TrendCorrected
 from runout.learn.onnx import Graph, Tensor
-from runout.learn.validation import Estimator, cross_predict
+from runout.learn.validation import LEAVE_ONE_GROUP_OUT, Estimator, cross_predict
 
 LONGMENSHAN_CREDIT = (
     "Longmenshan, 60 gullies: Huang et al. 2020, doi:10.1016/j.geomorph.2020.107333. A model-transcribed "
@@ -172,10 +172,10 @@ def on_one_inventory(fitted: FittedHead, gap: float) -> FittedHead:
 
 
 def _fit_both_inventories(both: Dataset) -> FittedHead:
-    folds, second = len(set(both.groups)), _in_wenchuan(both.groups)
-    guess = constant_guess(_BY_AREA, both, folds, SEED)
+    second = _in_wenchuan(both.groups)
+    guess = constant_guess(_BY_AREA, both, LEAVE_ONE_GROUP_OUT.folds, SEED)
     law = {"power law in the area, midway between the inventories": MidwayLaw()}
-    fitted = fit_head(_BY_AREA, both, law, {CONSTANT: lambda _: guess}, folds=folds, inner_folds=10)
+    fitted = fit_head(_BY_AREA, both, law, {CONSTANT: lambda _: guess}, LEAVE_ONE_GROUP_OUT)
     fitted = calibrate_on_each(fitted, {"Longmenshan inventory": ~second, "Wenchuan inventory": second})
     rivals = {THIS_MODEL: fitted.predictions[THIS_MODEL], "beichuan-power": beichuan_power(both.columns)}
     return fitted.with_comparisons(
@@ -192,10 +192,15 @@ def train_surveys(data: Path) -> Trained:
     both = read_both_inventories(data)
     gap = inventory_gap(both)
     with_deposit, rainfall = (
-        fit_head(target, dataset, _candidates(), {"beichuan-power": beichuan_power}, inner_folds=10)
-        for target, dataset in (
-            (volume_target("post_earthquake", with_deposit=True), read_longmenshan(data)),
-            (volume_target("rainfall"), read_korea(data)),
+        fit_head(target, dataset, _candidates(), {"beichuan-power": beichuan_power}, protocol)
+        for target, dataset, protocol in (
+            (
+                volume_target("post_earthquake", with_deposit=True),
+                read_longmenshan(data),
+                LEAVE_ONE_GROUP_OUT,
+            ),
+            # Widened for its three districts, the 90% interval would hold 97% of the held-out rows.
+            (volume_target("rainfall"), read_korea(data), replace(LEAVE_ONE_GROUP_OUT, widen=False)),
         )
     )
     return Trained(
@@ -228,9 +233,6 @@ def train_surveys(data: Path) -> Trained:
     )
 
 
-_FOLDS = 10
-
-
 def train_grey_wolf(data: Path) -> Trained:
     """The paper's three inputs, beside the methods with which it compares its own."""
     target, gullies = volume_target("post_earthquake"), read_longmenshan(data)
@@ -238,14 +240,14 @@ def train_grey_wolf(data: Path) -> Trained:
 
     def held_out(method: str) -> Baseline:
         learned = cross_predict(
-            FOR_AMOUNTS[method].build(settings), gullies.training_set(target), _FOLDS, SEED
+            FOR_AMOUNTS[method].build(settings), gullies.training_set(target), LEAVE_ONE_GROUP_OUT.folds, SEED
         )
         return lambda columns: target.from_learned(learned, columns)
 
     baselines = {method: held_out(method) for method in ("gwo-svr", "svr", "ann", "power-law", "linear")}
     candidates = {"igwo-svr": FOR_AMOUNTS["igwo-svr"].build(settings)}
     fitted = fit_head(
-        target, gullies, candidates, baselines | {"beichuan-power": beichuan_power}, folds=_FOLDS
+        target, gullies, candidates, baselines | {"beichuan-power": beichuan_power}, LEAVE_ONE_GROUP_OUT
     )
     gap = inventory_gap(read_both_inventories(data))
     return Trained(

@@ -14,7 +14,7 @@ from runout.learn.dataset import Dataset
 from runout.learn.fitting import SEED, THIS_MODEL, fit_head
 from runout.learn.measures import measure
 from runout.learn.methods.dbn import DeepBeliefNetwork
-from runout.learn.validation import predict
+from runout.learn.validation import ValidationProtocol, predict
 
 _GULLIES = 5_000
 _FRESH_GULLIES = 20_000
@@ -63,7 +63,8 @@ def train_dbn(data: Path) -> Trained:
     """It reads no data. The fresh gullies are drawn with another seed."""
     known, fresh = simulated_survey(_GULLIES, SEED), simulated_survey(_FRESH_GULLIES, SEED + 1)
     candidates = {"deep belief network": DeepBeliefNetwork(monotonic=True)}
-    fitted = fit_head(GRADE_TARGET, known, candidates, {}, folds=3, inner_folds=2)
+    # The network is slow to train on thousands of rows, and fresh gullies test it further below.
+    fitted = fit_head(GRADE_TARGET, known, candidates, {}, ValidationProtocol(folds=3, inner_folds=2))
     trials = {
         "Fresh simulated gullies": fresh,
         "The same, with every value on a class limit": graded_by_index(on_class_limits(fresh.columns)),

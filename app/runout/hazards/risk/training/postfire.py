@@ -22,7 +22,7 @@ from runout.hazards.risk.postfire import OCCURRENCE, POSTFIRE_RISK_TASK, STALEY,
 from runout.learn.bundle import Trained
 from runout.learn.dataset import Dataset
 from runout.learn.fitting import FittedHead, fit_head
-from runout.learn.validation import Estimator
+from runout.learn.validation import EVERY_GROUP, Estimator, ValidationProtocol
 
 CREDITS = (
     "Storms on burned basins of the western United States: Staley et al. 2016, USGS Open-File Report "
@@ -103,17 +103,16 @@ def _staley(columns: Columns) -> Array:
 def fit_occurrence(storms: Dataset, inner_folds: int) -> FittedHead:
     """The model, with one fire held out at a time."""
     candidates = {"logistic in the logarithms of rain and susceptibility": _logistic()}
-    fires = len(np.unique(storms.groups))
-    return fit_head(
-        OCCURRENCE, storms, candidates, {STALEY.name: _staley}, folds=fires, inner_folds=inner_folds
-    )
+    # Fires differ greatly in their numbers of storms, so folds of several fires would be very uneven.
+    protocol = ValidationProtocol(folds=EVERY_GROUP, inner_folds=inner_folds)
+    return fit_head(OCCURRENCE, storms, candidates, {STALEY.name: _staley}, protocol)
 
 
 def train_postfire_risk(data: Path) -> Trained:
     """Fitted without repeated storms, and scored with them too, to show what leaving them out does."""
     storms = read_storms(data)
     # The served cuts come from one fire held out at a time, so each fold must find its own that way too.
-    fitted = fit_occurrence(storms, inner_folds=len(np.unique(storms.groups)))
+    fitted = fit_occurrence(storms, inner_folds=EVERY_GROUP)
     repeated = fit_occurrence(read_storms(data, keep_repeats=True), inner_folds=2)
     fitted = fitted.with_comparisons(
         repeated.compare("Refitted with repeated storms left in", np.ones(len(repeated.data), dtype=np.bool_))

@@ -33,7 +33,7 @@ from runout.learn.comparison import CONSTANT
 from runout.learn.dataset import Dataset
 from runout.learn.fitting import SEED, FittedHead, fit_head
 from runout.learn.methods.line import Line
-from runout.learn.validation import Estimator, TrainingSet, cross_predict
+from runout.learn.validation import STANDARD, Estimator, TrainingSet, cross_predict
 
 MASS_KG = (39.0, 468.0)
 ROCK_DENSITY_KG_M3 = 2650.0
@@ -182,7 +182,6 @@ def _log_uniform(
 
 
 BLOCKS = 400
-_FOLDS = 5
 
 
 def picked_launches(site: Site, blocks: int, seed: int) -> Iterator[tuple[int, Impact, Event]]:
@@ -241,7 +240,7 @@ def _head(target: Target, dataset: Dataset, truths: Array) -> FittedHead:
     training_set = dataset.training_set(target)
 
     def held_out(method: Estimator, training_set: TrainingSet = training_set) -> Array:
-        return np.exp(cross_predict(method, training_set, _FOLDS, SEED))
+        return np.exp(cross_predict(method, training_set, STANDARD.folds, SEED))
 
     methods = site_methods()
     # On this many impacts the forest's file would be many times the size allowed, so it is only a baseline.
@@ -251,5 +250,5 @@ def _head(target: Target, dataset: Dataset, truths: Array) -> FittedHead:
         "source known exactly": lambda _: held_out(BroadKernel(), replace(training_set, features=truths)),
     }
     candidates = {"power-law": Line(), BROAD_KERNEL: methods[BROAD_KERNEL]}
-    fitted = fit_head(target, dataset, candidates, baselines, folds=_FOLDS, inner_folds=3)
+    fitted = fit_head(target, dataset, candidates, baselines)
     return fitted.with_comparisons(*learning_curve(target, dataset, SEED))

@@ -18,13 +18,10 @@ from runout.learn.bundle import Trained
 from runout.learn.comparison import CONSTANT
 from runout.learn.dataset import Dataset
 from runout.learn.fitting import SEED, FittedHead, fit_head
-from runout.learn.validation import Estimator, cross_predict
+from runout.learn.validation import LEAVE_ONE_GROUP_OUT, Estimator, cross_predict
 from runout.seismic.reader import read_seismogram
 from runout.seismic.segments import File
 from runout.seismic.stations import Codes, Entry, Station, Stations
-
-# More than there are sites, so that each is held out alone.
-_FOLDS = 100
 
 
 def read_esec(data: Path) -> Dataset:
@@ -88,7 +85,7 @@ def _head(target: Target, dataset: Dataset) -> FittedHead:
     two_terms = data.training_set(ONE_BAND)
 
     def held_out(method: Estimator) -> np.ndarray:
-        return np.exp(cross_predict(method, two_terms, _FOLDS, SEED))
+        return np.exp(cross_predict(method, two_terms, LEAVE_ONE_GROUP_OUT.folds, SEED))
 
     # A few events are a hundred times off any law, and least squares would bend towards them.
     robust = make_pipeline(StandardScaler(), HuberRegressor(alpha=1.0, max_iter=1000))
@@ -96,4 +93,4 @@ def _head(target: Target, dataset: Dataset) -> FittedHead:
         "two-term least squares": lambda _: held_out(LinearRegression()),
         CONSTANT: lambda _: held_out(DummyRegressor()),
     }
-    return fit_head(target, data, {"robust power law": robust}, baselines, folds=_FOLDS, inner_folds=10)
+    return fit_head(target, data, {"robust power law": robust}, baselines, LEAVE_ONE_GROUP_OUT)

@@ -31,7 +31,7 @@ from runout.learn.dataset import Dataset
 from runout.learn.fitting import THIS_MODEL, compare, fit_head
 from runout.learn.methods.common import Groups, Regressor
 from runout.learn.onnx import Graph, Tensor
-from runout.learn.validation import TrainingSet
+from runout.learn.validation import EVERY_GROUP, TrainingSet, ValidationProtocol, best_of
 
 # For a model that covers the whole box: each input's own range is the only limit.
 BOX_SPEED = replace(CHUTE_SPEED, joint_range=False)
@@ -208,7 +208,9 @@ def train_chute() -> Trained:
         _UNCORRECTED: lambda columns: uncorrected.predict(feature_matrix(columns, BOX_SPEED.features)),
         "plain sliding block": _plain_block,
     }
-    fitted = fit_head(BOX_SPEED, runs, candidates, baselines, folds=len(runs), inner_folds=7)
+    # The printed runs are too few to spare a fifth. No weight is simpler than another, so none is favoured.
+    protocol = ValidationProtocol(folds=EVERY_GROUP, inner_folds=7, choose=best_of)
+    fitted = fit_head(BOX_SPEED, runs, candidates, baselines, protocol)
     near, gap = (
         float(Calibration(fitted.predictions[name] - fitted.observed).half_width(DEFAULT_LEVEL))
         for name in (THIS_MODEL, _UNCORRECTED)

@@ -36,7 +36,7 @@ from runout.learn.methods.expressions import PAPERS_FUNCTIONS, RISING_FUNCTIONS,
 from runout.learn.methods.mep import MultiExpressionRegressor, Value
 from runout.learn.methods.wrappers import TrendCorrected
 from runout.learn.onnx import Graph, Tensor
-from runout.learn.validation import Estimator, cross_predict
+from runout.learn.validation import STANDARD, Estimator, ValidationProtocol, cross_predict
 
 # A collapsing heap moves on a bed that would hold a lone grain, so each drive also comes rounded off.
 _SOFTNESS = 0.05
@@ -169,7 +169,6 @@ def _terminals(features: Array) -> Array:
     return np.asarray(np.maximum(np.hstack(parts), 0.0))
 
 
-_FOLDS = 5
 _FORMULA = "formula from mechanics"
 _CORRECTIONS = ("mep", "ann", "svr", "forest")
 
@@ -178,7 +177,7 @@ def train_mep() -> Trained:
     """Every fold evolves and tunes expressions of its own."""
     runs = box_runs()
     # Evolution is slow, and with one candidate the inner folds only serve to measure the coverage.
-    fitted = fit_head(CHUTE_SPEED, runs, {"mep": EvolvedSpeed()}, {}, folds=_FOLDS, inner_folds=2)
+    fitted = fit_head(CHUTE_SPEED, runs, {"mep": EvolvedSpeed()}, {}, ValidationProtocol(inner_folds=2))
     final = {THIS_MODEL: fitted.estimator, _FORMULA: runs.training_set(CHUTE_SPEED).fit(SlideOrRoll())}
     fitted = fitted.with_comparisons(
         compare("Other methods, on the same folds", fitted.observed, _rivals(runs)),
@@ -229,7 +228,9 @@ def _rivals(runs: Dataset) -> dict[str, Array]:
     }
     training_set = runs.training_set(CHUTE_SPEED)
     return {
-        name: CHUTE_SPEED.from_learned(cross_predict(method, training_set, _FOLDS, SEED), runs.columns)
+        name: CHUTE_SPEED.from_learned(
+            cross_predict(method, training_set, STANDARD.folds, SEED), runs.columns
+        )
         for name, method in methods.items()
     }
 

@@ -32,7 +32,7 @@ from runout.learn.bundle import Trained
 from runout.learn.dataset import FEWEST_ROWS
 from runout.learn.fitting import THIS_MODEL, FittedHead, fit_head
 from runout.learn.measures import comparison
-from runout.learn.validation import first_unless_beaten
+from runout.learn.validation import EVERY_GROUP, ValidationProtocol
 
 BASELINE = "Scheidegger 1973"
 RMSE, BIAS, COVERED = "RMSE (log10)", "Bias (log10)", "Inside the 90% interval (%)"
@@ -119,7 +119,10 @@ def _fit(target: Target, events: pl.DataFrame, all_events: pl.DataFrame) -> Fitt
     """One law, with its scores as ratios and its range of drops in metres."""
     is_rock = target == RUNOUT_BY_MATERIAL["rock"]
     laws = ({"Scheidegger's exponent": PublishedSlope()} if is_rock else {}) | {"power law": PowerLaw()}
-    fitted = fit_head(target, as_dataset(events), laws, {}, folds=len(events), choose=first_unless_beaten)
+    # Studies differ greatly in size, so each is held out alone. Widened for its four groups, the 90% interval
+    # of wet debris would hold over 95% of the held-out rows.
+    protocol = ValidationProtocol(folds=EVERY_GROUP, inner_folds=5, widen=False)
+    fitted = fit_head(target, as_dataset(events), laws, {}, protocol)
     subsets = {ALL_EVENTS: np.full(len(events), True)}
     if is_rock:
         subsets |= {title: (events["source"] == source).to_numpy() for title, source in _ROCK_TABLES.items()}

@@ -35,7 +35,7 @@ from runout.learn.dataset import Dataset
 from runout.learn.fitting import THIS_MODEL, FittedHead, compare, fit_head
 from runout.learn.methods.gaussian_process import Kernel, MonotoneProcess, Monotonicity
 from runout.learn.onnx import Graph, Tensor
-from runout.learn.validation import Estimator, TrainingSet
+from runout.learn.validation import Estimator, TrainingSet, ValidationProtocol
 
 # The manual's exponents of F, S and M. The angle's trend is in the length scale, so its own slope is 0.
 _HEIGHT_SLOPES = (0.8, 0.4, 0.2, 0.0)
@@ -235,7 +235,9 @@ def _fit(target: Target, dataset: Dataset, method: str, estimator: Estimator) ->
         outputs = zip((HEIGHT, AMPLITUDE, PERIOD, DISTANT_HEIGHT), (*highest, distant.height), strict=True)
         return next(values for output, values in outputs if output.name == target.name)
 
-    return fit_head(target, dataset, {method: estimator}, {VAW.name: by_manual})
+    # Some heads have only a few dozen tests, too few for a Gaussian process to spare a fifth of them.
+    protocol = ValidationProtocol(folds=10, inner_folds=5)
+    return fit_head(target, dataset, {method: estimator}, {VAW.name: by_manual}, protocol)
 
 
 def _with_ranges(fitted: FittedHead, ranges: Sequence[Range], **more: Envelope) -> FittedHead:
