@@ -1,1 +1,1 @@
-"""Timings. docs/performance.md says how to run them, and holds the current figures."""
+"""The benchmarks. docs/performance.md says how to run them, and holds the current figures."""

@@ -1,4 +1,4 @@
-"""IGWO-SVR against mealpy's grey wolf driving scikit-learn's SVR, in CPU time on one thread.
+"""Compares IGWO-SVR with mealpy's grey wolf driving scikit-learn's SVR, in CPU time on one thread.
 
     python -m venv /tmp/peers && /tmp/peers/bin/pip install . pandas tqdm
     /tmp/peers/bin/pip install --no-deps mealpy opfunu      # mealpy pins a numpy older than Runout's
@@ -32,7 +32,7 @@ TOLERANCE = 1.005
 
 
 class MealpySVR(GreyWolfSVR):
-    """The same scaling and final fit, with mealpy's search between them."""
+    """Runout's scaling and final fit, with mealpy's search between them."""
 
     def _settings(self, X, y, groups):
         random = np.random.default_rng(self.random_state)
@@ -64,7 +64,7 @@ def tables(data):
 
 
 def run(estimator, training_set, seed):
-    """The tuned error, the error on 30% of the groups that the search never saw, and the seconds taken."""
+    """Return the tuned error, the error on the 30% of groups that the search never saw, and the seconds."""
     splitter = GroupShuffleSplit(1, test_size=0.3, random_state=seed)
     known, unseen = map(
         training_set.take, next(splitter.split(training_set.features, groups=training_set.groups))

@@ -1,4 +1,4 @@
-"""Reading the record at ten thousand requests and at a million, through real servers.
+"""Times reads of the history and the map at ten thousand records and at a million, through real servers.
 
     .venv/bin/python -m benchmarks.history [--records 1000000] [--sqlite]
 
@@ -34,12 +34,13 @@ SITES_PER_SQUARE_DEGREE = 2500
 
 
 def side_of(count):
+    """Return the side, in degrees, of the square that holds the sites of so many records."""
     sites = (count - WATCHED_SITES * RESULTS_EACH) / 2
     return math.sqrt(sites / SITES_PER_SQUARE_DEGREE)
 
 
-def copies(model, count):
-    """The watched sites, the refusals and the rare model are spread evenly through the record."""
+def copies(original, count):
+    """Yield copies of a record, with the watched sites, the refusals and the rare model spread evenly."""
     side, watch_every, rare_every = side_of(count), count // (WATCHED_SITES * RESULTS_EACH), count // RARE
     for number in range(count):
         site = f"site-{number % (count // 2)}"
@@ -47,7 +48,7 @@ def copies(model, count):
             site = f"watched-{number // watch_every % WATCHED_SITES}"
         place = {"longitude": 95 + side * random.random(), "latitude": 25 + side * random.random()}
         inputs = orjson.dumps(GULLY | place | {"site_id": site}).decode()
-        record = replace(model, id=new_id(), site_id=site, inputs=inputs)
+        record = replace(original, id=new_id(), site_id=site, inputs=inputs)
         if number % rare_every == 1:
             record.status, record.answer = 422, '{"detail": "Refused."}'
         elif number % rare_every == 2:
@@ -55,11 +56,11 @@ def copies(model, count):
         yield record
 
 
-async def fill(url, model_id, count):
-    """Returns the id in the middle of the record."""
+async def fill(url, original_id, count):
+    """Add and index `count` records, and return the id of the middle one."""
     store = Store(url)
     ids, adding = [], []
-    for record in copies(await store.get(model_id), count):
+    for record in copies(await store.get(original_id), count):
         ids.append(record.id)
         adding.append(store.add(record))
         if len(adding) == 5000 or len(ids) == count:
@@ -88,6 +89,7 @@ def queries(count, middle):
 
 
 def timed(server, path):
+    """Return the milliseconds that a query takes, and the number of rows that it gives."""
     started = time.perf_counter()
     response = server.http.get(path).raise_for_status()
     milliseconds = (time.perf_counter() - started) * 1e3
@@ -110,8 +112,8 @@ def main():
             url = postgres.new_database() if postgres else f"sqlite:///{folder}/{len(servers)}.db"
             settings = {"database_url": url, "models_dir": folder / "models"}
             server = stack.enter_context(Server((), settings, folder / f"{count}.log")).wait_until_ready()
-            model_id = server.http.post(PREDICT, json=GULLY).json()["id"]
-            servers.append((server, count, asyncio.run(fill(url, model_id, count))))
+            original_id = server.http.post(PREDICT, json=GULLY).json()["id"]
+            servers.append((server, count, asyncio.run(fill(url, original_id, count))))
         for _ in range(options.rounds):
             for size, (server, count, middle) in enumerate(servers):
                 for name, path in queries(count, middle).items():

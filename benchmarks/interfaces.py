@@ -1,4 +1,4 @@
-"""Every task through every interface, on small and large inputs, against one server on SQLite.
+"""Times every task through every interface, on small and large inputs, against one server on SQLite.
 
 python -m benchmarks.interfaces [--rows 20000] [--task TASK]
 """
@@ -41,11 +41,13 @@ COLUMNS = (
 
 
 def milliseconds(work: Callable[[], object], tries: int = 2) -> float:
-    """The least of a few tries: the first also pays for imports."""
+    """Return the least time of a few tries, since the first also pays for imports."""
     return min(repeat(work, number=1, repeat=tries)) * 1e3
 
 
 def by_task(url: str, task: Task, model: Model, rows: int) -> Iterator[object]:
+    """Yield the cells of a task's row: its name, its number of rows, and each interface's milliseconds."""
+
     def ask(route: str, body: bytes, query: str = "", tries: int = 2) -> float:
         address = f"{url}/v1/{route}/{task.name}?model={model.name}&{query}"
         return milliseconds(partial(seconds_to_ask, address, body), tries)
@@ -70,12 +72,14 @@ def by_task(url: str, task: Task, model: Model, rows: int) -> Iterator[object]:
 
 
 def others(url: str, task: Task, folder: Path, rows: int) -> Iterator[tuple[str, float]]:
+    """Yield the name and the milliseconds of each interface that is timed on one task only."""
+
     def command(*arguments: object) -> float:
         settings = {"RUNOUT_MODELS_DIR": str(folder / "models")}
         run = partial(subprocess.run, [RUNOUT, *arguments], env=settings, capture_output=True, check=True)
         return milliseconds(run, tries=1)
 
-    survey, record = folder / "survey.csv", EXAMPLES / "rockfall-simulated" / "simulated-block-1.mseed"
+    survey, seismogram = folder / "survey.csv", EXAMPLES / "rockfall-simulated" / "simulated-block-1.mseed"
     workloads.table(task, 10 * rows).write_csv(survey)
     with Client(url) as client:
         yield "Client, one case", milliseconds(lambda: client.predict(task.name, task.example), 20)
@@ -84,8 +88,8 @@ def others(url: str, task: Task, folder: Path, rows: int) -> Iterator[tuple[str,
     yield "A page of history", milliseconds(partial(seconds_to_ask, f"{url}/v1/requests?task={task.name}"), 5)
     waveforms = f"{url}/v1/waveforms/rockfall?model=simulated-soil&sensitivity=2e7"
     yield (
-        "The example seismic record",
-        milliseconds(partial(seconds_to_ask, waveforms, record.read_bytes(), "application/octet-stream")),
+        "The example seismogram",
+        milliseconds(partial(seconds_to_ask, waveforms, seismogram.read_bytes(), "application/octet-stream")),
     )
     yield "`runout --help`", command("--help")
     answer, beichuan = folder / "answer.csv", EXAMPLES / "beichuan-survey.csv"

@@ -1,4 +1,4 @@
-"""Multi-expression programming against gplearn, at equal CPU time on one thread.
+"""Compares multi-expression programming with gplearn, at equal CPU time on one thread.
 
     python -m venv /tmp/peers && /tmp/peers/bin/pip install . gplearn
     /tmp/peers/bin/python benchmarks/mep.py [--seconds 1.4] [--seeds 10]
@@ -57,7 +57,7 @@ PROBLEMS = (keijzer_6, korns_12, vladislavleva_4, nguyen_7, pagie_1)
 
 
 def protected(function, name, arity):
-    """gplearn needs every function to be finite everywhere."""
+    """Wrap a function so that it is finite everywhere, as gplearn requires."""
 
     def unary(x):
         return np.nan_to_num(function(x), posinf=0, neginf=0).clip(-1e12, 1e12)
@@ -76,7 +76,10 @@ def runout(X, y, seed, deadline):
 
 
 def gplearn(X, y, seed, deadline, metric="mean absolute error"):
-    """Its last generation may overrun. A quarter of its usual population leaves time for more of them."""
+    """Evolve with gplearn until the deadline, which its last generation may overrun.
+
+    A quarter of its usual population leaves time for more generations.
+    """
     extra = [protected(np.power, "pow", 2), protected(np.exp, "exp", 1), protected(np.arctan, "atan", 1)]
     evolved = SymbolicRegressor(
         population_size=250,
@@ -100,7 +103,10 @@ def gplearn_scaled(X, y, seed, deadline):
 
 
 def chute():
-    """Ten folds of the paper's 29 distinct runs. Length stands for the four inputs that rise with it."""
+    """Print the error over ten folds of the paper's 29 distinct runs.
+
+    Length stands for the four inputs that rise with it.
+    """
     runs = printed_runs().training_set(CHUTE_SPEED)
     degrees, length, *_, static = runs.features.T
     runs = replace(runs, features=np.column_stack([np.radians(degrees), length, static]))

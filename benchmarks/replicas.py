@@ -1,4 +1,4 @@
-"""How far replicas on one Postgres scale: through nginx, and the database's own ceiling.
+"""Measures how replicas on one Postgres scale through nginx, and the database's own ceiling.
 
 python -m benchmarks.replicas
 """
@@ -33,7 +33,7 @@ async def make_key(url: str) -> str:
 
 
 def through_nginx(url: str, key: str, count: int, folder: Path) -> tuple[wrk.Rate, str]:
-    """Also the id of one of the requests."""
+    """Return the rate of `count` replicas behind nginx, and the id of one of their records."""
     with ExitStack() as running:
         replicas = [servers.runout("Runout", VOLUME_TASK.name, folder / str(n), url) for n in range(count)]
         for replica in replicas:
@@ -47,7 +47,7 @@ def through_nginx(url: str, key: str, count: int, folder: Path) -> tuple[wrk.Rat
 
 
 def commits_a_second(url: str, request_id: str) -> float:
-    """Copies of a real record, committed as a replica commits them, with no HTTP and no model."""
+    """Return how many copies of a record one process commits a second, with no HTTP and no model."""
 
     async def run() -> float:
         async with open_store(Settings(database_url=url)) as store:

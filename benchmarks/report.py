@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 
 def seconds_to_ask(url: str, body: bytes | None = None, content_type: str = "application/json") -> float:
-    """Until the answer's last byte. The plainest client, so that the time is the server's."""
+    """Return the seconds until the answer's last byte. The client is minimal, so the time is the server's."""
     address = urlsplit(url)
     connection = http.client.HTTPConnection(address.netloc, timeout=600)
     started = time.perf_counter()
@@ -25,7 +25,7 @@ def seconds_to_ask(url: str, body: bytes | None = None, content_type: str = "app
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """In Markdown, a row as soon as it is known."""
+    """Print a Markdown table, each row as soon as it is known."""
     print(f"\n{title}\n\n| {' | '.join(header)} |\n|{' --- |' * len(header)}")
     for row in rows:
         print(f"| {' | '.join(map(_cell, row))} |", flush=True)

@@ -1,9 +1,9 @@
-"""The 57 features against one Hilbert transform, and the time and memory that a long record takes.
+"""Times the 57 features against one Hilbert transform, and a long seismogram from file to masses.
 
     python -m benchmarks.rockfall [--minutes 15 30 60]
 
-Each record is simulated (14 channels at 1000 Hz, a block every two minutes), written as miniSEED, and then
-read, picked and scored by a fresh process, whose peak memory includes Python and every model.
+Each seismogram is simulated (14 channels at 1000 Hz, a block every two minutes), written as miniSEED, and
+then read, picked and scored by a fresh process, whose peak memory includes Python and every model.
 """
 
 import argparse
@@ -41,7 +41,7 @@ def time_features() -> tuple[float, float, float]:
     return features_ms, hilbert_ms, features_ms / hilbert_ms
 
 
-def write_record(path: Path, minutes: int) -> int:
+def write_seismogram(path: Path, minutes: int) -> int:
     site, random = Site(), np.random.default_rng(1)
     impacts = [
         replace(impact, time_s=start + impact.time_s)
@@ -56,7 +56,7 @@ def write_record(path: Path, minutes: int) -> int:
     return len(impacts)
 
 
-def score_record(path: Path) -> tuple[int, float, float]:
+def score_seismogram(path: Path) -> tuple[int, float, float]:
     catalog = open_catalog(Settings())
     task = catalog.task("rockfall")
     started = time.process_time()
@@ -66,12 +66,12 @@ def score_record(path: Path) -> tuple[int, float, float]:
     return rows["mass_kg"].count(), time.process_time() - started, peak_mb
 
 
-def time_record(minutes: int) -> tuple[object, ...]:
+def time_seismogram(minutes: int) -> tuple[object, ...]:
     fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
     with TemporaryDirectory() as folder, fresh:
-        path = Path(folder, "record.mseed")
-        impacts = fresh.submit(write_record, path, minutes).result()
-        weighed, seconds, peak_mb = fresh.submit(score_record, path).result()
+        path = Path(folder, "seismogram.mseed")
+        impacts = fresh.submit(write_seismogram, path, minutes).result()
+        weighed, seconds, peak_mb = fresh.submit(score_seismogram, path).result()
         return minutes, path.stat().st_size / 1e6, impacts, weighed, seconds, seconds / minutes, peak_mb
 
 
@@ -83,5 +83,5 @@ if __name__ == "__main__":
     print_table(
         "14 channels at 1000 Hz, from miniSEED to masses",
         ("Minutes", "File (MB)", "Impacts", "Weighed", "CPU (s)", "CPU a minute (s)", "Peak memory (MB)"),
-        map(time_record, lengths),
+        map(time_seismogram, lengths),
     )

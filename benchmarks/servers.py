@@ -28,8 +28,11 @@ NO_TELEMETRY = {
 
 
 @dataclass
-class Server:
-    """`encode` makes a peer's request from a matrix of features. Runout takes the user's own rows."""
+class Contestant:
+    """A server to be timed, which runs while its context is open.
+
+    `encode` makes a peer's request from a matrix of features. Runout has none: it takes the user's own rows.
+    """
 
     name: str
     command: list
@@ -45,11 +48,11 @@ class Server:
         return f"http://127.0.0.1:{self.port}"
 
     def megabytes(self, measure: str = "VmRSS") -> float:
-        """Resident memory now, or its peak with VmHWM."""
+        """Return the resident memory now, or its peak if `measure` is VmHWM."""
         status = Path(f"/proc/{self._process.pid}/status").read_text()
         return int(status.partition(f"{measure}:")[2].split()[0]) * 1024 / 1e6
 
-    def __enter__(self) -> "Server":
+    def __enter__(self) -> "Contestant":
         self.folder.mkdir(parents=True, exist_ok=True)
         # Every program may keep its bytecode, as it would after an ordinary install.
         environment = os.environ | NO_TELEMETRY | {"PYTHONDONTWRITEBYTECODE": ""} | self.environment
@@ -77,25 +80,30 @@ class Server:
         self._process.wait()
 
 
-def runout(name: str, task: str, folder: Path, database_url: str | None = None, workers: int = 1) -> Server:
-    """With its default settings."""
+def runout(
+    name: str, task: str, folder: Path, database_url: str | None = None, workers: int = 1
+) -> Contestant:
+    """Return Runout with its default settings."""
     port = free_port()
     settings = {
         "RUNOUT_DATABASE_URL": database_url or f"sqlite:///{folder}/runout.db",
         "XDG_DATA_HOME": str(folder),
     }
     command = [RUNOUT, "serve", "--port", str(port), "--workers", str(workers)]
-    return Server(name, command, port, "/health/ready", f"/v1/predict/{task}", folder, environment=settings)
+    return Contestant(
+        name, command, port, "/health/ready", f"/v1/predict/{task}", folder, environment=settings
+    )
 
 
-def empty_route(folder: Path) -> Server:
+def empty_route(folder: Path) -> Contestant:
+    """Return a FastAPI route that does nothing, which shows the framework's own limit."""
     port = free_port()
     command = [sys.executable, "-m", "uvicorn", "empty_route:app", "--app-dir", PEERS, "--port", str(port)]
-    return Server("An empty FastAPI route", [*command, "--no-access-log"], port, "/", "/", folder)
+    return Contestant("An empty FastAPI route", [*command, "--no-access-log"], port, "/", "/", folder)
 
 
 def install(package: str, venvs: Path) -> tuple[Path, str]:
-    """The package's own virtual environment, and its version."""
+    """Install a package in its own virtual environment, and return its programs' folder and its version."""
     python = venvs / package / "bin" / "python"
     if not python.exists():
         subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, venvs / package], check=True)
@@ -105,8 +113,8 @@ def install(package: str, venvs: Path) -> tuple[Path, str]:
     return python.parent, subprocess.check_output([python, "-c", asking], text=True).strip()
 
 
-def mlserver(graph: Path, venvs: Path, folder: Path, *, batching: bool) -> Server:
-    """In one process, with its metrics, compression and debug log off."""
+def mlserver(graph: Path, venvs: Path, folder: Path, *, batching: bool) -> Contestant:
+    """Return MLServer in one process, with its metrics, compression and debug log off."""
     (programs, version), port = install("mlserver", venvs), free_port()
     server = {"host": "127.0.0.1", "http_port": port, "grpc_port": free_port(), "parallel_workers": 0}
     server |= {"debug": False, "metrics_endpoint": None, "gzip_enabled": False}
@@ -132,17 +140,17 @@ def mlserver(graph: Path, venvs: Path, folder: Path, *, batching: bool) -> Serve
 
     name = f"MLServer {version}" + (", adaptive batching" if batching else "")
     paths = ("/v2/models/graph/ready", "/v2/models/graph/infer")
-    return Server(
+    return Contestant(
         name, [programs / "mlserver", "start", "."], port, *paths, folder, encode, {"PYTHONPATH": str(PEERS)}
     )
 
 
-def bentoml(graph: Path, venvs: Path, folder: Path) -> Server:
+def bentoml(graph: Path, venvs: Path, folder: Path) -> Contestant:
     (programs, version), port = install("bentoml", venvs), free_port()
     command = [programs / "bentoml", "serve", "bentoml_service:Graph", "--working-dir", PEERS]
     command += ["--host", "127.0.0.1", "--port", str(port)]
     environment = {"GRAPH": str(graph), "BENTOML_HOME": str(folder)}
-    return Server(
+    return Contestant(
         f"BentoML {version}",
         command,
         port,
@@ -154,7 +162,7 @@ def bentoml(graph: Path, venvs: Path, folder: Path) -> Server:
     )
 
 
-def mlflow(graph: Path, venvs: Path, folder: Path) -> Server:
+def mlflow(graph: Path, venvs: Path, folder: Path) -> Contestant:
     (programs, version), port = install("mlflow", venvs), free_port()
     folder.mkdir(parents=True)
     saving = [programs / "python", PEERS / "mlflow_model.py", graph, "model"]
@@ -170,7 +178,7 @@ def mlflow(graph: Path, venvs: Path, folder: Path) -> Server:
     ]
     command += ["--workers", "1", "--host", "127.0.0.1", "--port", str(port)]
     environment = {"PATH": f"{programs}:{os.environ['PATH']}", "UVICORN_ACCESS_LOG": "false"}
-    return Server(
+    return Contestant(
         f"MLflow {version}",
         command,
         port,
@@ -182,8 +190,8 @@ def mlflow(graph: Path, venvs: Path, folder: Path) -> Server:
     )
 
 
-def single_bodies(server: Server, rows: pl.DataFrame, features: np.ndarray) -> Path:
-    """A file with one request a line."""
+def single_bodies(server: Contestant, rows: pl.DataFrame, features: np.ndarray) -> Path:
+    """Write a file with one request's body on each line, and return its path."""
     bodies = [server.encode(row[None]) for row in features] if server.encode else rows.to_dicts()
     path = server.folder / "bodies.jsonl"
     path.write_text("".join(f"{json.dumps(body)}\n" for body in bodies))

@@ -1,4 +1,4 @@
-"""Runout beside the model servers that a user would pick instead, each serving the same ONNX file.
+"""Times Runout beside the model servers that a user would pick instead, each serving the same ONNX file.
 
 python -m benchmarks.serving [--task TASK] [--seconds 3] [--rounds 3] [--venvs FOLDER]
 """
@@ -19,7 +19,7 @@ import polars as pl
 
 from benchmarks import servers, workloads, wrk
 from benchmarks.report import print_table, seconds_to_ask
-from benchmarks.servers import Server
+from benchmarks.servers import Contestant
 from runout.core.learned.manifest import GRAPH_FILE
 from runout.core.learned.model import LearnedModel
 from runout.core.learned.runtime import Runtime
@@ -32,9 +32,14 @@ BATCH_ROWS = 100_000
 
 
 def singles(
-    model: LearnedModel, ours: list[Server], peers: list[Server], limit: Server, seconds: int, rounds: int
+    model: LearnedModel,
+    ours: list[Contestant],
+    peers: list[Contestant],
+    limit: Contestant,
+    seconds: int,
+    rounds: int,
 ) -> None:
-    """Medians of rounds in which the servers take turns."""
+    """Print the rate of single requests, as medians of rounds in which the servers take turns."""
     rows = workloads.table_in_range(model.task, model, 2000)
     features = workloads.features(model, rows)
     everyone = [*ours, *peers, limit]
@@ -76,7 +81,8 @@ def singles(
     )
 
 
-def batches(model: LearnedModel, ours: list[Server], peers: list[Server], rounds: int) -> None:
+def batches(model: LearnedModel, ours: list[Contestant], peers: list[Contestant], rounds: int) -> None:
+    """Print the time that each server takes over a table of `BATCH_ROWS` rows."""
     rows = workloads.table_in_range(model.task, model, BATCH_ROWS, seed=1)
     located = workloads.table_in_range(model.task, model, BATCH_ROWS, seed=1, located=True)
     features = workloads.features(model, rows)
@@ -109,20 +115,20 @@ def batches(model: LearnedModel, ours: list[Server], peers: list[Server], rounds
     )
 
 
-def _let_sites_be_indexed(model: LearnedModel, ours: list[Server]) -> None:
-    """Reading a layer waits for the index, so no server's background work slows another's turn."""
+def _let_sites_be_indexed(model: LearnedModel, ours: list[Contestant]) -> None:
+    """Wait for the index by reading a map layer, so that no server's background work slows another's turn."""
     for server in ours:
         seconds_to_ask(f"{server.url}/ogc/collections/{model.task.name}/items?limit=1")
 
 
-def million(model: LearnedModel, ours: list[Server], seconds: int, rounds: int) -> None:
-    """Growth from 100,000 rows, the peak of memory, and single requests meanwhile."""
+def million(model: LearnedModel, ours: list[Contestant], seconds: int, rounds: int) -> None:
+    """Print the time and peak memory of a million-row table, and the rate of single requests meanwhile."""
     small, large = (
         workloads.table_in_range(model.task, model, n, seed=2).write_csv().encode()
         for n in (BATCH_ROWS, 10 * BATCH_ROWS)
     )
 
-    def meanwhile(server: Server, upload: Callable[[bytes], float]) -> wrk.Rate:
+    def meanwhile(server: Contestant, upload: Callable[[bytes], float]) -> wrk.Rate:
         with ThreadPoolExecutor(1) as thread:
             load = thread.submit(
                 wrk.load, server.url + server.predict_path, server.folder / "bodies.jsonl", 32, seconds
@@ -131,7 +137,7 @@ def million(model: LearnedModel, ours: list[Server], seconds: int, rounds: int) 
                 upload(large)
         return load.result()
 
-    def measure(server: Server) -> tuple:
+    def measure(server: Contestant) -> tuple:
         upload = partial(seconds_to_ask, f"{server.url}/v1/batch/{model.task.name}", content_type="text/csv")
         pairs = [(upload(small), upload(large)) for _ in range(rounds)]
         short, long = map(median, zip(*pairs, strict=True))
@@ -150,8 +156,8 @@ def million(model: LearnedModel, ours: list[Server], seconds: int, rounds: int) 
     print_table(f"`{model.task.name}`, a million rows", (*header, "in the worst round"), map(measure, ours))
 
 
-def start_up(contestants: list[Server], rounds: int) -> None:
-    """Restarts, so that every program's bytecode is compiled."""
+def start_up(contestants: list[Contestant], rounds: int) -> None:
+    """Print each server's time until ready, and its memory. These are restarts, with bytecode compiled."""
     runs = defaultdict(list)
     for _ in range(rounds):
         for server in contestants:

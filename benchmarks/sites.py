@@ -1,4 +1,4 @@
-"""What site ids and positions cost an upload, and what indexing them costs others.
+"""Measures what site ids and positions cost an upload, and what indexing them costs other requests.
 
     .venv/bin/python -m benchmarks.sites [--rows 1000000] [--sqlite]
 

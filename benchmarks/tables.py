@@ -1,4 +1,4 @@
-"""Tables through HTTP, record included, against a server of its own on SQLite.
+"""Times tables through HTTP, including the commit of their records, against a server on SQLite.
 
     python -m benchmarks.tables [--rows 100000] [--repeats 5] [--only clean messy] [--million]
 
@@ -37,7 +37,7 @@ def gullies(rows):
 
 
 def messy(table):
-    """German Excel, with a title, a units row, other units, thousands marks, quotes and empty rows."""
+    """Return a CSV as German Excel saves it, with a title, a row of other units, quotes and empty rows."""
     _, area, relief, length = map(pl.col, table.columns)
 
     def metres(kilometres):
@@ -49,8 +49,8 @@ def messy(table):
     lines = table.select(pl.concat_str(*cells, metres(relief), metres(length), pl.lit(""), separator=";"))
     lines = lines.to_series().to_list()
     lines[::1000] = [f"{line}\r\n;;;;" for line in lines[::1000]]
-    head = ["Gully survey;;;;", "", "Site ID;Basin Area;Basin Relief;Main Channel Length;", ";ha;m;m;"]
-    return "\r\n".join([*head, *lines, ""]).encode("utf-8-sig")
+    heading = ["Gully survey;;;;", "", "Site ID;Basin Area;Basin Relief;Main Channel Length;", ";ha;m;m;"]
+    return "\r\n".join([*heading, *lines, ""]).encode("utf-8-sig")
 
 
 def as_csv(table):
@@ -58,7 +58,7 @@ def as_csv(table):
 
 
 def bad(table):
-    """Nine rows in ten, in three ways."""
+    """Return a CSV in which nine rows in ten are bad, in three ways."""
     kind, area = pl.int_range(pl.len()) % 10, pl.col("basin_area_km2").cast(pl.String)
     cell = pl.when(kind == 0).then(area).when(kind < 4).then("-" + area).when(kind < 7).then(area + " ha")
     return as_csv(table.with_columns(basin_area_km2=cell))

@@ -1,4 +1,4 @@
-"""An uncertainty analysis against a batch of as many rows, for each pass of the model that it needs.
+"""Times an uncertainty analysis against a batch of as many rows, for each pass of the model that it needs.
 
     python -m benchmarks.uncertainty [--samples 10000]
 
@@ -23,7 +23,7 @@ REPEATS = 3
 
 
 def best_of(client, url, **request):
-    """The least time of a few tries, and the last reply."""
+    """Return the least time of a few tries, and the last reply."""
     seconds = []
     for _ in range(REPEATS):
         start = time.perf_counter()
@@ -33,7 +33,7 @@ def best_of(client, url, **request):
 
 
 def survey(ranges, rows):
-    """A CSV of cases from the same ranges."""
+    """Return a CSV of cases drawn from the same ranges."""
     random = np.random.default_rng(0)
     columns = {
         name: random.uniform(value["min"], value["max"], rows) if isinstance(value, dict) else value

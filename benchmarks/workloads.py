@@ -1,4 +1,4 @@
-"""Varied inputs for any task: its example, scattered."""
+"""Makes varied inputs for any task, by scattering its example."""
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,10 @@ from runout.core.task import Task
 def table(
     task: Task, rows: int, *, spread: float = 1.2, located: bool = False, seed: int = 0
 ) -> pl.DataFrame:
-    """Each number times up to `spread`, to four digits as a survey has them, and each choice at random."""
+    """Return rows whose numbers are within a factor `spread` of the example's, and whose choices are random.
+
+    The numbers have four significant digits, as a survey's do.
+    """
     random = np.random.default_rng(seed)
     columns = {}
     if located:
@@ -35,7 +38,7 @@ def table(
 def table_in_range(
     task: Task, model: Model, rows: int, *, located: bool = False, seed: int = 0
 ) -> pl.DataFrame:
-    """Such rows as the model has evidence for, which is what a usual survey holds."""
+    """Return such rows, keeping only those in the model's range, as a usual survey's are."""
     pool = table(task, 3 * rows + 100, located=located, seed=seed)
     while (kept := pool.filter(score(task, model, _columns(task, pool)).findings.in_range)).height < rows:
         pool = table(task, 2 * pool.height, located=located, seed=seed)
@@ -43,7 +46,7 @@ def table_in_range(
 
 
 def features(model: LearnedModel, rows: pl.DataFrame) -> np.ndarray:
-    """What the graph reads for these rows. The peers are handed this, so they derive and check nothing."""
+    """Return the ONNX graph's input for these rows. The peers get this, so they derive and check nothing."""
     columns = prepare(model.task, _columns(model.task, rows), Findings(len(rows)))
     return np.nan_to_num(feature_matrix(columns, model.manifest.inputs)).round(4)
 

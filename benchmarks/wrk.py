@@ -1,4 +1,4 @@
-"""Loads a server of this machine with wrk."""
+"""Puts a local server under load with wrk."""
 
 import shutil
 import subprocess
@@ -14,7 +14,7 @@ class Rate(NamedTuple):
 
 
 def load(url: str, bodies: Path, connections: int, seconds: int, key: str | None = None) -> Rate:
-    """Any failed request voids the run."""
+    """Post the bodies in a file for some seconds, and return the rate. Any failed request voids the run."""
     program = shutil.which("wrk")
     if not program:
         raise SystemExit("The benchmarks need wrk. On Debian: apt-get install wrk")
