@@ -9,11 +9,9 @@ import pytest
 from sqlalchemy import select, update
 
 from runout.core.errors import UnavailableError
-from runout.sites import extract_table as site_rows
-from runout.sites import indexer
-from runout.sites import indexer as backlog
+from runout.sites import extract_table, indexer
 from runout.sites.indexer import Indexer
-from runout.store import record as ids
+from runout.store.record import time_of
 from runout.store.schema import requests, site_results, sites, unindexed
 from runout.store.store import Store
 from tests.support.records import column, mapped, single, table, with_store
@@ -24,8 +22,8 @@ from tests.support.sites import ask, layer, listed, shown, upload
 def small_steps(monkeypatch):
     monkeypatch.setattr(indexer, "_ROWS_PER_COMMIT", 2)
     monkeypatch.setattr(indexer, "_ROWS_PER_STEP", 4)
-    monkeypatch.setattr(site_rows, "_CELLS_PER_RUN", 30)
-    monkeypatch.setattr(site_rows, "_ROWS_PER_STRIP", 5)
+    monkeypatch.setattr(extract_table, "_CELLS_PER_CHUNK", 30)
+    monkeypatch.setattr(extract_table, "_ROWS_PER_STRIP", 5)
 
 
 def test_the_latest_is_the_last_received_in_whatever_order_commits_arrive(database_url):
@@ -120,7 +118,7 @@ def test_readers_on_several_workers_each_see_all_of_a_table(database_url, small_
 
 
 def test_the_index_catches_up_with_no_reader(database_url, monkeypatch):
-    monkeypatch.setattr(indexer, "_LOOK_EVERY_SECONDS", 0.01)
+    monkeypatch.setattr(indexer, "_POLL_SECONDS", 0.01)
 
     async def scenario(store):
         async with Indexer(store).in_background(), asyncio.timeout(30):
@@ -157,7 +155,7 @@ def test_rows_are_ranked_by_verdict_and_then_by_headline(catalog):
     rising = [(None, None, None), (mild, None, 90.0), (mild, 1.0, 2.0), (None, 1.001, 1.0), (worst, 0.0, 0.0)]
     rows = pl.DataFrame(rising, [task.verdict, task.headline[0], task.headline[-1]], orient="row")
     for stored in (rows, rows.drop(task.verdict).head(4)):
-        ranks = stored.select(site_rows._severity(task, stored)).to_series().to_list()
+        ranks = stored.select(extract_table._severity(task, stored)).to_series().to_list()
         assert ranks == sorted(set(ranks))
 
 
@@ -185,7 +183,7 @@ def test_a_request_from_a_fast_clock_does_not_freeze_its_site(make_client, datab
 
     def send(site, *, years_fast=0, area=2.5):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(ids, "time_ns", lambda: time_ns() + years_fast * 365 * 86400 * 10**9)
+            patch.setattr("runout.store.record.time_ns", lambda: time_ns() + years_fast * 365 * 86400 * 10**9)
             request = ask(api, site_id=site, longitude=8, latitude=47, basin_area_km2=area)
             if read_each_time:
                 layer(api)
@@ -204,7 +202,7 @@ def test_a_request_from_a_fast_clock_does_not_freeze_its_site(make_client, datab
     properties = {site: feature["properties"] for site, feature in layer(api).items()}
     assert properties.pop("refused since")["refused_request_id"] == refusal
     assert {site: (each["request_id"], each["status"]) for site, each in properties.items()} == expected
-    assert ids.time_of(refusal) <= datetime.now(UTC)
+    assert time_of(refusal) <= datetime.now(UTC)
 
 
 def test_a_request_that_cannot_be_indexed_is_set_aside_and_the_others_go_on(database_url, caplog):
@@ -221,7 +219,7 @@ def test_a_request_that_cannot_be_indexed_is_set_aside_and_the_others_go_on(data
             await connection.execute(
                 update(requests).where(requests.c.id == garbled.id).values(answer=single(0).answer)
             )
-            await backlog.retry_set_aside(connection)
+            await indexer.retry_set_aside(connection)
         await Indexer(store).catch_up()
         assert set(await mapped(store)) == {"A", "B", "C", "garbled"}
 

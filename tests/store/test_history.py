@@ -15,7 +15,7 @@ ANY = dict.fromkeys(field.name for field in fields(Selection)) | {"refused": Fal
 
 
 async def steps(store, filters):
-    """How many instructions SQLite runs for a page."""
+    """Count the instructions that SQLite runs for a page."""
     counted = []
     async with store.connect() as connection:
         driver = (await connection.get_raw_connection()).driver_connection
@@ -26,7 +26,7 @@ async def steps(store, filters):
 
 
 @pytest.mark.parametrize("scenario", [None, "wet"])
-def test_no_filter_takes_more_work_as_the_record_grows(tmp_path, monkeypatch, scenario):
+def test_no_filter_takes_more_work_as_the_history_grows(tmp_path, monkeypatch, scenario):
     monkeypatch.setattr(history, "_WINDOWS", (10, 20))
     alone = [{"what_if": True}, {"what_if": False}, {"status": 500}, {"refused": True}, {"kind": "batch"}]
     alone += [{"model": "other"}, {"scenario": "dry"}]

@@ -1,7 +1,7 @@
 from datetime import UTC, datetime
 from uuid import RFC_4122, UUID
 
-from runout.store import record as ids
+from runout.store import record
 from runout.store.record import MILLISECOND, id_prefix, new_id, time_of
 
 
@@ -16,8 +16,8 @@ def test_ids_are_uuids_that_rise_and_tell_their_time():
 
 def test_workers_agree_on_the_order_of_requests_within_a_millisecond(monkeypatch):
     def from_a_new_worker(microseconds):
-        monkeypatch.setattr(ids, "_last_tick", 0)
-        monkeypatch.setattr(ids, "time_ns", lambda: 1_700_000_000 * 10**9 + microseconds * 1000)
+        monkeypatch.setattr(record, "_last_tick", 0)
+        monkeypatch.setattr(record, "time_ns", lambda: 1_700_000_000 * 10**9 + microseconds * 1000)
         return new_id()
 
     made = [from_a_new_worker(microseconds) for microseconds in range(0, 1000, 10)]
@@ -26,10 +26,10 @@ def test_workers_agree_on_the_order_of_requests_within_a_millisecond(monkeypatch
 
 def test_ids_keep_rising_through_a_small_step_back_and_follow_a_corrected_clock(monkeypatch):
     def at(seconds):
-        monkeypatch.setattr(ids, "time_ns", lambda: (1_700_000_000 + seconds) * 10**9)
+        monkeypatch.setattr(record, "time_ns", lambda: (1_700_000_000 + seconds) * 10**9)
         return new_id()
 
-    monkeypatch.setattr(ids, "_last_tick", 0)
+    monkeypatch.setattr(record, "_last_tick", 0)
     first, stepped_back, _, corrected = at(5), at(0), at(365 * 86400), at(6)
     assert first < stepped_back < corrected
     assert time_of(corrected).timestamp() == 1_700_000_006

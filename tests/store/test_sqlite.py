@@ -5,7 +5,6 @@ from contextlib import closing
 import pytest
 
 from runout.store import sqlite
-from runout.store import sqlite as checkpoints
 from runout.store.record import Record
 from runout.store.schema import requests
 from tests.support.records import column, with_store
@@ -14,7 +13,7 @@ from tests.support.server import eventually
 
 @pytest.fixture
 def path(tmp_path, monkeypatch):
-    monkeypatch.setattr(sqlite, "_QUICK_SECONDS", 60)
+    monkeypatch.setattr(sqlite, "_QUICK_COMMIT_SECONDS", 60)
     return tmp_path / "runout.db"
 
 
@@ -41,7 +40,10 @@ def test_a_record_waits_for_another_writer_without_stopping_the_server(path):
 @pytest.mark.parametrize("callers", [1, 8])
 def test_the_log_is_reused_though_commits_never_pause(path, monkeypatch, callers):
     def restarts():
-        """From the log's header. Closing the database's own file here would drop SQLite's locks."""
+        """Read the count from the log's header.
+
+        Closing the database's own file here would drop SQLite's locks.
+        """
         with path.with_name("runout.db-wal").open("rb") as log:
             return int.from_bytes(log.read(16)[12:])
 
@@ -53,7 +55,7 @@ def test_the_log_is_reused_though_commits_never_pause(path, monkeypatch, callers
             added += callers
         return restarts() - first, len(await column(store, requests.c.id)) - added
 
-    monkeypatch.setattr(checkpoints, "_SECONDS_BETWEEN", 0.01)
+    monkeypatch.setattr(sqlite, "_CHECKPOINT_DELAY_SECONDS", 0.01)
     assert with_store(f"sqlite:///{path}", scenario) == (3, 0)
 
 
@@ -103,5 +105,5 @@ def test_readers_that_always_overlap_do_not_keep_the_log_growing(path, monkeypat
         await asyncio.wait(readers)
         return shrank
 
-    monkeypatch.setattr(checkpoints, "MAX_LOG_BYTES", 2**19)
+    monkeypatch.setattr(sqlite, "MAX_LOG_BYTES", 2**19)
     assert with_store(f"sqlite:///{path}", scenario)

@@ -1,4 +1,7 @@
-"""Finds what the rows of a recorded table say of sites. It loads polars, so import it where it is needed."""
+"""Extracts site results from a record whose answer is a table.
+
+This module loads polars, so the indexer imports it only when it meets a table.
+"""
 
 from functools import cached_property
 
@@ -7,32 +10,33 @@ import polars as pl
 from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, SITE_ID_MAX_LENGTH, Category
 from runout.core.task import Task
 from runout.hazards import all_tasks
-from runout.sites.extract import layer_of, name_at
+from runout.sites.extract import layer_of, name_from_position
 from runout.sites.index import Progress, SiteResult
 from runout.store.record import Record
 from runout.tables.cells import Convention
 from runout.tables.grid import ROW, cell, number
 from runout.tables.options import Layout, Reading
 
-_PLACE = (SITE_ID, LONGITUDE.name, LATITUDE.name)
-_IN_THE_RECORD = ("model", "model_version")
+_SITE_COLUMNS = (SITE_ID, LONGITUDE.name, LATITUDE.name)
+# These are the same for every row, and are read from the record.
+_RECORD_COLUMNS = ("model", "model_version")
 _SCORED = pl.col("error").is_null()
-_IS_PLACED = (pl.col(LONGITUDE.name).abs() <= 180) & (pl.col(LATITUDE.name).abs() <= 90)
+_HAS_POSITION = (pl.col(LONGITUDE.name).abs() <= 180) & (pl.col(LATITUDE.name).abs() <= 90)
 # Twice the inverse hyperbolic sine of the largest float is less than this.
 _SPAN_OF_AMOUNTS = 1500
-_CELLS_PER_RUN = 12_000_000
-_PARQUET_BYTES_PER_RUN = 128 * 2**20
-# A narrower strip dirties fewer pages by place, but each strip dirties all those by site again.
+_CELLS_PER_CHUNK = 12_000_000
+_PARQUET_BYTES_PER_CHUNK = 128 * 2**20
+# A narrower strip dirties fewer pages of the index by place, but every strip dirties the index by site again.
 _ROWS_PER_STRIP = 35_000
 
 
-class Run:
-    """Some successive parts of a table, held so that their rows can be indexed in a better order.
+class Chunk:
+    """Successive parts of a stored table, held in memory so that their rows are indexed in a faster order.
 
     In a file's own order, nearly every row would dirty a page of its own in the index by site, and another
     in the index by place. So the rows go by strips of the map, and by site within a strip.
 
-    `Progress` counts rows in this order. A release that changes it, or where a run ends, must set each
+    `Progress` counts rows in this order. A release that changes it, or where a chunk ends, must set each
     waiting table's `rows_done` back to 0.
     """
 
@@ -42,55 +46,59 @@ class Run:
         self._task = next((task for task in all_tasks() if task.name == record.task), None)
         self.start = self.end = start._replace(rows_done=0)
         self._places: list[pl.DataFrame] = []
-        self._said: list[pl.DataFrame] = []
+        self._values: list[pl.DataFrame] = []
         self._bytes = 0
 
     @property
     def is_full(self) -> bool:
-        """Whether it holds all that it should keep in memory."""
-        cells = sum(said.height * said.width for said in self._said)
-        return cells >= _CELLS_PER_RUN or self._bytes >= _PARQUET_BYTES_PER_RUN
+        """Whether the chunk has reached its limit of cells or of bytes."""
+        cells = sum(values.height * values.width for values in self._values)
+        return cells >= _CELLS_PER_CHUNK or self._bytes >= _PARQUET_BYTES_PER_CHUNK
 
     def add(self, parquet: bytes) -> None:
-        """Take in the part at `end`."""
-        places = pl.selectors.by_name(_PLACE, require_all=False)
+        """Add the table's next part, which is the one at `end`."""
+        places = pl.selectors.by_name(_SITE_COLUMNS, require_all=False)
         height, *filled = pl.scan_parquet(parquet).select(pl.len(), places.count()).collect().row(0)
         if any(filled):
             part = pl.read_parquet(parquet)
-            rows = _of_sites(part if ROW in part else part.with_row_index(ROW, self.end.rows_before_part + 1))
+            rows = _rows_with_sites(
+                part if ROW in part else part.with_row_index(ROW, self.end.rows_before_part + 1)
+            )
             if self._record.status != 200:
                 # No caller was given these results.
                 rows = rows.filter(~_SCORED)
             severity = pl.when(_SCORED).then(_severity(self._task, rows)).alias("severity")
-            position = pl.when(_SCORED & _IS_PLACED).then(pl.col(_PLACE[1:]))
+            position = pl.when(_SCORED & _HAS_POSITION).then(pl.col(_SITE_COLUMNS[1:]))
             self._places.append(rows.select(ROW, severity, SITE_ID, position))
-            self._said.append(_said(self._layout, rows))
+            self._values.append(_row_values(self._layout, rows))
         self._bytes += len(parquet)
         self.end = Progress(self.end.part + 1, self.end.rows_before_part + height, 0)
 
-    def results(self, done: int, most: int) -> tuple[list[SiteResult], Progress]:
-        """The next `most` after those that are done, and where to go on from."""
+    def results(self, done: int, limit: int) -> tuple[list[SiteResult], Progress]:
+        """Return up to `limit` results after the first `done`, and the progress once they are written."""
         if not self._places:
             return [], self.end
-        chosen = self._order[done : done + most]
-        places, said = (_joined(frames)[chosen] for frames in (self._places, self._said))
-        request_id, names, layer = self._record.id, tuple(said.columns), layer_of(self._record)
+        chosen = self._order[done : done + limit]
+        places, values = (_concatenate(frames)[chosen] for frames in (self._places, self._values))
+        request_id, names, layer = self._record.id, tuple(values.columns), layer_of(self._record)
         results = [
-            SiteResult(request_id, row, site, names, values, layer, None if x is None else (x, y), severity)
-            for (row, severity, site, x, y), values in zip(places.rows(), said.rows(), strict=True)
+            SiteResult(
+                request_id, row, site, names, row_values, layer, None if x is None else (x, y), severity
+            )
+            for (row, severity, site, x, y), row_values in zip(places.rows(), values.rows(), strict=True)
         ]
         done += len(results)
         return results, self.start._replace(rows_done=done) if done < len(self._order) else self.end
 
     @cached_property
     def _order(self) -> pl.Series:
-        places = _joined(self._places)
+        places = _concatenate(self._places)
         strip = (pl.col(LONGITUDE.name).fill_null(0).rank("min").cast(pl.Int64) - 1) // _ROWS_PER_STRIP
         return places.select(pl.arg_sort_by(strip, SITE_ID, ROW)).to_series()
 
 
 def _severity(task: Task | None, rows: pl.DataFrame) -> pl.Expr:
-    """A number that orders rows by the task's verdict, and then by its headline.
+    """Return an expression that ranks rows by the task's verdict, and then by its headline output.
 
     A row with no verdict counts as the mildest class. Where the headline has alternatives, a row with a
     preferred one ranks above a row without it. An old answer may lack any of these columns.
@@ -114,45 +122,45 @@ def _severity(task: Task | None, rows: pl.DataFrame) -> pl.Expr:
     return severity
 
 
-def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    """Nothing is copied. A column that is empty in one part may have no type there."""
+def _concatenate(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """Join frames without copying. A column that is empty in one frame may have no type there."""
     return pl.concat(frames, how="diagonal_relaxed", rechunk=False)
 
 
-def _of_sites(rows: pl.DataFrame) -> pl.DataFrame:
-    """Those that concern a site, each with its site's name."""
+def _rows_with_sites(rows: pl.DataFrame) -> pl.DataFrame:
+    """Keep the rows that have a valid site id or a position, and name those that have no id."""
     site_id = pl.col(SITE_ID)
     rows = rows.with_columns(site_id.str.strip_chars())
     # Such an id was the reason for its row's refusal, and the database could not hold it.
-    unfit = (site_id.str.len_chars() > SITE_ID_MAX_LENGTH) | site_id.str.contains("\0", literal=True)
-    rows = rows.filter(~unfit.fill_null(False), (site_id != "").fill_null(False) | _IS_PLACED)
+    invalid = (site_id.str.len_chars() > SITE_ID_MAX_LENGTH) | site_id.str.contains("\0", literal=True)
+    rows = rows.filter(~invalid.fill_null(False), (site_id != "").fill_null(False) | _HAS_POSITION)
     unnamed = (rows[SITE_ID].fill_null("") == "").arg_true()
-    names = pl.Series(map(name_at, rows[unnamed, _PLACE[1:]].rows()), dtype=pl.String)
+    names = pl.Series(map(name_from_position, rows[unnamed, _SITE_COLUMNS[1:]].rows()), dtype=pl.String)
     return rows.with_columns(rows[SITE_ID].scatter(unnamed, names))
 
 
-def _said(layout: Layout, rows: pl.DataFrame) -> pl.DataFrame:
-    """Each row's inputs under the task's names and in its units, and its results."""
-    inputs = {name: _fixed(given) for name, given in layout.fixed.items()}
+def _row_values(layout: Layout, rows: pl.DataFrame) -> pl.DataFrame:
+    """Return the values to store for each row: its results, and its inputs in the task's names and units."""
+    inputs = {name: _fixed_input(given) for name, given in layout.fixed.items()}
     for name, reading in layout.readings.items():
-        if name not in _PLACE and cell(reading.position) in rows:
-            inputs[name] = _input(reading, rows)
+        if name not in _SITE_COLUMNS and cell(reading.position) in rows:
+            inputs[name] = _column_input(reading, rows)
     results = {
         name: pl.col(name)
         for name in (LATITUDE.name, LONGITUDE.name, *layout.results)
-        if name not in (SITE_ID, *_IN_THE_RECORD)
+        if name not in (SITE_ID, *_RECORD_COLUMNS)
     }
     return rows.select(
         **inputs | results | {"level": pl.lit(layout.level), "evidence": pl.lit(layout.evidence)}
     )
 
 
-def _fixed(given: float | str) -> pl.Expr:
+def _fixed_input(given: float | str) -> pl.Expr:
     value = Convention().parse(pl.Series([str(given)])).item()
     return pl.lit(given if value is None else value)
 
 
-def _input(reading: Reading, rows: pl.DataFrame) -> pl.Expr:
+def _column_input(reading: Reading, rows: pl.DataFrame) -> pl.Expr:
     if number(reading.position) not in rows:
         return pl.col(cell(reading.position))
     typed = pl.col(number(reading.position))

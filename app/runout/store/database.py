@@ -1,4 +1,4 @@
-"""What the store needs of a database."""
+"""The interface that Postgres and SQLite both implement, and the types and errors that cross it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -16,7 +16,7 @@ STATEMENT_SECONDS = 15
 
 @dataclass(frozen=True)
 class PostgresTarget:
-    """A Postgres URL that has been read.
+    """A parsed Postgres URL.
 
     Attributes:
         dsn: The URL for asyncpg, which holds the password.
@@ -54,22 +54,25 @@ class RejectedError(RunoutError):
 
 
 class Database(Protocol):
-    """Queries go through SQLAlchemy. Inserts, which every request waits for, go to the driver."""
+    """A database backend.
+
+    Queries go through SQLAlchemy. Inserts go straight to the driver, because every request waits for one.
+    """
 
     @property
     def reserved(self) -> AsyncEngine:
-        """Connections kept for the small queries that predictions and probes wait for."""
+        """A pool of connections reserved for the small queries that predictions and probes wait for."""
 
     @property
     def location(self) -> str:
-        """Where it is, without the password."""
+        """The database's URL or path, without the password."""
 
     @property
     def bulk_writers(self) -> int:
         """How many large commits may be under way at once, without making a prediction wait longer."""
 
     def transaction(self) -> AbstractAsyncContextManager[AsyncConnection]:
-        """A transaction for any other query. Each statement may take `STATEMENT_SECONDS`."""
+        """Open a transaction for queries. Each statement may take up to `STATEMENT_SECONDS`."""
 
     async def insert(self, insert: Insert) -> None:
         """Commit rows durably, in one statement."""
@@ -78,9 +81,13 @@ class Database(Protocol):
         """Commit several inserts durably: all of them or none."""
 
     def exclusive(self) -> AbstractAsyncContextManager[AsyncConnection]:
-        """A transaction that no other Runout process holds at the same time."""
+        """Open a transaction for migrations, which no other Runout process holds at the same time."""
 
-    def turn(self) -> AbstractAsyncContextManager[None]:
-        """A lock between processes that ends with its holder, and that no insert waits for."""
+    def index_lock(self) -> AbstractAsyncContextManager[None]:
+        """Lock the index of sites against other processes.
 
-    async def close(self) -> None: ...
+        The lock is released if its holder dies, and no insert waits for it.
+        """
+
+    async def close(self) -> None:
+        """Close every connection."""

@@ -1,4 +1,4 @@
-"""Pages of the record. A page follows one index, and reads a bounded number of its entries."""
+"""Reads pages of the request history. A page follows one index, and reads a bounded number of its entries."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -32,26 +32,46 @@ from runout.store.schema import (
 )
 
 # A request's id and a row's number, which is 0 for a request as a whole.
-Key = tuple[str, int]
+PageKey = tuple[str, int]
 Row = Mapping[Any, Any]
 
+# The columns of `requests` that every row of a page has.
 SUMMARY = (
     *("id", "kind", "task", "model", "model_version", "release", "key_name", "scenario", "site_id"),
     *("status", "duration_ms", "rows", "failed_rows"),
 )
-# Asks how the answer would vary, so its numbers are no result of the site.
+# This kind of request asks how the answer would vary, so its numbers are not a result of the site.
 UNCERTAINTY = "uncertainty"
 # How many entries of an index are searched for a page whose filters no one index serves. The narrow window
 # fills most pages, and the wide one bounds the work of any.
 _WINDOWS = (2000, 100_000)
 
-_DETOURS = ("enable_sort", "enable_incremental_sort", "enable_mergejoin", "enable_seqscan", "jit")
-_NO_DETOURS = select(*(func.set_config(name, "off", True) for name in _DETOURS))
+# Each of these lets Postgres do something slower than reading an index in order.
+_PLANNER_SETTINGS = ("enable_sort", "enable_incremental_sort", "enable_mergejoin", "enable_seqscan", "jit")
+_DISABLE_PLANNER_SETTINGS = select(*(func.set_config(name, "off", True) for name in _PLANNER_SETTINGS))
+
+HEADING_NAMES = select(headings.c.names).where(headings.c.id == site_results.c.heading_id).scalar_subquery()
+# A page includes only JSON that is sure to be small: that of a single prediction, and a refusal's reason.
+_SINGLE = (requests.c.kind == "predict") & (requests.c.status == 200)
+_JSON = (
+    case((_SINGLE, requests.c.inputs)).label("inputs"),
+    case((_SINGLE | (requests.c.status != 200), requests.c.answer)).label("answer"),
+)
+_REQUESTS = select(*requests.c[SUMMARY], *_JSON)
+_SITE_ROWS = select(
+    *(requests.c[name] for name in SUMMARY if name != "site_id"),
+    *_JSON,
+    *site_results.c["site_id", "row_number", "said"],
+    HEADING_NAMES.label("names"),
+).join_from(site_results, requests, requests.c.id == site_results.c.request_id)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
-    """Which requests to list. None takes any. `what_if` counts uncertainty runs among the what-ifs."""
+    """The filters of a history. A filter that is None accepts every request.
+
+    `what_if` counts uncertainty runs as what-ifs.
+    """
 
     task: str | None
     model: str | None
@@ -64,31 +84,31 @@ class Selection:
     period: Period
 
 
-class Found(NamedTuple):
-    """`last` is the key that the next page comes after, or None if there are no more rows."""
+class RowPage(NamedTuple):
+    """A page of rows. The next page starts after the key `last`, which is None if there are no more."""
 
     rows: Sequence[Row]
-    last: Key | None
+    last: PageKey | None
 
 
 class _Filter(NamedTuple):
-    """`is_indexed` if an index holds just the rows that meet the condition, in the order of a page."""
+    """A condition, and whether an index holds just the rows that meet it, in the order of a page."""
 
     condition: ColumnElement[bool]
     is_indexed: bool
 
 
 @dataclass(frozen=True)
-class _Walk:
-    """The order of a page, and where it begins. Its key is an id, with or without a row's number."""
+class _Scan:
+    """The order of a page, and where it begins. `key` is an id's column, with or without a row number's."""
 
     key: Sequence[ColumnElement[Any]]
     period: Period
-    after: Key | None
+    after: PageKey | None
     newest_first: bool
 
-    def over(self, query: Select[Any], up_to: Key | None = None) -> Select[Any]:
-        """The query's rows in order, up to and including a key."""
+    def apply(self, query: Select[Any], up_to: PageKey | None = None) -> Select[Any]:
+        """Order the query, and limit it to the scan's range, up to and including the key `up_to`."""
         key, (first, last) = tuple_(*self.key), self.period
         # SQLite seeks to only one bound on each side, so a key replaces the period's end that it is within.
         if self.after and self.period.includes(self.after[0]):
@@ -102,25 +122,30 @@ class _Walk:
         query = query.where(*Period(first, last).holds(self.key[0]))
         return query.order_by(*(column.desc() if self.newest_first else column for column in self.key))
 
-    def _bound(self, key: Key) -> ColumnElement[Any]:
+    def _bound(self, key: PageKey) -> ColumnElement[Any]:
         return tuple_(*map(literal, key[: len(self.key)]))
 
 
 async def read_page(
-    connection: AsyncConnection, selection: Selection, after: Key | None, limit: int, *, newest_first: bool
-) -> Found:
-    """A row for each request or, for one site, for each of its results.
+    connection: AsyncConnection,
+    selection: Selection,
+    after: PageKey | None,
+    limit: int,
+    *,
+    newest_first: bool,
+) -> RowPage:
+    """Return a page with a row for each request or, if one site is selected, for each of its results.
 
-    Among refusals, a request's row gives way to a row for each of its sites that was refused.
+    When refusals are selected, a request with refused sites is listed as one row for each of them.
     """
     await follow_indexes(connection)
-    of_rows = _Walk([*site_results.c["request_id", "row_number"]], selection.period, after, newest_first)
+    of_rows = _Scan([*site_results.c["request_id", "row_number"]], selection.period, after, newest_first)
     filters = _filters(selection)
     if selection.site_id is not None:
         others = [_Filter(each.condition, False) for each in filters]
         own = _Filter(site_results.c.site_id == selection.site_id, True)
         return await _search(connection, _SITE_ROWS, of_rows, [own, *others], limit)
-    of_requests = _Walk([requests.c.id], selection.period, after, newest_first)
+    of_requests = _Scan([requests.c.id], selection.period, after, newest_first)
     found = await _search(connection, _REQUESTS, of_requests, filters, limit)
     if not selection.refused:
         return found
@@ -128,49 +153,55 @@ async def read_page(
     # The page before may have ended within a table.
     ids = [row["id"] for row in found.rows] + ([after[0]] if after and after[1] else [])
     query = _SITE_ROWS.where(text(REFUSED_ROW), site_results.c.request_id.in_(ids))
-    refused = (await connection.execute(of_rows.over(query).limit(limit + 1))).mappings().all()
+    refused = (await connection.execute(of_rows.apply(query).limit(limit + 1))).mappings().all()
     itemised = {row["id"] for row in refused}
     rows = [*refused, *(row for row in found.rows if row["id"] not in itemised)]
     return _page(sorted(rows, key=_key_of, reverse=newest_first), limit, found.last)
 
 
 async def _search(
-    connection: AsyncConnection, query: Select[Any], walk: _Walk, filters: list[_Filter], limit: int
-) -> Found:
-    """A page of the rows that pass every filter. It is short if they are too rare for the widest window."""
+    connection: AsyncConnection, query: Select[Any], scan: _Scan, filters: list[_Filter], limit: int
+) -> RowPage:
+    """Return a page of the rows that pass every filter.
+
+    The page is short if such rows are too rare for the widest window to fill it.
+    """
     if len(filters) < 2 and all(each.is_indexed for each in filters):
-        query = walk.over(query.where(*(each.condition for each in filters)))
+        query = scan.apply(query.where(*(each.condition for each in filters)))
         return _page((await connection.execute(query.limit(limit + 1))).mappings().all(), limit, None)
     indexed = [each.condition for each in filters if each.is_indexed] or [true()]
     for window in _WINDOWS:
-        leading, end = await _rarest(connection, walk, indexed, window)
+        leading, end = await _most_selective(connection, scan, indexed, window)
         # Inside a CASE, the other filters cannot draw the planner away from the chosen index.
         others = and_(*(each.condition for each in filters if each.condition is not leading))
-        within = walk.over(query.where(leading, case((others, 1)) == 1), end)
+        within = scan.apply(query.where(leading, case((others, 1)) == 1), end)
         rows = (await connection.execute(within.limit(limit + 1))).mappings().all()
         if len(rows) > limit or end is None:
             break
     return _page(rows, limit, end)
 
 
-async def _rarest(
-    connection: AsyncConnection, walk: _Walk, indexed: list[ColumnElement[bool]], window: int
-) -> tuple[ColumnElement[bool], Key | None]:
-    """The condition whose next `window` rows reach furthest, and the last one's key. None if it has fewer."""
+async def _most_selective(
+    connection: AsyncConnection, scan: _Scan, indexed: list[ColumnElement[bool]], window: int
+) -> tuple[ColumnElement[bool], PageKey | None]:
+    """Return the condition whose next `window` rows reach furthest, and the key of the last of them.
+
+    The key is None if the condition has fewer rows than that.
+    """
     ends = []
     for condition in indexed:
-        keys = walk.over(select(*walk.key).where(condition))
+        keys = scan.apply(select(*scan.key).where(condition))
         if (end := (await connection.execute(keys.offset(window - 1).limit(1))).first()) is None:
             return condition, None
         ends.append((condition, (end[0], end._mapping.get("row_number", 0))))
-    return (min if walk.newest_first else max)(ends, key=lambda pair: pair[1])
+    return (min if scan.newest_first else max)(ends, key=lambda pair: pair[1])
 
 
-def _page(rows: Sequence[Row], limit: int, end: Key | None) -> Found:
-    return Found(rows[:limit], _key_of(rows[limit - 1]) if len(rows) > limit else end)
+def _page(rows: Sequence[Row], limit: int, end: PageKey | None) -> RowPage:
+    return RowPage(rows[:limit], _key_of(rows[limit - 1]) if len(rows) > limit else end)
 
 
-def _key_of(row: Row) -> Key:
+def _key_of(row: Row) -> PageKey:
     return row["id"], row.get("row_number", 0)
 
 
@@ -198,37 +229,22 @@ def _sql(condition: str) -> ColumnElement[bool]:
 
 
 async def newest_id(connection: AsyncConnection) -> str | None:
-    """The id of the last request in the record, leaving out any that is dated in the future."""
+    """Return the id of the newest record, leaving out any that is dated in the future."""
     newest: str | None = await connection.scalar(
         select(func.max(requests.c.id)).where(requests.c.id < start_of_future())
     )
     return newest
 
 
-def heading_names() -> ColumnElement[str]:
-    """The names of the values in `site_results.said`."""
-    return select(headings.c.names).where(headings.c.id == site_results.c.heading_id).scalar_subquery()
-
-
 async def follow_indexes(connection: AsyncConnection) -> None:
-    """Make this transaction walk an index and stop at its limit.
+    """Make this transaction's queries read an index in order and stop at their limit.
 
     After a large upload, and until it has counted the new rows, Postgres would rather read and sort them all.
     """
     if connection.dialect.name == "postgresql":
-        await connection.execute(_NO_DETOURS)
+        await connection.execute(_DISABLE_PLANNER_SETTINGS)
 
 
-# Only a single prediction's JSON is surely small, and a refusal's reason.
-_SINGLE = (requests.c.kind == "predict") & (requests.c.status == 200)
-_JSON = (
-    case((_SINGLE, requests.c.inputs)).label("inputs"),
-    case((_SINGLE | (requests.c.status != 200), requests.c.answer)).label("answer"),
-)
-_REQUESTS = select(*requests.c[SUMMARY], *_JSON)
-_SITE_ROWS = select(
-    *(requests.c[name] for name in SUMMARY if name != "site_id"),
-    *_JSON,
-    *site_results.c["site_id", "row_number", "said"],
-    heading_names().label("names"),
-).join_from(site_results, requests, requests.c.id == site_results.c.request_id)
+def heading_names() -> ColumnElement[str]:
+    """Return a subquery for the names of the values in `site_results.said`."""
+    return HEADING_NAMES

@@ -1,4 +1,4 @@
-"""API keys. Only their hashes are stored."""
+"""Creates, lists and revokes API keys. Only their hashes are stored."""
 
 import hashlib
 import re
@@ -18,7 +18,7 @@ _NAME = re.compile(r"[\w][\w .@-]{0,63}")
 
 
 class Access(StrEnum):
-    """A read-only key cannot predict, because a prediction writes to the record."""
+    """What a key may do. A read-only key cannot predict, because a prediction writes a record."""
 
     READ_ONLY = "read-only"
     READ_WRITE = "read-write"
@@ -35,17 +35,17 @@ class Key(NamedTuple):
 
 
 def hash_of(secret: bytes) -> str:
-    """A key is 256 random bits, so a fast hash is as safe as a slow one."""
+    """Return a key's SHA-256. A key is 256 random bits, so a fast hash is as safe as a slow one."""
     return hashlib.sha256(secret).hexdigest()
 
 
 async def list_keys(connection: AsyncConnection) -> list[Key]:
-    """Every key, the revoked too, oldest first."""
+    """Return every key, including the revoked ones, oldest first."""
     return [Key(*row) for row in await connection.execute(select(api_keys).order_by(api_keys.c.created_at))]
 
 
 async def create_key(connection: AsyncConnection, name: str, access: Access) -> str:
-    """The new key's secret, which cannot be read again."""
+    """Create a key and return its secret, which cannot be read again."""
     if not _NAME.fullmatch(name):
         raise InvalidInputError("A key's name has up to 64 letters, digits, spaces and the signs _ . @ -")
     if any(key.name == name for key in await list_keys(connection)):
@@ -59,7 +59,7 @@ async def create_key(connection: AsyncConnection, name: str, access: Access) -> 
 
 
 async def revoke_key(connection: AsyncConnection, name: str) -> None:
-    """The row stays, so that revoking the last key does not open the server."""
+    """Revoke a key. Its row stays, so that revoking the last key does not open the server to everyone."""
     names = [key.name for key in await list_keys(connection)]
     if name not in names:
         # The name is not quoted: someone may have pasted the key itself.

@@ -1,4 +1,4 @@
-"""The record in Postgres, reached directly or through a pooler such as PgBouncer."""
+"""The Postgres backend, for a server reached directly or through a pooler such as PgBouncer."""
 
 import asyncio
 import socket
@@ -18,17 +18,17 @@ from runout.core.errors import RunoutError
 from runout.store.database import STATEMENT_SECONDS, DuplicateError, Insert, PostgresTarget, RejectedError
 
 _CONNECT_SECONDS = 5
-_WRITERS = 4
-_ADVISORY_LOCK = int.from_bytes(b"runout")
-_TURN_LOCK = _ADVISORY_LOCK + 1
-_TURN_SECONDS, _TURN_POLL_SECONDS = 60, 0.02
-# Whatever the server's default. A transaction must see what was committed while it waited for a lock, and
-# inserts must not fail one another.
+_MAX_IDLE_WRITERS = 4
+_MIGRATION_LOCK = int.from_bytes(b"runout")
+_INDEX_LOCK = _MIGRATION_LOCK + 1
+_INDEX_LOCK_SECONDS, _INDEX_LOCK_POLL_SECONDS = 60, 0.02
+# This overrides the server's default. A transaction must see what was committed while it waited for a lock,
+# and inserts must not fail one another.
 _ISOLATION = "READ COMMITTED"
 # SQL_ASCII stores the bytes that it is sent, so it too keeps UTF-8 whole.
 _ENCODINGS = ("UTF8", "SQL_ASCII")
 # SQLSTATE classes: a bad value, a broken constraint, a value past a limit, and a trigger's objection.
-_FAULTS_OF_A_ROW = ("22", "23", "54", "P0")
+_ROW_ERROR_CLASSES = ("22", "23", "54", "P0")
 _TCP_OPTIONS = {
     "keepalives_idle": "TCP_KEEPIDLE",
     "keepalives_interval": "TCP_KEEPINTVL",
@@ -38,9 +38,10 @@ _TCP_OPTIONS = {
 
 
 class Postgres:
-    """A pooler may give each transaction another session, so behind one nothing is kept in the session.
+    """A `Database` in Postgres.
 
-    That costs three more round trips a commit, which a direct connection saves with prepared statements.
+    A pooler may give each transaction another session, so behind one nothing is kept in the session. That
+    costs three more round trips for each commit, which a direct connection saves with prepared statements.
     """
 
     bulk_writers = 2
@@ -70,28 +71,28 @@ class Postgres:
     @asynccontextmanager
     async def exclusive(self) -> AsyncIterator[AsyncConnection]:
         # Waiting for the lock and migrating a large table may both take longer than a statement should.
-        patient = self._new_engine(statement_seconds=None, pool_size=1)
+        engine = self._new_engine(statement_seconds=None, pool_size=1)
         try:
-            async with patient.begin() as connection:
+            async with engine.begin() as connection:
                 await self._inspect(connection)
-                await connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
+                await connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
                 yield connection
         finally:
-            await patient.dispose()
+            await engine.dispose()
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        # A replica that freezes or is cut off loses its turn.
-        patience = func.set_config("idle_in_transaction_session_timeout", f"{_TURN_SECONDS}s", True)
-        attempt = select(func.pg_try_advisory_xact_lock(_TURN_LOCK), patience)
-        deadline = monotonic() + _TURN_SECONDS
+    async def index_lock(self) -> AsyncIterator[None]:
+        # A replica that freezes or is cut off loses the lock.
+        idle_timeout = func.set_config("idle_in_transaction_session_timeout", f"{_INDEX_LOCK_SECONDS}s", True)
+        attempt = select(func.pg_try_advisory_xact_lock(_INDEX_LOCK), idle_timeout)
+        deadline = monotonic() + _INDEX_LOCK_SECONDS
         # Waiting inside a transaction would take one of a pooler's few sessions from predictions.
         while monotonic() < deadline:
             async with self._engine.begin() as connection:
                 if await connection.scalar(attempt):
                     yield
                     return
-            await asyncio.sleep(_TURN_POLL_SECONDS)
+            await asyncio.sleep(_INDEX_LOCK_POLL_SECONDS)
         raise TimeoutError("Another process is holding the index of sites.")
 
     async def close(self) -> None:
@@ -146,14 +147,14 @@ class Postgres:
 
     @asynccontextmanager
     async def _writer(self, *, one_statement: bool) -> AsyncIterator[asyncpg.Connection]:
-        """A connection whose work is committed on the way out.
+        """Yield a connection for inserts, and commit its work when the context ends.
 
-        On a fault that is not a row's it is dropped, which also rolls back whatever it had begun. asyncpg's
-        pool would wait for a stalled server to acknowledge the fault.
+        After an error that no row caused, the connection is dropped, which also rolls back its work.
+        asyncpg's own pool would wait for a stalled server to acknowledge the error.
         """
         self._idle = [connection for connection in self._idle if not connection.is_closed()]
         explicit = not (one_statement and self._is_direct)
-        is_new, is_sound = not self._idle, False
+        is_new, is_reusable = not self._idle, False
         connection = await self._connect(STATEMENT_SECONDS) if is_new else self._idle.pop()
         try:
             if is_new and self._is_direct:
@@ -163,14 +164,14 @@ class Postgres:
             yield connection
             if explicit:
                 await connection.execute("COMMIT")
-            is_sound = True
+            is_reusable = True
         except (DuplicateError, RejectedError):
             if explicit:
                 await connection.execute("ROLLBACK")
-            is_sound = True
+            is_reusable = True
             raise
         finally:
-            if is_sound and len(self._idle) < _WRITERS:
+            if is_reusable and len(self._idle) < _MAX_IDLE_WRITERS:
                 self._idle.append(connection)
             else:
                 connection.terminate()
@@ -178,13 +179,13 @@ class Postgres:
 
 def _keep_alive(connection: asyncpg.Connection, numbers: Mapping[str, int]) -> None:
     """Apply libpq's TCP options, for which asyncpg has no arguments. As in libpq, 0 means the default."""
-    line = connection._transport.get_extra_info("socket")
-    if line.family not in (socket.AF_INET, socket.AF_INET6):
+    tcp_socket = connection._transport.get_extra_info("socket")
+    if tcp_socket.family not in (socket.AF_INET, socket.AF_INET6):
         return
-    line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, numbers.get("keepalives", 1) != 0)
+    tcp_socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, numbers.get("keepalives", 1) != 0)
     for name, option in _TCP_OPTIONS.items():
         if numbers.get(name, 0) > 0 and hasattr(socket, option):
-            line.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), numbers[name])
+            tcp_socket.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), numbers[name])
 
 
 async def _execute(connection: asyncpg.Connection, insert: Insert) -> None:
@@ -198,14 +199,14 @@ async def _execute(connection: asyncpg.Connection, insert: Insert) -> None:
     except asyncpg.UniqueViolationError as error:
         raise DuplicateError from error
     except asyncpg.PostgresError as error:
-        if str(error.sqlstate).startswith(_FAULTS_OF_A_ROW):
+        if str(error.sqlstate).startswith(_ROW_ERROR_CLASSES):
             raise RejectedError from error
         raise
 
 
 @lru_cache(maxsize=256)
 def _statement(table: Table, arrays: tuple[bool, ...]) -> str:
-    """Several rows come as an array a column, so that one prepared statement serves any number."""
+    """Return an INSERT that takes an array for each varying column, so it serves any number of rows."""
     dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
     names = ", ".join(f'"{column.name}"' for column in table.columns)
     types = (column.type.compile(dialect).partition(" COLLATE")[0] for column in table.columns)

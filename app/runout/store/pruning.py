@@ -1,4 +1,4 @@
-"""Deletes old requests, in transactions so short that a live server goes on."""
+"""Deletes old records, in transactions short enough for a live server to keep answering."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -18,8 +18,8 @@ _ROWS_PER_COMMIT = 1000
 _LONGEST_REQUEST = timedelta(days=1)
 
 
-class Old(NamedTuple):
-    """A request from before the cut-off. `kept` if a map needs it."""
+class OldRequest(NamedTuple):
+    """A request from before the cut-off. It is `kept` if a map needs it, or if it is not indexed yet."""
 
     id: str
     task: str
@@ -27,8 +27,8 @@ class Old(NamedTuple):
     kept: bool
 
 
-async def old_requests(store: Store, before: datetime, *, keep_maps: bool) -> AsyncIterator[list[Old]]:
-    """The requests received before a time, oldest first, a group at a time."""
+async def old_requests(store: Store, before: datetime, *, keep_maps: bool) -> AsyncIterator[list[OldRequest]]:
+    """Yield the requests received before a time, oldest first, a group at a time."""
     on_map = (sites.c.scenario == "") & sites.c.latitude.is_not(None)
     # Of a request that is not in the index yet, nobody knows whether a map needs it.
     waiting = exists().where(unindexed.c.request_id == requests.c.id)
@@ -45,7 +45,9 @@ async def old_requests(store: Store, before: datetime, *, keep_maps: bool) -> As
     while True:
         async with store.connect() as connection:
             await follow_indexes(connection)
-            group = [Old._make(row) for row in await connection.execute(query.where(requests.c.id > last))]
+            group = [
+                OldRequest._make(row) for row in await connection.execute(query.where(requests.c.id > last))
+            ]
         if not group:
             return
         yield group
@@ -53,7 +55,10 @@ async def old_requests(store: Store, before: datetime, *, keep_maps: bool) -> As
 
 
 async def delete_requests(store: Store, ids: Sequence[str]) -> None:
-    """The index goes first and the parts last, so an interrupted run leaves no half answer."""
+    """Delete records, with their rows in the index of sites and their Parquet parts.
+
+    The index goes first and the parts last, so an interruption leaves no record with half an answer.
+    """
     for table, own in (
         (sites, sites.c.request_id.in_(ids)),
         (sites, sites.c.refused_by.in_(ids)),
@@ -66,12 +71,12 @@ async def delete_requests(store: Store, ids: Sequence[str]) -> None:
 
 
 async def delete_stray_parts(store: Store) -> None:
-    """Those that a crash left without a request."""
+    """Delete the Parquet parts that a crash left without a record."""
     await _delete_parts(store, result_parts.c.request_id < id_prefix(datetime.now(UTC) - _LONGEST_REQUEST))
 
 
 async def _delete_parts(store: Store, condition: ColumnElement[bool]) -> None:
-    """One at a time, since they may be large, and each answer's from its first on."""
+    """Delete the matching parts that have no record, in order, and singly since they may be large."""
     stray = ~exists().where(requests.c.id == result_parts.c.request_id)
     key = result_parts.primary_key.columns
     async with store.connect() as connection:
@@ -81,17 +86,18 @@ async def _delete_parts(store: Store, condition: ColumnElement[bool]) -> None:
 
 
 async def forget_empty_layers(store: Store) -> None:
-    """A layer with no sites has no extent."""
+    """Delete the extent of each map layer that has no sites left."""
     own = (sites.c.task == extents.c.task) & (sites.c.scenario == extents.c.scenario)
     first = select(func.min(sites.c.longitude)).where(own, sites.c.longitude.is_not(None)).scalar_subquery()
-    async with store.turn(), store.connect() as connection:
+    async with store.index_lock(), store.connect() as connection:
         await connection.execute(delete(extents).where(first.is_(None)))
 
 
 async def _delete_some(store: Store, table: Table, condition: ColumnElement[bool]) -> int:
+    """Delete up to `_ROWS_PER_COMMIT` matching rows in one transaction, and return how many."""
     key = table.primary_key.columns
     some = select(*key).where(condition).limit(_ROWS_PER_COMMIT)
-    async with store.turn():
+    async with store.index_lock():
         started = monotonic()
         async with store.connect() as connection:
             await follow_indexes(connection)

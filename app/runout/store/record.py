@@ -1,6 +1,6 @@
-"""A request's id is a UUID of version 7. It begins with the time, so a span of time is a span of ids.
+"""The record of one request, and the id that dates it.
 
-One request and what it was told.
+An id is a UUID of version 7. It begins with the time, so a period of time is a range of ids.
 """
 
 from collections.abc import Iterable
@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement
 
+RELEASE = version("runout")
 MILLISECOND = timedelta(milliseconds=1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TICKS_PER_MILLISECOND = 2**12
@@ -23,12 +24,12 @@ _last_tick = 0
 
 
 def new_id() -> str:
-    """An id later than this process's last, unless the clock has since been set far back.
+    """Return an id that sorts after this process's last, unless the clock has since been set far back.
 
-    An id is no secret: keys guard the record.
+    The id holds the fraction of the millisecond too (RFC 9562, section 6.2, method 3). With a counter there,
+    as libraries have, two workers could put one caller's consecutive requests in the wrong order.
 
-    It holds the fraction of the millisecond too (RFC 9562, section 6.2, method 3). With a counter there, as
-    libraries have, two workers could put one caller's consecutive requests in the wrong order.
+    Ids need not be unguessable, because API keys guard the records.
     """
     global _last_tick
     tick = time_ns() * _TICKS_PER_MILLISECOND // 10**6
@@ -40,18 +41,23 @@ def new_id() -> str:
 
 
 def time_of(request_id: str) -> datetime:
-    """When the request was received, to the millisecond."""
+    """Return the time at which a request was received, to the millisecond."""
     return _EPOCH + MILLISECOND * int(request_id[:8] + request_id[9:13], 16)
 
 
+def timestamp(request_id: str) -> str:
+    """Return the time at which a request was received, as RFC 3339 text."""
+    return time_of(request_id).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
 def id_prefix(time: datetime) -> str:
-    """What the ids of that millisecond begin with. It sorts before each of them."""
+    """Return the prefix that all the ids of one millisecond share. It sorts before each of them."""
     digits = f"{max((time - _EPOCH) // MILLISECOND, 0):012x}"
     return f"{digits[:8]}-{digits[8:]}"
 
 
 def start_of_future() -> str:
-    """An id that sorts after this came from a clock that was ahead of ours.
+    """Return an id prefix such that any later id must have come from a clock that was ahead of ours.
 
     It changes only every 4 seconds, so that a statement that holds it can be reused.
     """
@@ -59,19 +65,19 @@ def start_of_future() -> str:
 
 
 class Period(NamedTuple):
-    """Both ends are included, and None leaves one open."""
+    """A period of time that includes both its ends. An end that is None is open."""
 
     first: datetime | None = None
     last: datetime | None = None
 
     def includes(self, request_id: str) -> bool:
-        """Whether a request is in the period."""
+        """Return whether a request was received in the period."""
         is_early = self.first and request_id < id_prefix(self.first)
         is_late = self.last and request_id > f"{id_prefix(self.last)}~"
         return not (is_early or is_late)
 
     def holds(self, request_id: ColumnElement[str]) -> list[ColumnElement[bool]]:
-        """The conditions that put a request in the period."""
+        """Return the SQL conditions that a column of ids lies in the period."""
         conditions = []
         if self.first:
             conditions.append(request_id > id_prefix(self.first))
@@ -80,17 +86,11 @@ class Period(NamedTuple):
         return conditions
 
 
-def timestamp(request_id: str) -> str:
-    """A request's time as RFC 3339 text."""
-    return time_of(request_id).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-RELEASE = version("runout")
-
-
 @dataclass(slots=True, kw_only=True)
 class Record:
-    """A row of `requests`. A route fills it in as it works; nothing is answered until it is committed.
+    """One request and its answer, as a row of `requests`.
+
+    A route fills it in as it works, and nothing is answered until it is committed.
 
     Attributes:
         id: A UUID of version 7, so ids sort by time.
@@ -102,7 +102,7 @@ class Record:
         fingerprint: A hash of the request, kept with an idempotency key to notice the key's reuse.
         parts: The answer's rows as Parquet files, in order, after the `parts_ahead` that are in the
             database already.
-        parts_have_sites: False if no row of those has a site's id or a position.
+        parts_have_sites: False if no row of the parts has a site's id or a position.
     """
 
     id: str = field(default_factory=new_id)
@@ -129,17 +129,20 @@ class Record:
 
     @property
     def received_at(self) -> datetime:
-        """The time in the id, so that the two never disagree about which request came first."""
+        """The time of receipt. It is read from the id, so that the two always sort alike."""
         return time_of(self.id)
 
     @property
     def has_only_refused_sites(self) -> bool:
-        """Whether it is a table of sites, and every row so far was refused."""
+        """Whether the answer is a table of sites in which every row so far was refused."""
         return self.parts_have_sites and 0 < self.rows == self.failed_rows
 
     @property
     def may_have_sites(self) -> bool:
-        """False only if the index of sites need not look at it. JSON may spell a name with escapes."""
+        """Whether the indexer must look at this record.
+
+        It errs towards True: JSON that holds an escape, for example, may spell "latitude" with it.
+        """
         if self.parts is not None:
             return self.parts_have_sites
         if self.status != 200 and ("site_id" in self.inputs or self.query):

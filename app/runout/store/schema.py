@@ -29,8 +29,8 @@ ANY_REFUSAL = "(status <> 200 OR failed_rows > 0)"
 WHAT_IF = "(scenario IS NOT NULL OR kind = 'uncertainty')"
 REFUSED_ROW = "refused"
 NOT_SINGLE = "kind <> 'predict'"
-# True of every row. It keeps an index for deleting alone: Postgres would use it to look up one site's
-# result, and so read all the rows of a large table for each site on a map.
+# This is true of every row, and reserves an index for pruning. Otherwise Postgres would use that index to
+# look up one site's result, and so read all the rows of a large table for each site on a map.
 ANY_ROW = "row_number >= 0"
 
 
@@ -96,9 +96,9 @@ api_keys = Table(
     Column("revoked_at", DateTime(timezone=True)),
 )
 
-# The tables below are an index of sites. It is derived from the record, after the commit.
+# The tables below are the index of sites, which `runout.sites` derives from the records after their commits.
 
-# Requests that are not in the index yet, and how far it has come with each. A trigger on `requests` adds
+# The backlog: records that are not indexed yet, and the progress with each. A trigger on `requests` adds
 # those that `may_have_sites`, so that a prediction's commit stays one statement. `arrival` is the order of
 # their commits, which no clock affects. A request that could not be indexed is `set_aside`.
 unindexed = Table(
@@ -115,7 +115,7 @@ unindexed = Table(
 
 # `site_results` and `sites` keep SQLite's rowids: their wide rows are appended, and only their keys sorted.
 
-# Each row of an answer that concerns a site. `said` is a JSON array; its names stand once, in `headings`.
+# Each row of an answer that concerns a site. `said` is a JSON array of its values.
 site_results = Table(
     "site_results",
     metadata,
@@ -130,6 +130,7 @@ site_results = Table(
     _partial_index("site_results_refused", "request_id", "row_number", where=REFUSED_ROW),
 )
 
+# The names of those values, as a JSON array that all results with the same columns share.
 headings = Table(
     "headings",
     metadata,
@@ -148,7 +149,7 @@ sites = Table(
     Column("request_id", _Id),
     Column("severity", Double),
     Column("row_number", Integer),
-    # The same among the results that came with a position.
+    # The worst row of the latest request that gave a position.
     Column("placed_by", _Id),
     Column("placed_by_severity", Double),
     Column("placed_by_row", Integer),
@@ -171,7 +172,7 @@ sites = Table(
     _partial_index("sites_by_refusal", "refused_by", where="refused_by IS NOT NULL"),
 )
 
-# A box round every position that a layer has held.
+# The bounding box of every position that a layer has held.
 extents = Table(
     "extents",
     metadata,

@@ -1,10 +1,4 @@
-"""Copies SQLite's write-ahead log into its file while commits go on, and keeps the log small.
-
-A commit is durable once it is in the log. SQLite would have some commit do the copying too, and every request
-behind that one would wait.
-
-The record in a SQLite file.
-"""
+"""The SQLite backend, and the checkpoints that keep its write-ahead log small."""
 
 import asyncio
 import logging
@@ -27,16 +21,139 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_en
 from runout.store.database import STATEMENT_SECONDS, DuplicateError, Insert, RejectedError
 
 _log = logging.getLogger(__name__)
-# Copying more at once keeps the disk from the commits for longer.
-_SECONDS_BETWEEN = 0.2
+# Workers take turns to write, and one may be committing a large batch.
+_BUSY_SECONDS = 60
+_PRAGMAS = ("PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON")
+_WRITER_PRAGMAS = (
+    # Otherwise a large commit writes its pages early, and each statement copies them to a temporary file too.
+    "PRAGMA cache_size = -16000",
+    "PRAGMA temp_store = MEMORY",
+    # `Checkpoints` does this instead.
+    "PRAGMA wal_autocheckpoint = 0",
+)
+_MAX_PARAMETERS = 32_766
+# After a commit quicker than this, the next one runs on the event loop.
+_QUICK_COMMIT_SECONDS = 0.002
+# Steps of SQLite's virtual machine between two checks of the clock, each of which needs the GIL.
+_STEPS_PER_CLOCK_CHECK = 200_000
+
+# A longer delay leaves more to copy at once, which holds up commits for longer.
+_CHECKPOINT_DELAY_SECONDS = 0.2
 # A log past this size is emptied as soon as no reader needs it. Under ordinary load it stays below.
 MAX_LOG_BYTES = 32 * 2**20
 # How long commits may pause for the short reads of other workers to end.
 _PAUSE_SECONDS = 0.1
 
+# The text that SQLAlchemy writes and reads for a time. Every time is in UTC.
+sqlite3.register_adapter(datetime, lambda time: time.isoformat(" ", "microseconds")[:26])
+
+
+class Sqlite:
+    """A `Database` in a SQLite file.
+
+    It writes from one thread, so that the event loop does not wait for the disk. Predictions are committed on
+    the loop itself while their commits are quick, because handing them over would cost more.
+    """
+
+    bulk_writers = 1
+
+    def __init__(self, path: Path) -> None:
+        self.location = str(path)
+        self._path = path
+        self._engine, self._migration_engine, self.reserved = (_engine_for(path) for _ in range(3))
+        event.listen(self._engine.sync_engine, "connect", _stop_at_deadline)
+        event.listen(self._engine.sync_engine, "before_cursor_execute", _set_deadline)
+        self._thread = ThreadPoolExecutor(1, "sqlite-writer")
+        self._thread_connection: sqlite3.Connection | None = None
+        self._loop_connection: sqlite3.Connection | None = None
+        self._is_quick = False
+        self._checkpoints = Checkpoints(path, self._thread)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[AsyncConnection]:
+        async with self._checkpoints.reading(), self._engine.begin() as connection:
+            yield connection
+
+    async def insert(self, insert: Insert) -> None:
+        if not (self._is_quick and self._commit_on_loop(insert)):
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, insert)
+        self._checkpoints.schedule()
+
+    async def insert_all(self, inserts: Iterable[Insert]) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._execute_all, inserts)
+        self._checkpoints.schedule()
+
+    @asynccontextmanager
+    async def exclusive(self) -> AsyncIterator[AsyncConnection]:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        async with AsyncFileLock(f"{self._path}.lock"), self._migration_engine.begin() as connection:
+            # The database is private to its owner; SQLite gives its side files the same mode.
+            if self._path.stat().st_size == 0:
+                self._path.chmod(0o600)
+            await connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            # The driver would run schema changes outside a transaction.
+            await connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    @asynccontextmanager
+    async def index_lock(self) -> AsyncIterator[None]:
+        async with AsyncFileLock(f"{self._path}.turn", timeout=_BUSY_SECONDS, poll_interval=0.005):
+            yield
+
+    async def close(self) -> None:
+        await self._checkpoints.close()
+        if self._loop_connection:
+            self._loop_connection.close()
+        for engine in (self._engine, self._migration_engine, self.reserved):
+            await engine.dispose()
+        if self._thread_connection:
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._thread_connection.close)
+        self._thread.shutdown()
+
+    def _writer(self) -> sqlite3.Connection:
+        if self._thread_connection is None:
+            self._thread_connection = self._open_to_write(_BUSY_SECONDS)
+        return self._thread_connection
+
+    def _open_to_write(self, busy_seconds: float) -> sqlite3.Connection:
+        connection = sqlite3.connect(self._path, busy_seconds, isolation_level=None)
+        _configure(connection)
+        for pragma in _WRITER_PRAGMAS:
+            connection.execute(pragma)
+        return connection
+
+    def _commit(self, insert: Insert, connection: sqlite3.Connection | None = None) -> None:
+        started = perf_counter()
+        _execute(connection or self._writer(), insert)
+        self._is_quick = perf_counter() - started < _QUICK_COMMIT_SECONDS
+
+    def _commit_on_loop(self, insert: Insert) -> bool:
+        """Commit without leaving the event loop. Return False if another writer holds the database."""
+        try:
+            if self._loop_connection is None:
+                self._loop_connection = self._open_to_write(busy_seconds=0)
+            self._commit(insert, self._loop_connection)
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                return False
+            raise
+        return True
+
+    def _execute_all(self, inserts: Iterable[Insert]) -> None:
+        with self._writer() as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            for table, rows, on_conflict in inserts:
+                step = _MAX_PARAMETERS // len(table.columns)
+                for start in range(0, len(rows), step):
+                    _execute(connection, Insert(table, rows[start : start + step], on_conflict))
+
 
 class Checkpoints:
-    """Makes a checkpoint shortly after each commit. `writer` is the thread that commits."""
+    """Copies the write-ahead log into the database's file shortly after commits, in the background.
+
+    A commit is durable once it is in the log. By default SQLite has some commit do the copying too, and every
+    request behind that one waits. `writer` is the thread that commits.
+    """
 
     def __init__(self, path: Path, writer: Executor) -> None:
         self._path, self._writer = path, writer
@@ -48,10 +165,10 @@ class Checkpoints:
         self._may_read.set()
         self._no_readers.set()
 
-    def soon(self) -> None:
-        """Note that something was committed."""
+    def schedule(self) -> None:
+        """Schedule a checkpoint, unless one is already due."""
         if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(_SECONDS_BETWEEN, self._begin)
+            self._timer = asyncio.get_running_loop().call_later(_CHECKPOINT_DELAY_SECONDS, self._begin)
 
     @asynccontextmanager
     async def reading(self) -> AsyncIterator[None]:
@@ -70,7 +187,7 @@ class Checkpoints:
                 self._no_readers.set()
 
     async def close(self) -> None:
-        """Stop. SQLite copies the rest as its last connection closes."""
+        """Stop making checkpoints. SQLite copies the rest as its last connection closes."""
         if self._timer:
             self._timer.cancel()
         if self._copying:
@@ -81,7 +198,7 @@ class Checkpoints:
     def _begin(self) -> None:
         self._timer = None
         if self._copying and not self._copying.done():
-            self.soon()
+            self.schedule()
         else:
             self._copying = asyncio.create_task(self._copy())
 
@@ -97,7 +214,7 @@ class Checkpoints:
         else:
             # A reader in another process may hold the log until long after the last commit.
             if self._is_oversized():
-                self.soon()
+                self.schedule()
         finally:
             self._may_read.set()
 
@@ -112,7 +229,7 @@ class Checkpoints:
         await loop.run_in_executor(self._writer, self._checkpoint, mode, pause)
 
     def _checkpoint(self, mode: str, wait_seconds: float) -> int:
-        """Returns how many of the log's pages are now in the file. The rest is left for the next time."""
+        """Make a checkpoint, and return how many of the log's pages are now in the file."""
         with closing(sqlite3.connect(self._path, timeout=wait_seconds)) as connection:
             _, _, copied = connection.execute(f"PRAGMA wal_checkpoint({mode})").fetchone()
         return int(copied)
@@ -122,124 +239,6 @@ class Checkpoints:
             return Path(f"{self._path}-wal").stat().st_size > MAX_LOG_BYTES
         except FileNotFoundError:
             return False
-
-
-# Workers take turns to write, and one may be committing a large batch.
-_BUSY_SECONDS = 60
-_PRAGMAS = ("PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON")
-_WRITER_PRAGMAS = (
-    # Otherwise a large commit writes its pages early, and each statement copies them to a temporary file too.
-    "PRAGMA cache_size = -16000",
-    "PRAGMA temp_store = MEMORY",
-    # `Checkpoints` makes them.
-    "PRAGMA wal_autocheckpoint = 0",
-)
-_MOST_PARAMETERS = 32_766
-_QUICK_SECONDS = 0.002
-# Steps of SQLite's virtual machine between two looks at the clock, each of which needs the GIL.
-_STEPS_PER_LOOK = 200_000
-
-# The text that SQLAlchemy writes and reads for a time. Every time is in UTC.
-sqlite3.register_adapter(datetime, lambda time: time.isoformat(" ", "microseconds")[:26])
-
-
-class Sqlite:
-    """Writes from one thread, so that the event loop does not wait for the disk.
-
-    Predictions are the exception, while their commits are quick: handing them over would cost more.
-    """
-
-    bulk_writers = 1
-
-    def __init__(self, path: Path) -> None:
-        self.location = str(path)
-        self._path = path
-        self._engine, self._patient, self.reserved = (_engine_for(path) for _ in range(3))
-        event.listen(self._engine.sync_engine, "connect", _stop_at_deadline)
-        event.listen(self._engine.sync_engine, "before_cursor_execute", _set_deadline)
-        self._thread = ThreadPoolExecutor(1, "sqlite-writer")
-        self._connection: sqlite3.Connection | None = None
-        self._impatient: sqlite3.Connection | None = None
-        self._is_quick = False
-        self._checkpoints = Checkpoints(path, self._thread)
-
-    @asynccontextmanager
-    async def transaction(self) -> AsyncIterator[AsyncConnection]:
-        async with self._checkpoints.reading(), self._engine.begin() as connection:
-            yield connection
-
-    async def insert(self, insert: Insert) -> None:
-        if not (self._is_quick and self._commit_at_once(insert)):
-            await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, insert)
-        self._checkpoints.soon()
-
-    async def insert_all(self, inserts: Iterable[Insert]) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._execute_all, inserts)
-        self._checkpoints.soon()
-
-    @asynccontextmanager
-    async def exclusive(self) -> AsyncIterator[AsyncConnection]:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        async with AsyncFileLock(f"{self._path}.lock"), self._patient.begin() as connection:
-            # The record is private to its owner; SQLite gives its side files the same mode.
-            if self._path.stat().st_size == 0:
-                self._path.chmod(0o600)
-            await connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-            # The driver would run schema changes outside a transaction.
-            await connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
-
-    @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        async with AsyncFileLock(f"{self._path}.turn", timeout=_BUSY_SECONDS, poll_interval=0.005):
-            yield
-
-    async def close(self) -> None:
-        await self._checkpoints.close()
-        if self._impatient:
-            self._impatient.close()
-        for engine in (self._engine, self._patient, self.reserved):
-            await engine.dispose()
-        if self._connection:
-            await asyncio.get_running_loop().run_in_executor(self._thread, self._connection.close)
-        self._thread.shutdown()
-
-    def _writer(self) -> sqlite3.Connection:
-        if self._connection is None:
-            self._connection = self._open_to_write(_BUSY_SECONDS)
-        return self._connection
-
-    def _open_to_write(self, busy_seconds: float) -> sqlite3.Connection:
-        connection = sqlite3.connect(self._path, busy_seconds, isolation_level=None)
-        _configure(connection)
-        for pragma in _WRITER_PRAGMAS:
-            connection.execute(pragma)
-        return connection
-
-    def _commit(self, insert: Insert, connection: sqlite3.Connection | None = None) -> None:
-        started = perf_counter()
-        _execute(connection or self._writer(), insert)
-        self._is_quick = perf_counter() - started < _QUICK_SECONDS
-
-    def _commit_at_once(self, insert: Insert) -> bool:
-        """False if another writer is at work."""
-        try:
-            if self._impatient is None:
-                self._impatient = self._open_to_write(busy_seconds=0)
-            self._commit(insert, self._impatient)
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorname.startswith("SQLITE_BUSY"):
-                return False
-            raise
-        return True
-
-    def _execute_all(self, inserts: Iterable[Insert]) -> None:
-        with self._writer() as connection:
-            connection.execute("BEGIN IMMEDIATE")
-            for table, rows, on_conflict in inserts:
-                step = _MOST_PARAMETERS // len(table.columns)
-                for start in range(0, len(rows), step):
-                    _execute(connection, Insert(table, rows[start : start + step], on_conflict))
 
 
 def _execute(connection: sqlite3.Connection, insert: Insert) -> None:
@@ -272,7 +271,7 @@ def _stop_at_deadline(connection: Any, pooled: Any) -> None:
     def is_late() -> bool:
         return bool(monotonic() > info.get("deadline", inf))
 
-    connection.run_async(lambda driver: driver.set_progress_handler(is_late, _STEPS_PER_LOOK))
+    connection.run_async(lambda driver: driver.set_progress_handler(is_late, _STEPS_PER_CLOCK_CHECK))
 
 
 def _set_deadline(connection: Connection, *_: object) -> None:

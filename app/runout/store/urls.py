@@ -1,4 +1,7 @@
-"""Reads the database's URL. No message here quotes any of it, since any part may be a misplaced password."""
+"""Parses the database's URL and chooses the backend.
+
+No message here quotes any of the URL, since any part of it may be a misplaced password.
+"""
 
 import os
 import re
@@ -27,23 +30,13 @@ _POSTGRES_URL = re.compile(
 # libpq's options, as in https://www.postgresql.org/docs/current/libpq-connect.html. asyncpg reads these
 # itself, or passes them to the server, as it does with any name that it does not know.
 _DRIVER_OPTIONS = {
-    *(
-        "host",
-        "port",
-        "dbname",
-        "database",
-        "user",
-        "password",
-        "passfile",
-        "service",
-        "krbsrvname",
-        "gsslib",
-    ),
+    *("host", "port", "dbname", "database", "user", "password", "passfile", "service"),
+    *("krbsrvname", "gsslib"),
     *("sslmode", "sslcert", "sslkey", "sslpassword", "sslrootcert", "sslcrl", "sslnegotiation"),
     *("ssl_min_protocol_version", "ssl_max_protocol_version", "target_session_attrs"),
     *("application_name", "options"),
 }
-_NUMBERS = (
+_NUMERIC_OPTIONS = (
     *("connect_timeout", "tcp_user_timeout"),
     *("keepalives", "keepalives_idle", "keepalives_interval", "keepalives_count"),
 )
@@ -57,7 +50,7 @@ _UNSUPPORTED = {
     "requirepeer": (),
     "sslcrldir": (),
 }
-_VARIABLES = {
+_ENVIRONMENT_VARIABLES = {
     "connect_timeout": "PGCONNECT_TIMEOUT",
     "channel_binding": "PGCHANNELBINDING",
     "sslrootcert": "PGSSLROOTCERT",
@@ -70,7 +63,7 @@ _VARIABLES = {
 
 
 def database_at(url: str) -> Database:
-    """The database that a URL names. Only the driver in use is imported, which shortens start-up."""
+    """Return the database that a URL names. Only its driver is imported, which shortens start-up."""
     if url.strip().startswith(("postgresql://", "postgres://")):
         from runout.store.postgres import Postgres
 
@@ -99,16 +92,18 @@ def read_postgres_url(url: str) -> PostgresTarget:
     options = _as_options(parts) | _read_options(parts["query"] or "")
     quoted = [value for name, value in options.items() if "password" not in name]
     # A mistyped separator, such as a full-width colon, leaves the password in a part that errors quote.
-    if ":" in _plain(options.get("user", "")) or any(
-        re.search(r"password\s*=", _plain(text)) for text in quoted
+    if ":" in _normalised(options.get("user", "")) or any(
+        re.search(r"password\s*=", _normalised(text)) for text in quoted
     ):
         raise RunoutError(_URL_FORMS)
     login = f"{parts['user']}{':***' if parts['password'] else ''}@" if parts["user"] else ""
     location = f"postgresql://{login}{parts['hosts']}/{parts['dbname'] or ''}"
 
-    options = {name: os.environ[key] for name, key in _VARIABLES.items() if os.environ.get(key)} | options
+    options = {
+        name: os.environ[key] for name, key in _ENVIRONMENT_VARIABLES.items() if os.environ.get(key)
+    } | options
     options.setdefault("application_name", options.pop("fallback_application_name", "runout"))
-    numbers = {name: _whole_number(name, options.pop(name)) for name in _NUMBERS if name in options}
+    numbers = {name: _whole_number(name, options.pop(name)) for name in _NUMERIC_OPTIONS if name in options}
     for name in _IGNORED:
         options.pop(name, None)
     replaces_channel_binding = _apply_security(options)
@@ -121,7 +116,7 @@ def read_postgres_url(url: str) -> PostgresTarget:
 
 
 def _as_options(parts: re.Match[str]) -> dict[str, str]:
-    """What stands before the question mark, under libpq's names."""
+    """Return the parts of the URL before the question mark, under libpq's names for them."""
     hosts, ports = zip(
         *(re.split(r"(?::|$)(?=[0-9]*$)", host, maxsplit=1) for host in parts["hosts"].split(",")),
         strict=True,
@@ -132,12 +127,12 @@ def _as_options(parts: re.Match[str]) -> dict[str, str]:
 
 
 def _read_options(query: str) -> dict[str, str]:
-    """The options after the question mark. As in libpq, a plus sign is not a space."""
+    """Return the options after the question mark. As in libpq, a plus sign is not a space."""
     known = {
         *_DRIVER_OPTIONS,
-        *_NUMBERS,
+        *_NUMERIC_OPTIONS,
         *_IGNORED,
-        *_VARIABLES,
+        *_ENVIRONMENT_VARIABLES,
         "fallback_application_name",
         "hostaddr",
         "ssl",
@@ -154,7 +149,7 @@ def _read_options(query: str) -> dict[str, str]:
 
 
 def _apply_security(options: dict[str, str]) -> bool:
-    """Meet each demand for security, or refuse it. Returns whether channel binding was demanded.
+    """Meet each demand for security, or refuse it. Return whether channel binding was demanded.
 
     Channel binding proves that nobody sits between client and server. asyncpg lacks it, so the server's
     certificate and name are verified instead, which proves the same.
@@ -189,5 +184,5 @@ def _whole_number(name: str, text: str) -> int:
     return int(text)
 
 
-def _plain(text: str) -> str:
+def _normalised(text: str) -> str:
     return unicodedata.normalize("NFKC", text).lower()
