@@ -26,7 +26,8 @@ from tests.support.server import RUNOUT, Server
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
 MANUAL = sorted((ROOT / "docs").rglob("*.md"))
-PAGES = [README, *MANUAL]
+NOTES = sorted(page for part in ("app", "benchmarks", "tests") for page in (ROOT / part).rglob("README.md"))
+PAGES = [README, *MANUAL, *NOTES]
 ADDRESS = "http://127.0.0.1:8000"
 RUNNERS = {"sh": ("bash", "-euo", "pipefail", "-c"), "python": (sys.executable, "-c")}
 PARSERS = {"json": json.loads, "toml": tomllib.loads}
@@ -134,6 +135,13 @@ def test_the_readme_leads_to_every_page():
 def test_the_page_of_settings_lists_every_setting_and_no_other():
     listed = set(re.findall(r"RUNOUT_(\w+)", (ROOT / "docs" / "configuration.md").read_text()))
     assert listed == {name.upper() for name in Settings.model_fields}
+
+
+def test_every_source_file_that_the_architecture_page_names_exists():
+    named = re.findall(r"`(\w+/[\w/.]*)`", (ROOT / "docs" / "architecture.md").read_text())
+    sources = [path for path in named if not path.startswith(("tests/", "examples/"))]
+    assert sources
+    assert [path for path in sources if not (ROOT / "app" / "runout" / path).exists()] == []
 
 
 def test_the_architecture_page_lists_the_layers_that_are_enforced():
