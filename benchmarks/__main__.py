@@ -1,4 +1,4 @@
-"""Runs every timing in turn. The two that compare estimators need peers of their own: see docs/papers.md."""
+"""Runs every timing in turn. The two that compare estimators need peers of their own: see README.md."""
 
 import subprocess
 import sys
