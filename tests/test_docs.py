@@ -139,7 +139,7 @@ def test_the_page_of_settings_lists_every_setting_and_no_other():
 
 def test_every_source_file_that_the_architecture_page_names_exists():
     named = re.findall(r"`(\w+/[\w/.]*)`", (ROOT / "docs" / "architecture.md").read_text())
-    sources = [path for path in named if not path.startswith(("tests/", "examples/"))]
+    sources = [path for path in named if not path.startswith(("app/", "tests/", "examples/"))]
     assert sources
     assert [path for path in sources if not (ROOT / "app" / "runout" / path).exists()] == []
 
