@@ -14,7 +14,7 @@ from runout.service.uncertainty import SamplingOptions, analyse
 UNIT = Distribution(min=0, max=1)
 
 
-def study(formula, inputs, **plan):
+def analysed(formula, inputs, **options):
     """Analyse `formula`, which takes a query and its columns a, b and c."""
     fields = tuple(Number(name, "1", "A number.", example=1, minimum=-1e9, maximum=1e9) for name in "abc")
     model = Equation(
@@ -28,7 +28,7 @@ def study(formula, inputs, **plan):
         outputs=(Quantity("y", "1", "It."),),
         default_model=None,
     )
-    return analyse(task, model, dict.fromkeys("abc", 1.0) | inputs, SamplingOptions(**plan), 0.9)
+    return analyse(task, model, dict.fromkeys("abc", 1.0) | inputs, SamplingOptions(**options), 0.9)
 
 
 def indices(analysis):
@@ -40,9 +40,9 @@ def ishigami(query, a, b, c):
     return 20 + np.sin(a) + 7 * np.sin(b) ** 2 + 0.1 * c**4 * np.sin(a)
 
 
-@pytest.mark.parametrize("plan", [{}, {"seed": 1}, {"seed": 2}, {"samples": 10_000}], ids=str)
-def test_sobol_indices_match_ishigamis(plan):
-    found = indices(study(ishigami, dict.fromkeys("abc", Distribution(min=-np.pi, max=np.pi)), **plan))
+@pytest.mark.parametrize("options", [{}, {"seed": 1}, {"seed": 2}, {"samples": 10_000}], ids=str)
+def test_sobol_indices_match_ishigamis(options):
+    found = indices(analysed(ishigami, dict.fromkeys("abc", Distribution(min=-np.pi, max=np.pi)), **options))
     known = {"a": (0.3139, 0.5576), "b": (0.4424, 0.4424), "c": (0, 0.2437), "model_error": (0, 0)}
     for factor, expected in known.items():
         assert found[factor] == pytest.approx(expected, abs=0.02), factor
@@ -54,7 +54,10 @@ def test_quantiles_and_exceedance_hold_the_inputs_spread_and_the_models_error_to
         return Band(a, a / factor, a * factor)
 
     inputs = {"a": Distribution(distribution="lognormal", median=10, sd_ln=0.3)}
-    analysis, truth = study(with_error, inputs, threshold=20, sensitivity="log"), stats.lognorm(0.5, scale=10)
+    analysis, truth = (
+        analysed(with_error, inputs, threshold=20, sensitivity="log"),
+        stats.lognorm(0.5, scale=10),
+    )
     spread = analysis.outputs["y"]
     assert spread.includes_model_error
     assert [spread.low, spread.median, spread.high, spread.quantiles["p75"], spread.mean] == pytest.approx(
@@ -65,7 +68,7 @@ def test_quantiles_and_exceedance_hold_the_inputs_spread_and_the_models_error_to
 
 
 def test_one_at_a_time_shares_are_each_inputs_swing_over_their_sum():
-    analysis = study(lambda query, a, b, c: a + 3 * b, {"a": UNIT, "b": UNIT})
+    analysis = analysed(lambda query, a, b, c: a + 3 * b, {"a": UNIT, "b": UNIT})
     assert [(curve.input, curve.share) for curve in analysis.one_at_a_time] == [("b", 0.75), ("a", 0.25)]
     assert analysis.one_at_a_time[0].outputs == pytest.approx(np.linspace(0.5, 3.5, 21))
     assert [warning.code for warning in analysis.warnings] == ["no_model_error"]
@@ -76,14 +79,14 @@ def test_the_share_outside_the_fitted_range_is_told():
         query.findings.flag_out_of_range(a > 0.75, "a", "a is {}, too high.", a)
         return a
 
-    analysis = study(fitted_below_a_limit, {"a": UNIT})
+    analysis = analysed(fitted_below_a_limit, {"a": UNIT})
     assert (analysis.in_range, analysis.out_of_range_share) == (False, 0.25)
     assert analysis.warnings[0].message.startswith("In 25% of the samples")
 
 
 @pytest.mark.parametrize(("limit", "has_indices"), [(1 / 64, True), (0.25, False)])
 def test_refused_samples_are_counted_and_left_out(limit, has_indices):
-    analysis = study(lambda query, a, b, c: a - limit, {"a": UNIT})
+    analysis = analysed(lambda query, a, b, c: a - limit, {"a": UNIT})
     assert analysis.refused_share == limit
     assert analysis.outputs["y"].median == pytest.approx((1 - limit) / 2, abs=0.001)
     assert analysis.warnings[0].code == "no_answer"
@@ -92,11 +95,11 @@ def test_refused_samples_are_counted_and_left_out(limit, has_indices):
 
 def test_mostly_refused_samples_are_no_answer():
     with pytest.raises(InvalidInputError, match="No answer for 75% of the samples"):
-        study(lambda query, a, b, c: a - 0.75, {"a": UNIT})
+        analysed(lambda query, a, b, c: a - 0.75, {"a": UNIT})
 
 
 def test_an_output_that_nothing_moves_has_no_sensitivity():
-    analysis = study(lambda query, a, b, c: b, {"a": UNIT})
+    analysis = analysed(lambda query, a, b, c: b, {"a": UNIT})
     assert indices(analysis) == {"a": (0, 0), "model_error": (0, 0)}
     assert analysis.one_at_a_time[0].share == 0
 
@@ -105,8 +108,8 @@ def test_a_slide_that_never_arrives_has_no_arrival_time(catalog):
     task = catalog.task("front-velocity")
 
     def arrival(**changes):
-        inputs, plan = task.example | changes, SamplingOptions(sensitivity="none")
-        return analyse(task, catalog.model(task), inputs, plan, 0.9)
+        inputs, options = task.example | changes, SamplingOptions(sensitivity="none")
+        return analyse(task, catalog.model(task), inputs, options, 0.9)
 
     runout = arrival().outputs["runout_m"].quantiles
     for percentile in (25, 75):
