@@ -195,6 +195,9 @@ DNBR = field("mean_dnbr", "1", 1e4)
         (LONGITUDE, "LONW", -1),
         (SHARE, "pct_steep", 0.01),
         (DNBR, "ratio/1000", 1e3),
+        *((DNBR, header, 1) for header in ("M", "dnbr_peak", "Burn metric M")),
+        *((RELIEF, header, 1) for header in ("'Drop'", "Basin's drop", "Drop H (km)")),
+        (RELIEF, "Drop M", 1e-3),
     ],
 )
 def test_a_mapped_headers_unit_and_scale_are_honoured(wanted, header, factor):
@@ -220,6 +223,9 @@ def test_a_mapped_headers_unit_and_scale_are_honoured(wanted, header, factor):
         *((AREA, header) for header in ("Acreage", "Area_mu_2010")),
         *((RELIEF, header) for header in ("Hm", "Lm")),
         *((LONGITUDE, header) for header in ("Longitud O", "westing")),
+        *((DNBR, header) for header in ("dnbr_k", "dNBR K", "dNBRk", "dnbrK", "dnbr_M", "dnbr_e-3")),
+        *((VOLUME, header) for header in ("Volume (m3) [M]", "V [k] (m3)", "V (m3) k", "Volume M")),
+        *((RELIEF, header) for header in ("Relief'", "Relief\u2032", "Drop''", "Drop \u2019")),
         (LATITUDE, "Y (E)"),
     ],
 )

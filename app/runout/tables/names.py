@@ -39,6 +39,10 @@ _SCALE = re.compile(
     r"|(?<![a-z])(mill?i?on[a-z]*|milh[õo]es|mln|mn|mila|tausend|tan|sin|cos)(?![a-z])|тыс|млн"
     r"|(?<![\d,.])000(?!\d)|(?<![\d.])10[ _][2-9](?!\d)|(?<![a-z])(?-i:(log|ln|Log|Ln)(?=[A-Z]))"
 )
+# A multiplier as a word of its own at the end of a header, as in dnbr_k, "Volume M" and dnbr_e3.
+_MULTIPLIER = re.compile(rf"(?:^|[ _,.:/*-]|{_CAMEL}|(?<=[A-Z]{{2}})(?=k))((?i:k|mm?|bn|e[+-]?\d))$")
+# Feet or inches, as in Relief', unless the mark closes a quotation.
+_PRIME = re.compile("^[^'\"\u2018\u201c]+?(['\"\u2019\u201d\u2032]+)$")
 # Names that are cut short or written in capitals run into their unit, as in SLOPEPCT.
 _JOINED_UNIT = re.compile(r"(?i)(sq(k?m|mi|ft)|pct|percent|acres)$|acreage")
 # O is both Ost and Oeste, and a southern latitude may be a box's edge.
@@ -133,7 +137,7 @@ class Vocabulary:
         known = self._published.get(_published_key(header)) or self._by_name(header)
         field = mapped.field
         if known and known.field == field and all(_is_understood(unit, field) for unit in known.units):
-            own = known.units
+            own = (*known.units, *_PRIME.findall(plain(header)))
         else:
             own = own_units(header, field)
         is_position = isinstance(field, Number) and hemispheres(field)
@@ -245,10 +249,22 @@ def own_units(header: str, field: Field) -> tuple[str, ...]:
         rest = " ".join([outside, *(remark for remark in bracketed if remark not in units)])
         ending = _ending(outside, field)
         others = [ending] if is_unit_of(ending, field) else [scale[0] for scale in _SCALE.finditer(rest)]
-        return (*units, *others)
+        remarks = [remark.strip() for remark in bracketed if remark not in units]
+        others = others or [_multiplier(outside, field), *filter(_MULTIPLIER.fullmatch, remarks)]
+        return (*units, *filter(None, others), *_PRIME.findall(text))
     if bracketed:
         return tuple(bracketed)
-    return (ending,) if (ending := _ending(outside, field)) else ()
+    ending = _ending(outside, field) or _multiplier(outside, field)
+    return (ending,) if ending else tuple(_PRIME.findall(text))
+
+
+def _multiplier(text: str, field: Number) -> str:
+    """Return a trailing k, M or the like, unless it is a symbol, as in "Slide mass M", or names the field."""
+    if not (found := _MULTIPLIER.search(text)) or not found.start():
+        return ""
+    is_symbol = found[0] in (f" {word[0].upper()}" for word in words(text[: found.start()])[-1:])
+    is_name = any(found[1].lower() in words(name) for name in (stem(field), *field.aliases))
+    return "" if is_symbol or is_name else found[1]
 
 
 def _ending(text: str, field: Number) -> str:
