@@ -129,6 +129,30 @@ def test_a_feature_is_placed_on_its_geometry(kind, coordinates, expected):
     assert places(read(collection(feature(kind, coordinates)))) == [expected]
 
 
+def box(west, east, south=-18, north=-16):
+    return [[west, south], [east, south], [east, north], [west, north], [west, south]]
+
+
+@pytest.mark.parametrize(
+    ("kind", "coordinates", "expected"),
+    [
+        ("Polygon", [box(179, -178)], [-179.5, -17]),
+        ("Polygon", [box(-179, 178)], [179.5, -17]),
+        ("Polygon", [box(178, -178), box(-179, 178.5, -17.5, -16.5)], [-178.5, -17]),
+        ("MultiPolygon", [[box(179.5, -179.5)], [box(170, 172)]], [171, -17]),
+        ("MultiPolygon", [[box(179, 180)], [box(-180, -178)]], [-179, -17]),
+        ("LineString", [[179, -17], [-178, -17]], [-179.5, -17]),
+    ],
+)
+def test_a_shape_that_crosses_the_antimeridian_is_placed_on_it(kind, coordinates, expected):
+    assert places(read(collection(feature(kind, coordinates)))) == [expected]
+
+
+def test_a_long_edge_in_metres_crosses_no_antimeridian():
+    bern = feature("Polygon", [box(2_599_000, 2_601_000, 1_199_000, 1_201_000)])
+    assert places(read(collection(bern, crs=SWISS))) == [[7.439, 46.951]]
+
+
 def test_a_stated_system_is_honoured_wherever_it_stands_and_is_never_guessed():
     bern = feature("Point", [2_600_000, 1_200_000])
     assert places(read(collection(bern, crs=SWISS))) == [[7.439, 46.951]]

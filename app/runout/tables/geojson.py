@@ -129,9 +129,28 @@ def _parts(geometry: Any) -> Iterator[tuple[int, Any]]:
 
 def _measure(dimension: int, coordinates: Any) -> tuple[float, Array]:
     """A part's size, and a point on it."""
-    if dimension == 2:
-        return _inside([_vertices(ring) for ring in coordinates])
-    line = _vertices(coordinates if dimension else [coordinates])
+    paths = coordinates if dimension == 2 else [coordinates if dimension else [coordinates]]
+    vertices = [_vertices(path) for path in paths]
+    unwrapped = _across_antimeridian(vertices)
+    size, point = _inside(unwrapped or vertices) if dimension == 2 else _midway((unwrapped or vertices)[0])
+    return size, np.array([(point[0] + 180) % 360 - 180, point[1]]) if unwrapped else point
+
+
+def _across_antimeridian(paths: list[Array]) -> list[Array] | None:
+    """Return the paths with continuous longitudes if an edge jumps by over 180 degrees, and else None.
+
+    RFC 7946 asks for such a shape to be cut in two, but many programs leave it whole. The file may state its
+    system last, so degrees are told from projected coordinates by their size.
+    """
+    x, y = np.concatenate(paths).T
+    if np.abs(x).max() > 360 or np.abs(y).max() > 90 or not (np.abs(np.diff(x)) > 180).any():
+        return None
+    vertices = np.column_stack([np.unwrap(x, period=360), y])
+    return np.split(vertices, np.cumsum([len(path) for path in paths[:-1]], dtype=np.intp))
+
+
+def _midway(line: Array) -> tuple[float, Array]:
+    """Return a line's length, and the point halfway along it."""
     along = np.cumulative_sum(np.hypot(*np.diff(line, axis=0).T), include_initial=True)
     return along[-1], np.array([np.interp(along[-1] / 2, along, axis) for axis in line.T])
 
