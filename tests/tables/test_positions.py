@@ -177,6 +177,12 @@ def test_a_features_own_position_comes_first_and_a_moved_point_is_warned_of():
     assert [warning.rows.tolist() for warning in chunk.findings.warnings] == [[1]]
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_geojson_text_sequence_is_read(indent):
+    points = (json.dumps(feature("Point", place), indent=indent) for place in ([7, 46], [8, 47]))
+    assert places(read("".join(f"\x1e{point}\n" for point in points))) == [[7, 46], [8, 47]]
+
+
 def test_lone_features_nested_properties_and_long_outlines_are_read():
     turn = np.linspace(0, 2 * np.pi, 40_000)
     ring = np.column_stack([7 + np.cos(turn), 46 + np.sin(turn)]).tolist()

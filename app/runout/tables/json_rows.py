@@ -18,6 +18,7 @@ MAX_JSON_BYTES = 128 * 2**20
 MAX_JSON_CELLS = 12_000_000
 _ROWS_PER_BLOCK = 20_000
 _SHAPE = 'Send an array of flat objects, as in [{"site_id": "A", ...}].'
+# In Python, this also matches 0x1E, which separates the features of a GeoJSON text sequence.
 _SPACES = re.compile(r"\s+")
 # Numbers stay as they were typed, so that a long id loses no digit.
 _DECODER = json.JSONDecoder(

@@ -19,7 +19,8 @@ from runout.tables.options import ReadOptions
 TEXT, WORKBOOK, JSON, GEOJSON = "text", "an xlsx workbook", "a JSON array", "GeoJSON"
 ZIP = "a zip archive"
 
-_TEXT_START = rb"(\xef\xbb\xbf)?\s*"
+# In a GeoJSON text sequence (RFC 8142), the separator 0x1E stands before each feature.
+_TEXT_START = rb"(\xef\xbb\xbf)?[\s\x1e]*"
 # The first that matches the file's start decides.
 _SIGNATURES = {
     ZIP: rb"PK(\x03\x04|\x05\x06)",
