@@ -1,4 +1,4 @@
-"""Simulated records of the kinds that get misread, posted as a user would."""
+"""Simulated seismograms of the kinds that get misread, posted as a user would."""
 
 import io
 import json
@@ -41,7 +41,7 @@ def row(client, *request):
     ],
     ids=lambda request: request[0],
 )
-def test_the_record_gives_the_volume_of_its_vertical_seismometer(client, request_):
+def test_the_seismogram_gives_the_volume_of_its_vertical_seismometer(client, request_):
     reference = row(client, "vertical-reference.mseed")
     assert row(client, *request_)["volume_m3"] == pytest.approx(reference["volume_m3"], rel=1e-3)
 
@@ -90,7 +90,7 @@ def test_rates_that_drift_give_one_joined_channel(client, names):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_the_record_is_refused_with_the_cause(client, request_, cause):
+def test_the_seismogram_is_refused_with_the_cause(client, request_, cause):
     reply = post(client, *request_)
     assert (reply.status_code, cause in reply.json()["detail"]) == (422, True), reply.text
 

@@ -1,4 +1,4 @@
-"""An odd date never costs a record, and never gives a wrong time."""
+"""An odd date never costs a seismogram, and never gives a wrong time."""
 
 import struct
 
@@ -12,7 +12,7 @@ CHANNEL = {"G1": noise()}
 
 
 def seconds_after_start(*files):
-    """None if the record is read as undated."""
+    """Return the start time, or None if the seismogram is read as undated."""
     seismogram = read_seismogram(files, sensitivity=1e9)
     assert seismogram.takes
     return seismogram.start and round(seismogram.start - START.timestamp, 3)

@@ -159,7 +159,7 @@ def test_one_bad_channel_costs_only_that_channel(cause, files):
     assert cause in warning.message
 
 
-def test_a_gap_in_every_channel_parts_the_record_and_is_never_filled():
+def test_a_gap_in_every_channel_parts_the_seismogram_and_is_never_filled():
     seismogram = read(*halves(60))
     assert (seismogram.starts_s, seismogram.start) == ([0, 60], START.timestamp)
     assert [len(trace.velocity) for take in seismogram.takes for trace in take] == [1500] * 6
@@ -169,7 +169,7 @@ def test_a_gap_in_every_channel_parts_the_record_and_is_never_filled():
     "limit", [{"samples": 8999}, {"channels": 2}, {"samples_per_channel": 2999}, {"segments": 2}]
 )
 @pytest.mark.parametrize("format", ["miniSEED", "miniSEED 3", "SAC", "SEG-2", "CSV", "JSON"])
-def test_a_record_past_a_limit_is_refused(format, limit):
+def test_a_seismogram_past_a_limit_is_refused(format, limit):
     with pytest.raises(TooLargeError):
         read(*SAME_RECORD[format](), limits=Limits(**limit))
 

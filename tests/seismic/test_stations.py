@@ -139,7 +139,7 @@ def test_volts_and_millivolts_are_honoured(record, header, value):
 @pytest.mark.parametrize(
     "record", [IN_VOLTS["mV"](), miniseed({"G1": noise() * 25.4e-6})], ids=["CSV", "floats"]
 )
-def test_a_response_that_ends_in_volts_suits_a_record_in_volts(record):
+def test_a_response_that_ends_in_volts_suits_a_seismogram_in_volts(record):
     seismogram = read(xml(station("G1", 25_400, output="mV")), record)
     assert sensitivities(seismogram) == pytest.approx([1e6], rel=1e-4)
 
@@ -160,12 +160,12 @@ def test_a_response_that_ends_in_volts_suits_a_record_in_volts(record):
     ],
     ids=range(6),
 )
-def test_a_record_and_a_sensitivity_in_units_that_do_not_meet_are_refused(table, record, cause):
+def test_a_seismogram_and_a_sensitivity_in_units_that_do_not_meet_are_refused(table, record, cause):
     with pytest.raises(InvalidInputError, match=cause):
         read(table, record)
 
 
-def test_a_record_in_metres_per_second_takes_only_its_position_from_stationxml():
+def test_a_seismogram_in_metres_per_second_takes_only_its_position_from_stationxml():
     seismogram = read(xml(station("G1", 5e8)), miniseed({"G1": noise() / 1e6}), sensitivity=1)
     assert sensitivities(seismogram) == pytest.approx([1e6], rel=1e-4)
     assert seismogram.takes[0][0].place.latitude == 44.4
@@ -176,7 +176,7 @@ def test_seg2_that_states_its_scale_in_velocity_needs_no_sensitivity():
     assert sensitivities(read_seismogram([record])) == pytest.approx([1e6], rel=1e-4)
 
 
-def test_a_record_with_no_date_suits_any_epoch_unless_they_disagree():
+def test_a_seismogram_with_no_date_suits_any_epoch_unless_they_disagree():
     assert sensitivities(read(xml(station("G1", 1e6)), column("G1", 1))) == pytest.approx([1e6], rel=1e-4)
     with pytest.raises(InvalidInputError, match="no sure date"):
         read(xml(station("G1", 1e6), station("G1", 5, dates='endDate="2026-01-01"')), column("G1", 1))

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from runout.core.errors import InvalidInputError, TooLargeError
 from runout.core.fields import LATITUDE, LONGITUDE, Choice, Number
-from runout.tables import delimited
-from runout.tables import json_rows as records
+from runout.tables import delimited, json_rows
 from runout.tables.options import SITE, ReadOptions, Text
 from runout.tables.reader import Table, read_table
 
@@ -151,7 +150,7 @@ def test_any_fields_can_be_read_and_fixed():
 
 
 def test_json_rows_keep_their_places_whatever_keys_they_have(monkeypatch):
-    monkeypatch.setattr(records, "_ROWS_PER_BLOCK", 1)
+    monkeypatch.setattr(json_rows, "_ROWS_PER_BLOCK", 1)
     chunk = read(json.dumps([{}, {"area_km2": 1.234}, {"depth_m": 3, "area_km2": "2,5"}]))
     np.testing.assert_array_equal(chunk.columns["area_km2"], [np.nan, 1.234, 2.5])
     assert chunk.errors()[0].startswith('Row 1, column "area_km2"')

@@ -8,7 +8,7 @@ import pytest
 
 from runout.tables.options import Layout
 from runout.tables.writers import write
-from runout.tables.xlsx import writer as sheet_writer
+from runout.tables.xlsx import writer
 from tests.support.tables import CASES, HEADER, csv_rows, post, refusal
 
 TEXTS = [
@@ -144,7 +144,7 @@ def test_a_signed_position_with_minutes_is_no_formula_and_reads_back(client):
 
 
 def test_more_rows_than_excel_holds_are_refused(client, monkeypatch):
-    monkeypatch.setattr(sheet_writer, "MAX_SHEET_ROWS", len(TEXTS))
+    monkeypatch.setattr(writer, "MAX_SHEET_ROWS", len(TEXTS))
     assert "holds 9 rows" in refusal(post(client, RISKY, format="xlsx"), 413)
 
 

@@ -1,1 +1,1 @@
-"""Reads seismic records and what is known of their stations, and gives ground velocity in m/s."""
+"""Reads seismograms and what is known of their stations, and gives ground velocity in m/s."""

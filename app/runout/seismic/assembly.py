@@ -1,4 +1,4 @@
-"""From the segments of any number of files to one seismogram in m/s."""
+"""Assembles the segments of any number of files into one seismogram in m/s."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -38,7 +38,7 @@ def assemble(
     segments: list[Segment], stations: Stations, sensitivity: float | None, dropped: Dropped
 ) -> Seismogram:
     """Join, check and scale each channel. `segments` is emptied, to free counts once they are scaled."""
-    sound = [s for s in vertical_velocity(segments, stations, dropped) if _has_a_clock(s, dropped)]
+    sound = [s for s in vertical_velocity(segments, stations, dropped) if _has_usable_timing(s, dropped)]
     segments.clear()
     if not sound:
         raise dropped.nothing_left()
@@ -51,7 +51,7 @@ def assemble(
     ]
     if not takes:
         raise dropped.nothing_left()
-    warnings = [*dropped.notices(), *_doubts(takes)]
+    warnings = [*dropped.notices(), *_warnings(takes)]
     # A clock that was never set is no news to its owner.
     if "doubtful" in clocks and abs(origin) > UNSET_CLOCK_S:
         warnings.append(Notice("date_in_doubt", None, _DATE_IN_DOUBT))
@@ -59,7 +59,7 @@ def assemble(
 
 
 def _on_one_clock(segments: list[Segment], dropped: Dropped) -> list[Segment]:
-    """Beside dated segments, one in doubt is placed by its likeliest date, or is left out if it has none."""
+    """Keep the segments that can be lined up. One with a doubtful date must lie near a dated one."""
     clocks = {segment.clock for segment in segments}
     if "utc" not in clocks:
         return segments
@@ -75,7 +75,7 @@ def _on_one_clock(segments: list[Segment], dropped: Dropped) -> list[Segment]:
     return kept
 
 
-def _has_a_clock(segment: Segment, dropped: Dropped) -> bool:
+def _has_usable_timing(segment: Segment, dropped: Dropped) -> bool:
     if not len(segment.counts):
         dropped.add(segment.name, "it has no samples")
     elif not RATES_HZ[0] <= segment.rate_hz <= RATES_HZ[1]:
@@ -88,8 +88,8 @@ def _has_a_clock(segment: Segment, dropped: Dropped) -> bool:
     return False
 
 
-def _rounded(segment: Segment) -> Segment:
-    """Formats that keep the interval in single precision turn 100 Hz into 99.99999, and clocks drift."""
+def _with_whole_rate(segment: Segment) -> Segment:
+    """Round a rate that is nearly whole. Single precision turns 100 Hz into 99.99999; clocks drift."""
     whole = float(round(segment.rate_hz))
     # A drift is ignored only while it moves the last sample by less than half an interval.
     tolerance = max(2e-5, min(CLOCK_DRIFT, 0.5 / len(segment.counts)))
@@ -101,7 +101,7 @@ def _rounded(segment: Segment) -> Segment:
 
 
 def _overlapping(segments: list[Segment]) -> list[dict[str, list[Segment]]]:
-    """Each take's segments by channel, in order of time. A take ends where no channel has samples."""
+    """Group the segments into takes, each by channel. A take ends where no channel has samples."""
     groups: list[dict[str, list[Segment]]] = []
     start = end = -math.inf
     for segment in sorted(segments, key=lambda segment: segment.start):
@@ -122,13 +122,14 @@ def _traces(
     sensitivity: float | None,
     dropped: Dropped,
 ) -> Iterator[Trace]:
+    """Yield a take's usable channels in m/s, and add the others to `dropped` with the reason."""
     gains = set()
     for name in list(group):
         segment = _joined(group.pop(name))
         if isinstance(segment, str):
             dropped.add(name, segment)
             continue
-        segment = _rounded(segment)
+        segment = _with_whole_rate(segment)
         own, listed = segment.station, segment.listed_in(stations)
         if reason := listed.unusable or own.unusable or flaw(segment.counts, segment.rate_hz):
             dropped.add(name, reason)
@@ -161,7 +162,7 @@ def _traces(
 
 
 def _sensitivity(segment: Segment, listed: Station, given: float | None) -> float | str:
-    """The size of 1 m/s in the samples' own unit, or why it is not known."""
+    """Return the size of 1 m/s in the samples' own unit, or the reason why it is not known."""
     if segment.station.sensitivity:
         return segment.station.sensitivity
     if listed.sensitivity and listed.unit == VOLTS:
@@ -199,7 +200,7 @@ def _from_volts(segment: Segment, volts_per_m_s: float, from_stationxml: bool) -
 
 
 def _is_corrected(segment: Segment) -> bool:
-    """Whether samples are already ground velocity: they span less than one count, or their header says so."""
+    """Return whether samples are already velocity: they span under one count, or the header says so."""
     return _span(segment) < 1 or (segment.unit == VELOCITY and not _is_whole(segment))
 
 
@@ -212,7 +213,7 @@ def _span(segment: Segment) -> float:
 
 
 def _joined(parts: list[Segment]) -> Segment | str:
-    """One channel's segments end to end, or why they are not. Samples that were sent twice count once."""
+    """Join one channel's segments, or return why they cannot be. Samples that were sent twice count once."""
     first = parts[0]
     if len(parts) == 1:
         return first
@@ -243,7 +244,7 @@ def _joined(parts: list[Segment]) -> Segment | str:
     return replace(first, rate_hz=rate_hz, counts=counts)
 
 
-def _doubts(takes: Sequence[Sequence[Trace]]) -> Iterator[Notice]:
+def _warnings(takes: Sequence[Sequence[Trace]]) -> Iterator[Notice]:
     if len(takes) > 1:
         message = f"The record is in {len(takes)} parts, with no samples between them. No window spans two."
         yield Notice("record_has_gaps", None, message)

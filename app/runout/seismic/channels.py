@@ -1,4 +1,4 @@
-"""Which channels are worth using: vertical, of velocity, and neither dead, clipped nor spiked."""
+"""Chooses the channels to use: those of vertical velocity that are not dead, clipped or spiked."""
 
 import re
 from collections import defaultdict
@@ -54,7 +54,10 @@ Direction = Literal["up", "level", "numbered"]
 
 
 def vertical_velocity(segments: Sequence[Segment], stations: Stations, dropped: Dropped) -> list[Segment]:
-    """The segments to use. A horizontal one is left out without a warning."""
+    """Return the segments of vertical velocity, and add the others to `dropped`.
+
+    A horizontal channel is left out without a warning.
+    """
     reasons = [reason_against(segment, stations) for segment in segments]
     by_context = _level_by_name({s.name for s in segments if not s.codes.channel})
     by_context |= _level_by_sensor(segments, reasons, stations)
@@ -68,7 +71,7 @@ def vertical_velocity(segments: Sequence[Segment], stations: Stations, dropped: 
 
 
 def reason_against(segment: Segment, stations: Stations) -> str | None:
-    """Why a channel is not of vertical velocity, as far as its own code, header and station show."""
+    """Return why a channel's code, header or station shows it not to be vertical velocity, or None."""
     instrument, direction = _instrument_and_direction(segment.codes.channel or "")
     if instrument and instrument not in (*_VELOCITY_SENSORS, *_ANY_SENSORS):
         return _OTHER_SENSOR
@@ -109,7 +112,7 @@ def _instrument_and_direction(code: str) -> tuple[str | None, Direction | None]:
 def _level_by_sensor(
     segments: Sequence[Segment], reasons: Sequence[str | None], stations: Stations
 ) -> dict[str, str]:
-    """Reasons by name, for the channels that the others of their sensor show not to be vertical."""
+    """Return reasons by name for the channels that their sensor's others show not to be vertical."""
     sensors: dict[tuple[str | None, ...], dict[str, tuple[Segment, str | None]]] = defaultdict(dict)
     for segment, reason in zip(segments, reasons, strict=True):
         if (code := segment.codes.channel) and reason in (None, _UNORIENTED):
@@ -128,7 +131,7 @@ def _level_by_sensor(
 
 
 def _level_by_name(names: Collection[str]) -> dict[str, str]:
-    """Reasons by name, for channels that have only a name: `G1_N` is horizontal beside `G1_Z` or `G1_E`."""
+    """Return reasons by name for channels with no code: `G1_N` is horizontal beside `G1_Z` or `G1_E`."""
     texts = {name: name.upper().removesuffix(".SAC") for name in names}
     found: dict[str, str] = {}
     for pattern in (_DIRECTION_FIRST, _DIRECTION_LAST):
@@ -153,12 +156,12 @@ def _level_by_name(names: Collection[str]) -> dict[str, str]:
 
 
 def is_short_period(code: str | None) -> bool:
-    """Whether a SEED code names a sensor whose corner period is under 10 s."""
+    """Return whether a SEED code names a sensor whose corner period is under 10 s."""
     return _SHORT_PERIOD.fullmatch(code or "") is not None
 
 
 def flaw(counts: NDArray[Any], rate_hz: float) -> str | None:
-    """Why these samples cannot be trusted, if they cannot."""
+    """Return why these samples cannot be trusted, or None if they can."""
     lowest, highest = float(counts.min()), float(counts.max())
     if not np.isfinite(highest - lowest):
         return "it has gaps (missing or infinite samples)"
@@ -190,12 +193,12 @@ def _is_clipped(counts: NDArray[Any], rail: float, reach: float) -> bool:
 
 
 def _is_noisy(counts: NDArray[Any]) -> bool:
-    """Whether samples mostly differ from the one before, as those of a real channel with enough gain do."""
+    """Return whether most samples differ from the one before, as in a real channel with enough gain."""
     return bool(np.mean(counts[1:] != counts[:-1]) > 0.5)
 
 
 def _is_stuck(counts: NDArray[Any], length: int) -> bool:
-    """Whether a noisy channel holds one value for a while, between stretches of noise."""
+    """Return whether a noisy channel holds one value for `length` samples, between stretches of noise."""
     frames = counts[: len(counts) // length * length].reshape(-1, length)
     still = frames.min(axis=1) == frames.max(axis=1)
     return bool(still[1:-1].any() and not still[0] and _is_noisy(frames[0]))

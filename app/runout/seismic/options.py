@@ -1,6 +1,6 @@
-"""The columns and options that say where something is, and when.
+"""The options that come with a seismogram: its sensitivity and rate, a window to measure, and a position.
 
-The numbers that a user can give with a record. The API and the command line take the same ones.
+The API and the command line take the same ones, and the tables of stations and windows share their names.
 """
 
 import math
@@ -34,37 +34,6 @@ START = _time("start_s", "Start of a window to measure, from the record's start.
 END = _time("end_s", "End of that window.")
 
 
-def place_of(values: Mapping[str, float | None]) -> Place:
-    """The place in some values by name. Half a position is refused."""
-    known = {
-        field.name: value
-        for field in PLACE_FIELDS
-        if (value := values.get(field.name)) is not None and not math.isnan(value)
-    }
-    for pair in (("x_m", "y_m"), (LATITUDE.name, LONGITUDE.name)):
-        if len(absent := [name for name in pair if name not in known]) == 1:
-            raise refusal("missing", absent[0], f"A position needs {' and '.join(pair)}.")
-    return Place(**known)
-
-
-def window_of(values: Mapping[str, float | None]) -> Window:
-    """The window in some values by name."""
-    start_s, end_s = values.get(START.name), values.get(END.name)
-    if start_s is None or end_s is None:
-        absent = START if start_s is None else END
-        raise refusal("missing", absent.name, "A window needs start_s and end_s.")
-    if end_s <= start_s:
-        message = f"The window that starts at {start_s:g} s must end after that, not at {end_s:g} s."
-        raise refusal("impossible", END.name, message)
-    return Window(start_s, end_s, place_of(values))
-
-
-def seconds_since_1970(text: str) -> float:
-    """Of a time in ISO 8601, which is in UTC unless it names a zone. Raises ValueError."""
-    time = datetime.fromisoformat(text.strip())
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
-
-
 SENSITIVITY = Number(
     "sensitivity",
     "1",
@@ -82,14 +51,45 @@ WINDOWS_HELP = (
 )
 
 
+def place_of(values: Mapping[str, float | None]) -> Place:
+    """Return the place that these named values give. Half a position is refused."""
+    known = {
+        field.name: value
+        for field in PLACE_FIELDS
+        if (value := values.get(field.name)) is not None and not math.isnan(value)
+    }
+    for pair in (("x_m", "y_m"), (LATITUDE.name, LONGITUDE.name)):
+        if len(absent := [name for name in pair if name not in known]) == 1:
+            raise refusal("missing", absent[0], f"A position needs {' and '.join(pair)}.")
+    return Place(**known)
+
+
+def window_of(values: Mapping[str, float | None]) -> Window:
+    """Return the window that these named values give. It must have a start, and a later end."""
+    start_s, end_s = values.get(START.name), values.get(END.name)
+    if start_s is None or end_s is None:
+        absent = START if start_s is None else END
+        raise refusal("missing", absent.name, "A window needs start_s and end_s.")
+    if end_s <= start_s:
+        message = f"The window that starts at {start_s:g} s must end after that, not at {end_s:g} s."
+        raise refusal("impossible", END.name, message)
+    return Window(start_s, end_s, place_of(values))
+
+
+def seconds_since_1970(text: str) -> float:
+    """Parse a time in ISO 8601, which is in UTC unless it names a zone, or raise ValueError."""
+    time = datetime.fromisoformat(text.strip())
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+
+
 def options_of(extractor: FeatureExtractor) -> dict[str, Number]:
-    """Those that every record takes, and the listener's own."""
+    """Return by name the options that every seismogram takes, and the feature extractor's own."""
     fields = (SENSITIVITY, *extractor.options, RATE, START, END, *PLACE_FIELDS)
     return {field.name: replace(field, required=False) for field in fields}
 
 
 def checked_options(extractor: FeatureExtractor, given: Mapping[str, float]) -> Mapping[str, float]:
-    """The same values, once each is known and possible."""
+    """Return the given options unchanged, or refuse one that is unknown or impossible."""
     fields = options_of(extractor)
     for name, value in given.items():
         if (field := fields.get(name)) is None:

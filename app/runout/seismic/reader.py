@@ -1,6 +1,6 @@
-"""Reads seismic files. A format is told by its first bytes, never by a name.
+"""Reads seismic files as a seismogram, and reduces its traces to previews that are small enough to draw.
 
-Traces small enough to draw.
+A file's format is told by its first bytes, never by its name.
 """
 
 import re
@@ -38,9 +38,23 @@ _OTHERS = {
     rb"(?=(?s:.*)-12345\.0)(?: *\S+(?: +\S+){4} *\r?\n){8}": "alphanumeric SAC",
 }
 
+_MOST_SPANS = 250_000
+
+
+@dataclass(frozen=True)
+class Preview:
+    """The least and the greatest ground velocity in equal spans of a trace, so that no peak is lost."""
+
+    channel: str
+    start_s: float
+    end_s: float
+    sampling_rate_hz: float
+    min_m_s: list[float]
+    max_m_s: list[float]
+
 
 def is_binary_record(start: bytes) -> bool:
-    """Whether a file that starts so can only be a seismic record. A kilobyte is enough to tell."""
+    """Return whether a file that starts so is miniSEED, SEG-2 or SAC. A kilobyte is enough."""
     return any(recognises(start) for recognises, _ in _BINARY)
 
 
@@ -53,7 +67,10 @@ def read_seismogram(
     encoding: str | None = None,
     limits: Limits = REQUEST_LIMITS,
 ) -> Seismogram:
-    """The files' vertical channels in m/s. `sensitivity` and `rate_hz` serve where nothing states them."""
+    """Read the files' vertical channels as ground velocity in m/s.
+
+    `sensitivity`, in counts per m/s, and `rate_hz` apply where neither a file nor `stations` states them.
+    """
     intake, segments, count = Intake(limits, stations or Stations(), rate_hz, encoding), list[Segment](), 0
     for count, file in enumerate(files, 1):
         if count > limits.files:
@@ -81,23 +98,8 @@ def _segments(file: File, intake: Intake) -> Iterable[Segment]:
     return read_text(file, intake)
 
 
-_MOST_SPANS = 250_000
-
-
-@dataclass(frozen=True)
-class Preview:
-    """The least and the greatest ground velocity in equal spans of a trace, so that no peak is lost."""
-
-    channel: str
-    start_s: float
-    end_s: float
-    sampling_rate_hz: float
-    min_m_s: list[float]
-    max_m_s: list[float]
-
-
 def previews(seismogram: Seismogram, spans: int) -> list[Preview]:
-    """Each trace in at most `spans` spans, or fewer if there are very many traces."""
+    """Reduce each trace to at most `spans` spans, or to fewer if there are very many traces."""
     traces = [trace for take in seismogram.takes for trace in take]
     return [_preview(trace, min(spans, len(trace.velocity), _MOST_SPANS // len(traces))) for trace in traces]
 

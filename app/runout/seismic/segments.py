@@ -1,10 +1,4 @@
-"""What every format's reader gives, and the limits that it keeps to before it decodes anything.
-
-The only door to ObsPy, which reads SAC and SEG-2.
-
-Left to itself, ObsPy treats a string as a URL or a pattern, unpacks archives, and may guess its way to
-`pickle.load`. So only the readers of those two formats are called, and only with bytes.
-"""
+"""What the readers of all formats share: their input and output, their limits, and the guard around ObsPy."""
 
 import threading
 import warnings
@@ -27,20 +21,23 @@ _FIRST_DATE_S, _LAST_DATE_S = -2.2e9, 4.1e9
 # A time in UTC; a date that cannot be trusted; or a file that never had one.
 Clock = Literal["utc", "doubtful", "none"]
 
+# Python's filters of warnings are shared by all threads.
+_ONE_AT_A_TIME = threading.Lock()
+
 
 class File(NamedTuple):
-    """An upload. Its name is only ever shown."""
+    """An uploaded file. Its name is never used as a path."""
 
     name: str
     content: bytes
 
     @classmethod
     def of(cls, path: Path) -> "File":
-        """A file on this machine."""
+        """Read a local file."""
         return cls(path.name, path.read_bytes())
 
     def fault(self, message: str) -> InvalidInputError:
-        """The error for a file that cannot be read. The message follows its name."""
+        """Return the error for a file that cannot be read. The message follows the file's name."""
         text = f'"{self.name}" {message}'
         return InvalidInputError(text, [Notice("unreadable_file", "file", text)])
 
@@ -79,12 +76,12 @@ class Segment:
             self.clock = "doubtful"
 
     def listed_in(self, stations: Stations) -> Station:
-        """What the user's stations say of this channel."""
+        """Return what the user's stations say of this channel."""
         return stations.find(self.codes, self.start if self.clock == "utc" else None)
 
     @property
     def end(self) -> float:
-        """When the last sample's interval ends."""
+        """The time at which the last sample's interval ends, on the clock of `start`."""
         return self.start + len(self.counts) / self.rate_hz
 
 
@@ -105,7 +102,7 @@ LOCAL_LIMITS = Limits(files=20_000, segments=100_000, samples=1_000_000_000, sam
 
 
 class Intake:
-    """What the readers of one upload share: its limits, what the user said of it, and what they set aside."""
+    """The state of one upload as it is read: its limits, its options, and the channels that were dropped."""
 
     def __init__(
         self, limits: Limits, stations: Stations, rate_hz: float | None, encoding: str | None
@@ -115,17 +112,17 @@ class Intake:
         self.windows: list[Window] = []
         self._samples: dict[str, int] = {}
         self._total = self._segments = 0
-        self._noticed: set[str] = set()
+        self._channels: set[str] = set()
 
-    def notice(self, name: str) -> None:
-        """Count a channel that may never be decoded."""
-        self._noticed.add(name)
+    def count_channel(self, name: str) -> None:
+        """Count a channel that may never be decoded, and refuse the request if there are too many."""
+        self._channels.add(name)
         # Three components and some housekeeping for each channel that may be used.
-        if len(self._noticed) > 8 * self.limits.channels:
+        if len(self._channels) > 8 * self.limits.channels:
             raise TooLargeError(f"The record has more than {self.limits.channels:,} channels.")
 
     def admit(self, name: str, samples: int, segments: int = 1) -> None:
-        """Refuse the request if this much more of a channel passes a limit."""
+        """Count samples before they are decoded, and refuse the request if they pass a limit."""
         self._samples[name] = self._samples.get(name, 0) + samples
         self._total += samples
         self._segments += segments
@@ -139,17 +136,17 @@ class Intake:
                 raise TooLargeError(f"The record has more than {limit:,} {what}. Send it in smaller parts.")
 
 
-# Python's filters of warnings are shared by all threads.
-_ONE_AT_A_TIME = threading.Lock()
-
-
 class UndecodableError(Exception):
     """The bytes could not be read, or they fail their own checksum."""
 
 
 @contextmanager
 def calling_obspy() -> Iterator[None]:
-    """Silence ObsPy's warnings, and turn whatever it raises into an `UndecodableError`."""
+    """Silence ObsPy's warnings, and turn whatever it raises into an `UndecodableError`.
+
+    Left to itself, ObsPy treats a string as a URL or a pattern, unpacks archives, and may guess its way to
+    `pickle.load`. So call only its readers of SAC and SEG-2, and only with bytes.
+    """
     with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
         try:
             yield
@@ -159,6 +156,6 @@ def calling_obspy() -> Iterator[None]:
 
 
 def channel_name(*codes: str) -> str:
-    """Network, station, location and channel as SEED joins them, without the empty ends."""
+    """Join network, station, location and channel as SEED does, without the empty ends."""
     name = ".".join(code.strip() for code in codes).strip(".")
     return "".join(letter if letter.isprintable() else "?" for letter in name)

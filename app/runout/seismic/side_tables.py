@@ -1,28 +1,33 @@
-"""The small tables that come with a record: its stations, and the windows to measure."""
+"""Reads the files that come with a seismogram: its stations, as a table or StationXML, and its windows."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
 import polars as pl
 
-from runout.core.errors import InvalidInputError, refusal
+from runout.core.errors import InvalidInputError, TooLargeError, refusal
 from runout.core.fields import LATITUDE, LONGITUDE, Number
-from runout.core.signals import Window, shortened
-from runout.seismic.options import END, PLACE_FIELDS, START, place_of, window_of
+from runout.core.signals import Place, Window, shortened
+from runout.seismic.options import END, PLACE_FIELDS, START, place_of, seconds_since_1970, window_of
 from runout.seismic.segments import File
 from runout.seismic.stations import (
+    COUNTS,
     LONGEST_CODE,
+    VOLTS,
     Codes,
     Entry,
     Station,
     Stations,
     Unit,
     is_counts,
-    read_stationxml,
+    metres_per_second,
     sensitivity_unit,
     stations_fault,
+    volts,
 )
 from runout.tables.cells import Convention, marks_shown
 from runout.tables.options import Field, ReadOptions, Text
@@ -30,6 +35,7 @@ from runout.tables.reader import read_table
 from runout.tables.rows import Chunk
 
 MOST_ROWS = 10_000
+MOST_XML_BYTES = 16 * 2**20
 _LONGEST_FAULT = 2_000
 # As headers spell a sensitivity's unit with no brackets around it.
 _WITH_UNITS = tuple(
@@ -75,9 +81,9 @@ _STATION_FIELDS: tuple[Field, ...] = (
 
 
 def read_stations(file: File, encoding: str | None = None) -> Stations:
-    """From StationXML, or from a table with a row a station or a channel."""
+    """Read StationXML, or a table with one row for each station or channel."""
     if file.content[:100].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
-        return read_stationxml(file.content)
+        return _read_stationxml(file.content)
     table = _table(file, "stations", _STATION_FIELDS, encoding)
     rows, entries = list(_rows(table)), []
     header = table.readings["sensitivity"].header if "sensitivity" in table.readings else ""
@@ -96,12 +102,12 @@ def read_stations(file: File, encoding: str | None = None) -> Stations:
 
 
 def read_windows(file: File, encoding: str | None = None) -> list[Window]:
-    """From a table of `start_s`, `end_s` and, where known, each event's position."""
+    """Read a table of `start_s`, `end_s` and, where known, each event's position."""
     return [window_of(row) for row in _rows(_table(file, "windows", (START, END, *PLACE_FIELDS), encoding))]
 
 
 def _codes(row: dict[str, Any]) -> Codes:
-    """An empty cell suits any code, and `--` an empty location. A whole dotted name may stand in one cell."""
+    """Return a row's codes. An empty cell suits any, `--` is no location, and dotted names are split."""
     network, station, location, channel = (
         row.get(field.name, "").strip().upper() or None for field in _CODES
     )
@@ -116,7 +122,7 @@ def _codes(row: dict[str, Any]) -> Codes:
 
 
 def _with_sensitivity(station: Station, number: float, header: str, row: dict[str, Any]) -> Station:
-    """The unit stands in the header or in a column of its own. An accelerometer's costs only its row."""
+    """Add a sensitivity, in the header's unit or the row's. An accelerometer costs only its row."""
     unit, factor = _header_unit(header)
     if stated := row.get("sensitivity_unit", "").strip():
         if (own := sensitivity_unit(stated)) is None:
@@ -139,7 +145,7 @@ def _header_unit(header: str) -> tuple[Unit | None, float]:
 
 
 def _table(file: File, role: str, fields: Sequence[Field], encoding: str | None) -> Chunk:
-    """A fault in any row refuses the table, and names its `role`."""
+    """Read a table, and refuse it under the name `role` if any row has an error."""
     try:
         table = read_table(file.content, fields, ReadOptions(encoding=encoding, max_rows=MOST_ROWS))
         table.raise_errors()
@@ -149,10 +155,92 @@ def _table(file: File, role: str, fields: Sequence[Field], encoding: str | None)
 
 
 def _rows(table: Chunk) -> Iterator[dict[str, Any]]:
-    """Each row's filled cells by field."""
+    """Yield each row's filled cells by field."""
     columns = {name: pl.Series(values, nan_to_null=True).to_list() for name, values in table.columns.items()}
     # A workbook's cells may all share one long text.
     columns |= {name: texts.str.head(LONGEST_CODE).to_list() for name, texts in table.texts.items()}
     for row in range(len(table)):
         cells = ((name, values[row]) for name, values in columns.items())
         yield {name: cell for name, cell in cells if cell is not None}
+
+
+def _read_stationxml(content: bytes) -> Stations:
+    """Read the overall sensitivity, position and dip of every epoch of every channel.
+
+    ObsPy reads StationXML too, but it refuses a whole file for one odd date or missing element.
+    """
+    if len(content) > MOST_XML_BYTES:
+        raise TooLargeError(
+            f"StationXML may have at most {MOST_XML_BYTES:,} bytes. Ask for it at channel level."
+        )
+    try:
+        parser = XMLParser(target=_WithoutEntities())
+        parser.feed(content)
+        entries = list(_entries(parser.close()))
+    except (ParseError, ValueError, LookupError, OverflowError) as error:
+        raise stations_fault(f"It is not valid StationXML: {str(error)[:200]}.") from None
+    if not entries:
+        raise stations_fault("The XML lists no channel. StationXML is needed at channel or response level.")
+    return Stations(entries)
+
+
+class _WithoutEntities(TreeBuilder):
+    def doctype(self, name: str, public: str, system: str) -> None:
+        # Entities can only be declared in a DOCTYPE, and parsing stops at its first word.
+        raise stations_fault("The XML has a DOCTYPE, which StationXML never needs. Remove it.")
+
+
+def _entries(root: Element) -> Iterator[Entry]:
+    for network in root.iterfind("{*}Network"):
+        for station in network.iterfind("{*}Station"):
+            for channel in station.iterfind("{*}Channel[@code]"):
+                codes = Codes.of(
+                    network.get("code", ""),
+                    station.get("code", ""),
+                    channel.get("locationCode", ""),
+                    channel.get("code", ""),
+                )
+                start, end = channel.get("startDate", ""), channel.get("endDate", "")
+                yield Entry(codes, _station(channel), _time(start, -math.inf), _time(end, math.inf))
+
+
+def _station(channel: Element) -> Station:
+    def text(path: str) -> str:
+        return channel.findtext("{*}" + path.replace("/", "/{*}"), "").strip()
+
+    overall = "Response/InstrumentSensitivity"
+    latitude, longitude, elevation, dip, value = (
+        float(text(path) or math.nan)
+        for path in ("Latitude", "Longitude", "Elevation", "Dip", f"{overall}/Value")
+    )
+    if abs(latitude) > 90 or abs(longitude) > 360 or math.isinf(elevation):
+        raise ValueError(f"a channel lies at latitude {latitude:g}, longitude {longitude:g}")
+    station = Station(
+        place=Place(z_m=elevation, latitude=latitude, longitude=longitude),
+        dip_deg=None if math.isnan(dip) else dip,
+        from_stationxml=True,
+    )
+    if not math.isfinite(value) or not value:
+        return station
+    per, output = text(f"{overall}/InputUnits/Name"), text(f"{overall}/OutputUnits/Name")
+    if (per_m_s := metres_per_second(per)) is None:
+        reason = f'its sensitivity in the StationXML is per "{shortened(per)}", not per m/s'
+    elif not output or is_counts(output):
+        return replace(station, sensitivity=value / per_m_s, unit=COUNTS)
+    elif size := volts(output):
+        return replace(station, sensitivity=value * size / per_m_s, unit=VOLTS)
+    elif metres_per_second(output):
+        return replace(station, sensitivity=value / per_m_s)
+    else:
+        reason = f'its response in the StationXML ends in "{shortened(output)}", not in counts'
+    return replace(station, unusable=reason)
+
+
+def _time(text: str, unstated: float) -> float:
+    """Parse an epoch's limit. An odd time, such as 24:00:00, gives its day, and an odd day `unstated`."""
+    for part in (text, text.strip()[:10]):
+        try:
+            return seconds_since_1970(part)
+        except ValueError:
+            continue
+    return unstated

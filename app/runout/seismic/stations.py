@@ -1,20 +1,15 @@
-"""The units in which records and sensitivities are stated.
-
-What is known of each channel's station, from StationXML or a table, and which entry suits it.
-"""
+"""Describes stations, finds the one that suits a channel, and parses the units of sensitivity."""
 
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import product
 from typing import Final, Literal, NamedTuple
-from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
 from runout.core.errors import InvalidInputError, TooLargeError, refusal
 from runout.core.signals import NOWHERE, Place, shortened
-from runout.seismic.options import seconds_since_1970
 
 COUNTS: Final = "counts"
 VOLTS: Final = "volts"
@@ -32,52 +27,6 @@ _COUNTS = re.compile(r"(?:DIGITAL )?COUNTS?|CNTS?|CTS?|RAW|DU|DIGITS?|LSB|BITS?"
 _OTHER_MOTION = re.compile(rf"{_LENGTH}(?:{_PER_SECOND}(?:(?:\^|\*\*)?2|/S))?|M?G|GAL|PA")
 
 
-def metres_per_second(unit: str) -> float | None:
-    """The size of a unit of velocity as people type it, or None if it is not one."""
-    match = _VELOCITY.fullmatch(_plain(unit))
-    return _METRES[match["length"] or "IN"] if match else None
-
-
-def volts(unit: str) -> float | None:
-    """The size of a unit of voltage, or None if it is not one. No sensor gives megavolts, so `MV` is `mV`."""
-    match = _VOLTS.fullmatch(_plain(unit))
-    return _PREFIXES[match["prefix"]] if match else None
-
-
-def is_counts(unit: str) -> bool:
-    """Whether it names a digitiser's own steps."""
-    return _COUNTS.fullmatch(_plain(unit)) is not None
-
-
-def is_other_motion(unit: str) -> bool:
-    """Whether it is a unit of displacement, acceleration or pressure."""
-    return _OTHER_MOTION.fullmatch(_plain(unit)) is not None
-
-
-def sensitivity_unit(text: str) -> tuple[Unit | None, float] | None:
-    """What a unit such as `mV/(mm/s)` gives, and the factor to counts or volts per m/s. None if unknown.
-
-    A unit of velocity alone, as StationXML and FDSN's tables state it, leaves the first open.
-    """
-    words = _plain(re.sub(r"[()\[\]/_*]|(?<![a-z])per(?![a-z])", " ", text.lower()))
-    # V s/m is V per m/s.
-    words = re.sub(r"^(\w*V) ?S (\w+)$", r"\1 \2 S", words)
-    if size := metres_per_second(words):
-        return None, 1 / size
-    output, _, per = words.partition(" ")
-    if (size := metres_per_second(per)) is None:
-        return None
-    if is_counts(output):
-        return COUNTS, 1 / size
-    return (VOLTS, in_volts / size) if (in_volts := volts(output)) else None
-
-
-def _plain(unit: str) -> str:
-    spelled = unit[:100].translate({0xB5: "u", 0x3BC: "u", 0xB2: "2", 0xB7: "*", 0x207B: "-", 0xB9: "1"})
-    return " ".join(spelled.upper().split())
-
-
-MOST_XML_BYTES = 16 * 2**20
 MOST_ENTRIES_A_CHANNEL = 1_000
 LONGEST_CODE = 100
 
@@ -99,7 +48,7 @@ class Codes(NamedTuple):
 
     @classmethod
     def of(cls, network: str, station: str, location: str, channel: str) -> "Codes":
-        """The codes in a file's header."""
+        """Normalise the codes in a file's header."""
         network, station, location, channel = (
             code[:LONGEST_CODE].strip().upper() for code in (network, station, location, channel)
         )
@@ -107,7 +56,7 @@ class Codes(NamedTuple):
 
     @classmethod
     def in_name(cls, name: str) -> "Codes":
-        """The codes in a name such as `XX.G01..DPZ`, `XX.G01` or `G01.DPZ`. A plain name is a station's."""
+        """Find the codes in a name such as `XX.G01..DPZ` or `G01.DPZ`. A plain name is a station's."""
         name = _FILE_SUFFIX.sub("", name[:LONGEST_CODE].strip().upper())
         match name.split("."):
             case [network, station, location, channel, *_]:
@@ -131,7 +80,7 @@ class Station:
     """What is known of a channel.
 
     Attributes:
-        sensitivity: Per m/s, in `unit`, or in the record's own unit if that is None.
+        sensitivity: Per m/s, in `unit`, or in the samples' own unit if that is None.
         unusable: Why the channel cannot be used.
         dip_deg: Its angle from the horizontal.
         from_stationxml: Whether this describes the samples as the network recorded them.
@@ -151,7 +100,7 @@ UNDESCRIBED = Station()
 
 @dataclass(frozen=True)
 class Entry:
-    """A station, the codes that name it, and when it held."""
+    """A station, the codes that name it, and its epoch in seconds since 1970."""
 
     codes: Codes
     station: Station
@@ -160,7 +109,7 @@ class Entry:
 
 
 class Stations:
-    """An entry suits a channel if each code that both state is the same, position by position."""
+    """The user's stations. An entry suits a channel if each code that both state is the same."""
 
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self._by_station: dict[str | None, list[Entry]] = defaultdict(list)
@@ -175,7 +124,7 @@ class Stations:
         self._suited: dict[Codes, list[Entry]] = {}
 
     def find(self, codes: Codes, time: float | None) -> Station:
-        """The most specific entry that suits a channel at a time, or at any time if that is None."""
+        """Return the most specific station that suits a channel at a time, or at any time if None."""
         if codes not in self._suited:
             self._suited[codes] = self._suiting(codes)
         current = [entry for entry in self._suited[codes] if time is None or entry.start <= time < entry.end]
@@ -217,7 +166,7 @@ def _suits(entry: Entry, codes: Codes) -> bool:
 
 
 def _closeness(listed: Codes, codes: Codes) -> tuple[int, int]:
-    """How many codes an entry states, and then how many of them it spells as the channel does."""
+    """Count the codes that both state, and those of them that are spelt alike."""
     stated = [
         (code, own) for code, own in zip(listed, codes, strict=True) if code is not None and own is not None
     ]
@@ -225,90 +174,56 @@ def _closeness(listed: Codes, codes: Codes) -> tuple[int, int]:
 
 
 def _unpadded(code: str | None) -> str | None:
-    """A spreadsheet drops the zeros before a number."""
+    """Strip a numeric code's leading zeros, as a spreadsheet does."""
     return code.lstrip("0") or "0" if code and code.isdecimal() else code
 
 
 def stations_fault(message: str) -> InvalidInputError:
-    """The error for a station table or StationXML that cannot be used."""
+    """Return the error for a table of stations, or StationXML, that cannot be used."""
     return refusal("invalid", "stations", message)
 
 
-# ObsPy reads StationXML too, but it refuses a whole file for one odd date or missing element.
-def read_stationxml(content: bytes) -> Stations:
-    """The overall sensitivity, position and dip of every epoch of every channel."""
-    if len(content) > MOST_XML_BYTES:
-        raise TooLargeError(
-            f"StationXML may have at most {MOST_XML_BYTES:,} bytes. Ask for it at channel level."
-        )
-    try:
-        parser = XMLParser(target=_WithoutEntities())
-        parser.feed(content)
-        entries = list(_entries(parser.close()))
-    except (ParseError, ValueError, LookupError, OverflowError) as error:
-        raise stations_fault(f"It is not valid StationXML: {str(error)[:200]}.") from None
-    if not entries:
-        raise stations_fault("The XML lists no channel. StationXML is needed at channel or response level.")
-    return Stations(entries)
+def metres_per_second(unit: str) -> float | None:
+    """Return the size in m/s of a unit of velocity as people type it, or None if it is not one."""
+    match = _VELOCITY.fullmatch(_plain(unit))
+    return _METRES[match["length"] or "IN"] if match else None
 
 
-class _WithoutEntities(TreeBuilder):
-    def doctype(self, name: str, public: str, system: str) -> None:
-        # Entities can only be declared in a DOCTYPE, and parsing stops at its first word.
-        raise stations_fault("The XML has a DOCTYPE, which StationXML never needs. Remove it.")
+def volts(unit: str) -> float | None:
+    """Return the size in volts of a unit of voltage, or None. No sensor gives megavolts, so `MV` is `mV`."""
+    match = _VOLTS.fullmatch(_plain(unit))
+    return _PREFIXES[match["prefix"]] if match else None
 
 
-def _entries(root: Element) -> Iterator[Entry]:
-    for network in root.iterfind("{*}Network"):
-        for station in network.iterfind("{*}Station"):
-            for channel in station.iterfind("{*}Channel[@code]"):
-                codes = Codes.of(
-                    network.get("code", ""),
-                    station.get("code", ""),
-                    channel.get("locationCode", ""),
-                    channel.get("code", ""),
-                )
-                start, end = channel.get("startDate", ""), channel.get("endDate", "")
-                yield Entry(codes, _station(channel), _time(start, -math.inf), _time(end, math.inf))
+def is_counts(unit: str) -> bool:
+    """Return whether a unit names a digitiser's own steps."""
+    return _COUNTS.fullmatch(_plain(unit)) is not None
 
 
-def _station(channel: Element) -> Station:
-    def text(path: str) -> str:
-        return channel.findtext("{*}" + path.replace("/", "/{*}"), "").strip()
-
-    overall = "Response/InstrumentSensitivity"
-    latitude, longitude, elevation, dip, value = (
-        float(text(path) or math.nan)
-        for path in ("Latitude", "Longitude", "Elevation", "Dip", f"{overall}/Value")
-    )
-    if abs(latitude) > 90 or abs(longitude) > 360 or math.isinf(elevation):
-        raise ValueError(f"a channel lies at latitude {latitude:g}, longitude {longitude:g}")
-    station = Station(
-        place=Place(z_m=elevation, latitude=latitude, longitude=longitude),
-        dip_deg=None if math.isnan(dip) else dip,
-        from_stationxml=True,
-    )
-    if not math.isfinite(value) or not value:
-        return station
-    per, output = text(f"{overall}/InputUnits/Name"), text(f"{overall}/OutputUnits/Name")
-    if (per_m_s := metres_per_second(per)) is None:
-        reason = f'its sensitivity in the StationXML is per "{shortened(per)}", not per m/s'
-    elif not output or is_counts(output):
-        return replace(station, sensitivity=value / per_m_s, unit=COUNTS)
-    elif size := volts(output):
-        return replace(station, sensitivity=value * size / per_m_s, unit=VOLTS)
-    elif metres_per_second(output):
-        return replace(station, sensitivity=value / per_m_s)
-    else:
-        reason = f'its response in the StationXML ends in "{shortened(output)}", not in counts'
-    return replace(station, unusable=reason)
+def is_other_motion(unit: str) -> bool:
+    """Return whether a unit is one of displacement, acceleration or pressure."""
+    return _OTHER_MOTION.fullmatch(_plain(unit)) is not None
 
 
-def _time(text: str, unstated: float) -> float:
-    """An odd time of day, such as 24:00:00, leaves the day. An odd day leaves the epoch open on that side."""
-    for part in (text, text.strip()[:10]):
-        try:
-            return seconds_since_1970(part)
-        except ValueError:
-            continue
-    return unstated
+def sensitivity_unit(text: str) -> tuple[Unit | None, float] | None:
+    """Parse a unit such as `mV/(mm/s)` as its output and its factor to counts or volts per m/s.
+
+    Return None if it is unknown. The output is None for a unit of velocity alone, as StationXML and FDSN's
+    tables state it.
+    """
+    words = _plain(re.sub(r"[()\[\]/_*]|(?<![a-z])per(?![a-z])", " ", text.lower()))
+    # V s/m is V per m/s.
+    words = re.sub(r"^(\w*V) ?S (\w+)$", r"\1 \2 S", words)
+    if size := metres_per_second(words):
+        return None, 1 / size
+    output, _, per = words.partition(" ")
+    if (size := metres_per_second(per)) is None:
+        return None
+    if is_counts(output):
+        return COUNTS, 1 / size
+    return (VOLTS, in_volts / size) if (in_volts := volts(output)) else None
+
+
+def _plain(unit: str) -> str:
+    spelled = unit[:100].translate({0xB5: "u", 0x3BC: "u", 0xB2: "2", 0xB7: "*", 0x207B: "-", 0xB9: "1"})
+    return " ".join(spelled.upper().split())

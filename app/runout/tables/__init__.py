@@ -1,4 +1,5 @@
-"""Tables in and out. `reader` takes CSV, xlsx and JSON; `results` and `writers` give answers back.
+"""Reads and writes tables. `reader` takes CSV, xlsx, JSON and GeoJSON; `results` and `writers` give answers.
 
-Only `options` and `layout` are light: the rest load polars, so import them where the work is done.
+Importing `options` or `temporary` does not load polars. Most other modules do, so import them where the work
+is done.
 """

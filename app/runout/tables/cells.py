@@ -1,6 +1,6 @@
-"""Cells as numbers. Only `1,234` and `1.234` can be read two ways; those go by the file's convention.
+"""Converts columns of cells to a field's values. A cell that cannot be read refuses its row.
 
-A column of cells as a field's values. A cell that cannot be read refuses its row.
+Only numbers such as `1,234` and `1.234` can be read in two ways. Those follow the file's `Convention`.
 """
 
 from collections.abc import Iterable
@@ -23,9 +23,12 @@ _GAP = "[ '\u2019\u00a0\u202f\u2009]"
 # As R, pandas and people mark a value that they do not have.
 NO_VALUE = ("", "-", "--", "\u2013", "\u2014", "na", "n/a", "n.a.", "nan", "null", "none", "#n/a")
 
+# Inventories of events seldom spell out no and yes.
+_EVENTS = {"0": 0.0, "0.0": 0.0, "false": 0.0, "1": 1.0, "1.0": 1.0, "true": 1.0}
+
 
 def _pattern(decimal: str, thousands: str) -> str:
-    """Groups of three, or in India of two before the last."""
+    """Return the pattern of a number with digits in groups of three, or in India's groups of two."""
     grouped = (rf"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+" for mark in (thousands, _GAP))
     whole = "|".join([*grouped, rf"[1-9][0-9]?(?:{thousands}[0-9]{{2}})+{thousands}[0-9]{{3}}", "[0-9]*"])
     return rf"^[+-]?(?:{whole})(?:{decimal}[0-9]*)?{_EXPONENT}$"
@@ -36,11 +39,12 @@ _PATTERNS: dict[Decimal, str] = {"point": _pattern(r"\.", ","), "comma": _patter
 
 @dataclass(frozen=True)
 class Convention:
-    """How a file writes its numbers.
+    """The way in which a file writes its numbers.
 
     Attributes:
-        shown: The decimal marks that its cells can only be read with.
-        points_by_default: Whoever separates cells with commas writes decimal points, unless shown otherwise.
+        shown: The decimal marks that some cell of the file proves to be in use.
+        points_by_default: Whether `1.234` has a decimal point when no cell shows the mark, as is the case
+            in a file that separates its cells with commas.
     """
 
     shown: frozenset[Decimal] = frozenset()
@@ -48,11 +52,11 @@ class Convention:
 
     @property
     def decimal(self) -> Decimal | None:
-        """None if the file shows neither mark, or both."""
+        """The file's decimal mark, or None if it shows neither mark or both."""
         return next(iter(self.shown)) if len(self.shown) == 1 else None
 
     def parse(self, cells: pl.Series) -> pl.Series:
-        """Null where a cell is not a number, or is in doubt."""
+        """Return the cells as floats, with null where a cell is not a number or is ambiguous."""
         if self.decimal == "comma":
             # A point left in the cell would be read as a decimal one.
             simple = cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
@@ -65,13 +69,13 @@ class Convention:
         return values if self.decimal else values.set(self.in_doubt(cells), None)
 
     def in_doubt(self, cells: pl.Series) -> pl.Series:
-        """Whether each cell's one mark could be of either kind."""
+        """Return whether each cell's only mark could be a decimal mark or a thousands mark."""
         marks = "," if self.points_by_default else "[.,]"
         doubtful = _plain(cells).str.contains(rf"^[+-]?[1-9][0-9]{{0,2}}{marks}[0-9]{{3}}%?$")
         return doubtful.fill_null(False) & (self.decimal is None)
 
     def _parse_marked(self, cells: pl.Series) -> pl.Series:
-        """A cell that only the other mark can explain is read with that."""
+        """Parse cells by the file's decimal mark, or by the other if only that fits."""
         text, is_comma = _plain(cells), self.decimal == "comma"
         values = _with_mark(text, "comma" if is_comma else "point")
         if values.has_nulls():
@@ -80,7 +84,7 @@ class Convention:
 
 
 def marks_shown(columns: Iterable[pl.Series], known: frozenset[Decimal] = frozenset()) -> frozenset[Decimal]:
-    """`known`, and the decimal marks that these cells can only be read with."""
+    """Return the `known` decimal marks, and any other that these cells prove to be in use."""
     cells = pl.concat([pl.Series(dtype=pl.String), *columns])
     # A few cells nearly always show one mark, and only a cell with the other character can add to that.
     known = known or _marks(cells.gather_every(len(cells) // 100 + 1))
@@ -103,7 +107,7 @@ def _marks(cells: pl.Series) -> frozenset[Decimal]:
 
 
 def _plain(cells: pl.Series) -> pl.Series:
-    """Full-width forms and the minus sign only: normalising all would turn 10² into 102."""
+    """Replace full-width forms and the minus sign. Unicode's normalisation would turn 10² into 102."""
     text = cells.str.strip_chars()
     if text.str.contains("[\u2212\uff0b-\uff19]").any():
         wide = [chr(code) for code in range(0xFF0B, 0xFF1A)]
@@ -117,12 +121,8 @@ def _with_mark(text: pl.Series, decimal: Decimal) -> pl.Series:
     return values.set(~text.str.contains(_PATTERNS[decimal]).fill_null(False), None)
 
 
-# Records of events seldom spell out no and yes.
-_EVENTS = {"0": 0.0, "0.0": 0.0, "false": 0.0, "1": 1.0, "1.0": 1.0, "true": 1.0}
-
-
 def mask(flags: pl.Series) -> Mask:
-    """A boolean column as an array, with null as false."""
+    """Return a boolean column as an array, with null as false."""
     return (flags.fill_null(False) if flags.has_nulls() else flags).to_numpy()
 
 
@@ -133,7 +133,7 @@ def read_numbers(
     convention: Convention,
     findings: Findings,
 ) -> pl.Series:
-    """In the column's own unit."""
+    """Return a field's numbers in the column's own unit, and refuse the rows that cannot be read."""
     cells, typed = block[cell(reading.position)], block.get_column(number(reading.position), default=None)
     if typed is None:
         values = convention.parse(cells)
@@ -166,7 +166,7 @@ def read_numbers(
 def _with_degrees(
     field: Number, reading: Reading, cells: pl.Series, values: pl.Series, findings: Findings
 ) -> pl.Series:
-    """A position's plain numbers, and those cells that have minutes or a hemisphere."""
+    """Add to a position's plain numbers those cells that have minutes or a hemisphere."""
     if "dm" in squash(reading.unit or ""):
         message = "{} could be decimal degrees, or minutes and seconds with no marks. Write it as 31°49'48\"."
         findings.refuse(mask(values % 1 != 0), "unreadable", field.name, message)
@@ -181,7 +181,11 @@ def _with_degrees(
 
 
 def converted(values: Array, factor: float) -> Array:
-    """Dividing by 1000 gives the very number that a clean file holds; multiplying by 0.001 may not."""
+    """Return the values multiplied by a unit's factor.
+
+    A factor below 1 is applied as a division: dividing by 1000 gives the very number that a file in the
+    field's unit would hold, and multiplying by 0.001 may not.
+    """
     if factor == 1:
         return values
     with np.errstate(over="ignore"):
@@ -189,7 +193,7 @@ def converted(values: Array, factor: float) -> Array:
 
 
 def fixed_value(field: Input, given: float | str) -> float:
-    """A value for every row, read as a cell would be."""
+    """Read a value that is given for every row as a cell would be read, and check its limits."""
     if len(str(given)) > MAX_VALUE_LENGTH:
         message = f"{quoted(str(given))} has more than {MAX_VALUE_LENGTH} characters."
         raise refusal("invalid", field.name, message)
@@ -206,7 +210,7 @@ def fixed_value(field: Input, given: float | str) -> float:
 
 
 def read_choices(field: Choice, cells: pl.Series, findings: Findings) -> Array:
-    """The labels' codes."""
+    """Return the code of each cell's label, or NaN, and refuse the rows with an unknown label."""
     if (exact := cells.cast(pl.Enum(field.labels), strict=False)).null_count() == cells.null_count():
         return exact.to_physical().to_numpy().astype(np.float64)
     codes = {squash(label): field.code(label) for label in field.labels}
@@ -223,7 +227,7 @@ def read_choices(field: Choice, cells: pl.Series, findings: Findings) -> Array:
 
 
 def read_text(field: Text, cells: pl.Series) -> pl.Series:
-    """The cells as they stand. Only a site's id loses the spaces around it, which nobody can see."""
+    """Return the cells unchanged, except that a site's id loses the spaces around it."""
     if field.name != SITE_ID:
         return cells
     ids = cells.str.strip_chars()
@@ -231,7 +235,7 @@ def read_text(field: Text, cells: pl.Series) -> pl.Series:
 
 
 def check_text(field: Text, cells: pl.Series, findings: Findings) -> None:
-    """A site's id has the limits that it has in a single request."""
+    """Refuse the rows that lack a required text, or whose site id a single request would refuse."""
     name = field.name
     if field.required:
         findings.refuse(mask(_is_empty(cells, required=True)), "missing", name, "A value is required.")
@@ -246,6 +250,6 @@ def check_text(field: Text, cells: pl.Series, findings: Findings) -> None:
 
 
 def _is_empty(cells: pl.Series, required: bool) -> pl.Series:
-    """Where a value is required, "n/a" is quoted back like any other word."""
+    """Return whether each cell has no value. In a required column, "n/a" is a word like any other."""
     text = cells.str.strip_chars().fill_null("")
     return text == "" if required else text.str.to_lowercase().is_in(NO_VALUE)

@@ -1,4 +1,4 @@
-"""CSV and its kin as grids."""
+"""Reads CSV and other delimited text as grids."""
 
 import codecs
 import csv
@@ -15,12 +15,12 @@ import polars as pl
 
 from runout.core.errors import InvalidInputError, TooLargeError, refusal
 from runout.core.fields import Indices
-from runout.tables.grid import CELLS_PER_BLOCK, COUNT, HEAD_ROWS, Grid, blocks_of, cell, numbered
+from runout.tables.grid import CELLS_PER_BLOCK, COUNT, HEADER_SEARCH_ROWS, Grid, blocks_of, cell, numbered
 from runout.tables.options import MAX_LINE_LENGTH, Dialect, how_to_set
 
 SEPARATORS = ",;\t|"
 BLOCK_LENGTH = 2**20
-_HEAD_LENGTH = 2**16
+_OPENING_LENGTH = 2**16
 # Excel obeys this first line, and does not count it as a row.
 _SEPARATOR_LINE = re.compile(r'"?sep=([,;\t|:])"?[,;\t]*\s*', re.IGNORECASE)
 # Python's own codecs, which no file is saved in. Some take quadratic time.
@@ -31,7 +31,7 @@ csv.field_size_limit(MAX_LINE_LENGTH)
 
 @contextmanager
 def decoded(file: IO[bytes], encoding: str | None) -> Iterator[TextIO]:
-    """The file's text from its start, with line ends as they are."""
+    """Open the file as text from its start, with its line ends unchanged. The default is UTF-8."""
     file.seek(0)
     try:
         codec = codecs.lookup(encoding or "utf-8").name
@@ -58,7 +58,7 @@ def _not_in(encoding: str | None) -> str:
 
 
 def grids(file: IO[bytes], encoding: str | None) -> Iterator[Grid]:
-    """The text as each separator would split it."""
+    """Yield a grid for each separator that the text may use, the likeliest first."""
     file.seek(0)
     # Excel reads an answer as UTF-8 only if it has the mark.
     marked = file.read(3) == codecs.BOM_UTF8
@@ -70,24 +70,27 @@ def grids(file: IO[bytes], encoding: str | None) -> Iterator[Grid]:
         if first.count("\0") > len(first) // 4:
             raise InvalidInputError(_not_in(encoding))
         declared = _SEPARATOR_LINE.fullmatch(first)
-        head = ("" if declared else first) + stream.read(_HEAD_LENGTH) + _line(stream)
+        opening = ("" if declared else first) + stream.read(_OPENING_LENGTH) + _line(stream)
     # The likeliest first, since the search ends with the first that gives a whole header.
-    for separator in declared[1] if declared else [*sorted(SEPARATORS, key=head.count, reverse=True), " "]:
-        if separator != "," and separator not in head:
+    for separator in declared[1] if declared else [*sorted(SEPARATORS, key=opening.count, reverse=True), " "]:
+        if separator != "," and separator not in opening:
             continue
-        padded = separator == " " or head.count(f"{separator} ") > 0.9 * head.count(separator)
-        reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator, skipinitialspace=padded)
+        padded = separator == " " or opening.count(f"{separator} ") > 0.9 * opening.count(separator)
+        reader = csv.reader(io.StringIO(opening, newline=""), delimiter=separator, skipinitialspace=padded)
         try:
-            rows = list(islice(reader, HEAD_ROWS))
+            rows = list(islice(reader, HEADER_SEARCH_ROWS))
         except csv.Error:
-            rows = [[head]]
+            rows = [[opening]]
         splitter = _Splitter(file, encoding, separator, padded, bool(declared))
         dialect = Dialect(separator=separator.replace(" ", ","), byte_order_mark=marked)
         yield Grid(rows, splitter.blocks, dialect, is_text=True, is_split_at_spaces=separator == " ")
 
 
 class _Splitter:
-    """polars splits regular text. The csv module takes the rest: stray quotes, ragged rows, CR line ends."""
+    """Splits text into blocks at one separator.
+
+    polars splits regular text. The csv module takes the rest: stray quotes, ragged rows and CR line ends.
+    """
 
     def __init__(
         self, file: IO[bytes], encoding: str | None, separator: str, padded: bool, declared: bool
@@ -99,6 +102,7 @@ class _Splitter:
         self._regular = rf"\A(?:{field}(?:[{separator}]|\r?\n))*\z"
 
     def blocks(self, skip: int, width: int) -> Iterator[pl.DataFrame]:
+        """Yield the rows after the first `skip`, as `Grid.blocks` describes."""
         with self._open() as stream:
             if self._declared:
                 _line(stream)
@@ -132,7 +136,10 @@ class _Splitter:
         return block.hstack([pl.Series(COUNT, _cell_counts(data, self._separator))])
 
     def _rows(self, text: str, stream: TextIO, *, strict: bool = True) -> Iterator[list[str]]:
-        """The rows that begin in `text`, or with none all the stream's. The last may end in the stream."""
+        """Yield the rows that begin in `text`, or all the stream's if `text` is empty.
+
+        The last row of `text` may end in the stream.
+        """
         lines = io.StringIO(text, newline="")
         source = chain(lines, iter(partial(_line, stream), ""))
         try:
@@ -160,7 +167,7 @@ def _lines_in(data: bytes) -> int:
 
 
 def _cell_counts(data: bytes, separator: str) -> Indices:
-    """Of each row after the first. polars gives a missing cell and an empty one alike."""
+    """Count the cells of each row after the first. polars gives missing and empty cells alike."""
     codes = np.frombuffer(data, np.uint8)
     marks = np.flatnonzero((codes == ord(separator)) | (codes == ord("\n")))
     if b'"' in data:

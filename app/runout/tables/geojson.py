@@ -1,4 +1,4 @@
-"""GeoJSON features as a grid: their properties are its columns, and their geometries place its rows."""
+"""Reads GeoJSON features as a grid. Their properties are its columns, and their geometries place its rows."""
 
 import json
 import re
@@ -11,7 +11,7 @@ import polars as pl
 
 from runout.core.errors import InvalidInputError
 from runout.core.fields import Array
-from runout.tables import json_rows as records
+from runout.tables import json_rows
 from runout.tables.grid import IS_POINT, ROW, Grid, X, Y
 from runout.tables.json_rows import Pairs, Scanner
 from runout.tables.options import ReadOptions
@@ -25,7 +25,7 @@ _DIMENSIONS = {"Point": 0, "LineString": 1, "Polygon": 2}
 
 
 def grid(file: IO[bytes], options: ReadOptions) -> Grid:
-    """A collection, one feature, or a feature a line. The first feature is row 1."""
+    """Read a feature collection, or a sequence of one or more features. The first feature is row 1."""
     places: list[tuple[float, float, bool]] = []
     systems: list[str] = []
 
@@ -39,7 +39,7 @@ def grid(file: IO[bytes], options: ReadOptions) -> Grid:
             named = (("feature id", feature["id"]),) if isinstance(feature.get("id"), str) else ()
             yield (*((key, _flat(value)) for key, value in properties), *named)
 
-    table = records.grid_of(file, options.encoding, rows, MAX_FEATURE_LENGTH)
+    table = json_rows.grid_of(file, options.encoding, rows, MAX_FEATURE_LENGTH)
     placed = pl.DataFrame(places, {X: pl.Float64, Y: pl.Float64, IS_POINT: pl.Boolean}, orient="row")
     if placed[X].is_nan().all():
         return table
@@ -76,7 +76,7 @@ def _features(scanner: Scanner, systems: list[str]) -> Iterator[Mapping[str, Any
 
 
 def _system(crs: Any) -> str:
-    """The code in a `crs` member, as the 2008 specification and GDAL write it."""
+    """Return the code in a `crs` member, as the 2008 specification and GDAL write it."""
     stated = dict(crs).get("properties") if isinstance(crs, tuple) else (("name", crs),)
     properties = dict(stated) if isinstance(stated, tuple) else {}
     name = _text(properties["code"]) if "code" in properties else _text(properties.get("name", crs))
@@ -85,7 +85,7 @@ def _system(crs: Any) -> str:
 
 
 def _flat(value: Any) -> Any:
-    """A nested property is kept as its text."""
+    """Return a nested property as JSON text, and any other unchanged."""
     return _text(value) if isinstance(value, tuple | list) else value
 
 
@@ -98,9 +98,9 @@ def _text(value: Any) -> str:
 
 
 def _place(geometry: Any) -> tuple[float, float, bool]:
-    """A point on the geometry's largest part, and whether that is all of it.
+    """Return x and y of a point on the geometry's largest part, and whether the geometry is that point.
 
-    It is NaN where there is no geometry, and infinite where that is malformed.
+    They are NaN where there is no geometry, and infinite where it is malformed.
     """
     try:
         parts = list(_parts(geometry))
@@ -115,7 +115,7 @@ def _place(geometry: Any) -> tuple[float, float, bool]:
 
 
 def _parts(geometry: Any) -> Iterator[tuple[int, Any]]:
-    """The dimension and the coordinates of each point, line and polygon that is not empty."""
+    """Yield the dimension and the coordinates of each point, line and polygon that is not empty."""
     members = dict(geometry or ())
     if members.get("type") == "GeometryCollection":
         for member in members["geometries"]:
@@ -128,7 +128,7 @@ def _parts(geometry: Any) -> Iterator[tuple[int, Any]]:
 
 
 def _measure(dimension: int, coordinates: Any) -> tuple[float, Array]:
-    """A part's size, and a point on it."""
+    """Return a part's length or area, and a point on it."""
     paths = coordinates if dimension == 2 else [coordinates if dimension else [coordinates]]
     vertices = [_vertices(path) for path in paths]
     unwrapped = _across_antimeridian(vertices)
@@ -160,7 +160,7 @@ def _vertices(positions: Any) -> Array:
 
 
 def _inside(rings: list[Array]) -> tuple[float, Array]:
-    """The area, and the middle of the widest chord at the centroid's height.
+    """Return a polygon's area, and the middle of its widest chord at the height of its centroid.
 
     The centroid itself can lie outside a bent basin.
     """

@@ -1,4 +1,4 @@
-"""A file as rows of cells, before anything is known of their meaning."""
+"""A file as rows of cells, before anything is known of their meaning. Each format is read as a `Grid`."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from runout.core.errors import TooLargeError
 from runout.tables.options import MAX_COLUMNS, Dialect
 
 # The header is looked for in this many rows.
-HEAD_ROWS = 100
+HEADER_SEARCH_ROWS = 100
 CELLS_PER_BLOCK = 1_000_000
 ROW = "row"
 COUNT = "count"
@@ -27,7 +27,7 @@ class Grid:
     """One way to see a file: a sheet of a workbook, or text split at one separator.
 
     Attributes:
-        head: The first rows.
+        first_rows: The rows in which to look for the header.
         blocks: Given how many rows to skip and a width, the remaining rows, afresh at each call. A block has
             `ROW`, a `cell` column for each position and a `number` column for those that hold typed numbers.
             The position after the width holds the first filled cell beyond it. A block of text also has
@@ -38,7 +38,7 @@ class Grid:
         crs: The system of that geometry, as in EPSG:2056, if the file states it.
     """
 
-    head: list[list[str]]
+    first_rows: list[list[str]]
     blocks: Callable[[int, int], Iterator[pl.DataFrame]]
     dialect: Dialect = Dialect()  # noqa: RUF009 (frozen)
     sheet: str | None = None
@@ -50,33 +50,33 @@ class Grid:
 
 
 def cell(position: int) -> str:
-    """The name of the column that holds a position's text."""
+    """Return the name of a block's column that holds the text at a position, counted from 0."""
     return f"cell:{position}"
 
 
 def number(position: int) -> str:
-    """The name of the column that holds a position's numbers, in the user's unit."""
+    """Return the name of a block's column that holds the numbers at a position, in the user's unit."""
     return f"number:{position}"
 
 
 def text_of(value: Cell) -> str:
-    """A cell as it reads."""
+    """Return a cell as text, which is empty for an empty cell."""
     return value.decode() if isinstance(value, bytes) else value or ""
 
 
 def check_width(width: int) -> None:
-    """Refuse a table that is too wide."""
+    """Refuse a table that has more than `MAX_COLUMNS` columns."""
     if width > MAX_COLUMNS:
         raise TooLargeError(f"A table may have at most {MAX_COLUMNS:,} columns; this one has {width:,}.")
 
 
 def numbered(block: pl.DataFrame, first_row: int) -> pl.DataFrame:
-    """The block with its rows' numbers."""
+    """Return the block with a `ROW` column that counts up from `first_row`."""
     return block.hstack([pl.Series(ROW, np.arange(first_row, first_row + block.height))])
 
 
 def blocks_of(rows: Iterable[Sequence[Cell]], first_row: int, width: int) -> Iterator[pl.DataFrame]:
-    """Rows of any length as blocks."""
+    """Gather rows of any length into blocks, as `Grid.blocks` describes them."""
     remaining = iter(rows)
     while batch := list(islice(map(partial(_fitted, width), remaining), CELLS_PER_BLOCK // (width + 10))):
         counts, fitted = zip(*batch, strict=True)
@@ -93,7 +93,7 @@ def _fitted(width: int, row: Sequence[Cell]) -> tuple[int, Sequence[Cell]]:
 
 
 def block_of(columns: Iterable[Sequence[Cell]], first_row: int) -> pl.DataFrame:
-    """Columns of equal length as a block."""
+    """Build one block from columns of equal length."""
     series = []
     for position, values in enumerate(columns):
         kinds = set(map(type, values))

@@ -1,7 +1,4 @@
-"""What a row of headers says: the column and the unit of each field, or why it has none.
-
-Finds the table in a file: its sheet or separator, its header row, and what its columns hold.
-"""
+"""Finds the table in a file: its sheet or separator, its header row, and each field's column and unit."""
 
 import re
 from collections import defaultdict
@@ -11,7 +8,7 @@ from dataclasses import dataclass
 from runout.core.errors import InvalidInputError, Notice, TooLargeError, refusal
 from runout.core.fields import DIMENSIONLESS, LATITUDE, LONGITUDE, Number
 from runout.tables.grid import Grid, check_width
-from runout.tables.hints import Spare, mapping
+from runout.tables.hints import UnusedColumns, mapping
 from runout.tables.names import LAST_RESORT, Match, Vocabulary, as_option, is_unit_of
 from runout.tables.options import (
     MAX_CELL_LENGTH,
@@ -25,11 +22,100 @@ from runout.tables.options import (
 )
 from runout.tables.units import factor_for, hemisphere_in, hemispheres, parse_unit
 
+_MOST_FAULTS = 20
+_NUMERIC = re.compile(r"[\d\s.,+\-eE]*\d[\d\s.,%]*")
+
+
+@dataclass(frozen=True)
+class Heading:
+    """A table's header row, and what it says of the rows below.
+
+    Attributes:
+        skip: The number of rows above the first row of data.
+        readings: The column of each field that has one, by the field's name.
+        notes: Remarks on columns that were not used.
+        ends_with_required: Whether the last column holds a required field.
+    """
+
+    grid: Grid
+    skip: int
+    headers: list[str]
+    readings: dict[str, Reading]
+    notes: list[Notice]
+    ends_with_required: bool
+    vocabulary: Vocabulary
+
+    def is_contradicted_by(self, row: Sequence[str]) -> bool:
+        """Return whether a later row of headers or units moves a field or changes its unit."""
+        matches = {name: self.vocabulary.match(at.header) for name, at in self.readings.items()}
+        fields = {name: m.field for name, m in matches.items() if m and isinstance(m.field, Number)}
+        for name, field in fields.items():
+            reading = self.readings[name]
+            unit = _bare(row[reading.position][:40])
+            if is_unit_of(unit, field) and factor_for(unit, field) != reading.factor:
+                return True
+        readings, faults = read_headers(row, [], self.vocabulary)
+        unknown = {fault.field for fault in faults if fault.code == "unknown_unit"} & fields.keys()
+        named = fields.keys() & readings.keys()
+        # One name alone is more likely a footnote.
+        return len(named | unknown) >= min(2, len(fields)) and (
+            bool(unknown) or any(_place(readings[name]) != _place(self.readings[name]) for name in named)
+        )
+
+
+def _place(reading: Reading) -> tuple[int, float]:
+    return reading.position, reading.factor
+
+
+def find_heading(grids: Iterable[Grid], fields: Sequence[Field], options: ReadOptions) -> Heading:
+    """Take the row that names the most fields as the header. Refuse a table that lacks a column."""
+    vocabulary = Vocabulary(fields, options.columns)
+    needed = {field.name for field in fields if field.required and field.name not in options.fixed}
+    grid, index = _header_row(grids, vocabulary, needed)
+    headers = _trimmed(grid.first_rows[index])
+    vocabulary = vocabulary.beside(headers)
+    if not grid.is_text:
+        # In a sheet no cell can have slipped sideways, so a column with no header is only a remark.
+        width = max(len(_trimmed(row)) for row in grid.first_rows[index:])
+        headers += [""] * (width - len(headers))
+    check_width(len(headers))
+    if max(map(len, headers)) > MAX_CELL_LENGTH:
+        raise TooLargeError(f"Row {index + 1}: a header may have at most {MAX_CELL_LENGTH:,} characters.")
+    units, skip = _units_row(grid, index, vocabulary)
+    readings, faults = read_headers(headers, units, vocabulary)
+    settled = {*readings, *options.fixed, *(fault.field for fault in faults)}
+    unused = UnusedColumns(
+        grid, skip, headers, [at for at, header in enumerate(headers) if vocabulary.match(header)]
+    )
+    notes: list[Notice] = []
+    if grid.has_geometry:
+        settled |= {LATITUDE.name, LONGITUDE.name}
+    # The required fields have the first pick of the unused columns.
+    for field in sorted(fields, key=lambda field: not field.required):
+        is_open = field.name not in settled and (field.required or field.name not in vocabulary.mapped_fields)
+        if is_open and len(faults) < _MOST_FAULTS and (notice := unused.absence(field)):
+            (faults if field.required else notes).append(notice)
+    accounted_for = {*settled, *vocabulary.mapped_fields, *(note.field for note in notes)}
+    if LATITUDE in fields and LATITUDE.name not in accounted_for and (notice := unused.unused_position()):
+        notes.append(notice)
+    if faults:
+        error = InvalidInputError.of(*faults[:_MOST_FAULTS])
+        found = ", ".join(f'"{header[:60]}"' for header in headers[:_MOST_FAULTS])
+        where = f' of the sheet "{grid.sheet}"' if grid.sheet else ""
+        raise InvalidInputError(f"{error} The headers in row {index + 1}{where} are {found}.", error.notices)
+    headers = _with_units(headers, units, vocabulary)
+    last = next((name for name, reading in readings.items() if reading.position == len(headers) - 1), None)
+    ends_with_required = any(field.name == last and field.required for field in fields)
+    return Heading(grid, skip, headers, readings, notes, ends_with_required, vocabulary)
+
 
 def read_headers(
     headers: Sequence[str], units: Sequence[str], vocabulary: Vocabulary
 ) -> tuple[dict[str, Reading], list[Notice]]:
-    """Each field's column, and the faults of those that cannot be read. `units` is the row below, if any."""
+    """Return each field's column, and the errors of the fields whose column cannot be read.
+
+    `units` is the table's row of units, or is empty.
+    """
     candidates: dict[str, list[tuple[int, Match]]] = defaultdict(list)
     for position, header in enumerate(headers):
         if match := vocabulary.match(header):
@@ -57,7 +143,10 @@ def read_headers(
 
 
 def _only(found: list[tuple[int, Match]], headers: Sequence[str]) -> tuple[int, Match]:
-    """A field's own name wins over an alias, and a known unit over a remark in brackets."""
+    """Choose among columns that name one field, or refuse a tie.
+
+    A field's own name wins over an alias, and a known unit over a remark in brackets.
+    """
     field = found[0][1].field
     ranks = [
         (
@@ -103,89 +192,11 @@ def _reading(position: int, header: str, match: Match, below: str) -> Reading:
     return Reading(position, header, re.sub(r"^10(?=[2-9])", "10^", stated[0]), factors.pop())
 
 
-_MOST_FAULTS = 20
-_NUMERIC = re.compile(r"[\d\s.,+\-eE]*\d[\d\s.,%]*")
-
-
-@dataclass(frozen=True)
-class Heading:
-    """`skip` counts the rows above the first of data."""
-
-    grid: Grid
-    skip: int
-    headers: list[str]
-    readings: dict[str, Reading]
-    notes: list[Notice]
-    ends_with_required: bool
-    vocabulary: Vocabulary
-
-    def is_contradicted_by(self, row: Sequence[str]) -> bool:
-        """Whether a later row of headers or units puts a number in another column or another unit."""
-        matches = {name: self.vocabulary.match(at.header) for name, at in self.readings.items()}
-        fields = {name: m.field for name, m in matches.items() if m and isinstance(m.field, Number)}
-        for name, field in fields.items():
-            reading = self.readings[name]
-            unit = _bare(row[reading.position][:40])
-            if is_unit_of(unit, field) and factor_for(unit, field) != reading.factor:
-                return True
-        readings, faults = read_headers(row, [], self.vocabulary)
-        unknown = {fault.field for fault in faults if fault.code == "unknown_unit"} & fields.keys()
-        named = fields.keys() & readings.keys()
-        # One name alone is more likely a footnote.
-        return len(named | unknown) >= min(2, len(fields)) and (
-            bool(unknown) or any(_place(readings[name]) != _place(self.readings[name]) for name in named)
-        )
-
-
-def _place(reading: Reading) -> tuple[int, float]:
-    return reading.position, reading.factor
-
-
-def find_heading(grids: Iterable[Grid], fields: Sequence[Field], options: ReadOptions) -> Heading:
-    """The row that names most of the fields is the header."""
-    vocabulary = Vocabulary(fields, options.columns)
-    needed = {field.name for field in fields if field.required and field.name not in options.fixed}
-    grid, index = _header_row(grids, vocabulary, needed)
-    headers = _trimmed(grid.head[index])
-    vocabulary = vocabulary.beside(headers)
-    if not grid.is_text:
-        # In a sheet no cell can have slipped sideways, so a column with no header is only a remark.
-        width = max(len(_trimmed(row)) for row in grid.head[index:])
-        headers += [""] * (width - len(headers))
-    check_width(len(headers))
-    if max(map(len, headers)) > MAX_CELL_LENGTH:
-        raise TooLargeError(f"Row {index + 1}: a header may have at most {MAX_CELL_LENGTH:,} characters.")
-    units, skip = _units_row(grid, index, vocabulary)
-    readings, faults = read_headers(headers, units, vocabulary)
-    settled = {*readings, *options.fixed, *(fault.field for fault in faults)}
-    spare = Spare(grid, skip, headers, [at for at, header in enumerate(headers) if vocabulary.match(header)])
-    notes: list[Notice] = []
-    if grid.has_geometry:
-        settled |= {LATITUDE.name, LONGITUDE.name}
-    # The required fields have the first pick of the spare columns.
-    for field in sorted(fields, key=lambda field: not field.required):
-        is_open = field.name not in settled and (field.required or field.name not in vocabulary.mapped_fields)
-        if is_open and len(faults) < _MOST_FAULTS and (notice := spare.absence(field)):
-            (faults if field.required else notes).append(notice)
-    heard_of = {*settled, *vocabulary.mapped_fields, *(note.field for note in notes)}
-    if LATITUDE in fields and LATITUDE.name not in heard_of and (notice := spare.unused_position()):
-        notes.append(notice)
-    if faults:
-        error = InvalidInputError.of(*faults[:_MOST_FAULTS])
-        found = ", ".join(f'"{header[:60]}"' for header in headers[:_MOST_FAULTS])
-        where = f' of the sheet "{grid.sheet}"' if grid.sheet else ""
-        raise InvalidInputError(f"{error} The headers in row {index + 1}{where} are {found}.", error.notices)
-    headers = _with_units(headers, units, vocabulary)
-    last = next((name for name, reading in readings.items() if reading.position == len(headers) - 1), None)
-    ends_with_required = any(field.name == last and field.required for field in fields)
-    return Heading(grid, skip, headers, readings, notes, ends_with_required, vocabulary)
-
-
 def _header_row(grids: Iterable[Grid], vocabulary: Vocabulary, needed: set[str]) -> tuple[Grid, int]:
     best: tuple[tuple[int, ...], Grid, int] | None = None
     complete: list[Grid] = []
     for grid in grids:
-        for index, row in enumerate(grid.head):
+        for index, row in enumerate(grid.first_rows):
             filled = [text for text in row[: MAX_COLUMNS + 1] if text.strip()]
             if grid.is_split_at_spaces and any(re.search("[,;\t|]", text) for text in filled):
                 continue
@@ -215,24 +226,24 @@ def _trimmed(row: list[str]) -> list[str]:
 
 
 def _units_row(grid: Grid, index: int, vocabulary: Vocabulary) -> tuple[list[str], int]:
-    """The units in the next filled row or in the one above the header, and how many rows precede the data."""
-    matches = enumerate(map(vocabulary.match, _trimmed(grid.head[index])))
+    """Return the units that stand below or above the header, and how many rows precede the data."""
+    matches = enumerate(map(vocabulary.match, _trimmed(grid.first_rows[index])))
     fields = {at: match.field for at, match in matches if match and isinstance(match.field, Number)}
 
     def filled(row: list[str]) -> dict[int, str]:
         return {at: row[at].strip() for at in fields if at < len(row) and row[at].strip()}
 
-    below = next((at for at in range(index + 1, len(grid.head)) if _trimmed(grid.head[at])), None)
-    if below and _are_units(filled(grid.head[below]).values()):
-        return [_bare(text) for text in grid.head[below]], below + 1
+    below = next((at for at in range(index + 1, len(grid.first_rows)) if _trimmed(grid.first_rows[at])), None)
+    if below and _are_units(filled(grid.first_rows[below]).values()):
+        return [_bare(text) for text in grid.first_rows[below]], below + 1
     # Above the header stand titles too, so there only a unit of its column's own kind counts.
-    above = filled(grid.head[index - 1]) if index else {}
+    above = filled(grid.first_rows[index - 1]) if index else {}
     units = {at: _bare(text) for at, text in above.items() if is_unit_of(text[:40], fields[at])}
     return [units.get(at, "") for at in range(max(units, default=-1) + 1)], index + 1
 
 
 def _are_units(texts: Collection[str]) -> bool:
-    """Whether the numeric columns' cells hold no number, and some unit."""
+    """Return whether these cells of numeric columns hold no number, and at least one unit."""
     if any(_NUMERIC.fullmatch(text[:40]) and text != "1" for text in texts):
         return False
     units = (parse_unit(text[:40]) for text in texts)
@@ -242,12 +253,12 @@ def _are_units(texts: Collection[str]) -> bool:
 
 
 def _bare(unit: str) -> str:
-    """A dash says nothing."""
+    """Strip the brackets from a unit. A lone dash states no unit, so it becomes empty."""
     return unit.strip("()[] -\u2013\u2014")
 
 
 def _with_units(headers: list[str], units: Sequence[str], vocabulary: Vocabulary) -> list[str]:
-    """An answer has no row of units, so each moves into its header, unless that names one."""
+    """Move each unit into its header, unless that names one, since an answer has no row of units."""
     merged = list(headers)
     for position, (header, unit) in enumerate(zip(headers, units, strict=False)):
         match = vocabulary.match(header)

@@ -1,4 +1,4 @@
-"""What to say of the columns that were not read: which may hold a missing field, an id or a position.
+"""Suggests which unused column may hold a missing field, a site's id or a position.
 
 Users follow a hint without checking it, so a column is named only if its name, unit and values all fit.
 """
@@ -26,7 +26,7 @@ _SAMPLE_ROWS = 200
 _SHARE_POSSIBLE = 0.8
 # With no unit to go by, values this many times from a field's example are likely on another scale.
 _MOST_TIMES_THE_EXAMPLE = 100
-_SLIP = 0.85
+_MISSPELLING_SIMILARITY = 0.85
 # A header that shares only one of these with a field could be anything.
 _VAGUE = frozenset({"mean", "max", "angle", "height", "slide"})
 _PLAIN = frozenset({"mean", "avg", "average", "value", "ratio", "fraction", "factor", "coefficient", "of"})
@@ -44,7 +44,7 @@ _POSITION = re.compile(
 )
 
 
-class Spare:
+class UnusedColumns:
     """The columns that no field is read from. Their cells are read only if a header gives cause."""
 
     def __init__(self, grid: Grid, skip: int, headers: Sequence[str], taken: Sequence[int]) -> None:
@@ -61,7 +61,7 @@ class Spare:
         return next(self._grid.blocks(self._skip, self._width), pl.DataFrame()).head(_SAMPLE_ROWS)
 
     def absence(self, field: Field) -> Notice | None:
-        """The fault of a required field that has no column, or the doubt about an optional one."""
+        """Return the error for a required field with no column, or a hint for an optional one."""
         question = self._question(field)
         if not field.required:
             return _unused(field.name, f"No column gives {field.name}. {question}") if question else None
@@ -73,7 +73,7 @@ class Spare:
         return Notice("missing_column", field.name, f"The table has no such column. {remedy.strip()}")
 
     def unused_position(self) -> Notice | None:
-        """The doubt about a table that places no site, but seems to hold positions."""
+        """Return a hint if the table places no site, but seems to hold positions."""
         if found := self._named(_PROJECTED)[:2]:
             remedy = f"head them easting and northing, and give {how_to_set('crs', 'EPSG:CODE')}"
             return _unused("easting", f"{self._listed(found)} placed no site. To use them, {remedy}.")
@@ -117,7 +117,7 @@ class Spare:
             for at, parts in self._words.items()
             if len(self._headers[at]) <= _LONGEST_HINTED
             and (said := [word for word in parts if word not in symbols])
-            and (_is_slip(said, names) or _says_no_more(set(said), names, has_unit))
+            and (_is_misspelling(said, names) or _says_no_more(set(said), names, has_unit))
         ]
 
     def _fits(self, at: int, field: Field) -> bool:
@@ -148,22 +148,26 @@ class Spare:
 
 
 def mapping(headers: Mapping[str, str]) -> str:
-    """The option that reads these fields from these headers."""
+    """Return the `columns` option that reads these fields from these headers, for use in a message."""
     return how_to_set("columns", ",".join(f"{name}={as_option(header)}" for name, header in headers.items()))
 
 
-def _is_slip(said: Sequence[str], names: Sequence[Sequence[str]]) -> bool:
-    """Whether a header's words are one of a field's names misspelt, or its first name with more after it."""
+def _is_misspelling(said: Sequence[str], names: Sequence[Sequence[str]]) -> bool:
+    """Return whether a header misspells one of a field's names, or extends its first name."""
     spelt, spellings = "".join(said), ["".join(name) for name in names]
     if len(spellings[0]) > 7 and spelt.startswith(spellings[0]):
         return True
     # "altitude" is no slip for "latitude", nor "i30" for "i15".
     near = (name for name in spellings if name[:1] == spelt[0] and abs(len(name) - len(spelt)) < 2)
-    return bool(get_close_matches(spelt, [n for n in near if _digits(n) == _digits(spelt)], cutoff=_SLIP))
+    return bool(
+        get_close_matches(
+            spelt, [n for n in near if _digits(n) == _digits(spelt)], cutoff=_MISSPELLING_SIMILARITY
+        )
+    )
 
 
 def _says_no_more(said: set[str], names: Sequence[Sequence[str]], has_unit: bool) -> bool:
-    """Whether a header's words say enough of a field's first name, and nothing that its names do not."""
+    """Return whether a header has enough words of a field's first name, and none foreign to it."""
     named, own = set(names[0]), {word for name in names for word in name}
     if not has_unit:
         # No unit vouches for the header: a burned fraction is not a steep burned fraction.

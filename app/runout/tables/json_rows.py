@@ -1,4 +1,4 @@
-"""A JSON array of flat objects as a grid. It is parsed a row at a time, so only its cells take memory."""
+"""Reads a JSON array of flat objects as a grid. It is parsed row by row, so only its cells take memory."""
 
 import json
 import re
@@ -31,26 +31,26 @@ Pairs = tuple[tuple[str, Any], ...]
 
 
 class Scanner:
-    """Walks through JSON text, and holds little more of it than one value of at most `longest` characters."""
+    """A cursor in JSON text. It holds little more than one value, of at most `longest` characters."""
 
     def __init__(self, stream: TextIO, longest: int) -> None:
         self._stream, self._longest = stream, longest
         self._text, self._at, self._has_ended = "", 0, False
 
     def skip(self, mark: str) -> bool:
-        """Pass this punctuation, if it comes next."""
+        """Move past this punctuation if it comes next, and return whether it did."""
         self._advance()
         found = self._text.startswith(mark, self._at)
         self._at += found
         return found
 
     def is_at_end(self) -> bool:
-        """Whether only spaces are left."""
+        """Return whether only spaces are left."""
         self._advance()
         return self._at == len(self._text)
 
     def value(self, place: str) -> Any:
-        """The next value. `place` names it in an error."""
+        """Read the next value, with objects as `Pairs`. `place` names the value in an error."""
         self._advance()
         try:
             value, self._at = _DECODER.raw_decode(self._text, self._at)
@@ -61,7 +61,7 @@ class Scanner:
         return value
 
     def objects(self) -> Iterator[Pairs]:
-        """The objects of the array that comes next."""
+        """Yield the objects of the array that comes next."""
         if not self.skip("["):
             raise InvalidInputError(f"The JSON is not an array. {_SHAPE}")
         count = 0
@@ -86,7 +86,7 @@ class Scanner:
 
 
 def grid(file: IO[bytes], encoding: str | None) -> Grid:
-    """An array of flat objects. The first is row 1."""
+    """Read an array of flat objects. The first object is row 1."""
 
     def rows(scanner: Scanner) -> Iterator[Pairs]:
         yield from scanner.objects()
@@ -99,7 +99,7 @@ def grid(file: IO[bytes], encoding: str | None) -> Grid:
 def grid_of(
     file: IO[bytes], encoding: str | None, objects: Callable[[Scanner], Iterable[Pairs]], longest: int
 ) -> Grid:
-    """The rows that `objects` finds in the file. The columns are their keys, in order of appearance."""
+    """Read the rows that `objects` finds in the file. The columns are their keys, as they appear."""
     if file.seek(0, 2) > MAX_JSON_BYTES:
         raise TooLargeError(f"A JSON table may have at most {MAX_JSON_BYTES:,} bytes. Send it as CSV.")
     keys: list[str] = []
@@ -128,7 +128,7 @@ def _shallow(objects: Iterable[Pairs]) -> Iterator[Pairs]:
 
 
 def _aligned(objects: Iterable[Pairs], keys: list[str]) -> Iterator[tuple[Any, ...]]:
-    """Each object's values in the order of `keys`, to which it adds any that are new."""
+    """Yield each object's values in the order of `keys`, and add any new key to `keys`."""
     known: tuple[str, ...] = ()
     for count, pairs in enumerate(objects, 1):
         own, values = zip(*pairs, strict=True) if pairs else ((), ())

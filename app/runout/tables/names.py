@@ -1,4 +1,4 @@
-"""Which field a header names. It matches by name, never by likeness."""
+"""Tells which field a header names, and which unit it states. Headers match by name, never by likeness."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -50,12 +50,12 @@ _UNSURE_SIDES = frozenset({"o", "southern", "southing", "western", "westing", "Ñ
 
 
 def squash(text: str) -> str:
-    """Text without case, spacing or punctuation."""
+    """Return text without its case, spacing or punctuation."""
     return "".join(_WORD.findall(plain(text).casefold()))
 
 
 def words(text: str) -> list[str]:
-    """A header's words in lower case, whether spaces, punctuation or capitals part them."""
+    """Return a header's words in lower case, whether spaces, punctuation or capitals separate them."""
     return _WORD.findall(re.sub(_CAMEL, " ", plain(text).replace("^", "")).casefold())
 
 
@@ -106,7 +106,7 @@ class Vocabulary:
                 self._mapped[_key(header)] = match._replace(units=stated)
 
     def beside(self, row: Iterable[str]) -> "Vocabulary":
-        """The same with the headers of the published tables that this row could head."""
+        """Return a copy that also knows the headers of each published table that fits this row."""
         present = {_published_key(header) for header in row if len(header) <= _LONGEST_HEADER}
         known = copy(self)
         known._published = {
@@ -119,7 +119,7 @@ class Vocabulary:
         return known
 
     def match(self, header: str) -> Match | None:
-        """The field that a column holds."""
+        """Return the field that a header names, or None."""
         if len(header) > _LONGEST_HEADER:
             return None
         if self._mapped and (mapped := self._mapped.get(_key(header))):
@@ -133,7 +133,7 @@ class Vocabulary:
         return None if match is None or match.field.name in self.mapped_fields else match
 
     def _mapped_units(self, header: str, mapped: Match) -> tuple[str, ...]:
-        """The caller's word comes before the header's, but plain degrees do not cancel a hemisphere."""
+        """Prefer the mapping's unit to the header's, but never let it cancel a hemisphere."""
         known = self._published.get(_published_key(header)) or self._by_name(header)
         field = mapped.field
         if known and known.field == field and all(_is_understood(unit, field) for unit in known.units):
@@ -146,12 +146,12 @@ class Vocabulary:
         return mapped.units or own
 
     def unmet(self, headers: Sequence[str]) -> list[str]:
-        """The fields that were mapped to a header that is not there."""
+        """Return the fields that were mapped to a header that the table lacks."""
         present = {_key(header) for header in headers}
         return [match.field.name for key, match in self._mapped.items() if key not in present]
 
     def _by_name(self, header: str) -> Match | None:
-        """A name, with at most a unit after it. What stands in brackets is taken for one."""
+        """Match a name with at most a unit after it. Text in brackets is taken for a unit."""
         text = plain(header)
         parts = list(_WORD.finditer(re.split(r"(?<=.)[(\[]", text, maxsplit=1)[0]))
         for count in range(len(parts), 0, -1):
@@ -172,7 +172,7 @@ class Vocabulary:
 
 
 def _other_names(field: Field) -> dict[str, Match]:
-    """Names that the field does not declare. Some hold a hemisphere, as "South latitude" does."""
+    """Return the names that the field does not declare, such as "South latitude"."""
     names = enumerate(OTHER_NAMES.get(field.name, ()), LAST_RESORT)
     matches = {squash(name): Match(field, rank) for rank, name in names}
     if field in (LATITUDE, LONGITUDE) and isinstance(field, Number):
@@ -187,7 +187,7 @@ def _other_names(field: Field) -> dict[str, Match]:
 
 
 def _published_key(header: str) -> str:
-    """A header's letters and digits, and the marks that scale it: dNBR/1000 is not dNBR*1000."""
+    """Keep a header's letters, digits and marks of scale: dNBR/1000 is not dNBR*1000."""
     return squash(re.sub(r"/\s*(?=\d)", "over", header).replace("%", "percent"))
 
 
@@ -198,7 +198,7 @@ _PUBLISHED = [
 
 
 def as_option(header: str) -> str:
-    """A spelling that still names the header, and that neither a URL nor a shell takes apart."""
+    """Spell a header so that it still matches, and neither a URL nor a shell takes it apart."""
     return "_".join(_WORD.findall(plain(header))) or header
 
 
@@ -207,14 +207,14 @@ def _key(header: str) -> str:
 
 
 def stem(field: Field) -> str:
-    """A field's name without the unit at the end."""
+    """Return a field's name without the unit at its end."""
     if isinstance(field, Number) and field.unit != DIMENSIONLESS:
         return field.name.removesuffix("_" + field.unit.lower().replace("1/", "per_").replace("/", "_"))
     return field.name
 
 
 def is_unit_of(text: str, field: Field) -> bool:
-    """`relief_m` is the relief, but `relief_ratio` and `relief_min` are other things."""
+    """Return whether text is a unit of the field, as in `relief_m` but not in `relief_ratio`."""
     if not isinstance(field, Number) or not text.strip():
         return False
     unit = parse_unit(text)
@@ -226,7 +226,7 @@ def _is_understood(unit: str, field: Field) -> bool:
 
 
 def own_units(header: str, field: Field) -> tuple[str, ...]:
-    """Whatever a header of the user's own wording says of its unit and scale, understood or not.
+    """Return whatever a header in the user's own words says of its unit and scale, understood or not.
 
     The caller refuses what is not understood. To pass over it would be to guess the field's own unit.
     """
@@ -268,7 +268,7 @@ def _multiplier(text: str, field: Number) -> str:
 
 
 def _ending(text: str, field: Number) -> str:
-    """The part of a header, usually its end, that is a unit or a scale, or could be one."""
+    """Return the part of a header, usually its end, that is or could be a unit or a scale."""
     if divisor := _DIVISOR.search(text):
         return divisor[1]
     own = {word for name in (field.name, *field.aliases) for word in words(name)} | _FILLERS
@@ -299,7 +299,7 @@ def _ending(text: str, field: Number) -> str:
 
 
 def _unknown_ending(text: str, field: Number, own: set[str]) -> str:
-    """A last word that stands where a unit would, as in `Area_mu`. `own` are words that name the field."""
+    """Return a last word that stands where a unit would, as in `Area_mu`, and is not in `own`."""
     gaps = [gap for gap in _GAP.finditer(text) if gap.start() and gap.end() < len(text)]
     if not gaps:
         return ""

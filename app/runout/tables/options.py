@@ -1,6 +1,7 @@
-"""What a caller can say about a table, and the limits that every table must keep.
+"""Describes a table without loading polars: its limits, the options that read it, and its answer's layout.
 
-What a stored answer needs beside its rows. Records hold it as JSON: add fields with defaults only.
+A record stores its `Layout` as JSON, so give a default to any field that you add to `Layout`, `Dialect` or
+`Reading`.
 """
 
 import re
@@ -43,10 +44,12 @@ HELP = {
     "GeoJSON file which states none.",
 }
 
+_VERSION_KEY = "table_version"
+
 
 @dataclass(frozen=True)
 class Text:
-    """A column that is read as it stands. Of several that match, the earliest alias is taken."""
+    """A field that is read as text. Where several columns match, the earliest alias is taken."""
 
     name: str
     _: KW_ONLY
@@ -83,31 +86,6 @@ class ReadOptions:
     max_rows: int | None = None
 
 
-def parse_columns(text: str | None) -> dict[str, str]:
-    """`a=Area, total,b=Relief` as a mapping. A comma splits only where another `name=` follows."""
-    mapping: dict[str, str] = {}
-    for pair in re.split(r",(?=[^,=]+=)", text) if text else ():
-        name, equals, header = (part.strip() for part in pair.partition("="))
-        if not equals or name in mapping:
-            raise refusal("invalid", "columns", "Give each input once, as in basin_area_km2=Area,site_id=No.")
-        mapping[name] = header
-    return mapping
-
-
-def quoted(text: str) -> str:
-    """A user's text for a message. It is cut short, because every row may repeat the message."""
-    text = text.strip()
-    return f'"{text}"' if len(text) <= LONGEST_QUOTE else f'"{text[:LONGEST_QUOTE]}..."'
-
-
-def how_to_set(option: str, value: str) -> str:
-    """An option as both the API and the command line spell it."""
-    return f"?{option}={value} (--{option} on the command line)"
-
-
-_VERSION_KEY = "table_version"
-
-
 @dataclass(frozen=True, kw_only=True)
 class Dialect:
     """How a CSV file is written."""
@@ -129,7 +107,7 @@ class Reading:
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """An answer's columns. It names no task or model, so it opens whatever becomes of them.
+    """The columns of an answer. It names no task or model, so it opens whatever becomes of them.
 
     Attributes:
         headers: The user's columns that the answer repeats, by their position in the upload.
@@ -154,19 +132,41 @@ class Layout:
 
     @property
     def header_length(self) -> int:
-        """The characters of the user's headers, which JSON repeats in every row."""
+        """The number of characters in the user's headers, which JSON repeats in every row."""
         return sum(map(len, self.headers.values()))
 
     def to_json(self) -> str:
-        """As a record's `answer`."""
+        """Return the JSON that a record stores as its `answer`."""
         return orjson.dumps(self, option=orjson.OPT_NON_STR_KEYS).decode()
 
     @staticmethod
     def from_json(answer: str) -> "Layout | None":
-        """None if a record's answer is not a table."""
+        """Return the layout in a record's `answer`, or None if that answer is not a table."""
         document = orjson.loads(answer)
         is_table = isinstance(document, dict) and _VERSION_KEY in document
         return _ADAPTER.validate_python(document) if is_table else None
 
 
 _ADAPTER = TypeAdapter(Layout)
+
+
+def parse_columns(text: str | None) -> dict[str, str]:
+    """Parse `a=Area, total,b=Relief` as a mapping. A comma splits only where `name=` follows."""
+    mapping: dict[str, str] = {}
+    for pair in re.split(r",(?=[^,=]+=)", text) if text else ():
+        name, equals, header = (part.strip() for part in pair.partition("="))
+        if not equals or name in mapping:
+            raise refusal("invalid", "columns", "Give each input once, as in basin_area_km2=Area,site_id=No.")
+        mapping[name] = header
+    return mapping
+
+
+def quoted(text: str) -> str:
+    """Quote a user's text for a message. It is cut short, because every row may repeat the message."""
+    text = text.strip()
+    return f'"{text}"' if len(text) <= LONGEST_QUOTE else f'"{text[:LONGEST_QUOTE]}..."'
+
+
+def how_to_set(option: str, value: str) -> str:
+    """Return an option as both the API and the command line spell it, for use in a message."""
+    return f"?{option}={value} (--{option} on the command line)"

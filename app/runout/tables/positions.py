@@ -1,4 +1,4 @@
-"""Positions as WGS84 degrees: from minutes and seconds, from a projected system, or from a geometry."""
+"""Converts positions to WGS84 degrees, from minutes and seconds, a projected system or a geometry."""
 
 import re
 
@@ -34,7 +34,11 @@ _MARKS = {
 
 
 def read_degrees(field: Number, cells: pl.Series, header_sign: float) -> pl.Series:
-    """Cells such as 31°49'48"N, N 31 49.8 and 31.83S, signed as the header counts. Null if one is unsound."""
+    """Parse cells such as 31°49'48"N, N 31 49.8 and 31.83S as degrees, with null for a faulty one.
+
+    `header_sign` is negative if the header names the south or the west. That hemisphere is then returned as
+    positive, since the caller applies the header's sign.
+    """
     positive, negative = list(hemispheres(field))
     # Beside a small d and m, a capital S is for south.
     text = cells.str.strip_chars().str.replace(r"(\dm\s*[\d.,]+)S$", "${1}sS")
@@ -62,7 +66,11 @@ def read_degrees(field: Number, cells: pl.Series, header_sign: float) -> pl.Seri
 
 
 class Projection:
-    """`x` and `y` are not taken for its columns: in Swiss, German and Chinese surveys x points north."""
+    """A coordinate system, given by a code such as EPSG:2056, and its conversion to WGS84.
+
+    Its columns are easting and northing, never `x` and `y`: in Swiss, German and Chinese surveys x points
+    north.
+    """
 
     def __init__(self, code: str, *, of_geometry: bool = False) -> None:
         import pyproj
@@ -85,7 +93,7 @@ class Projection:
         )
 
     def locate(self, easting: Array, northing: Array, findings: Findings) -> Columns:
-        """Latitude and longitude, NaN for a row with no position."""
+        """Return latitude and longitude, and refuse half a position or one outside the system."""
         no_easting, no_northing = np.isnan(easting), np.isnan(northing)
         message = "A position needs both easting and northing."
         findings.refuse(no_easting & ~no_northing & ~findings.refused, "missing", EASTING, message)
@@ -97,7 +105,7 @@ class Projection:
         return position
 
     def in_degrees(self, x: Array, y: Array) -> Columns:
-        """Latitude and longitude, NaN for a point outside the system's area."""
+        """Return latitude and longitude, with NaN for a point outside the system's area."""
         longitude, latitude = np.nan_to_num(
             self._transformer.transform(x, y), nan=999, posinf=999, neginf=999
         )
@@ -123,7 +131,7 @@ class Geometry:
         self._system = systems[0] if systems else Projection("EPSG:4326", of_geometry=True)
 
     def locate(self, block: pl.DataFrame, columns: Columns, findings: Findings) -> Columns:
-        """Latitude and longitude. A row's own columns come first: they may hold a basin's outlet."""
+        """Return latitude and longitude. A row's own columns come first: they may hold an outlet."""
         x, y = block[X].to_numpy(), block[Y].to_numpy()
         drawn = self._system.in_degrees(x, y)
         own = {name: columns.get(name, np.full(len(x), np.nan)) for name in drawn}

@@ -1,4 +1,4 @@
-"""The headers of published tables, and of Chinese surveys. They count only where no field's own name does."""
+"""The headers of published tables and of Chinese surveys. They count only where no field's own name does."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

@@ -1,4 +1,8 @@
-"""The one reader of tables: CSV and its kin, xlsx, JSON or GeoJSON, as any list of fields."""
+"""Reads any list of fields from a table: delimited text, xlsx, JSON or GeoJSON.
+
+`sources` chooses the format's reader, which gives a `Grid`. `headers` finds each field's column, `rows` picks
+the rows of data, and `cells` converts their values. `Table` runs these steps.
+"""
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
@@ -41,7 +45,10 @@ ROWS_PER_CHUNK = 32_768
 def read_table(
     source: bytes | Path | IO[bytes], fields: Iterable[Field], options: ReadOptions | None = None
 ) -> Chunk:
-    """A whole table as one chunk, with each field's limits checked. `raise_errors` insists on every row."""
+    """Read a whole table as one chunk, and check each field's limits.
+
+    A faulty row is only marked. Call the chunk's `raise_errors` to insist on every row.
+    """
     if isinstance(source, Path):
         with source.open("rb") as file:
             return read_table(file, fields, options)
@@ -49,7 +56,7 @@ def read_table(
 
 
 def checked(table: "Table") -> Chunk:
-    """The same, for a caller that also wants the table's notes."""
+    """Read an open table as `read_table` does, for a caller that also wants the table's notes."""
     chunk = table.whole()
     chunk.findings.settle()
     for field in table.fields:
@@ -59,7 +66,9 @@ def checked(table: "Table") -> Chunk:
 
 
 class Table:
-    """Making one reads the header, and refuses a file that lacks a column. Iterate once for its chunks.
+    """An open table, which can be iterated once for its chunks.
+
+    Opening it reads the header, and refuses a file that lacks a required column.
 
     Attributes:
         headers: The user's own, in order.
@@ -96,7 +105,7 @@ class Table:
 
     @property
     def is_an_answer(self) -> bool:
-        """Whether Runout has scored it before."""
+        """Whether the table is one of Runout's own answers, sent again."""
         return {"in_range", "model", "model_version"} <= {name.strip().casefold() for name in self.headers}
 
     def __iter__(self) -> Iterator[Chunk]:
@@ -104,11 +113,11 @@ class Table:
             yield from map(self._chunk, block.iter_slices(ROWS_PER_CHUNK))
 
     def whole(self) -> Chunk:
-        """Every row at once."""
+        """Return every row in one chunk."""
         return self._chunk(pl.concat(self._blocks, how="diagonal"))
 
     def _settle_convention(self) -> Iterator[pl.DataFrame]:
-        """Read on until a block shows the decimal mark. Returns all the blocks."""
+        """Read on until a block shows the decimal mark, then return all the blocks."""
         grid, given = self._heading.grid, self._options.decimal
         blocks = filled_blocks(self._heading, self._options.max_rows)
         first = next(blocks)
@@ -126,13 +135,13 @@ class Table:
         return every
 
     def _watch_convention(self, block: pl.DataFrame) -> pl.DataFrame:
-        """Where files were joined, the other mark can turn up late. From there on `1,234` is in doubt."""
+        """Note any new decimal mark, as joined files have. From there on `1,234` is ambiguous."""
         if not self._options.decimal:
             self._convention = replace(self._convention, shown=self._marks(block, self._convention.shown))
         return block
 
     def _marks(self, block: pl.DataFrame, known: frozenset[Decimal] = frozenset()) -> frozenset[Decimal]:
-        """A typed number says nothing of how its author writes text."""
+        """Return the decimal marks in a block's text. Cells that are typed as numbers show none."""
         positions = (self.readings[field.name].position for field in self._numeric)
         texts = (
             block[cell(at)].filter(block[number(at)].is_null()) if number(at) in block else block[cell(at)]
@@ -141,7 +150,7 @@ class Table:
         return marks_shown(texts, known)
 
     def _check_percentages(self, block: pl.DataFrame) -> None:
-        """Papers print fractions under a header that says percent."""
+        """Refuse what seem to be fractions under a header that says percent, as papers print."""
         for field in filter(is_fraction, self._numeric):
             reading = self.readings[field.name]
             if reading.factor >= 1 or f"{field.name}(%)" in self._options.columns:
@@ -219,10 +228,12 @@ class Table:
 
 
 def _geometry(grid: Grid, options: ReadOptions) -> Geometry | None:
-    """`crs` is about the columns easting and northing where the table has them, and else the geometry."""
+    """Return what places the rows by geometry, unless `crs` is meant for easting and northing columns."""
     if not grid.has_geometry:
         return None
-    has_easting = any(squash(name[:40]).startswith(EASTING) for name in (*grid.head[0], *options.columns))
+    has_easting = any(
+        squash(name[:40]).startswith(EASTING) for name in (*grid.first_rows[0], *options.columns)
+    )
     return None if options.crs and has_easting else Geometry(grid.crs, options.crs)
 
 

@@ -1,4 +1,4 @@
-"""Answers as frames, and as the Parquet parts that the record keeps.
+"""Builds answers as frames, and keeps them as the Parquet parts that the record stores.
 
 A frame's columns are a stored format, so their names never change:
 
@@ -30,7 +30,10 @@ _BYTES_PER_SLICE = 16 * 2**20
 def result_frame(
     scored: Scored, model: Model, notes: Sequence[Notice] = (), chunk: Chunk | None = None
 ) -> pl.DataFrame:
-    """With no `chunk` it has no user's cells, id or position: add those that are known."""
+    """Return the answer for some scored rows, with the `notes` among each answered row's warnings.
+
+    Without a `chunk` the frame has none of the user's cells, and its ids and positions are null.
+    """
     findings, size = scored.findings, len(scored.findings.refused)
     outputs = {name: pl.Series(values, nan_to_null=True) for name, values in scored.outputs.items()}
     for output in scored.task.outputs:
@@ -59,14 +62,14 @@ def result_frame(
 
 
 def part_of(frame: pl.DataFrame) -> bytes:
-    """A frame as the record keeps it."""
+    """Return a frame as the Parquet bytes that the record stores."""
     part = io.BytesIO()
     frame.write_parquet(part, compression="lz4", statistics=False)
     return part.getvalue()
 
 
 def text_bytes(frame: pl.DataFrame, names: Iterable[str]) -> Indices:
-    """The size of each row's text in these columns."""
+    """Return the size in bytes of each row's text in these columns."""
     sizes = np.zeros(frame.height, np.intp)
     for name in names:
         sizes += frame[name].str.len_bytes().fill_null(0).to_numpy()
@@ -74,7 +77,7 @@ def text_bytes(frame: pl.DataFrame, names: Iterable[str]) -> Indices:
 
 
 def slices(frame: pl.DataFrame, markup_bytes: int) -> Iterator[pl.DataFrame]:
-    """Runs of rows that are small enough to write at once, if each row takes this much beside its text."""
+    """Split a frame into slices small enough to write at once, if each row adds `markup_bytes`."""
     texts = (name for name, kind in frame.schema.items() if kind == pl.String)
     # An escape, such as \u0001, makes a character up to seven times as long.
     ends = np.cumsum(7 * text_bytes(frame, texts) + markup_bytes)
@@ -83,24 +86,24 @@ def slices(frame: pl.DataFrame, markup_bytes: int) -> Iterator[pl.DataFrame]:
 
 
 def has_sites(frame: pl.DataFrame) -> bool:
-    """Whether any row names or places a site."""
+    """Return whether any row has a site's id or a position."""
     return any(frame[name].count() for name in (SITE_ID, LATITUDE.name) if name in frame)
 
 
 class Parts:
-    """Frames as Parquet files, spooled. Iterating gives their bytes."""
+    """Frames that are kept as Parquet in one temporary file. Iterating gives each part's bytes."""
 
     def __init__(self) -> None:
         self._file = spool()
         self._spans: list[tuple[int, int]] = []
 
     def keep(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Add a frame, and hand it on."""
+        """Add a frame as a part, and return the frame."""
         self.add(part_of(frame))
         return frame
 
     def add(self, part: bytes) -> None:
-        """Add a part as it was stored."""
+        """Add a part that is already Parquet."""
         self._spans.append((self._file.seek(0, io.SEEK_END), self._file.write(part)))
 
     def __iter__(self) -> Iterator[bytes]:
@@ -109,7 +112,7 @@ class Parts:
             yield self._file.read(length)
 
     def frames(self) -> Iterator[pl.DataFrame]:
-        """One in memory at a time."""
+        """Yield the parts as frames, with one in memory at a time."""
         return map(pl.read_parquet, self)
 
     def __del__(self) -> None:

@@ -1,6 +1,6 @@
-"""Which rows of a grid are data: its limits, its empty rows, and those whose shape is wrong.
+"""The rows of a table: which of them are data, which are malformed, and how their errors are worded.
 
-Some rows of a table, and their errors and warnings in words.
+A `Chunk` holds rows that have been read, with what is needed to quote a faulty cell back to its author.
 """
 
 import re
@@ -30,8 +30,148 @@ _HEMISPHERE_HEADER = re.compile(f"({_AXIS})?(ns|ew|hem|hemi|hemisphere)|{_AXIS}(
 _MINUTES_HEADER = re.compile(f"{_AXIS}(m|min|mins|minutes?)|min|minutes")
 
 
+# An error with one of these codes is about the cell itself, and quotes it where its message has {}.
+_ABOUT_THE_CELL = ("impossible", "unreadable")
+_MOST_FAULTS = 10
+_MOST_FAULTS_IN_A_ROW = 5
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows of a table, without the empty ones, read as fields.
+
+    Attributes:
+        cells: `row`, as a spreadsheet numbers it, and the user's columns as text: `cell:0`, `cell:1` and so
+            on. `number:0` and the like hold those cells that are numbers, in the user's unit.
+        columns: An array for each Number or Choice that is given, in the field's unit, and NaN where empty.
+        texts: A column for each Text field that is given.
+        findings: The rows that could not be read. Pass it on to `score` or `prepare`, which check limits.
+        numbers: The Number fields that are read from a column, by name.
+    """
+
+    cells: pl.DataFrame
+    columns: Columns
+    texts: Mapping[str, pl.Series]
+    findings: Findings
+    readings: Mapping[str, Reading]
+    numbers: Mapping[str, Number]
+
+    def __len__(self) -> int:
+        return self.cells.height
+
+    def errors(self) -> pl.Series:
+        """Return each row's errors as one text, or null. Only the first few of a row are spelt out."""
+        return _joined(len(self), self._worded())
+
+    def _worded(self) -> Iterator[tuple[Finding, pl.Series]]:
+        counts = np.zeros(len(self), np.intp)
+        for finding in self.findings.errors:
+            counts[finding.rows] += 1
+            shown = _at(finding, counts[finding.rows] <= _MOST_FAULTS_IN_A_ROW)
+            if len(shown.rows):
+                yield shown, self._sentences(shown)
+        if len(rows := np.flatnonzero(counts > _MOST_FAULTS_IN_A_ROW)):
+            more = Finding("more", None, "Further errors in this row: {}.", rows, None, 0)
+            left = pl.lit(pl.Series(counts[rows] - _MOST_FAULTS_IN_A_ROW))
+            yield more, pl.select(pl.concat_str(_filled(more.message, left))).to_series()
+
+    def first_errors(self) -> list[Notice]:
+        """Return the errors of the first few refused rows, in the order of the rows."""
+        found = [
+            (row, Notice(finding.code, finding.field, sentence))
+            for finding in self.findings.errors
+            for row, sentence in zip(
+                finding.rows, self._sentences(_at(finding, slice(_MOST_FAULTS))), strict=False
+            )
+        ]
+        return [notice for _, notice in sorted(found, key=lambda pair: pair[0])[:_MOST_FAULTS]]
+
+    def raise_errors(self) -> None:
+        """Refuse the whole table if any row has an error."""
+        if notices := self.first_errors():
+            raise InvalidInputError(" ".join(notice.message for notice in notices), notices)
+
+    def _sentences(self, finding: Finding) -> pl.Series:
+        reading = self.readings.get(finding.field or "")
+        rows = self.cells.select(ROW, typed=cell(reading.position if reading else 0))[finding.rows]
+        if reading:
+            place = f", column {quoted(reading.header)}: "
+            if field := self.numbers.get(finding.field or ""):
+                limits = _limits(field, reading, rows["typed"])
+                finding = replace(finding, message=finding.message.replace(field.limits, limits))
+        else:
+            place = f", {finding.field}: " if finding.field else ": "
+        if reading and finding.code in _ABOUT_THE_CELL:
+            message = _filled(finding.message, _quoted(pl.col("typed")))
+        elif reading and finding.code == "missing":
+            message = [pl.lit(f"The cell is empty. {finding.message}")]
+        else:
+            message = _message(finding)
+        return rows.select(pl.concat_str(pl.lit("Row "), ROW, pl.lit(place), *message)).to_series()
+
+
+def _at(finding: Finding, kept: Mask | slice) -> Finding:
+    """Return the finding for only some of its rows."""
+    values = None if finding.values is None else finding.values[kept]
+    return replace(finding, rows=finding.rows[kept], values=values)
+
+
+def _limits(field: Number, reading: Reading, cells: pl.Series) -> str:
+    """Word a field's limits in its column's unit, in which the user will correct the cell."""
+    if reading.unit and 0 < reading.factor != 1:
+        least, most = field.minimum / reading.factor, field.maximum / reading.factor
+        # After a number, a unit such as 10^4 m3 would read as more digits.
+        unit = f"(in units of {reading.unit})" if reading.unit[0].isdigit() else reading.unit
+        return replace(field, minimum=least, maximum=most, unit=unit).limits
+    if is_fraction(field) and cells.str.ends_with("%").any():
+        return f"{field.limits}, which is {100 * field.maximum:g}%"
+    return field.limits
+
+
+def in_words(findings: Iterable[Finding], size: int, *, with_fields: bool = False) -> pl.Series:
+    """Return each row's findings as one text, or null. `with_fields` puts the field's name first."""
+
+    def sentences(finding: Finding) -> pl.Series:
+        lead = f"{finding.field}: " if with_fields and finding.field else ""
+        return pl.select(pl.concat_str(pl.lit(lead), *_message(finding))).to_series()
+
+    return _joined(size, ((finding, sentences(finding)) for finding in findings))
+
+
+def _joined(size: int, worded: Iterable[tuple[Finding, pl.Series]]) -> pl.Series:
+    """Join each row's sentences. A finding comes with one sentence for each of its rows, or one for all."""
+    columns: list[pl.Series] = []
+    for finding, sentences in worded:
+        if len(finding.rows):
+            source = np.full(size, len(sentences), dtype=np.uint32)
+            source[finding.rows] = np.arange(len(sentences))
+            columns.append(sentences.extend_constant(None, 1).gather(source).alias(str(len(columns))))
+    if len(columns) < 2:
+        return columns[0] if columns else pl.repeat(None, size, dtype=pl.String, eager=True)
+    text = pl.concat_str(pl.all(), separator=" ", ignore_nulls=True)
+    return pl.DataFrame(columns).select(text).to_series().replace("", None)
+
+
+def _message(finding: Finding) -> list[pl.Expr]:
+    if finding.values is None:
+        return [pl.lit(finding.message)]
+    rounded = pl.lit(pl.Series(finding.values)).round_sig_figs(finding.digits)
+    return _filled(finding.message, rounded.cast(pl.String).str.strip_suffix(".0").fill_null("nan"))
+
+
+def _filled(message: str, value: pl.Expr) -> list[pl.Expr]:
+    before, gap, after = message.partition("{}")
+    return [pl.lit(before), value, pl.lit(after)] if gap else [pl.lit(message)]
+
+
+def _quoted(typed: pl.Expr) -> pl.Expr:
+    text = typed.fill_null("")
+    end = pl.when(text.str.len_chars() > LONGEST_QUOTE).then(pl.lit('..."')).otherwise(pl.lit('"'))
+    return pl.concat_str(pl.lit('"'), text.str.slice(0, LONGEST_QUOTE), end)
+
+
 def filled_blocks(heading: Heading, max_rows: int | None) -> Generator[pl.DataFrame, None, None]:
-    """The rows that hold anything."""
+    """Yield the blocks without their empty rows. Refuse a table with no rows, or with too many."""
     width, count = len(heading.headers), 0
     texts = pl.col([cell(position) for position in range(width + 1)])
     for block in heading.grid.blocks(heading.skip, width):
@@ -57,7 +197,7 @@ def filled_blocks(heading: Heading, max_rows: int | None) -> Generator[pl.DataFr
 
 
 def check_length(heading: Heading, file: IO[bytes], max_rows: int | None) -> None:
-    """Refuse too long a text before any of it is scored. Only one with that many lines need be split."""
+    """Refuse text with too many rows before any is scored. It is split only if it has that many lines."""
     if max_rows and heading.grid.is_text and file.seek(0, 2) > max_rows:
         file.seek(0)
         if sum(piece.count(b"\n") for piece in iter(lambda: file.read(2**20), b"")) > max_rows:
@@ -112,8 +252,8 @@ def check_shapes(heading: Heading, block: pl.DataFrame, findings: Findings) -> N
         findings.refuse(beyond, "ragged", None, f"It has a cell beyond the header's {width} columns.")
         return
     counts = block[COUNT].to_numpy()
-    lengths = [len(row) for row in grid.head[heading.skip :] if any(row)]
-    written = max(len(grid.head[heading.skip - 1]), width)
+    lengths = [len(row) for row in grid.first_rows[heading.skip :] if any(row)]
+    written = max(len(grid.first_rows[heading.skip - 1]), width)
     usual = max(written, min(lengths, default=0))
     if not heading.ends_with_required:
         # In "A,2,5,1.6," a decimal comma has pushed a number into a last column that was left empty.
@@ -126,143 +266,3 @@ def check_shapes(heading: Heading, block: pl.DataFrame, findings: Findings) -> N
         "Quote a cell that holds the separator, or give the extra column a header."
     )
     findings.refuse(beyond, "ragged", None, message)
-
-
-# An error with one of these codes is about the cell itself, and quotes it where its message has {}.
-_ABOUT_THE_CELL = ("impossible", "unreadable")
-_MOST_FAULTS = 10
-_MOST_FAULTS_IN_A_ROW = 5
-
-
-@dataclass(frozen=True)
-class Chunk:
-    """Rows that are not empty.
-
-    Attributes:
-        cells: `row`, as a spreadsheet numbers it, and the user's columns as text: `cell:0`, `cell:1` and so
-            on. `number:0` and the like hold those cells that are numbers, in the user's unit.
-        columns: An array for each Number or Choice that is given, in the field's unit, and NaN where empty.
-        texts: A column for each Text field that is given.
-        findings: The rows that could not be read. Pass it on to `score` or `prepare`, which check limits.
-        numbers: The Number fields that are read from a column, by name.
-    """
-
-    cells: pl.DataFrame
-    columns: Columns
-    texts: Mapping[str, pl.Series]
-    findings: Findings
-    readings: Mapping[str, Reading]
-    numbers: Mapping[str, Number]
-
-    def __len__(self) -> int:
-        return self.cells.height
-
-    def errors(self) -> pl.Series:
-        """Each row's errors so far, or null. Only the first few are spelt out: a row may have hundreds."""
-        return joined(len(self), self._worded())
-
-    def _worded(self) -> Iterator[tuple[Finding, pl.Series]]:
-        counts = np.zeros(len(self), np.intp)
-        for finding in self.findings.errors:
-            counts[finding.rows] += 1
-            shown = _at(finding, counts[finding.rows] <= _MOST_FAULTS_IN_A_ROW)
-            if len(shown.rows):
-                yield shown, self._sentences(shown)
-        if len(rows := np.flatnonzero(counts > _MOST_FAULTS_IN_A_ROW)):
-            more = Finding("more", None, "Further errors in this row: {}.", rows, None, 0)
-            left = pl.lit(pl.Series(counts[rows] - _MOST_FAULTS_IN_A_ROW))
-            yield more, pl.select(pl.concat_str(_filled(more.message, left))).to_series()
-
-    def first_errors(self) -> list[Notice]:
-        """The errors of the first few refused rows, in the order of the rows."""
-        found = [
-            (row, Notice(finding.code, finding.field, sentence))
-            for finding in self.findings.errors
-            for row, sentence in zip(
-                finding.rows, self._sentences(_at(finding, slice(_MOST_FAULTS))), strict=False
-            )
-        ]
-        return [notice for _, notice in sorted(found, key=lambda pair: pair[0])[:_MOST_FAULTS]]
-
-    def raise_errors(self) -> None:
-        """For a table that is of no use unless every row is sound."""
-        if notices := self.first_errors():
-            raise InvalidInputError(" ".join(notice.message for notice in notices), notices)
-
-    def _sentences(self, finding: Finding) -> pl.Series:
-        reading = self.readings.get(finding.field or "")
-        rows = self.cells.select(ROW, typed=cell(reading.position if reading else 0))[finding.rows]
-        if reading:
-            place = f", column {quoted(reading.header)}: "
-            if field := self.numbers.get(finding.field or ""):
-                limits = _limits(field, reading, rows["typed"])
-                finding = replace(finding, message=finding.message.replace(field.limits, limits))
-        else:
-            place = f", {finding.field}: " if finding.field else ": "
-        if reading and finding.code in _ABOUT_THE_CELL:
-            message = _filled(finding.message, _quoted(pl.col("typed")))
-        elif reading and finding.code == "missing":
-            message = [pl.lit(f"The cell is empty. {finding.message}")]
-        else:
-            message = _message(finding)
-        return rows.select(pl.concat_str(pl.lit("Row "), ROW, pl.lit(place), *message)).to_series()
-
-
-def _at(finding: Finding, kept: Mask | slice) -> Finding:
-    """The finding for some of its rows."""
-    values = None if finding.values is None else finding.values[kept]
-    return replace(finding, rows=finding.rows[kept], values=values)
-
-
-def _limits(field: Number, reading: Reading, cells: pl.Series) -> str:
-    """A field's limits in its column's unit, which is the one that the user will correct the cell in."""
-    if reading.unit and 0 < reading.factor != 1:
-        least, most = field.minimum / reading.factor, field.maximum / reading.factor
-        # After a number, a unit such as 10^4 m3 would read as more digits.
-        unit = f"(in units of {reading.unit})" if reading.unit[0].isdigit() else reading.unit
-        return replace(field, minimum=least, maximum=most, unit=unit).limits
-    if is_fraction(field) and cells.str.ends_with("%").any():
-        return f"{field.limits}, which is {100 * field.maximum:g}%"
-    return field.limits
-
-
-def in_words(findings: Iterable[Finding], size: int, *, with_fields: bool = False) -> pl.Series:
-    """Each row's findings as one text, or null. An error needs its field's name before it."""
-
-    def sentences(finding: Finding) -> pl.Series:
-        lead = f"{finding.field}: " if with_fields and finding.field else ""
-        return pl.select(pl.concat_str(pl.lit(lead), *_message(finding))).to_series()
-
-    return joined(size, ((finding, sentences(finding)) for finding in findings))
-
-
-def joined(size: int, worded: Iterable[tuple[Finding, pl.Series]]) -> pl.Series:
-    """A finding comes with a sentence for each of its rows, or one for all."""
-    columns: list[pl.Series] = []
-    for finding, sentences in worded:
-        if len(finding.rows):
-            source = np.full(size, len(sentences), dtype=np.uint32)
-            source[finding.rows] = np.arange(len(sentences))
-            columns.append(sentences.extend_constant(None, 1).gather(source).alias(str(len(columns))))
-    if len(columns) < 2:
-        return columns[0] if columns else pl.repeat(None, size, dtype=pl.String, eager=True)
-    text = pl.concat_str(pl.all(), separator=" ", ignore_nulls=True)
-    return pl.DataFrame(columns).select(text).to_series().replace("", None)
-
-
-def _message(finding: Finding) -> list[pl.Expr]:
-    if finding.values is None:
-        return [pl.lit(finding.message)]
-    rounded = pl.lit(pl.Series(finding.values)).round_sig_figs(finding.digits)
-    return _filled(finding.message, rounded.cast(pl.String).str.strip_suffix(".0").fill_null("nan"))
-
-
-def _filled(message: str, value: pl.Expr) -> list[pl.Expr]:
-    before, gap, after = message.partition("{}")
-    return [pl.lit(before), value, pl.lit(after)] if gap else [pl.lit(message)]
-
-
-def _quoted(typed: pl.Expr) -> pl.Expr:
-    text = typed.fill_null("")
-    end = pl.when(text.str.len_chars() > LONGEST_QUOTE).then(pl.lit('..."')).otherwise(pl.lit('"'))
-    return pl.concat_str(pl.lit('"'), text.str.slice(0, LONGEST_QUOTE), end)

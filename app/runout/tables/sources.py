@@ -10,8 +10,7 @@ from typing import IO
 from zipfile import BadZipFile, ZipFile
 
 from runout.core.errors import InvalidInputError, refusal
-from runout.tables import delimited, geojson
-from runout.tables import json_rows as records
+from runout.tables import delimited, geojson, json_rows
 from runout.tables.grid import Grid
 from runout.tables.options import ReadOptions
 
@@ -65,21 +64,22 @@ _ARCHIVES = {
 
 
 def _workbook(file: IO[bytes], options: ReadOptions) -> Iterable[Grid]:
-    from runout.tables.xlsx import reader as workbook
+    # openpyxl is slow to load, and only workbooks need it.
+    from runout.tables.xlsx import reader
 
-    return workbook.grids(file, options.sheet)
+    return reader.grids(file, options.sheet)
 
 
 _READERS: dict[str, Callable[[IO[bytes], ReadOptions], Iterable[Grid]]] = {
     TEXT: lambda file, options: delimited.grids(file, options.encoding),
     WORKBOOK: _workbook,
-    JSON: lambda file, options: [records.grid(file, options.encoding)],
+    JSON: lambda file, options: [json_rows.grid(file, options.encoding)],
     GEOJSON: lambda file, options: [geojson.grid(file, options)],
 }
 
 
 def grids(file: IO[bytes], options: ReadOptions) -> Iterable[Grid]:
-    """The ways in which the file could hold a table."""
+    """Return the grids that could hold the file's table. Refuse a kind of file that is not read."""
     kind = kind_of(file)
     if kind not in _READERS:
         remedy = "Unpack it, and send the table" if kind.endswith("archive") else "Send a table"
@@ -90,7 +90,7 @@ def grids(file: IO[bytes], options: ReadOptions) -> Iterable[Grid]:
 
 
 def kind_of(file: IO[bytes]) -> str:
-    """The kind of file. Whatever is not recognised is taken for text."""
+    """Return the kind of file, as a message names it. Whatever is not recognised is taken for text."""
     file.seek(0)
     start = file.read(1024)
     kind = next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, start, re.DOTALL)), TEXT)

@@ -12,7 +12,7 @@ _opened: ContextVar[list[IO[bytes]]] = ContextVar("opened")
 
 
 def spool() -> IO[bytes]:
-    """A temporary file that stays in memory while it is small."""
+    """Open a temporary file that stays in memory while it is small."""
     file = SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
     _opened.get([]).append(file)
     return file

@@ -1,4 +1,4 @@
-"""Units as headers print them, and the factor from one to another."""
+"""Parses units as headers print them, and finds the factor from one unit to another."""
 
 import re
 import unicodedata
@@ -85,20 +85,23 @@ _TERM = re.compile(r"([ _.·⋅*]*)(/|per(?![a-z])|[a-z]+|[%‰°])(?:(?:\^|\*\*
 
 @dataclass(frozen=True)
 class Unit:
-    """A multiple of a product of powers."""
+    """A scale times a product of named units, each with its power, as in 10^4 m3."""
 
     scale: float
     powers: frozenset[tuple[str, int]]
 
 
 def plain(text: str) -> str:
-    """Text without its typography: full-width forms, superscripts and the like."""
+    """Return text without its typography: full-width forms, superscripts and the like."""
     raised = _SUPERSCRIPT.sub(r"^\g<0>", text.replace("º", "°"))
     return unicodedata.normalize("NFKC", raised).replace("\u2212", "-").replace("\u2013", "-").strip()
 
 
 def parse_unit(text: str) -> Unit | None:
-    """None if it is not a known unit. As in `m_s` and `kg m3`, a second term divides unless it says how."""
+    """Return the unit that a text names, or None if it is not known.
+
+    A second term divides unless an operator or a negative power says otherwise, as in `m_s` and `kg m3`.
+    """
     return _parse_unit(text) if len(text) <= _LONGEST_UNIT else None
 
 
@@ -141,17 +144,17 @@ def _parse_unit(text: str) -> Unit | None:
 
 
 def is_fraction(field: Number) -> bool:
-    """Whether a percentage can stand for it."""
+    """Return whether the field is a fraction, so that a percentage can stand for it."""
     return field.unit == DIMENSIONLESS and field.maximum <= 1
 
 
 def hemispheres(field: Number) -> str:
-    """The letters of the positive and the negative hemisphere, if the field is a latitude or a longitude."""
+    """Return "NS" for a latitude, "EW" for a longitude, and "" for any other field."""
     return {"lat": "NS", "latitude": "NS", "lon": "EW", "longitude": "EW"}.get(field.name.split("_")[-1], "")
 
 
 def hemisphere_in(unit: str) -> str | None:
-    """The letter that a position's unit names, as `°S` does. Empty for plain degrees, and None otherwise."""
+    """Return the hemisphere's letter in a unit such as `°S`, "" for plain degrees, or else None."""
     if len(unit) > _LONGEST_UNIT:
         return None
     rest = _OF_A_POSITION.sub("", plain(unit).lower().replace("degrees", "deg"))
@@ -159,7 +162,7 @@ def hemisphere_in(unit: str) -> str | None:
 
 
 def factor_for(unit: str, field: Number) -> float | None:
-    """What takes a number in this unit to the field's own. None if it is unknown, or of another kind."""
+    """Return the factor from this unit to the field's, or None if it is unknown or of another kind."""
     if unit == field.unit:
         return 1.0
     if (sides := hemispheres(field)) and (side := hemisphere_in(unit)) is not None:

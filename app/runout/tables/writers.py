@@ -1,6 +1,6 @@
-"""Keeps a user's text from running as a formula when a spreadsheet opens a CSV file.
+"""Writes result frames as CSV, JSON, GeoJSON or xlsx.
 
-Result frames as CSV, JSON, GeoJSON or xlsx.
+In CSV, a user's text is guarded so that it does not run as a formula when a spreadsheet opens the file.
 """
 
 import codecs
@@ -17,29 +17,9 @@ from runout.tables.grid import ROW, cell, number
 from runout.tables.options import Format, Layout
 from runout.tables.results import slices, text_bytes
 
-_START = r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]"
+_FORMULA_START = r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]"
 # A signed number, or a dash, computes nothing.
 _HARMLESS = r"^\s*[+-][0-9.,' \u00a0\u202f]*([eE][+-]?[0-9]+)?%?\s*$"
-
-
-def guarded(frame: pl.DataFrame, safe: Iterable[str] = ()) -> pl.DataFrame:
-    """A leading apostrophe is how a spreadsheet is told that a cell is text. `safe` columns need no look."""
-    frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-    risky = frame.select(pl.col(pl.String).exclude(list(safe)).str.contains(f"^{_START}").any())
-    return frame.with_columns(
-        _guard(pl.col(name)).alias(name) for name in risky.columns if risky[name].item()
-    )
-
-
-def _guard(text: pl.Expr) -> pl.Expr:
-    runs = text.str.contains(f"^{_START}") & ~text.str.contains(_HARMLESS)
-    return pl.when(runs).then("'" + text).otherwise(text)
-
-
-def without_guard(text: pl.Expr) -> pl.Expr:
-    """A cell of an earlier answer, as it was first given."""
-    return text.str.replace(f"^'({_START})", "${1}")
-
 
 _FREE_KEY_BYTES = 32 * 2**20
 _KEY_BYTES_PER_CELL_BYTE = 50
@@ -56,12 +36,12 @@ def write(format: Format, layout: Layout, frames: Iterable[pl.DataFrame], file: 
         write_xlsx(layout, frames, file)
     else:
         opening, element, closing = _ARRAYS[format]
-        pieces = _with_few_keys(layout, frames)
+        pieces = _within_key_limit(layout, frames)
         _write_array(opening, (piece.select(element(layout, piece)) for piece in pieces), closing, file)
 
 
-def _with_few_keys(layout: Layout, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """The frames in slices. JSON repeats the headers in every row, so they may not dwarf the cells."""
+def _within_key_limit(layout: Layout, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Yield the frames in slices. Refuse headers that, repeated in every row, dwarf the cells."""
     per_row, spare = len(orjson.dumps(list(layout.headers.values()))), _FREE_KEY_BYTES
     for frame in frames:
         spare += _KEY_BYTES_PER_CELL_BYTE * int(text_bytes(frame, map(cell, layout.headers)).sum())
@@ -121,7 +101,7 @@ def _object(layout: Layout, frame: pl.DataFrame) -> pl.Expr:
 
 
 def _keys(layout: Layout) -> dict[int, str]:
-    """An object cannot repeat a key, as a table can a header."""
+    """Return a distinct JSON key for each column, since a table may repeat a header."""
     keys, taken = {}, set(layout.results)
     for position, header in layout.headers.items():
         key = header or f"column {position + 1}"
@@ -133,7 +113,7 @@ def _keys(layout: Layout) -> dict[int, str]:
 
 
 def _value(position: int, frame: pl.DataFrame) -> pl.Expr:
-    """A cell that was read as a number is one, in its own digits if JSON allows. Any other is text."""
+    """Return a cell as JSON: a number if it was read as one, in its own digits if possible, or else text."""
     text = pl.col(cell(position))
     quoted = pl.struct(text.alias("v")).struct.json_encode().str.strip_prefix('{"v":').str.strip_suffix("}")
     if number(position) not in frame:
@@ -172,3 +152,22 @@ _ARRAYS = {
     "json": (b"[", _object, b"]\n"),
     "geojson": (b'{"type":"FeatureCollection","features":[', _feature, b"]}\n"),
 }
+
+
+def guarded(frame: pl.DataFrame, safe: Iterable[str] = ()) -> pl.DataFrame:
+    """Put an apostrophe before text that a spreadsheet would run. The `safe` columns are not searched."""
+    frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+    risky = frame.select(pl.col(pl.String).exclude(list(safe)).str.contains(f"^{_FORMULA_START}").any())
+    return frame.with_columns(
+        _guard(pl.col(name)).alias(name) for name in risky.columns if risky[name].item()
+    )
+
+
+def _guard(text: pl.Expr) -> pl.Expr:
+    runs = text.str.contains(f"^{_FORMULA_START}") & ~text.str.contains(_HARMLESS)
+    return pl.when(runs).then("'" + text).otherwise(text)
+
+
+def without_guard(text: pl.Expr) -> pl.Expr:
+    """Remove the apostrophe that `guarded` gave to a cell of an earlier answer."""
+    return text.str.replace(f"^'({_FORMULA_START})", "${1}")

@@ -10,8 +10,7 @@ from runout.core.errors import InvalidInputError, TooLargeError
 from runout.core.fields import Number
 from runout.tables.options import SITE, ReadOptions
 from runout.tables.reader import read_table
-from runout.tables.xlsx import cells as sheet_cells
-from runout.tables.xlsx import reader
+from runout.tables.xlsx import cells, reader
 from tests.support.tables import workbook
 
 DEPTH = Number("depth_m", "m", "", example=1, maximum=1e9)
@@ -87,7 +86,7 @@ def test_a_far_cell_is_an_error_of_its_row():
 
 
 def test_a_sheet_that_spans_too_many_cells_is_refused(monkeypatch):
-    monkeypatch.setattr(sheet_cells, "MAX_SHEET_CELLS", 10_000)
+    monkeypatch.setattr(cells, "MAX_SHEET_CELLS", 10_000)
     with pytest.raises(TooLargeError, match="10,000 cells"):
         read(workbook(lambda sheet: sheet.cell(3, 16_384, "x"), Data=TABLE))
 
@@ -102,7 +101,7 @@ def test_a_part_or_a_row_that_unpacks_too_far_is_refused(part, before, size, lim
 
 
 def test_a_long_text_counts_for_each_cell_that_shows_it(monkeypatch):
-    monkeypatch.setattr(sheet_cells, "MAX_TEXT_BYTES", 10_000)
+    monkeypatch.setattr(cells, "MAX_TEXT_BYTES", 10_000)
     rows = [["site_id", "depth_m"], ["x" * 100, 1], *[[None, 1]] * 200]
     assert len(read(workbook(Data=rows))) == 201
     with pytest.raises(TooLargeError, match="10,000 bytes of text"):
@@ -176,7 +175,7 @@ def test_a_merge_hides_what_lies_under_it_and_holds_from_block_to_block(monkeypa
         sheet.write("A902", "hidden")
         sheet.write_column("B2", range(1, 903))
 
-    monkeypatch.setattr(sheet_cells, "_PIECES_PER_FRAME", 1)
+    monkeypatch.setattr(cells, "_PIECES_PER_FRAME", 1)
     monkeypatch.setattr(reader, "CELLS_PER_BLOCK", 1200)
     chunk = read(written(write))
     assert chunk.texts["site_id"].to_list() == ["A"] * 899 + [None] * 3
@@ -197,8 +196,8 @@ def test_a_formula_is_read_by_its_saved_value_and_without_one_is_not_an_empty_ce
 
 def test_a_merged_cell_holds_for_each_of_its_rows():
     def merge(sheet):
-        for cells in ("A1:A2", "B1:B2", "C1:C2", "A3:A4", "C4:C6"):
-            sheet.merge_cells(cells)
+        for span in ("A1:A2", "B1:B2", "C1:C2", "A3:A4", "C4:C6"):
+            sheet.merge_cells(span)
 
     rows = [["site_id", "depth_m", "share"], [], ["A", 1, 0.1], [None, 2, 0.5], ["B", 3], [], ["C", 4]]
     chunk = read(workbook(merge, Data=rows))

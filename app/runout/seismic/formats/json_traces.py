@@ -1,4 +1,4 @@
-"""A record as JSON."""
+"""Reads a seismogram that is sent as JSON traces."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -9,11 +9,9 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 from runout.core.errors import TooLargeError
 from runout.seismic.options import place_of, window_of
 from runout.seismic.segments import File, Intake, Segment
-from runout.seismic.stations import (
-    Codes,
-    Station,
-)
+from runout.seismic.stations import Codes, Station
 
+# Parsed, a number takes some twenty times the room of its text.
 MOST_BYTES = 16 * 2**20
 
 Positive = Annotated[float, Field(gt=0, le=1e18)]
@@ -60,12 +58,12 @@ class JsonRecord(_Strict):
 
 
 def is_json(content: bytes) -> bool:
-    """Whether it opens an object or an array."""
+    """Return whether the content opens a JSON object or array."""
     return content[:100].removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"{", b"["))
 
 
 def read_json(file: File, intake: Intake) -> Iterator[Segment]:
-    """A segment a trace."""
+    """Yield a segment for each trace, and add the file's windows to `intake`."""
     if len(file.content) > MOST_BYTES:
         raise TooLargeError(f"JSON traces may have at most {MOST_BYTES:,} bytes. Send miniSEED.")
     try:

@@ -1,7 +1,7 @@
-"""miniSEED 2 and 3, through EarthScope's pymseed.
+"""Reads miniSEED 2 and 3, through EarthScope's pymseed. In this module, a record is a miniSEED record.
 
-The headers are read first, so that samples are counted before any is decoded. Each record is then decoded
-by itself, so that a damaged one costs only its own channel.
+The headers are read first, so that samples are counted before any is decoded. Each record is then decoded by
+itself, so that a damaged one costs only its own channel.
 """
 
 import math
@@ -80,13 +80,13 @@ class _Channel:
 
 
 def is_miniseed(content: bytes) -> bool:
-    """Whether the first record that is not blank is one of SEED's."""
+    """Return whether the first record that is not blank is one of SEED's."""
     start = _after_blanks(content, 0)
     return bool(_DATA_RECORD.match(content, start) or _VOLUME_HEADER.match(content, start))
 
 
 def read_miniseed(file: File, intake: Intake) -> Iterator[Segment]:
-    """A segment for each stretch of each channel. One that cannot be vertical velocity gets no samples."""
+    """Yield a segment for each stretch of each channel. An unusable channel's has no samples."""
     wanted = []
     for channel in _channels(file, intake):
         if channel.damaged:
@@ -131,7 +131,7 @@ def _channels(file: File, intake: Intake) -> list[_Channel]:
         if (channel := channels.get(source)) is None:
             codes = _old_codes(source) if is_old else _new_codes(source)
             channel = channels[source] = _Channel(channel_name(*codes) or file.name, Codes.of(*codes))
-            intake.notice(channel.name)
+            intake.count_channel(channel.name)
         if record.samplecnt > 0 and record.encoding != _LOG_ENCODING and 0 < record.samprate < math.inf:
             before = len(channel.stretches)
             channel.add(record, content)
@@ -143,7 +143,7 @@ def _channels(file: File, intake: Intake) -> list[_Channel]:
 
 
 def _records(file: File) -> Iterator[tuple["MS3Record", memoryview]]:
-    """Each record's header and bytes. Checksums are left to the decoding, where they cost only a channel."""
+    """Yield each record's header and bytes. Checksums wait for decoding, where they cost only a channel."""
     from pymseed import MS3Record, PymseedError
 
     view, offset = memoryview(file.content), 0
@@ -165,7 +165,7 @@ def _after_blanks(content: bytes, offset: int) -> int:
 
 
 def _with_a_possible_time(file: File, offset: int) -> "MS3Record":
-    """A record that pymseed refused, if only its start time was at fault. Otherwise the file's error."""
+    """Mend a record that pymseed refused only for its start time, or else refuse the file."""
     from pymseed import MS3Record, PymseedError
 
     if _VOLUME_HEADER.match(file.content, offset):
@@ -210,7 +210,7 @@ def _old_codes(source: bytes) -> tuple[str, str, str, str]:
 
 
 def _new_codes(source: bytes) -> tuple[str, str, str, str]:
-    """A source need not be named as the FDSN does. Its whole name then stands for the station."""
+    """Split version 3's source id. One that is not in the FDSN's form is taken for a station's name."""
     from pymseed import sourceid2nslc
 
     text = source.decode("ascii", "replace")

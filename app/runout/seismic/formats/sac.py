@@ -1,4 +1,4 @@
-"""Binary SAC: one channel a file."""
+"""Reads binary SAC, which holds one channel in each file."""
 
 import calendar
 import io
@@ -30,12 +30,12 @@ _UNITS: dict[int, Unit] = {7: VELOCITY, 50: VOLTS}
 
 
 def is_sac(content: bytes) -> bool:
-    """Whether the header's version stands where it should."""
+    """Return whether a known version of SAC's header stands where it should."""
     return _byte_order(content) is not None
 
 
 def read_sac(file: File, intake: Intake) -> Iterator[Segment]:
-    """The file's one segment."""
+    """Yield the file's one segment."""
     order = _byte_order(file.content)
     version, samples = struct.unpack_from(f"{order}i8xi", file.content, _VERSION_AT)
     size = _HEADER_BYTES + 4 * samples
@@ -63,7 +63,7 @@ def read_sac(file: File, intake: Intake) -> Iterator[Segment]:
 
 
 def _decoded(file: File, content: bytes) -> tuple[Mapping[str, Any], Any]:
-    """The header's fields that are set, and the samples if `content` has any.
+    """Return the header's fields that are set, and the samples if `content` has any.
 
     ObsPy's higher readers guess a century, round the interval, and loop for ever on an absurd longitude.
     """
@@ -78,7 +78,7 @@ def _decoded(file: File, content: bytes) -> tuple[Mapping[str, Any], Any]:
 
 
 def _names(file: File, header: Mapping[str, Any]) -> tuple[str, Codes]:
-    """A channel with no station goes by the file's name."""
+    """Return the channel's name and codes. A channel with no station goes by the file's name."""
     texts = (header.get(key, "").partition("\0")[0].strip() for key in ("knetwk", "kstnm", "khole", "kcmpnm"))
     parts = ["" if text == "-12345" else text for text in texts]
     if (codes := Codes.of(*parts)).station:
@@ -102,7 +102,7 @@ def _station(header: Mapping[str, Any]) -> Station:
 
 
 def _start(header: Mapping[str, Any]) -> tuple[float, Clock]:
-    """The first sample's time. A year of two digits, or a day or a time that does not exist, is in doubt."""
+    """Return the first sample's time. A two-digit year, or an impossible day or time, makes it doubtful."""
     offset_s = float(header.get("b", 0))
     if "nzyear" not in header:
         return offset_s, "none"

@@ -1,4 +1,4 @@
-"""SEG-2, which engineering seismographs write. Channels have no name, so each goes by its number."""
+"""Reads SEG-2, which engineering seismographs write. A channel has no name, so it goes by its number."""
 
 import calendar
 import io
@@ -29,12 +29,12 @@ _TIME = re.compile(r"(\d\d?)[:. -]?(\d\d)(?:[:. -]?(\d\d?(?:[.,]\d+)?))? ?(AM|PM
 
 
 def is_seg2(content: bytes) -> bool:
-    """Whether it starts with the mark of revision 1."""
+    """Return whether the content starts with the mark of SEG-2, revision 1."""
     return content[:4] in _BYTE_ORDERS
 
 
 def read_seg2(file: File, intake: Intake) -> Iterator[Segment]:
-    """A segment a channel."""
+    """Yield a segment for each channel."""
     for number, samples in enumerate(_sample_counts(file), 1):
         intake.admit(str(number), samples)
     try:
@@ -70,7 +70,7 @@ def read_seg2(file: File, intake: Intake) -> Iterator[Segment]:
 
 
 def _decoded(content: bytes) -> list[tuple[Keywords, Any]]:
-    """Each trace's keywords, with the file's, and ObsPy's trace."""
+    """Return each trace's keywords, including the file's own, with ObsPy's trace."""
     with calling_obspy():
         from obspy.io.seg2.seg2 import SEG2
 
@@ -90,7 +90,7 @@ def _decoded(content: bytes) -> list[tuple[Keywords, Any]]:
 
 
 def _keywords(text: bytes, order: str, terminator: bytes) -> Iterator[tuple[str, str]]:
-    """Each string starts with its length, and holds a keyword, then blanks or tabs, then a value."""
+    """Yield keywords and values. Each string holds its length, a keyword, blanks or tabs, and a value."""
     offset = 0
     while offset + 2 < len(text) and (length := struct.unpack_from(f"{order}H", text, offset)[0]):
         string = text[offset + 2 : offset + length].partition(terminator)[0].decode("latin-1")
@@ -100,7 +100,7 @@ def _keywords(text: bytes, order: str, terminator: bytes) -> Iterator[tuple[str,
 
 
 def _dip_deg(keys: Keywords) -> float | None:
-    """The standard names the kind of receiver, and three-component recorders add a direction."""
+    """Return the dip that the kind of receiver implies, or a three-component recorder's direction."""
     if direction := keys.get("REGISTRATION_DIRECTION"):
         return -90.0 if re.fullmatch(r"[+-]?(Z|V|UP?|U-?D|VERT\w*)", direction) else 0.0
     return 0.0 if re.search(r"HORIZ|RADIAL|TRANSVERSE|LONGITUDINAL", keys.get("RECEIVER", "")) else None
@@ -118,7 +118,7 @@ def _other_quantity(keys: Keywords) -> str | None:
 
 
 def _trigger(keys: Keywords) -> tuple[float, Clock]:
-    """When recording was triggered. A time with no zone is taken as UTC."""
+    """Return when recording was triggered. A time with no zone is taken as UTC."""
     in_utc = "_UTC" if "ACQUISITION_TIME_UTC" in keys else ""
     day, time = keys.get(f"ACQUISITION_DATE{in_utc}", ""), keys.get(f"ACQUISITION_TIME{in_utc}", "")
     if not (day or time):
@@ -143,7 +143,7 @@ def _trigger(keys: Keywords) -> tuple[float, Clock]:
 
 
 def _time_of_day(text: str) -> tuple[float | None, str]:
-    """Seconds since midnight, or None if it is no time, and whatever follows it."""
+    """Return the seconds since midnight, or None if the text is no time, and whatever follows it."""
     if (match := _TIME.fullmatch(text)) is None:
         return None, ""
     hour, minute, second = int(match[1]), int(match[2]), float((match[3] or "0").replace(",", "."))
@@ -153,7 +153,7 @@ def _time_of_day(text: str) -> tuple[float | None, str]:
 
 
 def _midnight(text: str) -> tuple[float, bool]:
-    """The start of the likeliest day that a date stands for, and whether it can stand for no other."""
+    """Return the start of the likeliest day that a date stands for, and whether it is the only one."""
     parts = re.findall(r"\d+|[A-Z]+", re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text[:40]))
     if len(parts) != 3:
         return 0.0, False
@@ -174,7 +174,7 @@ def _midnight(text: str) -> tuple[float, bool]:
 
 
 def _sample_counts(file: File) -> list[int]:
-    """Each trace's length, once it is clear that the traces lie apart and inside the file."""
+    """Return each trace's length, after checking that the traces lie apart and inside the file."""
     content, order = file.content, _BYTE_ORDERS[file.content[:4]]
     truncated = file.fault(
         f"is truncated: it ends at byte {len(content):,}, before its last SEG-2 trace does."

@@ -1,4 +1,7 @@
-"""A record as CSV: a row a sample and a column a channel, with a column of times or a stated rate."""
+"""Reads a seismogram from CSV, with a row for each sample and a column for each channel.
+
+The sampling rate comes from a column of times, or else the user states it.
+"""
 
 import io
 import math
@@ -23,8 +26,8 @@ from runout.seismic.stations import (
     metres_per_second,
     volts,
 )
-from runout.tables import cells as numbers
 from runout.tables import delimited
+from runout.tables.cells import Convention
 from runout.tables.grid import ROW, Grid, cell
 from runout.tables.options import Decimal
 
@@ -40,7 +43,7 @@ _UNIT = re.compile(
 )
 _DIRECTION = re.compile(r"[ZNEXY]|UD|NS|EW|up|north|east|vert\w*|horiz\w*|radial|tran\w*|long\w*", re.I)
 _LONGEST_HEADER = 100
-# Seconds since 1970 passed this in 1973; no record runs for as long.
+# Seconds since 1970 passed this in 1973; no seismogram runs for as long.
 _DATED_S = 1e8
 # They pass this in 2065. Larger numbers count from another year, as LabVIEW's do from 1904.
 _OTHER_EPOCH_S = 3e9
@@ -48,7 +51,7 @@ _DAY_S = 86_400
 
 
 def read_text(file: File, intake: Intake) -> Iterator[Segment]:
-    """A segment a column."""
+    """Yield a segment for each column of samples."""
     grid, skip, headers = _layout(file, intake.encoding)
     clock = next((at for at, header in enumerate(headers) if _TIME.fullmatch(header)), None)
     columns, rows = _columns(file, grid, skip, headers, clock, intake)
@@ -58,9 +61,9 @@ def read_text(file: File, intake: Intake) -> Iterator[Segment]:
     if clock is not None:
         in_ms = "ms" in re.split(r"[\W_]+", headers[clock].lower())
         times_s = columns[clock] / (1000 if in_ms else 1)
-        if ":" in "".join(grid.head[skip][clock : clock + 1]):
+        if ":" in "".join(grid.first_rows[skip][clock : clock + 1]):
             times_s = np.unwrap(times_s, period=_DAY_S) if times_s[0] < _DAY_S else times_s
-        start, rate_hz = _clock(file, times_s, rows, rate_hz)
+        start, rate_hz = _start_and_rate(file, times_s, rows, rate_hz)
     elif rate_hz is None:
         remedy = "Head one time_s, or give sampling_rate_hz."
         raise file.fault(f"has no column of times, so its sampling rate is not known. {remedy}")
@@ -72,24 +75,24 @@ def read_text(file: File, intake: Intake) -> Iterator[Segment]:
 
 
 def _layout(file: File, encoding: str | None) -> tuple[Grid, int, list[str]]:
-    """The split that gives the widest rows of numbers, how many rows precede them, and their headers."""
+    """Return the grid with the widest rows of numbers, how many rows precede them, and their headers."""
     best: tuple[int, Grid, int] | None = None
     for grid in delimited.grids(io.BytesIO(file.content), encoding):
-        first = next((at for at, row in enumerate(grid.head) if _holds_numbers(row)), None)
-        if first is not None and (best is None or len(grid.head[first]) > best[0]):
-            best = len(grid.head[first]), grid, first
+        first = next((at for at, row in enumerate(grid.first_rows) if _holds_numbers(row)), None)
+        if first is not None and (best is None or len(grid.first_rows[first]) > best[0]):
+            best = len(grid.first_rows[first]), grid, first
     if best is None:
         raise file.fault(
             "is not a seismic record: it is not miniSEED, SAC or SEG-2, and has no rows of numbers."
         )
     width, grid, first = best
-    above = _headers(grid.head[:first], width)
-    width = max(len(_trimmed(above)), len(_trimmed(grid.head[first])))
+    above = _headers(grid.first_rows[:first], width)
+    width = max(len(_trimmed(above)), len(_trimmed(grid.first_rows[first])))
     return grid, first, [(above[at] if above else "") or f"column {at + 1}" for at in range(width)]
 
 
 def _headers(rows: Sequence[Sequence[str]], width: int) -> list[str]:
-    """The last of the rows above the numbers. If that holds only units, they join the row before it."""
+    """Return the last row above the numbers. If it holds only units, they join the row before it."""
     names, last = [
         [text.strip().lstrip("#% ")[:_LONGEST_HEADER] for text in row] for row in [[], [], *rows][-2:]
     ]
@@ -107,7 +110,7 @@ def _is_unit(text: str) -> bool:
 
 
 def _holds_numbers(row: Sequence[str]) -> bool:
-    """The first cell is one, and so are most. A header may number its channels, but names its times."""
+    """Return whether the first cell and most others are numbers or times, as no header's are."""
     texts = [text[:60] for text in row if text.strip()]
     numeric = [_NUMBER.fullmatch(text) is not None for text in texts]
     found = [
@@ -124,8 +127,8 @@ def _trimmed(row: Sequence[str]) -> Sequence[str]:
 def _columns(
     file: File, grid: Grid, skip: int, headers: list[str], clock: int | None, intake: Intake
 ) -> tuple[list[Array], Array]:
-    """Every column as numbers, NaN where a cell is not one, and the rows' own numbers."""
-    has_comma = any("," in text for row in grid.head[skip:] for text in row)
+    """Return every column as numbers, with NaN where a cell is not one, and the rows' own numbers."""
+    has_comma = any("," in text for row in grid.first_rows[skip:] for text in row)
     decimal: Decimal = (
         "comma" if has_comma or (grid.dialect.separator == ";" and b"." not in file.content) else "point"
     )
@@ -149,9 +152,9 @@ def _columns(
 
 
 def _values(cells: pl.Series, decimal: Decimal) -> Array:
-    """Numbers, or times in seconds: since 1970 if they are in ISO 8601, and else since midnight."""
+    """Parse numbers, or times as seconds: since 1970 if they are in ISO 8601, and else since midnight."""
     if not cells.head(1).str.contains(":").any():
-        return np.asarray(numbers.Convention(frozenset([decimal])).parse(cells).to_numpy(), dtype=np.float64)
+        return np.asarray(Convention(frozenset([decimal])).parse(cells).to_numpy(), dtype=np.float64)
     if cells.head(1).str.contains(r"^\s*\d{4}-\d\d-\d\d[T ][\d:.]+(Z|[+-][\d:]+)?\s*$").any():
         with suppress(pl.exceptions.PolarsError):
             times = cells.str.strip_chars().str.to_datetime(time_unit="us", time_zone="UTC", strict=False)
@@ -166,8 +169,8 @@ def _values(cells: pl.Series, decimal: Decimal) -> Array:
     return np.asarray((hours * 60 + minutes) * 60 + seconds)
 
 
-def _clock(file: File, times_s: Array, rows: Array, stated_hz: float | None) -> tuple[float, float]:
-    """The start and the rate. Times may be rounded, but must be even."""
+def _start_and_rate(file: File, times_s: Array, rows: Array, stated_hz: float | None) -> tuple[float, float]:
+    """Return the start in seconds and the rate in Hz. Times may be rounded, but must be even."""
     for row in rows[~(np.abs(times_s) < 1e12)][:1]:
         raise file.fault(f"has no time in row {row}. Write seconds, or a time as 2026-06-01T10:00:00.250Z.")
     steps = np.diff(times_s)
@@ -187,7 +190,7 @@ def _clock(file: File, times_s: Array, rows: Array, stated_hz: float | None) -> 
 
 
 def _segment(header: str, rate_hz: float, start: float, samples: Array) -> Segment:
-    """A header such as `G1 (mm/s)` or `G1_mV` states the unit. A velocity needs no sensitivity."""
+    """Build a column's segment in the unit that its header states, as in `G1 (mm/s)` or `G1_mV`."""
     clock: Clock = "none" if start < _DATED_S else "utc" if start < _OTHER_EPOCH_S else "doubtful"
     match = _UNIT.fullmatch(header)
     stated = (match["unit"] or match["suffix"] or "").strip() if match else ""
@@ -203,6 +206,3 @@ def _segment(header: str, rate_hz: float, start: float, samples: Array) -> Segme
         return replace(segment, unit=COUNTS)
     reason = f'"{shortened(stated)}" is not a unit of velocity, nor volts or counts'
     return replace(segment, name=header, station=Station(unusable=reason))
-
-
-# Parsed, a number takes some twenty times the room of its text.

@@ -1,24 +1,27 @@
-"""A sheet's filled cells as frames, each cell as its user sees it, but with every digit.
+"""Reads a sheet's filled cells as frames, each cell as its user sees it, but with every digit.
 
-A frame has a row a cell, in the sheet's order: `ROW`, `POSITION`, `TEXT`, and `NUMBER` where it is one.
-Python only copies strings out of the XML. polars does the rest, a column at a time.
+A frame has one row for each cell, in the sheet's order: `ROW`, `POSITION`, `TEXT`, and `NUMBER` where the
+cell is one. Python only copies strings out of the XML. polars does the rest, a column at a time.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime, time
+from functools import cache, partial
 from itertools import chain, islice
 from xml.etree.ElementTree import Element
 
 import numpy as np
 import polars as pl
+from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelta_format
 from openpyxl.utils import get_column_letter
-from openpyxl.utils.datetime import from_ISO8601
+from openpyxl.utils.datetime import from_excel, from_ISO8601
 
 from runout.core.errors import TooLargeError
 from runout.tables.grid import ROW
 from runout.tables.options import MAX_LINE_LENGTH, MAX_SHEET_ROWS
-from runout.tables.xlsx.package import PIECE_BYTES, Package, Shown, moment_text, namespace_of
+from runout.tables.xlsx.package import PIECE_BYTES, Package, namespace_of
 
 POSITION, TEXT, NUMBER = "position", "text", "number"
 MAX_SHEET_CELLS = 20_000_000
@@ -32,19 +35,27 @@ _PIECES_PER_FRAME = 4 * 2**20 // PIECE_BYTES
 _ESCAPES = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
 _TRUTHS = {"0": "FALSE", "1": "TRUE", "false": "FALSE", "true": "TRUE"}
 
+# Gives a number's text, or None if it stays a plain number.
+NumberFormat = Callable[[float], str | None]
+
+_LONGEST_FORMAT = 255  # Excel's own
+_LITERAL = re.compile(r'"[^"]*"|\\.')
+# The dates and times of Chinese, Japanese and Korean Excel, which a file names only by number.
+_BUILT_IN = BUILTIN_FORMATS | dict.fromkeys((*range(27, 37), *range(50, 59)), "yyyy-mm-dd")
+
 
 @dataclass(frozen=True)
-class Book:
-    """What all sheets share. If `is_uncalculated`, every formula is shown as written."""
+class Workbook:
+    """What all the sheets of a workbook share. If `is_uncalculated`, every formula is shown as written."""
 
     package: Package
     strings: pl.Series
-    styles: Mapping[int, Shown]
+    styles: Mapping[int, NumberFormat]
     is_uncalculated: bool
 
 
 def shared_strings(package: Package, part: str) -> pl.Series:
-    """The texts that cells refer to by their index."""
+    """Return the texts that cells refer to by their index."""
     package.check_size(part, MAX_TEXT_BYTES)
     batches = package.children(part, "*")
     texts = (
@@ -63,8 +74,13 @@ def _unescaped(texts: pl.Series) -> pl.Series:
     return texts.scatter(escaped, [_ESCAPES.sub(characters, text) for text in texts.gather(escaped)])
 
 
-def within_text_limit(frames: Iterable[pl.DataFrame], book: Book, size: int = 0) -> Iterator[pl.DataFrame]:
-    """Limit the text that cells show, since any number can share a long one. `size` bytes are spent."""
+def within_text_limit(
+    frames: Iterable[pl.DataFrame], book: Workbook, size: int = 0
+) -> Iterator[pl.DataFrame]:
+    """Yield the frames, and refuse too much text in them, since many cells can share a long one.
+
+    `size` is the number of bytes that already count towards the limit.
+    """
     for cells in frames:
         _check_text_size(size := size + _size(cells[TEXT]), book)
         if _size(cells[TEXT]) > MAX_LINE_LENGTH:
@@ -74,7 +90,7 @@ def within_text_limit(frames: Iterable[pl.DataFrame], book: Book, size: int = 0)
         yield cells
 
 
-def _check_text_size(size: int, book: Book) -> None:
+def _check_text_size(size: int, book: Workbook) -> None:
     limit = min(_FREE_TEXT_BYTES + _TEXT_BYTES_PER_BYTE * book.package.size, MAX_TEXT_BYTES)
     if size > limit:
         raise TooLargeError(
@@ -86,8 +102,8 @@ def _size(texts: pl.Series) -> int:
     return int(texts.str.len_bytes().cast(pl.Int64).sum())
 
 
-def filled_cells(book: Book, part: str, up_to_row: int | None = None) -> Iterator[pl.DataFrame]:
-    """No row is split between two frames."""
+def filled_cells(book: Workbook, part: str, up_to_row: int | None = None) -> Iterator[pl.DataFrame]:
+    """Yield the filled cells of the sheet in `part`. No row is split between two frames."""
     batches, span = _numbered(book.package.children(part, "*/{*}sheetData"), up_to_row), 0
     for first in batches:
         written = _written(chain([first], islice(batches, _PIECES_PER_FRAME - 1)), book)
@@ -101,7 +117,7 @@ def filled_cells(book: Book, part: str, up_to_row: int | None = None) -> Iterato
 
 
 def _numbered(batches: Iterable[list[Element]], up_to_row: int | None) -> Iterator[dict[int, Element]]:
-    """A row that does not state its number follows the one before."""
+    """Key the rows by number. A row that does not state its number follows the one before."""
     last = 0
     for batch in batches:
         rows: dict[int, Element] = {}
@@ -117,8 +133,8 @@ def _numbered(batches: Iterable[list[Element]], up_to_row: int | None) -> Iterat
         yield rows
 
 
-def _written(batches: Iterable[dict[int, Element]], book: Book) -> pl.DataFrame:
-    """Each cell's reference, style, kind and value as the XML spells them."""
+def _written(batches: Iterable[dict[int, Element]], book: Workbook) -> pl.DataFrame:
+    """Return each cell's reference, style, kind and value as the XML spells them."""
     is_uncalculated = book.is_uncalculated
     numbers: list[int] = []
     counts: list[int] = []
@@ -147,7 +163,7 @@ def _written(batches: Iterable[dict[int, Element]], book: Book) -> pl.DataFrame:
 
 
 def _in_place_of(value: str | None, cell: Element, space: str, is_uncalculated: bool) -> str | None:
-    """A cell's own text, or its formula, which must not pass for an empty cell unless it gave empty text."""
+    """Return a cell's inline text, or its formula if that has no value, lest it pass for empty."""
     formula = cell.findtext(f"{space}f")
     has_value = bool(value) or (value, cell.get("t")) == ("", "str")
     if formula is not None and (is_uncalculated or not has_value):
@@ -157,7 +173,7 @@ def _in_place_of(value: str | None, cell: Element, space: str, is_uncalculated: 
 
 
 def _text(item: Element, space: str) -> str:
-    """Without its phonetic guide."""
+    """Return a string item's text, without its phonetic guide."""
     plain = item.findtext(f"{space}t", "")
     runs = item.findall(f"{space}r")
     return plain + "".join(run.findtext(f"{space}t", "") for run in runs) if runs else plain
@@ -168,7 +184,7 @@ def _starts_row() -> pl.Expr:
 
 
 def _placed(cells: pl.DataFrame) -> pl.DataFrame:
-    """A cell that does not state its column follows the one before."""
+    """Add each cell's position. A cell that does not state its column follows the one before."""
     letters = pl.col("reference").str.strip_chars_end("0123456789")
     stated = letters.cast(_COLUMN_LETTERS).to_physical().cast(pl.Int64)
     index = pl.int_range(pl.len())
@@ -180,7 +196,7 @@ def _placed(cells: pl.DataFrame) -> pl.DataFrame:
     return cells
 
 
-def _shown(cells: pl.DataFrame, book: Book) -> pl.DataFrame:
+def _shown(cells: pl.DataFrame, book: Workbook) -> pl.DataFrame:
     kinds = (
         cells.with_row_index().with_columns(pl.col("kind").fill_null("n")).partition_by("kind", as_dict=True)
     )
@@ -197,7 +213,7 @@ def _shown(cells: pl.DataFrame, book: Book) -> pl.DataFrame:
     return shown.filter(pl.col(TEXT).str.len_bytes() > 0)
 
 
-def _words(kind: str, values: pl.Series, book: Book) -> pl.Series:
+def _words(kind: str, values: pl.Series, book: Workbook) -> pl.Series:
     match kind:
         case "s":
             # These only point to the shared texts, so they are measured before anything copies them.
@@ -207,24 +223,24 @@ def _words(kind: str, values: pl.Series, book: Book) -> pl.Series:
         case "b":
             return values.str.strip_chars().replace_strict(_TRUTHS)
         case "d":
-            return values.replace({value: moment_text(from_ISO8601(value)) for value in values.unique()})
+            return values.replace({value: _moment_text(from_ISO8601(value)) for value in values.unique()})
     return _unescaped(values)
 
 
 def _numbers(
-    values: pl.Series, styles: pl.Series, telling: Mapping[int, Shown]
+    values: pl.Series, styles: pl.Series, formats: Mapping[int, NumberFormat]
 ) -> tuple[pl.Series, pl.Series]:
-    """Their texts, and the numbers that are still plain ones."""
+    """Return the text of numeric cells, and their numbers, with null where a format changes the meaning."""
     values = values.str.strip_chars()
     numbers = values.cast(pl.Float64)
     # Excel saves 1.1 as 1.1000000000000001. A whole number may be an id, with more digits than a float has.
     texts = values.cast(pl.Int128, strict=False).cast(pl.String).fill_null(numbers.cast(pl.String))
-    if not telling:
+    if not formats:
         return texts, numbers
     indices = styles.cast(pl.Int64).fill_null(0)
-    styled = indices.is_in(list(telling)).arg_true()
+    styled = indices.is_in(list(formats)).arg_true()
     pairs = list(zip(indices.gather(styled), numbers.gather(styled), strict=True))
-    looks = {pair: telling[pair[0]](pair[1]) for pair in set(pairs)}
+    looks = {pair: formats[pair[0]](pair[1]) for pair in set(pairs)}
     shown = texts.clear(len(texts)).scatter(
         styled, pl.Series([looks[pair] for pair in pairs], dtype=pl.String)
     )
@@ -236,3 +252,43 @@ def _spans_too_far() -> TooLargeError:
         f"A sheet may span at most {MAX_SHEET_ROWS:,} rows and {MAX_SHEET_CELLS:,} cells, "
         "empty ones included. Delete what lies beyond the table, or save it as CSV."
     )
+
+
+def number_formats(styles: Element, epoch: datetime) -> dict[int, NumberFormat]:
+    """Return, by a style's index, the formats that change what a number means to its reader.
+
+    Those are percentages, dates, and codes such as 007. Formats that only round are left out.
+    """
+    codes = _BUILT_IN | {
+        int(own.attrib["numFmtId"]): own.get("formatCode", "")[:_LONGEST_FORMAT]
+        for own in styles.iterfind("{*}numFmts/{*}numFmt")
+    }
+    format_of = cache(partial(_number_format, epoch))
+    return {
+        index: shown
+        for index, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
+        if (shown := format_of(codes.get(int(style.get("numFmtId", 0)), "")))
+    }
+
+
+def _moment_text(moment: object) -> str:
+    """Return a date, a time or a duration as text. A date at midnight loses its time."""
+    at_midnight = isinstance(moment, datetime) and moment.time() == time()
+    return str(moment).removesuffix(" 00:00:00" if at_midnight else "")
+
+
+def _number_format(epoch: datetime, code: str) -> NumberFormat | None:
+    if is_date_format(code):
+        return partial(_moment, epoch, is_timedelta_format(code))
+    if "%" in _LITERAL.sub("", code):
+        return lambda value: f"{value * 100:.15g}%"
+    if len(code) > 1 and not code.strip("0"):
+        return lambda value: f"{value:0{len(code)}.0f}" if value.is_integer() and abs(value) < 1e15 else None
+    return None
+
+
+def _moment(epoch: datetime, is_duration: bool, days: float) -> str:
+    try:
+        return _moment_text(from_excel(days, epoch, is_duration))
+    except (OverflowError, ValueError):
+        return "#VALUE!"

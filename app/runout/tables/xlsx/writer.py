@@ -1,4 +1,4 @@
-"""Result frames as an xlsx workbook.
+"""Writes result frames as an xlsx workbook.
 
 xlsxwriter makes the workbook, and polars its rows: written a cell at a time, they take ten times as long.
 """
@@ -28,7 +28,7 @@ _ESCAPES |= {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
 
 
 def write_xlsx(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    """Every cell is written with its type, so no text can become a formula or a link."""
+    """Write the frames as one sheet. Every cell has a type, so no text can become a formula or a link."""
     # A sheet states its size before its rows.
     parts, last_row = Parts(), 1
     for frame in frames:
@@ -73,7 +73,7 @@ def _empty_workbook(headers: list[str], last_row: int) -> ZipFile:
 
 
 def _rows(frame: pl.DataFrame, cells: list[pl.Expr], first_row: int) -> bytes:
-    """Each of `cells` is what follows a cell's reference, or null."""
+    """Return the frame's rows as XML. Each of `cells` gives what follows a cell's reference, or null."""
     row, buffer = pl.col("sheet row"), io.BytesIO()
     elements = (
         pl.concat_str(pl.lit(f'<c r="{xl_col_to_name(column)}'), row, pl.lit('"'), rest, pl.lit("</c>"))
