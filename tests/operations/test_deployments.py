@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from runout.api.middleware import telemetry as logs
+from runout.api.middleware import telemetry
 from runout.core.errors import RunoutError
 from runout.store.keys import Access, create_key
 from runout.store.schema import requests
@@ -119,7 +119,7 @@ def test_lines_dropped_from_an_unread_log_are_counted_once_it_is_read(monkeypatc
     readable, writable = os.pipe()
     with os.fdopen(readable, "rb") as reader, os.fdopen(writable, "w") as stderr:
         monkeypatch.setattr(sys, "stderr", stderr)
-        writer, line = logs._Writer(), json.dumps({"message": "x" * 1000}).encode() + b"\n"
+        writer, line = telemetry._LogWriter(), json.dumps({"message": "x" * 1000}).encode() + b"\n"
         for _ in range(10_000):
             writer.add(line)
         kept = 0

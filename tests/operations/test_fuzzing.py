@@ -79,7 +79,7 @@ def sound_records():
     ]
 
 
-def test_a_damaged_seismic_record_is_measured_or_refused(catalog, seconds):
+def test_a_damaged_seismogram_is_measured_or_refused(catalog, seconds):
     task, records = catalog.task("rockfall"), sound_records()
     stations = [STATION_XML, b"station,sensitivity,x_m,y_m\nG1,1e9,0,0\nG2,2e9,10,5\n"]
 

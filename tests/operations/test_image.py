@@ -18,7 +18,7 @@ LEFT_OUT = set(re.findall(r"[\w-]+", re.search(r'ARG LEFT_OUT="([^"]+)"', DOCKER
 
 @pytest.fixture(scope="module")
 def runout():
-    """The command, unable to import those libraries."""
+    """Return a runner of the command that cannot import the libraries that the image leaves out."""
     absent = [
         module
         for module, libraries in packages_distributions().items()
@@ -29,7 +29,7 @@ def runout():
     return [sys.executable, "-c", program]
 
 
-def test_records_workbooks_and_ranges_are_still_answered(runout, tmp_path):
+def test_seismograms_workbooks_and_ranges_are_still_answered(runout, tmp_path):
     channels = {"G1": noise(), "G2": noise(seed=1)}
     settings = {"database_url": f"sqlite:///{tmp_path}/runout.db"}
     with Server((), settings, tmp_path / "server.log", command=runout) as server:

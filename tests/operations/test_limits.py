@@ -109,7 +109,7 @@ def test_input_past_a_limit_is_refused_by_name_in_under_1_gb(server, limit):
 
 
 @pytest.mark.parametrize("files", [257, 300])
-def test_a_record_in_too_many_files_is_refused_with_the_limit(server, files):
+def test_a_seismogram_in_too_many_files_is_refused_with_the_limit(server, files):
     reply = server.http.post(WAVEFORMS, files=[("file", miniseed({"G1": noise(100)}))] * files)
     assert (reply.status_code, "at most 25" in reply.json()["detail"]) == (413, True)
 

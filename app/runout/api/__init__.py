@@ -1,6 +1,6 @@
-"""The HTTP interface. Each module of routes has a `router(service)`, which `app` lists.
+"""The HTTP interface. `app` puts it together from `routes` and `middleware`.
 
-What the layers of the application note in a request's ASGI scope for each other.
+The constants below are the keys under which middleware and routes share values in a request's ASGI scope.
 """
 
 # The request's headers as a dict of bytes.

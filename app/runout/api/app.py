@@ -1,4 +1,4 @@
-"""Puts the HTTP application together."""
+"""Builds the HTTP application from its routes and middleware."""
 
 import gc
 from collections.abc import AsyncIterator
@@ -12,14 +12,12 @@ from starlette.types import ASGIApp
 
 from runout.api import results
 from runout.api.errors import explain_errors
-from runout.api.middleware import telemetry as metrics
-from runout.api.middleware.auth import Gate
-from runout.api.middleware.limits import Admission, PublicAddress, ReadQueue, Shortcut
-from runout.api.middleware.telemetry import AccessLog, Observer
+from runout.api.middleware.auth import AccessControl
+from runout.api.middleware.limits import Admission, ReadQueue
+from runout.api.middleware.routing import FastPath, PublicAddress
+from runout.api.middleware.telemetry import AccessLog, Telemetry, metrics_router
 from runout.api.openapi import PAGE_OPTIONS, describe
-from runout.api.routes import batch, console, ogc, predict, tasks, uncertainty, waveforms
-from runout.api.routes import history as requests
-from runout.api.routes import profile as profiles
+from runout.api.routes import batch, console, history, ogc, predict, profile, tasks, uncertainty, waveforms
 from runout.service.app import Service
 from runout.settings import Settings, load_settings
 
@@ -27,14 +25,14 @@ from runout.settings import Settings, load_settings
 ROUTERS = (
     batch.router,
     waveforms.router,
-    profiles.router,
+    profile.router,
     uncertainty.router,
     tasks.router,
-    requests.router,
+    history.router,
     results.router,
     ogc.router,
     tasks.health_router,
-    metrics.metrics_router,
+    metrics_router,
     console.router,
 )
 # More than the requests in flight hold, which Python's default of 700 would scan over and over.
@@ -42,7 +40,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def create_app(settings: Settings | None = None) -> ASGIApp:
-    """The application, with every model loaded."""
+    """Load every model and return the application. Settings come from the environment unless given."""
     settings = settings or load_settings()
     service, access_log = Service(settings), AccessLog()
 
@@ -70,16 +68,16 @@ def create_app(settings: Settings | None = None) -> ASGIApp:
     explain_errors(app)
     describe(app, routers)
 
-    # From the inside out. CORS is outside the gate, so that a dashboard can read why it was refused.
-    layers: ASGIApp = PublicAddress(app, settings.public_url)
-    layers = Admission(ReadQueue(layers), settings.max_heavy_jobs + settings.max_waiting_jobs)
-    layers = Gate(Shortcut(layers, predictions.routes), service)
+    # From the inside out. CORS is outside access control, so that a dashboard can read why it was refused.
+    stack: ASGIApp = PublicAddress(app, settings.public_url)
+    stack = Admission(ReadQueue(stack), settings.max_heavy_jobs + settings.max_waiting_jobs)
+    stack = AccessControl(FastPath(stack, predictions.routes), service)
     if settings.cors_origins:
-        layers = CORSMiddleware(
-            layers,
+        stack = CORSMiddleware(
+            stack,
             allow_origins=settings.cors_origins,
             allow_methods=("GET", "POST"),
             allow_headers=("Authorization", "Content-Type", "Idempotency-Key", "X-API-Key"),
             expose_headers=("*",),
         )
-    return Observer(layers, access_log if settings.access_log else None)
+    return Telemetry(stack, access_log if settings.access_log else None)

@@ -1,7 +1,4 @@
-"""Reads a small JSON body, and notes it in the record whether or not it is sound.
-
-Receives files, as a multipart form or as the raw body, without holding them in memory.
-"""
+"""Reads request bodies: JSON, which is kept in the record, and uploads, which spill to disk when large."""
 
 import hashlib
 import json
@@ -28,16 +25,24 @@ Body = TypeVar("Body", bound=BaseModel)
 # Ten times the largest real request, which is a rockfall's 114 features.
 MAX_JSON_BYTES = 64 * 1024
 
+FILE = "file"
+# For all of a request's files together.
+_BYTES_IN_MEMORY = 4 * 2**20
+_MAX_TEXT_FIELDS = 20
+
+# Unlike faster parsers, the standard one reads NaN and lone surrogates, so their errors can name the field.
+_DECODER = json.JSONDecoder(object_pairs_hook=without_repeats)
+
 
 async def read_json(
     request: Request, record: Record, schema: type[Body], limit: int = MAX_JSON_BYTES
 ) -> Body:
-    """The body, as `schema` validates it."""
+    """Read a JSON body of at most `limit` bytes, keep it in the record, and validate it against `schema`."""
     return parse_json(await read_body(request, limit, "Send many rows to /v1/batch."), record, schema)
 
 
 async def read_body(request: Request, limit: int, advice: str) -> bytes:
-    """The body, refused with `advice` as soon as it passes `limit` bytes."""
+    """Return the body, or refuse it with `advice` as soon as it passes `limit` bytes."""
     # `request.stream()` would cost as much as parsing a small body.
     body, more = bytearray(), True
     while more:
@@ -52,7 +57,10 @@ async def read_body(request: Request, limit: int, advice: str) -> bytes:
 
 
 def parse_json(body: bytes, record: Record, schema: type[Body]) -> Body:
-    """A body that has been read. A long one belongs in a heavy job."""
+    """Validate a JSON body against `schema`, and keep it in the record even if it is refused.
+
+    Parse a long body in a job, off the event loop.
+    """
     try:
         text = body.decode().removeprefix("\ufeff")
         parsed = schema.model_validate(_DECODER.decode(text))
@@ -62,10 +70,6 @@ def parse_json(body: bytes, record: Record, schema: type[Body]) -> Body:
         raise _explain(error, schema) from None
     record.inputs = text
     return parsed
-
-
-# Unlike faster parsers, this one reads NaN and lone surrogates, so their errors can name the field.
-_DECODER = json.JSONDecoder(object_pairs_hook=without_repeats)
 
 
 def _explain(error: Exception, schema: type[BaseModel]) -> InvalidInputError:
@@ -78,15 +82,9 @@ def _explain(error: Exception, schema: type[BaseModel]) -> InvalidInputError:
     return InvalidInputError(f"The body is not valid JSON in UTF-8: {error}.")
 
 
-FILE = "file"
-# For all of a request's files together.
-_BYTES_IN_MEMORY = 4 * 2**20
-_MOST_TEXTS = 20
-
-
 @dataclass(frozen=True)
 class Upload:
-    """One file. A raw body counts as the field `file`."""
+    """An uploaded file. A raw body counts as the form field `file`."""
 
     field: str
     name: str | None
@@ -95,11 +93,11 @@ class Upload:
 
     @property
     def charset(self) -> str | None:
-        """The encoding that its content type names."""
+        """The encoding that the file's content type names, if any."""
         return parse_options_header(self.content_type)[1].get(b"charset", b"").decode("latin-1") or None
 
     def describe(self) -> dict[str, Any]:
-        """What the record keeps of it. This reads the whole file, so it belongs in a job."""
+        """Return its name, type, size and hash for the record. This reads it all, so call it in a job."""
         self.file.seek(0)
         digest = hashlib.sha256()
         while piece := self.file.read(2**20):
@@ -116,9 +114,12 @@ class Upload:
 
 @asynccontextmanager
 async def received(
-    request: Request, fields: Collection[str] = (FILE,), most: int = 1
+    request: Request, fields: Collection[str] = (FILE,), max_files: int = 1
 ) -> AsyncIterator[list[Upload]]:
-    """The request's files, at least one of them under `file`. They are deleted on the way out."""
+    """Yield the files of a multipart form, or the raw body as one file, and delete them afterwards.
+
+    A form may use only `fields`, and must have at least one file under `file`.
+    """
     content_type = request.headers.get("content-type")
     if parse_options_header(content_type)[0].lower() != b"multipart/form-data":
         with SpooledTemporaryFile(_BYTES_IN_MEMORY) as file:
@@ -132,16 +133,16 @@ async def received(
     parser = MultiPartParser(
         request.headers,
         request.stream(),
-        max_files=most,
-        max_fields=_MOST_TEXTS,
-        max_part_size=_BYTES_IN_MEMORY // _MOST_TEXTS,
+        max_files=max_files,
+        max_fields=_MAX_TEXT_FIELDS,
+        max_part_size=_BYTES_IN_MEMORY // _MAX_TEXT_FIELDS,
     )
-    parser.spool_max_size = _BYTES_IN_MEMORY // most
+    parser.spool_max_size = _BYTES_IN_MEMORY // max_files
     try:
         form = await parser.parse()
     except MultiPartException as error:
         if error.message.startswith("Too many files"):
-            raise TooLargeError(f"This route takes at most {most:,} file(s) in a form.") from None
+            raise TooLargeError(f"This route takes at most {max_files:,} file(s) in a form.") from None
         raise InvalidInputError(f"The body is not a valid multipart form. {error.message}") from None
     except (LookupError, UnicodeError):
         raise InvalidInputError("The body is not a valid multipart form.") from None
@@ -153,6 +154,12 @@ async def received(
         yield uploads
     finally:
         await form.close()
+
+
+def file_form(description: str) -> dict[str, Any]:
+    """Return the OpenAPI description of a multipart form that holds one file."""
+    file = {"type": "string", "format": "binary", "description": description}
+    return {"schema": {"type": "object", "properties": {FILE: file}, "required": [FILE]}}
 
 
 def _upload(field: str, part: UploadFile | str, fields: Collection[str]) -> Upload:

@@ -1,7 +1,4 @@
-"""Words pydantic's findings as Runout words its own: the field, the value, and what is wrong with it.
-
-Errors as RFC 9457 problem documents.
-"""
+"""Turns errors into RFC 9457 problem documents that name the field, the value and what is wrong with it."""
 
 import json
 import logging
@@ -25,8 +22,11 @@ from runout.core.errors import (
     UnavailableError,
 )
 
-_MOST_FAULTS = 20
-_LONGEST_QUOTE = 60
+_log = logging.getLogger(__name__)
+
+_MAX_FAULTS = 20
+_MAX_QUOTE_LENGTH = 60
+# Runout's wording for each type of pydantic error.
 _WORDING = {
     "float_type": "{value} is not a number.",
     "float_parsing": "{value} is not a number.",
@@ -36,43 +36,6 @@ _WORDING = {
     "model_type": "{value} is not a JSON object.",
     "missing": "A value is required.",
 }
-
-
-def invalid(
-    faults: Iterable[Mapping[str, Any]], known: Collection[str] = (), skip: int = 0
-) -> InvalidInputError:
-    """`known` are the names to suggest for a misspelt one. `skip` drops leading parts of each location."""
-    return InvalidInputError.of(*[_notice(fault, known, skip) for fault in list(faults)[:_MOST_FAULTS]])
-
-
-def quote(value: object) -> str:
-    """A caller's value as JSON spells it, cut short."""
-    if isinstance(value, list | dict):
-        return "An array" if isinstance(value, list) else "An object"
-    return _cut(json.dumps(value, ensure_ascii=False, default=str))
-
-
-def _notice(fault: Mapping[str, Any], known: Collection[str], skip: int) -> Notice:
-    field = _cut(".".join(str(part) for part in fault["loc"][skip:])) or None
-    if fault["type"] == "extra_forbidden":
-        nearest = get_close_matches(field or "", known, n=1)
-        return Notice("unknown", field, "No such name." + (f" Did you mean {nearest[0]}?" if nearest else ""))
-    value = quote(fault.get("input"))
-    if fault["type"] in _WORDING:
-        message = _WORDING[fault["type"]].format(value=value)
-    elif fault["type"] == "string_pattern_mismatch" and "\0" in fault["input"]:
-        message = f"{value} holds a NUL character."
-    else:
-        reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "It should").rstrip(".")
-        message = f"{value} is not allowed. {reason}."
-    return Notice("missing" if fault["type"] == "missing" else "invalid", field, message)
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
-
-
-_log = logging.getLogger(__name__)
 
 PROBLEM_JSON = "application/problem+json"
 _STATUSES: dict[type[RunoutError], int] = {
@@ -97,7 +60,7 @@ class Problem(BaseModel):
 def problem(
     status: int, detail: str, errors: Iterable[Notice] = (), headers: Mapping[str, str] | None = None
 ) -> Response:
-    """A problem document."""
+    """Return a response that holds a problem document."""
     document = {
         "type": "about:blank",
         "title": HTTPStatus(status).phrase,
@@ -112,7 +75,7 @@ def problem(
 
 
 def problem_of(error: RunoutError | HTTPException) -> Response:
-    """The document that explains an expected failure."""
+    """Return the problem response for an expected error, with the status that its type calls for."""
     if isinstance(error, HTTPException):
         return problem(error.status_code, error.detail, headers=error.headers)
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
@@ -121,18 +84,18 @@ def problem_of(error: RunoutError | HTTPException) -> Response:
 
 
 def out_of_disk(error: OSError, request_id: str) -> UnavailableError:
-    """Logs why a temporary file failed, and gives the error for the caller."""
+    """Log why a temporary file failed, and return the error to show the caller."""
     _log.error("A temporary file failed: %s", error, extra={"request_id": request_id})
     return UnavailableError("The server cannot use its temporary files. Its disk may be full.")
 
 
 def printable(text: str) -> str:
-    """Text that quotes a caller, with any lone surrogate spelt out so that it can be encoded."""
+    """Escape any lone surrogate in a caller's text, so that it can be encoded as UTF-8."""
     return text.encode(errors="backslashreplace").decode()
 
 
 def problem_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """The OpenAPI description of these refusals."""
+    """Return the OpenAPI description of problem responses with these statuses."""
     content = {PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     return {status: {"description": HTTPStatus(status).phrase, "content": content} for status in statuses}
 
@@ -151,3 +114,40 @@ def explain_errors(app: FastAPI) -> None:
     for kind in (RunoutError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, expected)
     app.add_exception_handler(Exception, unexpected)
+
+
+def invalid(
+    faults: Iterable[Mapping[str, Any]], known: Collection[str] = (), skip: int = 0
+) -> InvalidInputError:
+    """Convert pydantic's validation errors into one error in Runout's wording.
+
+    `known` are the names to suggest for a misspelt one. `skip` drops leading parts of each location.
+    """
+    return InvalidInputError.of(*[_notice(fault, known, skip) for fault in list(faults)[:_MAX_FAULTS]])
+
+
+def _quote(value: object) -> str:
+    """Spell a caller's value as JSON, shortened to fit in a message."""
+    if isinstance(value, list | dict):
+        return "An array" if isinstance(value, list) else "An object"
+    return _shorten(json.dumps(value, ensure_ascii=False, default=str))
+
+
+def _notice(fault: Mapping[str, Any], known: Collection[str], skip: int) -> Notice:
+    field = _shorten(".".join(str(part) for part in fault["loc"][skip:])) or None
+    if fault["type"] == "extra_forbidden":
+        nearest = get_close_matches(field or "", known, n=1)
+        return Notice("unknown", field, "No such name." + (f" Did you mean {nearest[0]}?" if nearest else ""))
+    value = _quote(fault.get("input"))
+    if fault["type"] in _WORDING:
+        message = _WORDING[fault["type"]].format(value=value)
+    elif fault["type"] == "string_pattern_mismatch" and "\0" in fault["input"]:
+        message = f"{value} holds a NUL character."
+    else:
+        reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "It should").rstrip(".")
+        message = f"{value} is not allowed. {reason}."
+    return Notice("missing" if fault["type"] == "missing" else "invalid", field, message)
+
+
+def _shorten(text: str) -> str:
+    return text if len(text) <= _MAX_QUOTE_LENGTH else f"{text[:_MAX_QUOTE_LENGTH]}..."

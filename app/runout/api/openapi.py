@@ -1,84 +1,17 @@
-"""The routes that ask a task: `POST /v1/{kind}/{task}`, each one recorded.
+"""Builds the OpenAPI document: what FastAPI derives from the routes, plus errors and security schemes."""
 
-The OpenAPI document: what FastAPI derives from the routes, and what it cannot see.
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.openapi.utils import get_openapi
-from pydantic import BaseModel
 from starlette.routing import Route
 
-from runout.api import recording as idempotency
-from runout.api.errors import Problem, problem_responses
+from runout.api.errors import Problem
 from runout.api.middleware.auth import SECURITY_SCHEMES
-from runout.api.query import QueryOptions, parameters
-from runout.api.recording import REFUSALS, Handler, recorded
-from runout.core.task import Task
-from runout.service.app import Service
-
-
-class Signature(NamedTuple):
-    """What a route takes and gives. `bodies`, and an `answer` that is no model, are OpenAPI."""
-
-    options: type[QueryOptions]
-    bodies: dict[str, Any]
-    answer: type[BaseModel] | dict[int | str, dict[str, Any]]
-
-
-class TaskRouter(APIRouter):
-    """One kind of route, for several tasks.
-
-    Their handlers read requests themselves, so signatures serve only the OpenAPI page. Working them all
-    out would take a third of start-up.
-    """
-
-    def __init__(self, service: Service, kind: str, tag: str) -> None:
-        super().__init__()
-        self._service, self._kind, self._tag = service, kind, tag
-        self._undescribed: list[tuple[Task, str, str, Callable[[], Signature]]] = []
-
-    def add_task(
-        self, task: Task, handle: Handler, title: str, description: str, signature: Callable[[], Signature]
-    ) -> None:
-        """Serve a task."""
-        endpoint = recorded(self._service, self._kind, task, handle)
-        self.add_api_route(self._path(task), endpoint, methods=["POST"], include_in_schema=False)
-        self._undescribed.append((task, title, description, signature))
-
-    def described(self) -> APIRouter:
-        """The same routes, as the OpenAPI page shows them."""
-        shown = APIRouter(tags=[self._tag], responses=problem_responses(*REFUSALS))
-        for task, title, description, signature in self._undescribed:
-            options, bodies, answer = signature()
-            reply: dict[str, Any] = {"response_model": answer}
-            if isinstance(answer, dict):
-                reply = {"response_class": Response, "responses": answer}
-            shown.add_api_route(
-                self._path(task),
-                lambda: None,
-                methods=["POST"],
-                operation_id=f"{self._kind}_{task.name.replace('-', '_')}",
-                summary=title,
-                description=description,
-                **reply,
-                openapi_extra={
-                    "parameters": [
-                        *parameters(options, list(self._service.catalog.models(task))),
-                        idempotency.PARAMETER,
-                    ],
-                    "requestBody": {"required": True, "content": bodies},
-                },
-            )
-        return shown
-
-    def _path(self, task: Task) -> str:
-        return f"/v1/{self._kind}/{task.name}"
-
+from runout.api.routes import TaskRouter
 
 DESCRIPTION = """
 Landslide hazard predictions: impulse waves, front velocity, debris-flow volume and risk, and rockfall.
@@ -100,7 +33,7 @@ PAGE_OPTIONS = {
 
 
 def describe(app: FastAPI, routers: Sequence[APIRouter]) -> None:
-    """Give the application its document, which is worked out when it is first asked for."""
+    """Serve `/openapi.json`. The document is built when it is first asked for."""
 
     @cache
     def document() -> dict[str, Any]:

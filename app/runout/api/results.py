@@ -1,9 +1,4 @@
-"""Commits a large answer's parts while the later ones are still being worked out.
-
-No transaction then holds the database for long. The parts count for nothing until their request is committed.
-
-Tables as replies, and `GET /v1/requests/{id}/result`: an answer again, from the record.
-"""
+"""Sends and stores answers that are tables, and serves stored answers at `/v1/requests/{id}/result`."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -29,14 +24,36 @@ if TYPE_CHECKING:
     from runout.tables.results import Parts
 
 
-# Less than this waits for the request's own commit.
+# Parts smaller than this in total wait for the request's own commit.
 _BYTES_WORTH_A_COMMIT = 2**20
 
+_MAX_KEY_BYTES = 2**30
+# A proxy holds all of a reply's headers in 4 KiB by default.
+_MAX_NOTE_BYTES = 2000
+_PIECE_BYTES = 4 * 2**20
+_FILE = {"schema": {"type": "string", "format": "binary"}}
 
-class PartsAhead:
-    """Takes a record's parts, in a job's thread. If the job fails, those that were committed are removed.
+# The OpenAPI description of a reply that is a table.
+TABLE_RESPONSE: dict[int | str, dict[str, Any]] = {
+    200: {
+        "description": "A row for each row asked. X-Rows and X-Failed-Rows count them. "
+        "X-Notes is a JSON array of remarks on the whole file, such as a converted unit.",
+        "content": {
+            MEDIA_TYPES["csv"]: {"schema": {"type": "string"}},
+            MEDIA_TYPES["json"]: {"schema": {"type": "array", "items": {"type": "object"}}},
+            MEDIA_TYPES["geojson"]: {"schema": {"type": "object"}},
+            MEDIA_TYPES["xlsx"]: _FILE,
+        },
+    }
+}
 
-    A table whose every row was refused keeps its parts, so that the map can mark its sites.
+
+class _PartWriter:
+    """Commits a large table's parts from a job's thread, while the later ones are still being computed.
+
+    No transaction then holds the database for long. The parts count for nothing until their record is
+    committed, and are removed if the job fails. A table whose every row was refused keeps its parts, so that
+    the map can mark its sites.
     """
 
     def __init__(self, service: Service, record: Record) -> None:
@@ -48,7 +65,7 @@ class PartsAhead:
         return self
 
     def add(self, part: bytes) -> None:
-        """Waits only if the database has fallen behind."""
+        """Queue a part. This blocks only if the previous commit has not finished."""
         self._held.append(part)
         if sum(map(len, self._held)) >= _BYTES_WORTH_A_COMMIT:
             self._wait()
@@ -74,35 +91,16 @@ class PartsAhead:
             self._committing.result()
 
 
-_MAX_KEY_BYTES = 2**30
-# A proxy holds all of a reply's headers in 4 KiB by default.
-_MAX_NOTE_BYTES = 2000
-_PIECE_BYTES = 4 * 2**20
-_FILE = {"schema": {"type": "string", "format": "binary"}}
-
-# The OpenAPI description of a reply that is a table.
-TABLE_RESPONSE: dict[int | str, dict[str, Any]] = {
-    200: {
-        "description": "A row for each row asked. X-Rows and X-Failed-Rows count them. "
-        "X-Notes is a JSON array of remarks on the whole file, such as a converted unit.",
-        "content": {
-            MEDIA_TYPES["csv"]: {"schema": {"type": "string"}},
-            MEDIA_TYPES["json"]: {"schema": {"type": "array", "items": {"type": "object"}}},
-            MEDIA_TYPES["geojson"]: {"schema": {"type": "object"}},
-            MEDIA_TYPES["xlsx"]: _FILE,
-        },
-    }
-}
-
-
 class ResultOptions(QueryOptions):
+    """The query parameters for fetching a stored answer."""
+
     format: Format | None = Field(None, description="For a table. Leave it out for the one first asked for.")
 
 
 def answer_with_table(
     service: Service, record: Record, layout: Layout, frames: Iterable["pl.DataFrame"]
 ) -> Response:
-    """The reply, with its rows and their counts put in the record. This is heavy work: run it as a job."""
+    """Return a table as a response, and put its rows and counts in the record. Call this in a job."""
     from runout.tables.results import has_sites, part_of
 
     def kept() -> Iterator["pl.DataFrame"]:
@@ -114,16 +112,16 @@ def answer_with_table(
             yield frame
 
     record.rows, record.failed_rows, record.parts_have_sites = 0, 0, False
-    with PartsAhead(service, record) as parts:
+    with _PartWriter(service, record) as parts:
         response = _table_response(record, layout, layout.format, kept())
     record.answer = layout.to_json()
     return response
 
 
 async def replay(service: Service, record: Record, format: Format | None = None) -> Response:
-    """The reply that a request got, status and all."""
+    """Rebuild a request's reply, with its status, from the record. A table may take another `format`."""
     if record.status == 200 and (layout := Layout.from_json(record.answer)):
-        parts = await service.jobs.run(_no_parts)
+        parts = await service.jobs.run(_empty_parts)
         try:
             async for part in service.store.parts(record.id):
                 parts.add(part)
@@ -141,8 +139,8 @@ async def replay(service: Service, record: Record, format: Format | None = None)
     return response
 
 
-def _no_parts() -> "Parts":
-    """A job, because the first import of polars would hold up the event loop."""
+def _empty_parts() -> "Parts":
+    """Call this in a job, because the first import of polars would hold up the event loop."""
     from runout.tables.results import Parts
 
     return Parts()
@@ -189,6 +187,7 @@ def _pieces(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def router(service: Service) -> APIRouter:
+    """Return the route that serves a stored answer."""
     routes = APIRouter(tags=["Record"], responses=problem_responses(400, 401, 403, 404, 413, 422, 429, 503))
     tables = TABLE_RESPONSE[200]["content"] | {MEDIA_TYPES["json"]: {"schema": {}}}
 

@@ -1,17 +1,16 @@
-"""A task's declaration as pydantic models: the types of a request, and what the OpenAPI page shows."""
+"""Derives the schemas of bodies, query parameters and answers from a task's declaration."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from runout.api.query import SiteId
+from runout.api.query import Options, SiteId
 from runout.core.errors import Notice
-from runout.core.fields import DIMENSIONLESS, SITE_ID, Category, Choice, Input, Output
+from runout.core.fields import DIMENSIONLESS, SITE_ID, Category, Choice, Input
 from runout.core.model import Evidence, Model
 from runout.core.task import Task
-from runout.service.describe import Explanation
 from runout.store.record import Record
 
 # The annotation and the field that `create_model` takes.
@@ -19,12 +18,12 @@ Definition = tuple[Any, Any]
 
 
 def type_name(task: Task, suffix: str) -> str:
-    """As in WaveHeightInputs."""
+    """Return the name of one of a task's schemas, such as WaveHeightInputs."""
     return task.name.title().replace("-", "") + suffix
 
 
 def input_definition(field: Input, *, required: bool) -> Definition:
-    """An input's type. Its limits are shown here and enforced in the core, for every interface alike."""
+    """Return an input's pydantic field. Its limits are only shown here: the core enforces them."""
     annotation: Any
     extra: dict[str, Any]
     if isinstance(field, Choice):
@@ -41,7 +40,7 @@ def input_definition(field: Input, *, required: bool) -> Definition:
 
 @cache
 def inputs_schema(task: Task) -> type[BaseModel]:
-    """The body of a single request. It is strict, or pydantic would read `true` as 1 and "3_5" as 35."""
+    """Return the model of a prediction's body. It is strict, or `true` would read as 1 and "3_5" as 35."""
     fields: dict[str, Any] = {
         name: input_definition(field, required=field.required) for name, field in task.fields.items()
     }
@@ -53,9 +52,58 @@ def inputs_schema(task: Task) -> type[BaseModel]:
     return create_model(type_name(task, "Inputs"), __config__=config, **fields)
 
 
+def with_inputs(base: type[Options], inputs: Mapping[str, Input], *, as_text: bool = False) -> type[Options]:
+    """Extend a route's query parameters with an optional one for each input.
+
+    A route that reads a table shows them typed, but takes them `as_text` and reads them as it would a cell.
+    """
+    fields: dict[str, Any] = {
+        name: (str | None, None) if as_text else input_definition(field, required=False)
+        for name, field in inputs.items()
+    }
+    return create_model(base.__name__, __base__=base, **fields)
+
+
+class OutputColumn(NamedTuple):
+    """One column of a task's outputs. A class has `labels`, and a number has a `unit`."""
+
+    name: str
+    meaning: str
+    nullable: bool
+    unit: str = DIMENSIONLESS
+    labels: tuple[str, ...] = ()
+
+    def definition(self) -> Definition:
+        """Return its pydantic field, for the OpenAPI document."""
+        annotation: Any
+        if self.labels:
+            annotation, info = Literal[self.labels], Field(description=self.meaning)
+        else:
+            description = f"{self.meaning} {_unit(self.unit)}"
+            annotation, info = float, Field(description=description, json_schema_extra={"x-unit": self.unit})
+        return (annotation | None if self.nullable else annotation), info
+
+    def json_schema(self) -> dict[str, Any]:
+        """Return its JSON Schema with one plain type, as GIS tools need it."""
+        if self.labels:
+            return {"type": "string", "enum": self.labels, "description": self.meaning}
+        unit = {} if self.unit == DIMENSIONLESS else {"x-unit": self.unit}
+        return {"type": "number", "description": self.meaning, **unit}
+
+
+def describe_outputs(task: Task) -> Iterator[OutputColumn]:
+    """Yield a task's output columns in order, bounds included. A bound may always be null."""
+    for output in task.outputs:
+        if isinstance(output, Category):
+            yield OutputColumn(output.name, output.meaning, output.optional, labels=output.labels)
+        else:
+            for name, meaning in output.meanings.items():
+                yield OutputColumn(name, meaning, output.optional or name != output.name, output.unit)
+
+
 def output_definitions(task: Task) -> dict[str, Any]:
-    """A field for each output column."""
-    return dict(definition for output in task.outputs for definition in _output_definitions(output))
+    """Return a pydantic field for each output column."""
+    return {column.name: column.definition() for column in describe_outputs(task)}
 
 
 class Provenance(BaseModel):
@@ -73,7 +121,7 @@ class Provenance(BaseModel):
 
 
 def provenance(record: Record, model: Model, site_id: str | None, level: float) -> dict[str, Any]:
-    """The part of `Provenance` that is known before the model runs. Every JSON answer starts with it."""
+    """Return the fields of `Provenance` that are known before the model runs. They start each JSON answer."""
     return {
         "id": record.id,
         "task": record.task,
@@ -85,24 +133,10 @@ def provenance(record: Record, model: Model, site_id: str | None, level: float) 
     }
 
 
-def answer_schema(task: Task) -> type[BaseModel]:
-    """The answer to a single request."""
+def answer_schema(task: Task, **extra: Any) -> type[BaseModel]:
+    """Return the model of a JSON answer: its provenance, the task's outputs, and a route's `extra` fields."""
     outputs = create_model(type_name(task, "Outputs"), **output_definitions(task))
-    explanation: Definition = (Explanation | None, Field(None, description="Only with `?explain=true`."))
-    return create_model(
-        type_name(task, "Answer"), __base__=Provenance, outputs=(outputs, ...), explanation=explanation
-    )
-
-
-def _output_definitions(output: Output) -> Iterator[tuple[str, Definition]]:
-    if isinstance(output, Category):
-        labels: Any = Literal[output.labels]
-        yield output.name, (labels | None if output.optional else labels, Field(description=output.meaning))
-        return
-    for name, meaning in output.meanings.items():
-        annotation = float if name == output.name and not output.optional else float | None
-        info = Field(description=f"{meaning} {_unit(output.unit)}", json_schema_extra={"x-unit": output.unit})
-        yield name, (annotation, info)
+    return create_model(type_name(task, "Answer"), __base__=Provenance, outputs=(outputs, ...), **extra)
 
 
 def _unit(unit: str) -> str:

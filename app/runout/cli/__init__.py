@@ -9,11 +9,7 @@ import typer
 # that other work needs.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-from runout.cli import admin as keys
-from runout.cli import admin as prune
-from runout.cli import predict, serve, simulate, tasks, train
-from runout.cli import train as index
-from runout.cli import train as rebuild
+from runout.cli import admin, predict, serve, simulate, train
 from runout.cli.common import explained
 
 app = typer.Typer(
@@ -27,13 +23,13 @@ app = typer.Typer(
 _COMMANDS: tuple[Callable[..., None], ...] = (
     serve.serve,
     predict.predict,
-    tasks.tasks,
+    predict.tasks,
     train.train,
-    index.index,
-    rebuild.rebuild,
-    prune.prune,
+    train.index,
+    train.rebuild,
+    admin.prune,
 )
 for command in _COMMANDS:
     app.command()(explained(command))
-app.add_typer(keys.app, name="keys")
+app.add_typer(admin.keys, name="keys")
 app.add_typer(simulate.app, name="simulate")

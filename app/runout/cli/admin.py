@@ -1,7 +1,4 @@
-"""`runout keys`.
-
-`runout prune`.
-"""
+"""The commands that manage a server's database: `runout keys` and `runout prune`."""
 
 import re
 import time
@@ -21,10 +18,14 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-app = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
+keys = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
+
+_DAY = timedelta(days=1)
+# A year has 366 days here, so that nothing goes before a rule of "keep for N years" allows.
+_AGE_UNITS = {"h": _DAY / 24, "d": _DAY, "w": 7 * _DAY, "y": 366 * _DAY}
 
 
-@app.command()
+@keys.command()
 @explained
 def create(
     name: Annotated[
@@ -44,7 +45,7 @@ def create(
     typer.echo(f'The {access} key "{name}" is in force. Keep it now: only its hash is stored.', err=True)
 
 
-@app.command("list")
+@keys.command("list")
 @explained
 def list_() -> None:
     """Show every key's name, access and dates (UTC)."""
@@ -60,7 +61,7 @@ def list_() -> None:
     print(table)
 
 
-@app.command()
+@keys.command()
 @explained
 def revoke(name: Annotated[str, typer.Argument(help="The key's name.")]) -> None:
     """Stop a key from working, on every server that shares this database."""
@@ -85,28 +86,24 @@ def _in_database(work: Callable[["AsyncConnection"], Awaitable[Result]]) -> Resu
 
 
 def _wait_until_in_force() -> None:
+    """Wait until every running server's cached list of keys has expired."""
     from runout.service.keyring import FRESH_SECONDS
 
     time.sleep(FRESH_SECONDS)
 
 
-_DAY = timedelta(days=1)
-# A year has 366 days here, so that nothing goes before a rule of "keep for N years" allows.
-_UNITS = {"h": _DAY / 24, "d": _DAY, "w": 7 * _DAY, "y": 366 * _DAY}
-
-
-def _age(text: str) -> timedelta:
+def _parse_age(text: str) -> timedelta:
     if (
         not (age := re.fullmatch(r"([0-9]{1,5}) ?([hdwy])", text))
-        or int(age[1]) * _UNITS[age[2]] > 365_000 * _DAY
+        or int(age[1]) * _AGE_UNITS[age[2]] > 365_000 * _DAY
     ):
         raise typer.BadParameter("Give hours, days, weeks or years, as in 12h, 90d, 26w or 5y.")
-    return int(age[1]) * _UNITS[age[2]]
+    return int(age[1]) * _AGE_UNITS[age[2]]
 
 
 def prune(
     older_than: Annotated[
-        timedelta, typer.Option(parser=_age, metavar="AGE", help="As in 12h, 90d, 26w or 5y.")
+        timedelta, typer.Option(parser=_parse_age, metavar="AGE", help="As in 12h, 90d, 26w or 5y.")
     ],
     yes: Annotated[bool, typer.Option("--yes", help="Delete. Without it, nothing is deleted.")] = False,
     maps_too: Annotated[
@@ -117,7 +114,7 @@ def prune(
     """Say which old requests would be deleted and, with --yes, delete them. Servers may keep running."""
     import asyncio
 
-    from runout.service import history as pruning
+    from runout.service import history
     from runout.service.app import open_store
     from runout.settings import load_settings
 
@@ -126,12 +123,12 @@ def prune(
     async def run() -> "Tally":
         async with open_store(load_settings()) as store:
             typer.echo(f"Requests before {before:%Y-%m-%d %H:%M} UTC in {store.database.location}")
-            return await pruning.prune(store, before, keep_maps=not maps_too, delete=yes)
+            return await history.prune(store, before, keep_maps=not maps_too, delete=yes)
 
-    _report(asyncio.run(run()), deleted=yes)
+    _report_pruning(asyncio.run(run()), deleted=yes)
 
 
-def _report(tally: "Tally", *, deleted: bool) -> None:
+def _report_pruning(tally: "Tally", *, deleted: bool) -> None:
     from rich import print
     from rich.table import Column, Table
 

@@ -1,11 +1,4 @@
-"""Turns an expected failure into a message and an exit code.
-
-A command's input and output, each a file or a standard stream.
-
-The options of every command that reads a table.
-
-The options of every command that reads seismic records.
-"""
+"""What the commands share: their options, their error messages, and their input and output files."""
 
 import shutil
 import sys
@@ -24,9 +17,45 @@ from runout.tables.options import HELP, Decimal, ReadOptions, parse_columns
 
 Arguments = ParamSpec("Arguments")
 
+# The options of every command that reads a table.
+Fixed = Annotated[
+    list[str] | None, typer.Option("--set", metavar="INPUT=VALUE", help="A value for every row.")
+]
+Encoding = Annotated[str | None, typer.Option(help=HELP["encoding"])]
+Sheet = Annotated[str | None, typer.Option(help=HELP["sheet"])]
+Columns = Annotated[list[str] | None, typer.Option(help=HELP["columns"])]
+DecimalMark = Annotated[Decimal | None, typer.Option(help=HELP["decimal"])]
+
+# The options of every command that reads seismograms.
+PANEL = "Seismic records"
+Sensitivity = Annotated[float | None, typer.Option(help=SENSITIVITY.meaning, rich_help_panel=PANEL)]
+Rate = Annotated[float | None, typer.Option("--sampling-rate-hz", help=RATE.meaning, rich_help_panel=PANEL)]
+Stations = Annotated[Path | None, typer.Option(help=STATIONS_HELP, rich_help_panel=PANEL)]
+Windows = Annotated[Path | None, typer.Option(help=WINDOWS_HELP, rich_help_panel=PANEL)]
+FeaturesOnly = Annotated[
+    bool, typer.Option("--features-only", help="Only measure; no model is needed.", rich_help_panel=PANEL)
+]
+
+
+def read_options(
+    pairs: Fixed,
+    encoding: Encoding,
+    sheet: Sheet,
+    columns: Columns,
+    decimal: DecimalMark,
+    crs: str | None = None,
+) -> ReadOptions:
+    """Convert a command's table options into those of the table reader."""
+    split = [pair.partition("=") for pair in pairs or ()]
+    fixed = {name.strip(): value for name, equals, value in split if equals}
+    if len(fixed) < len(split):
+        raise InvalidInputError("Give each input once, as in --set setting=rainfall.")
+    mapping = parse_columns(",".join(columns or ()))
+    return ReadOptions(encoding=encoding, sheet=sheet, columns=mapping, decimal=decimal, crs=crs, fixed=fixed)
+
 
 def explained(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
-    """The command, without a traceback for a failure that names its own cause."""
+    """Wrap a command so that an expected failure prints a message and exits with 1, with no traceback."""
 
     @wraps(command)
     def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
@@ -54,7 +83,7 @@ def _fail(message: str) -> NoReturn:
 
 @contextmanager
 def opened(path: Path) -> Iterator[IO[bytes]]:
-    """The reader goes back to a file's start, so a pipe is copied first."""
+    """Open a file, or standard input for `-`. A pipe is copied first, because the table reader must seek."""
     with sys.stdin.buffer if path == Path("-") else path.open("rb") as source:
         if source.seekable():
             yield source
@@ -66,7 +95,10 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def written(path: Path | None) -> Iterator[IO[bytes]]:
-    """Nothing appears until the answer is whole, so a failure leaves an earlier file as it was."""
+    """Yield a file whose content goes to `path`, or to standard output for None, once the block succeeds.
+
+    A failure therefore leaves an earlier file as it was.
+    """
     if path and (path.is_file() or not path.exists()):
         path = path.resolve()
         if not path.parent.is_dir():
@@ -84,39 +116,3 @@ def written(path: Path | None) -> Iterator[IO[bytes]]:
         file.seek(0)
         shutil.copyfileobj(file, stream)
         stream.flush()
-
-
-Fixed = Annotated[
-    list[str] | None, typer.Option("--set", metavar="INPUT=VALUE", help="A value for every row.")
-]
-Encoding = Annotated[str | None, typer.Option(help=HELP["encoding"])]
-Sheet = Annotated[str | None, typer.Option(help=HELP["sheet"])]
-Columns = Annotated[list[str] | None, typer.Option(help=HELP["columns"])]
-DecimalMark = Annotated[Decimal | None, typer.Option(help=HELP["decimal"])]
-
-
-def read_options(
-    pairs: Fixed,
-    encoding: Encoding,
-    sheet: Sheet,
-    columns: Columns,
-    decimal: DecimalMark,
-    crs: str | None = None,
-) -> ReadOptions:
-    """The same, as the reader takes them."""
-    split = [pair.partition("=") for pair in pairs or ()]
-    fixed = {name.strip(): value for name, equals, value in split if equals}
-    if len(fixed) < len(split):
-        raise InvalidInputError("Give each input once, as in --set setting=rainfall.")
-    mapping = parse_columns(",".join(columns or ()))
-    return ReadOptions(encoding=encoding, sheet=sheet, columns=mapping, decimal=decimal, crs=crs, fixed=fixed)
-
-
-PANEL = "Seismic records"
-Sensitivity = Annotated[float | None, typer.Option(help=SENSITIVITY.meaning, rich_help_panel=PANEL)]
-Rate = Annotated[float | None, typer.Option("--sampling-rate-hz", help=RATE.meaning, rich_help_panel=PANEL)]
-Stations = Annotated[Path | None, typer.Option(help=STATIONS_HELP, rich_help_panel=PANEL)]
-Windows = Annotated[Path | None, typer.Option(help=WINDOWS_HELP, rich_help_panel=PANEL)]
-FeaturesOnly = Annotated[
-    bool, typer.Option("--features-only", help="Only measure; no model is needed.", rich_help_panel=PANEL)
-]

@@ -1,4 +1,4 @@
-"""`runout serve`."""
+"""`runout serve`: starts the server, in one process or several."""
 
 import gc
 import os
@@ -84,7 +84,7 @@ def serve(
 
 
 def create_worker_app() -> "ASGIApp":
-    """The application in a worker. If the parent is killed, the worker finishes its requests and exits."""
+    """Return a worker's application. If the parent is killed, the worker finishes its requests and exits."""
     import logging
     import multiprocessing
     import signal

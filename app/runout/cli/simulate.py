@@ -1,4 +1,4 @@
-"""`runout simulate`."""
+"""`runout simulate`: makes simulated training data."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -41,22 +41,20 @@ def chute(
 
     import numpy as np
 
-    from runout.hazards.velocity.training import liggghts as campaign
-    from runout.hazards.velocity.training import rig as designs
-    from runout.hazards.velocity.training.rig import RESOLUTIONS
+    from runout.hazards.velocity.training import liggghts, rig
 
-    printed, grains = designs.printed(), replace(RESOLUTIONS[resolution], seed=seed)
+    printed, grains = rig.printed(), replace(rig.RESOLUTIONS[resolution], seed=seed)
     planned = {
-        "box": designs.space_filling(runs or designs.BOX_RUNS),
+        "box": rig.space_filling(runs or rig.BOX_RUNS),
         "printed": list(printed),
-        "checks": list(designs.CHECKS),
+        "checks": list(rig.CHECKS),
     }[design][:runs]
-    done = campaign.finished(table, grains)
+    done = liggghts.finished(table, grains)
     left = [inputs for inputs in planned if inputs not in done]
     typer.echo(f"{len(left)} of {len(planned)} runs are left to do.", err=True)
     began = time.monotonic()
     with TemporaryDirectory() as scratch:
-        results = campaign.simulate(left, grains, table, keep or Path(scratch))
+        results = liggghts.simulate(left, grains, table, keep or Path(scratch))
         for count, (inputs, speeds) in enumerate(results, 1):
             done[inputs] = speeds
             wait = timedelta(seconds=round((time.monotonic() - began) * (len(left) - count) / count))

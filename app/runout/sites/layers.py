@@ -1,11 +1,11 @@
 """Reads map layers as GeoJSON: for each task, the latest result of every site that has a position.
 
-A layer's columns are the keys of `property_schemas`: the site's id, the task's outputs and
-`_COMMON_PROPERTIES`. `_feature` fills them in.
+A layer's columns are listed by `property_names`: the site's id, the task's outputs and
+`COMMON_PROPERTIES`. `_feature` fills them in.
 """
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, RowMapping, Select, and_, func, literal, o
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.errors import NotFoundError
-from runout.core.fields import DIMENSIONLESS, SITE_ID, Category
+from runout.core.fields import SITE_ID
 from runout.core.task import Task
 from runout.sites.index import Layer, said_in
 from runout.sites.indexer import Indexer
@@ -30,7 +30,7 @@ _ORDER = (sites.c.longitude, sites.c.site_id)
 # A seismogram that is measured without a model is neither in range nor out of it.
 _STATUS_BY_RANGE = {True: "in_range", False: "out_of_range", None: "unscored"}
 # The columns that every layer has after its task's outputs.
-_COMMON_PROPERTIES: dict[str, Document] = {
+COMMON_PROPERTIES: dict[str, Document] = {
     # This is text and never null, so a GIS that infers its fields from a few features always finds it.
     "status": {
         "type": "string",
@@ -79,20 +79,9 @@ class Features(NamedTuple):
 
 
 @cache
-def property_schemas(task: Task) -> dict[str, Document]:
-    """Return the JSON Schema of each column of a task's layer, in order."""
-    site = {"type": "string", "description": "The site's id or, if it was given none, its position."}
-    return {SITE_ID: site, **dict(_output_schemas(task)), **_COMMON_PROPERTIES}
-
-
-def _output_schemas(task: Task) -> Iterator[tuple[str, Document]]:
-    for output in task.outputs:
-        if isinstance(output, Category):
-            yield output.name, {"type": "string", "enum": output.labels, "description": output.meaning}
-            continue
-        unit = {} if output.unit == DIMENSIONLESS else {"x-unit": output.unit}
-        for name, meaning in output.meanings.items():
-            yield name, {"type": "number", "description": meaning, **unit}
+def property_names(task: Task) -> tuple[str, ...]:
+    """Return the columns of a task's layer, in order."""
+    return SITE_ID, *task.output_columns, *COMMON_PROPERTIES
 
 
 async def list_features(
@@ -168,7 +157,7 @@ def _feature(task: Task, row: RowMapping) -> Document:
         "type": "Feature",
         "id": row[SITE_ID],
         "geometry": {"type": "Point", "coordinates": [row["longitude"], row["latitude"]]},
-        "properties": {name: values.get(name) for name in property_schemas(task)},
+        "properties": {name: values.get(name) for name in property_names(task)},
     }
 
 

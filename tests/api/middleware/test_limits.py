@@ -7,7 +7,7 @@ from threading import Event
 
 import pytest
 
-from runout.api.middleware import limits as admission
+from runout.api.middleware import limits
 from runout.store.keys import Access, create_key
 from runout.store.store import Store
 from tests.support.gully import BATCH, GULLY, PREDICT, survey
@@ -23,7 +23,7 @@ def stuck_reads(monkeypatch):
     def send(client, url, count, headers=None):
         connect, enter, arrived, holding, released = (
             Store.connect,
-            admission.Admission.__call__,
+            limits.Admission.__call__,
             set(),
             [],
             Event(),
@@ -43,7 +43,7 @@ def stuck_reads(monkeypatch):
                         await asyncio.sleep(0.02)
                 yield connection
 
-        monkeypatch.setattr(admission.Admission, "__call__", noting_arrival)
+        monkeypatch.setattr(limits.Admission, "__call__", noting_arrival)
         monkeypatch.setattr(Store, "connect", slowly)
         with ThreadPoolExecutor(count) as callers:
             try:
@@ -85,7 +85,7 @@ def test_downloads_leave_places_for_batches(make_client, stuck_reads):
 
 def test_a_read_that_waits_too_long_is_told_to_retry(make_client, stuck_reads, monkeypatch):
     client = make_client()
-    monkeypatch.setattr(admission, "_READ_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(limits, "_READ_WAIT_SECONDS", 0.05)
     with stuck_reads(client, "/v1/requests", 2):
         refusal = client.get("/v1/requests")
         assert (refusal.status_code, "retry-after" in refusal.headers) == (503, True)

@@ -20,7 +20,7 @@ def server(tmp_path_factory):
 
 
 def statuses(server, *packets):
-    """Of the replies on one connection, until the server closes it."""
+    """Return the status of each reply on one connection, until the server closes it."""
     with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         for packet in packets:

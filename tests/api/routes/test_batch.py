@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import polars as pl
 import pytest
 
-from runout.api import results as parts_ahead
+from runout.api import results
 from runout.store.schema import result_parts
 from runout.store.store import Store
 from runout.tables import delimited, reader
@@ -89,7 +89,7 @@ def test_the_record_has_ids_positions_cells_and_conversions_under_fixed_names(ma
 def test_a_large_answer_is_kept_whole_and_a_late_refusal_keeps_none_of_it(
     make_client, database_url, monkeypatch
 ):
-    monkeypatch.setattr(parts_ahead, "_BYTES_WORTH_A_COMMIT", 1)
+    monkeypatch.setattr(results, "_BYTES_WORTH_A_COMMIT", 1)
     monkeypatch.setattr(delimited, "BLOCK_LENGTH", 1000)
     client = make_client(database_url=database_url)
     body = f"{HEADER}\n" + "".join(f"S{row},2.5,1.6,{1 + row / 1000}\n" for row in range(500))

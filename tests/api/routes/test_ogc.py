@@ -310,7 +310,7 @@ def test_a_bad_parameter_is_refused_by_name(client, query):
     assert response.json()["detail"].startswith(query.partition("=")[0])
 
 
-def test_a_seismic_record_maps_its_hardest_impact(make_client):
+def test_a_seismogram_maps_its_hardest_impact(make_client):
     api, folder = make_client(), Path(__file__).parents[3] / "examples" / "rockfall-simulated"
     files = {
         "file": (folder / "simulated-block-1.mseed").read_bytes(),

@@ -35,7 +35,7 @@ def example(client):
     return post(client, [RECORD], stations=STATIONS, **SOIL)
 
 
-def test_the_example_record_gives_each_impact_of_its_block(example):
+def test_the_example_seismogram_gives_each_impact_of_its_block(example):
     rows = example.json()
     truth = pl.read_csv(EXAMPLE / "launches.csv").filter(block=1)
     assert len(rows) == truth.height
@@ -98,7 +98,7 @@ def test_a_dead_and_a_noisy_geophone_cost_only_themselves(client):
 
 
 @pytest.mark.parametrize("format", ["csv", "json", "geojson", "xlsx"])
-def test_a_quiet_record_is_an_empty_table_that_still_warns(client, format):
+def test_a_quiet_seismogram_is_an_empty_table_that_still_warns(client, format):
     record = miniseed({"G1": noise(), "G2": noise(seed=1), "G3": np.zeros(3000, np.int32)})
     reply = post(client, [record], sensitivity=1e9, model="simulated-soil", format=format)
     assert (reply.status_code, reply.headers["x-rows"]) == (200, "0")
@@ -128,7 +128,7 @@ def test_a_preview_is_small_and_keeps_each_peak(client):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_record_that_cannot_be_answered_is_a_recorded_422_with_the_cause(client, file, query, cause):
+def test_a_seismogram_that_cannot_be_answered_is_a_recorded_422_with_the_cause(client, file, query, cause):
     reply = post(client, [file], **query)
     assert reply.status_code == 422
     assert cause in reply.json()["detail"]
@@ -136,12 +136,12 @@ def test_a_record_that_cannot_be_answered_is_a_recorded_422_with_the_cause(clien
     assert kept["inputs"]["files"][0]["bytes"] == len(file.content)
 
 
-def test_windows_that_go_over_the_record_again_and_again_are_refused(client):
+def test_windows_that_go_over_the_seismogram_again_and_again_are_refused(client):
     windows = File("w", b"start_s,end_s\n" + b"0,15\n" * 100)
     assert post(client, [RECORD], stations=STATIONS, windows=windows, **SOIL).status_code == 413
 
 
-def test_real_regional_records_give_one_volume_at_the_events_place(client, shared):
+def test_real_regional_seismograms_give_one_volume_at_the_events_place(client, shared):
     index = pl.read_csv(shared / "data/seismic/esec/index.csv", infer_schema_length=None).filter(eventid=236)
     stations = File("s", index.drop("distance_km").write_csv().encode())
     files, place = (
@@ -160,7 +160,7 @@ def test_real_regional_records_give_one_volume_at_the_events_place(client, share
     assert "no event stands out" in row["warnings"]
 
 
-def test_the_command_line_answers_as_the_route_does_for_a_record_and_for_its_features(example, tmp_path):
+def test_the_command_line_answers_as_the_route_does_for_a_seismogram_and_for_its_features(example, tmp_path):
     def run(*arguments):
         result = CliRunner().invoke(app, ["predict", "rockfall", *map(str, arguments)])
         assert result.exit_code == 0, result.output

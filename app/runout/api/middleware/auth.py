@@ -1,10 +1,6 @@
-"""The ways in which a caller can send an API key.
+"""Decides who may ask, how often and how much, before any route runs.
 
-Tells a request made on this machine from one that only arrived through it.
-
-How fast each key may ask.
-
-Decides who may ask, how often and how much, before any route runs.
+A server needs API keys unless it listens on loopback and has none. It then answers only its own machine.
 """
 
 import base64
@@ -25,7 +21,7 @@ from runout.core.errors import TooLargeError, UnavailableError
 from runout.service.app import Service
 from runout.store.keys import Access
 
-_PARAMETER = b"api_key"
+_KEY_PARAMETER = b"api_key"
 
 SECURITY_SCHEMES = {
     "ApiKey": {
@@ -35,100 +31,22 @@ SECURITY_SCHEMES = {
     }
 }
 
-
-def take_secret(scope: Scope, headers: Mapping[bytes, bytes]) -> bytes | None:
-    """The key that was sent. One in the URL is taken out of it, so that no record, link or log holds it."""
-    from_url = _take_from_query(scope) if scope["query_string"] else None
-    scheme, _, value = headers.get(b"authorization", b"").partition(b" ")
-    if scheme.lower() == b"bearer":
-        return value.strip()
-    if scheme.lower() == b"basic":
-        # GIS tools offer a user name and password. The key is the password.
-        try:
-            return base64.b64decode(value).partition(b":")[2]
-        except binascii.Error:
-            return None
-    return headers.get(b"x-api-key") or from_url
-
-
-def _take_from_query(scope: Scope) -> bytes | None:
-    secret, kept = None, []
-    for pair in scope["query_string"].split(b"&"):
-        name, _, value = pair.partition(b"=")
-        if unquote_to_bytes(name).lower() == _PARAMETER:
-            secret = unquote_to_bytes(value)
-        else:
-            kept.append(pair)
-    scope["query_string"] = b"&".join(kept)
-    return secret
-
-
 _PROXY_HEADERS = frozenset(
     (b"forwarded", b"via", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto", b"x-real-ip")
 )
-
-
-@lru_cache(maxsize=64)
-def is_loopback(host: str) -> bool:
-    """Whether an address or a name can only mean this machine. No name is looked up."""
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
-
-
-def why_foreign(headers: Mapping[bytes, bytes], allowed_origins: Collection[str]) -> str | None:
-    """Why a server with no keys must refuse this request, if it must.
-
-    Any web page can make its visitor's browser call loopback, directly or by pointing its own name there.
-    """
-    host = headers.get(b"host", b"localhost")
-    if not _names_loopback(host):
-        return "Its Host header does not name this machine."
-    if not _PROXY_HEADERS.isdisjoint(headers):
-        return "It came through a proxy."
-    origin = headers.get(b"origin")
-    if origin is None or origin == b"http://" + host or origin.decode("latin-1") in allowed_origins:
-        return None
-    return "It comes from a page of another origin, which RUNOUT_CORS_ORIGINS does not list."
-
-
-@lru_cache(maxsize=64)
-def _names_loopback(host: bytes) -> bool:
-    try:
-        return b"@" not in host and is_loopback(urlsplit(f"//{host.decode('latin-1')}").hostname or "")
-    except ValueError:
-        return False
-
-
-class RateLimit:
-    """A token bucket for each key, which holds one second's worth. Each worker keeps its own."""
-
-    def __init__(self, per_second: float) -> None:
-        self.per_second = per_second
-        self._capacity = max(per_second, 1.0)
-        self._buckets: dict[str, tuple[float, float]] = {}
-
-    def wait_for(self, name: str) -> float:
-        """0 if this request may go ahead, or else the seconds until one may."""
-        now = monotonic()
-        tokens, counted_at = self._buckets.get(name, (self._capacity, now))
-        tokens = min(self._capacity, tokens + (now - counted_at) * self.per_second)
-        if tokens < 1:
-            return (1 - tokens) / self.per_second
-        self._buckets[name] = (tokens - 1, now)
-        return 0.0
-
 
 # These hold no data. Whatever is not listed here needs a key, so a new route is closed by default.
 _PROBES = ("/health/live", "/health/ready")
 _PAGES = ("/", "/docs", "/openapi.json", "/favicon.ico")
 _PAGE_FILES = ("/console/", "/static-offline-docs/")
-_READING = ("GET", "HEAD", "OPTIONS")
+_READ_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
-class Gate:
-    """A request that is stopped here is logged but not recorded: a stranger must not fill the database."""
+class AccessControl:
+    """Checks a request's API key, its rate and the size of its body.
+
+    A request that is stopped here is logged but not recorded, so that a stranger cannot fill the database.
+    """
 
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app, self._settings, self._keyring = app, service.settings, service.keyring
@@ -144,7 +62,9 @@ class Gate:
             refusal = await self._refusal(scope, headers)
         except UnavailableError as error:
             refusal = problem_of(error)
-        await (refusal or self._app)(scope, _limited(receive, headers, self._settings.max_upload_bytes), send)
+        await (refusal or self._app)(
+            scope, _limit_body(receive, headers, self._settings.max_upload_bytes), send
+        )
 
     async def _refusal(self, scope: Scope, headers: Mapping[bytes, bytes]) -> Response | None:
         secret = take_secret(scope, headers)
@@ -173,7 +93,7 @@ class Gate:
             detail = f"{fault} Send one in the header Authorization: Bearer KEY"
             return problem(401, detail, headers={"WWW-Authenticate": "Bearer"})
         scope[KEY_NAME] = key.name
-        if key.access != Access.READ_WRITE and scope["method"] not in _READING:
+        if key.access != Access.READ_WRITE and scope["method"] not in _READ_METHODS:
             return problem(403, f'The key "{key.name}" is read-only, and a prediction writes to the record.')
         if wait := self._rates.wait_for(key.name):
             detail = f'The key "{key.name}" may make {self._rates.per_second:g} requests a second.'
@@ -181,8 +101,8 @@ class Gate:
         return None
 
 
-def _limited(receive: Receive, headers: Mapping[bytes, bytes], limit: int) -> Receive:
-    """A body past the limit fails as it is read: at once if it states its length, or else as it passes it."""
+def _limit_body(receive: Receive, headers: Mapping[bytes, bytes], limit: int) -> Receive:
+    """Make reading a body fail past `limit` bytes, or at once if its stated length is too great."""
     stated = int(headers.get(b"content-length", 0))
     if 0 < stated <= limit and b"transfer-encoding" not in headers:
         return receive
@@ -198,3 +118,82 @@ def _limited(receive: Receive, headers: Mapping[bytes, bytes], limit: int) -> Re
         raise TooLargeError(f"An upload may have at most {limit:,} bytes (RUNOUT_MAX_UPLOAD_BYTES).")
 
     return receive_within_limit
+
+
+class RateLimit:
+    """A token bucket for each key, holding one second's worth of requests. Each worker keeps its own."""
+
+    def __init__(self, per_second: float) -> None:
+        self.per_second = per_second
+        self._capacity = max(per_second, 1.0)
+        self._buckets: dict[str, tuple[float, float]] = {}
+
+    def wait_for(self, name: str) -> float:
+        """Take a token and return 0, or return the seconds until the key has one."""
+        now = monotonic()
+        tokens, counted_at = self._buckets.get(name, (self._capacity, now))
+        tokens = min(self._capacity, tokens + (now - counted_at) * self.per_second)
+        if tokens < 1:
+            return (1 - tokens) / self.per_second
+        self._buckets[name] = (tokens - 1, now)
+        return 0.0
+
+
+def take_secret(scope: Scope, headers: Mapping[bytes, bytes]) -> bytes | None:
+    """Return the API key sent. One in the URL is removed, so that no record, link or log holds it."""
+    from_url = _take_from_query(scope) if scope["query_string"] else None
+    scheme, _, value = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() == b"bearer":
+        return value.strip()
+    if scheme.lower() == b"basic":
+        # GIS tools offer a user name and password. The key is the password.
+        try:
+            return base64.b64decode(value).partition(b":")[2]
+        except binascii.Error:
+            return None
+    return headers.get(b"x-api-key") or from_url
+
+
+def _take_from_query(scope: Scope) -> bytes | None:
+    secret, kept = None, []
+    for pair in scope["query_string"].split(b"&"):
+        name, _, value = pair.partition(b"=")
+        if unquote_to_bytes(name).lower() == _KEY_PARAMETER:
+            secret = unquote_to_bytes(value)
+        else:
+            kept.append(pair)
+    scope["query_string"] = b"&".join(kept)
+    return secret
+
+
+@lru_cache(maxsize=64)
+def is_loopback(host: str) -> bool:
+    """Return whether an address or a name can only mean this machine. No name is looked up."""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def why_foreign(headers: Mapping[bytes, bytes], allowed_origins: Collection[str]) -> str | None:
+    """Return why a server with no keys must refuse this request, or None if it is truly local.
+
+    Any web page can make its visitor's browser call loopback, directly or by pointing its own name there.
+    """
+    host = headers.get(b"host", b"localhost")
+    if not _names_loopback(host):
+        return "Its Host header does not name this machine."
+    if not _PROXY_HEADERS.isdisjoint(headers):
+        return "It came through a proxy."
+    origin = headers.get(b"origin")
+    if origin is None or origin == b"http://" + host or origin.decode("latin-1") in allowed_origins:
+        return None
+    return "It comes from a page of another origin, which RUNOUT_CORS_ORIGINS does not list."
+
+
+@lru_cache(maxsize=64)
+def _names_loopback(host: bytes) -> bool:
+    try:
+        return b"@" not in host and is_loopback(urlsplit(f"//{host.decode('latin-1')}").hostname or "")
+    except ValueError:
+        return False

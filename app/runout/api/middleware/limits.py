@@ -1,21 +1,9 @@
-"""Bounds how many heavy requests and reads of the record a worker has in hand.
-
-Takes single predictions straight to their endpoints.
-
-Makes a request look as its caller sent it, so that links are right behind a proxy.
-"""
+"""Limits how many heavy requests and reads of the record a worker handles at once."""
 
 import asyncio
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from contextlib import AsyncExitStack
 
-from fastapi import Request
-from fastapi.routing import APIRoute
-from pydantic import HttpUrl
-from starlette.datastructures import MutableHeaders
-from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from runout.api import KEY_NAME
@@ -31,10 +19,10 @@ _READ_WAIT_SECONDS = 60
 
 
 class Admission:
-    """Refuses a heavy request when all places are taken. It keeps its place until its last byte is sent.
+    """Refuses an upload or a download when all places are taken. Each keeps its place until fully sent.
 
-    Single predictions have been taken off before this layer, which leaves every other POST, and downloads.
-    Downloads get at most half of the places, so that readers cannot shut out predictions.
+    Every POST that gets here counts, since `FastPath` has already taken single predictions. Downloads get at
+    most half of the places, so that readers cannot shut out predictions.
     """
 
     def __init__(self, app: ASGIApp, places: int) -> None:
@@ -97,60 +85,3 @@ class ReadQueue:
 
 def _busy(reason: str) -> ASGIApp:
     return problem_of(UnavailableError(reason))
-
-
-class Shortcut:
-    """FastAPI's routing and dependency solving cost more than a prediction, and these endpoints need neither.
-
-    They stay FastAPI's routes for the OpenAPI page, and for any request that does not match exactly.
-    """
-
-    def __init__(self, app: ASGIApp, routes: Iterable[BaseRoute]) -> None:
-        self._app = app
-        self._routes = {route.path: route for route in routes if isinstance(route, APIRoute)}
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") == "POST" and (route := self._routes.get(scope["path"])):
-            scope["route"] = route
-            response = await route.endpoint(Request(scope, receive))
-            await response(scope, receive, send)
-        else:
-            await self._app(scope, receive, send)
-
-
-_SCHEME = re.compile(r"https?")
-_HOST = re.compile(r"[\w.:\[\]-]+", re.ASCII)
-_PREFIX = re.compile(r"(/[\w.~-]+)+/?", re.ASCII)
-
-
-class PublicAddress:
-    """Takes the address from `public_url`, or else from the X-Forwarded-Proto, -Host and -Prefix headers.
-
-    Those headers need no trusted sender: they shape only the links in the sender's own answer.
-    """
-
-    def __init__(self, app: ASGIApp, public_url: HttpUrl | None) -> None:
-        self._app = app
-        self._fixed = public_url and (public_url.scheme, str(public_url).split("/")[2], public_url.path)
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
-            headers = MutableHeaders(scope=scope)
-            scheme, host, prefix = self._fixed or (
-                _first(headers.get("x-forwarded-proto"), _SCHEME),
-                _first(headers.get("x-forwarded-host"), _HOST),
-                _first(headers.get("x-forwarded-prefix"), _PREFIX),
-            )
-            scope["scheme"] = scheme or scope["scheme"]
-            if host:
-                headers["host"] = host
-            if prefix := (prefix or "").rstrip("/"):
-                scope["root_path"], scope["path"] = prefix, prefix + scope["path"]
-                scope["raw_path"] = prefix.encode() + scope["raw_path"]
-        await self._app(scope, receive, send)
-
-
-def _first(header: str | None, form: re.Pattern[str]) -> str | None:
-    """Each proxy on the way appends its own value; the first is the caller's."""
-    value = (header or "").partition(",")[0].strip()
-    return value if form.fullmatch(value) else None

@@ -1,6 +1,4 @@
-"""Sends a reply's headers and body in one write.
-
-Limits on a connection. They hold before a request is whole, and so before its key is known.
+"""The HTTP connection, with limits that hold before a request is complete and its API key is known.
 
 This extends uvicorn's internals, so pyproject.toml allows only the releases that it was tested with.
 """
@@ -11,9 +9,12 @@ from typing import Any
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+MAX_HEADER_BYTES = 64 * 1024
+_INVALID = "Invalid HTTP request received."
+
 
 class HeadWithBody:
-    """Stands in for the transport during one reply.
+    """Wraps the transport during one reply, to send its HTTP head and its body in one write.
 
     uvicorn writes the two apart, and the second system call costs a tenth of a prediction.
     """
@@ -35,15 +36,11 @@ class HeadWithBody:
         self._is_first = False
 
 
-MAX_HEADER_BYTES = 64 * 1024
-_INVALID = "Invalid HTTP request received."
-
-
 class Connection(HttpToolsProtocol):
-    """uvicorn's own would keep headers of any size, and wait for ever for a caller that has stalled."""
+    """Adds to uvicorn's protocol a limit on the size of headers, and a timeout for a stalled caller."""
 
-    def __init__(self, *, max_stall_seconds: float, **uvicorns: Any) -> None:
-        super().__init__(**uvicorns)
+    def __init__(self, *, max_stall_seconds: float, **uvicorn_options: Any) -> None:
+        super().__init__(**uvicorn_options)
         self._stall_seconds = max_stall_seconds
         self._received = self._headers_began = 0
         self._last_checked: object = None
@@ -85,11 +82,11 @@ class Connection(HttpToolsProtocol):
         HttpToolsProtocol.on_body(self, body)
 
     def _should_upgrade(self) -> bool:
-        """While this is true, uvicorn does not start a request that offers another protocol."""
+        """Return whether the request offers another protocol. uvicorn does not start such a request."""
         return any(name == b"upgrade" for name, _ in self.headers)
 
     def _decline_upgrade(self) -> bytes:
-        """Start a new parser, and return the request's head without its offer of another protocol.
+        """Start a new parser, and return the request's HTTP head without its offer of another protocol.
 
         Java's client and `curl --http2` offer HTTP/2, and the parser skips the body that follows any offer.
         """
@@ -107,7 +104,10 @@ class Connection(HttpToolsProtocol):
         self._last_checked, self._headers_began = self.scope, self._received
 
     def _watch(self, before: object) -> None:
-        """One timer a connection, so that a request pays for none."""
+        """Drop the connection if the caller has made no progress since the last check, or check again later.
+
+        There is one timer for each connection, so that a request pays for none.
+        """
         cycle, unsent = self.cycle, self.transport.get_write_buffer_size()
         expects_more = not self.flow.read_paused and (not cycle or cycle.more_body or cycle.response_complete)
         progress = self._received, unsent, cycle and cycle.expected_content_length

@@ -1,8 +1,7 @@
-"""Logs as JSON, one object a line, on standard error. A log that nobody reads never stops the server.
+"""Logs and metrics, and the middleware that feeds them from every request.
 
-Prometheus metrics, summed over the workers of one server.
-
-Times, counts and logs every request.
+Logs are JSON on standard error, one object a line, and a log that nobody reads never stops the server.
+Metrics are in Prometheus's format, summed over the workers of one server.
 """
 
 import asyncio
@@ -33,8 +32,26 @@ _FLUSH_SECONDS = 0.05
 _MAX_WAITING_BYTES = 4 * 2**20
 _MESSAGE_SECONDS, _EXIT_SECONDS = 0.1, 2.0
 
+# prometheus_client reads this as it is imported, and then counts in files that the workers share.
+SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
+_DURATION_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 
-class _Writer:
+_REGISTRY = CollectorRegistry()
+_REQUESTS = Counter("runout_requests", "Requests answered.", ("route", "status"), registry=_REGISTRY)
+_DURATION = Histogram(
+    "runout_request_duration_seconds",
+    "Time to answer, commit included.",
+    ("route",),
+    buckets=_DURATION_BUCKETS,
+    registry=_REGISTRY,
+)
+_ROWS = Counter("runout_rows", "Rows in answered requests.", ("task", "model", "outcome"), registry=_REGISTRY)
+
+# Looking a series up costs more than counting in it. No label holds a caller's own text, so they are few.
+_requests, _duration, _rows = cache(_REQUESTS.labels), cache(_DURATION.labels), cache(_ROWS.labels)
+
+
+class _LogWriter:
     """Writes to standard error from a thread, since a write to a full pipe blocks.
 
     Lines that find the queue full are dropped, and their number is logged once the reader has caught up.
@@ -63,7 +80,7 @@ class _Writer:
                 self._thread.start()
 
     def drain(self, seconds: float) -> None:
-        """Wait until all is written, for at most that long."""
+        """Wait until every line is written, for at most `seconds`."""
         with self._changed:
             self._changed.wait_for(lambda: self.is_idle, seconds)
 
@@ -83,7 +100,7 @@ class _Writer:
 
 
 def _write(lines: bytes) -> int:
-    """Returns how many bytes are done with. `sys.stderr.write` would hold a lock that exiting needs."""
+    """Return how many bytes were written or lost. `sys.stderr.write` would hold a lock that exit needs."""
     try:
         return os.write(sys.stderr.fileno(), lines)
     except BlockingIOError:
@@ -94,11 +111,11 @@ def _write(lines: bytes) -> int:
         return len(lines)
 
 
-_writer = _Writer()
+_writer = _LogWriter()
 
 
 class StderrHandler(logging.Handler):
-    """Waits a moment for each message, since it may be the last, unless the reader has fallen behind."""
+    """Queues each message and waits briefly for it, as it may be the last, unless the reader is behind."""
 
     def emit(self, record: logging.LogRecord) -> None:
         was_idle = _writer.is_idle
@@ -114,7 +131,7 @@ class StderrHandler(logging.Handler):
 
 
 class JsonFormatter(logging.Formatter):
-    """Takes `request_id` from a message's `extra`."""
+    """Formats a message as one JSON object, with the `request_id` of its `extra` if it has one."""
 
     def format(self, record: logging.LogRecord) -> str:
         entry = {
@@ -140,19 +157,19 @@ LOGGING: dict[str, Any] = {
 
 
 class AccessLog:
-    """A line a request. Lines are written in bunches, since `logging` would cost a fifth of a prediction."""
+    """Logs a line for each request, in batches, since `logging` would cost a fifth of a prediction."""
 
     def __init__(self) -> None:
         self._lines: list[bytes] = []
 
     def add(self, entry: dict[str, object]) -> None:
-        """Log one request soon."""
+        """Queue one request's entry for the next batch."""
         if not self._lines:
             asyncio.get_running_loop().call_later(_FLUSH_SECONDS, self._flush)
         self._lines.append(orjson.dumps(entry, option=_LINE))
 
     def close(self) -> None:
-        """Write what is waiting, unless nobody reads it."""
+        """Write the queued lines, giving up after a moment if nobody reads them."""
         self._flush()
         _writer.drain(_EXIT_SECONDS)
 
@@ -161,27 +178,7 @@ class AccessLog:
         _writer.add(b"".join(lines))
 
 
-# prometheus_client reads this as it is imported, and then counts in files that the workers share.
-SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
-_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
-
-_REGISTRY = CollectorRegistry()
-_REQUESTS = Counter("runout_requests", "Requests answered.", ("route", "status"), registry=_REGISTRY)
-_DURATION = Histogram(
-    "runout_request_duration_seconds",
-    "Time to answer, commit included.",
-    ("route",),
-    buckets=_SECONDS,
-    registry=_REGISTRY,
-)
-_ROWS = Counter("runout_rows", "Rows in answered requests.", ("task", "model", "outcome"), registry=_REGISTRY)
-
-# Looking a series up costs more than counting in it. No label holds a caller's own text, so they are few.
-_requests, _duration, _rows = cache(_REQUESTS.labels), cache(_DURATION.labels), cache(_ROWS.labels)
-
-
-def count(route: str, status: int, seconds: float, record: Record | None) -> None:
-    """Count one request."""
+def _count_request(route: str, status: int, seconds: float, record: Record | None) -> None:
     _requests(route, status).inc()
     _duration(route).observe(seconds)
     if record and status == 200:
@@ -191,6 +188,7 @@ def count(route: str, status: int, seconds: float, record: Record | None) -> Non
 
 
 def metrics_router(service: Service) -> APIRouter:
+    """Return the `/metrics` route."""
     routes = APIRouter(tags=["Operations"], responses=problem_responses(401, 403, 429))
     registry = _REGISTRY
     if SHARED_FOLDER_VARIABLE in os.environ:
@@ -205,8 +203,8 @@ def metrics_router(service: Service) -> APIRouter:
     return routes
 
 
-class Observer:
-    """The outermost layer. It notes a request's route, never its URL, where a key could be."""
+class Telemetry:
+    """Times, counts and logs every request. It notes the route and never the URL, which could hold a key."""
 
     def __init__(self, app: ASGIApp, log: AccessLog | None) -> None:
         self._app, self._log = app, log
@@ -229,7 +227,7 @@ class Observer:
         finally:
             seconds, record = perf_counter() - started, scope.get(RECORD)
             route = scope["route"].path if "route" in scope else "none"
-            count(route, status, seconds, record)
+            _count_request(route, status, seconds, record)
             if self._log:
                 self._log.add(
                     {

@@ -5,14 +5,14 @@ from typing import Any
 
 import orjson
 from fastapi import Request, Response
-from pydantic import Field, create_model
+from pydantic import Field
 
-from runout.api.bodies import FILE, Upload, received
-from runout.api.openapi import Signature, TaskRouter
+from runout.api.bodies import Upload, file_form, received
 from runout.api.query import ReadingOptions, SiteId, read_options
 from runout.api.recording import Handler
 from runout.api.results import TABLE_RESPONSE, answer_with_table
-from runout.api.schemas import input_definition, type_name
+from runout.api.routes import Signature, TaskRouter
+from runout.api.schemas import with_inputs
 from runout.core.errors import RunoutError
 from runout.core.fields import SITE_ID
 from runout.core.task import Task
@@ -30,7 +30,7 @@ holds for every row.
 
 
 class TableOptions(ReadingOptions):
-    """How to read the upload and write the answer."""
+    """The query parameters of a batch: how to read the upload and write the answer."""
 
     format: Format = Field("csv", description="The answer's format.")
     crs: str | None = Field(None, description=HELP["crs"])
@@ -38,6 +38,7 @@ class TableOptions(ReadingOptions):
 
 
 def router(service: Service) -> TaskRouter:
+    """Return a batch route for each task."""
     routes = TaskRouter(service, "batch", "Batch")
     for task in service.catalog.tasks.values():
         description = f"{task.summary}\n{_DESCRIPTION}"
@@ -46,17 +47,14 @@ def router(service: Service) -> TaskRouter:
 
 
 def _signature(task: Task) -> Signature:
-    typed: dict[str, Any] = {name: input_definition(f, required=False) for name, f in task.fields.items()}
-    shown = create_model(type_name(task, "BatchOptions"), __base__=TableOptions, **typed)
-    return Signature(shown, _bodies(task), TABLE_RESPONSE)
+    return Signature(with_inputs(TableOptions, task.fields), _bodies(task), TABLE_RESPONSE)
 
 
 def _bodies(task: Task) -> dict[str, Any]:
-    """The first is the one that the OpenAPI page offers."""
-    file = {"type": "string", "format": "binary", "description": "A CSV, TSV, xlsx or GeoJSON file."}
+    """Describe each kind of body, by media type. The OpenAPI page offers the first."""
     example = f"{','.join(task.example)}\n{','.join(map(str, task.example.values()))}\n"
     return {
-        "multipart/form-data": {"schema": {"type": "object", "properties": {FILE: file}, "required": [FILE]}},
+        "multipart/form-data": file_form("A CSV, TSV, xlsx or GeoJSON file."),
         # With an array's schema here, openapi-python-client makes a function that fails for every body.
         MEDIA_TYPES["json"]: {"example": [task.example]},
         MEDIA_TYPES["csv"]: {"schema": {"type": "string"}, "example": example},
@@ -65,9 +63,7 @@ def _bodies(task: Task) -> dict[str, Any]:
 
 @cache
 def _options_schema(task: Task) -> type[TableOptions]:
-    """Inputs are taken as text, and read as a cell would be."""
-    inputs: dict[str, Any] = dict.fromkeys(task.fields, (str | None, None))
-    return create_model("BatchOptions", __base__=TableOptions, **inputs)
+    return with_inputs(TableOptions, task.fields, as_text=True)
 
 
 def _handler(service: Service, task: Task) -> Handler:

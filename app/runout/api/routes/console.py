@@ -1,4 +1,4 @@
-"""The console: its page at `/`, its files under `/console/`, and what only it asks of the server."""
+"""Serves the console: its page at `/`, its files under `/console/`, and the data that only it needs."""
 
 from importlib.resources import files
 
@@ -11,7 +11,7 @@ from runout.service.describe import Element, card_tree
 
 
 def content_security_policy(basemap_url: str | None) -> str:
-    """Nothing inline, and nothing from another host but a base map's tiles."""
+    """Return a policy that allows nothing inline, and nothing from another host but a base map's tiles."""
     # Plots come as blobs, since they are fetched with the key. Leaflet cancels a tile with a data: image.
     tiles = f" data: {'/'.join(basemap_url.split('/')[:3]).replace('{s}', '*')}" if basemap_url else ""
     return (
@@ -21,6 +21,7 @@ def content_security_policy(basemap_url: str | None) -> str:
 
 
 def router(service: Service) -> APIRouter:
+    """Return the console's routes, which the OpenAPI document leaves out."""
     routes = APIRouter(include_in_schema=False)
     catalog, settings = service.catalog, service.settings
     own, leaflets = (

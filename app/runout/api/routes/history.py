@@ -1,4 +1,4 @@
-"""`GET /v1/requests`: the record, a page or a request at a time."""
+"""`GET /v1/requests`: lists recorded requests page by page, or gives one in full."""
 
 import asyncio
 from datetime import datetime
@@ -30,6 +30,8 @@ _TIME = "A time, a day (UTC), or milliseconds since 1970."
 
 
 class HistoryOptions(QueryOptions):
+    """The query parameters that filter, order and page the history."""
+
     task: Label | None = Field(None, description="Also adds the task's inputs and outputs as columns.")
     site_id: Label | None = Field(
         None, description="Gives a row for each result of the site, from single requests and tables alike."
@@ -59,6 +61,7 @@ class HistoryOptions(QueryOptions):
 
     @property
     def selection(self) -> Selection:
+        """The filters, in the form that the store takes."""
         refused = self.status == "refused"
         return Selection(
             **self.model_dump(include={"task", "model", "kind", "scenario", "what_if"}),
@@ -70,6 +73,7 @@ class HistoryOptions(QueryOptions):
 
     @property
     def after(self) -> tuple[str, int] | None:
+        """The request id and row number at which the previous page ended, if there was one."""
         request_id, _, row = (self.cursor or "").partition("_")
         return (request_id, int(row)) if self.cursor else None
 
@@ -117,6 +121,7 @@ class RecordedRequest(RequestSummary):
 
 
 def router(service: Service) -> APIRouter:
+    """Return the routes that read the history."""
     routes = APIRouter(tags=["Record"], responses=problem_responses(401, 403, 404, 422, 429, 503))
 
     @routes.get(

@@ -12,7 +12,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from runout.api.errors import problem_responses
 from runout.api.query import Options, page_link, parameters, query_of, read_options
-from runout.api.routes import ogc_schemas as documents
+from runout.api.routes import ogc_schemas
 from runout.api.routes.ogc_schemas import (
     GEOJSON,
     JSON,
@@ -33,7 +33,7 @@ Route = TypeVar("Route", bound=Callable[..., Awaitable[Response]])
 
 
 class _AnyText(PathConvertor):
-    """A site's id may hold slashes, and even the line break that `path` stops at."""
+    """Matches a site's id, which may hold slashes and even the line break that `path` stops at."""
 
     regex = "(?s:.+)"
 
@@ -42,6 +42,7 @@ register_url_convertor("text", _AnyText())
 
 
 def router(service: Service) -> APIRouter:
+    """Return the routes under `/ogc`, with a collection for each task."""
     routes = APIRouter(
         prefix="/ogc", tags=["Maps"], responses=problem_responses(400, 401, 403, 404, 422, 429, 503)
     )
@@ -61,22 +62,24 @@ def router(service: Service) -> APIRouter:
     @get("")
     async def get_landing_page(links: _Links) -> Response:
         """The address to give QGIS or ArcGIS."""
-        return _reply(documents.landing_page(links))
+        return _reply(ogc_schemas.landing_page(links))
 
     @routes.get("/api", include_in_schema=False)
     async def get_definition(links: _Links) -> Response:
-        return _reply(documents.definition(links, list(catalog.tasks)), OPENAPI)
+        return _reply(ogc_schemas.definition(links, list(catalog.tasks)), OPENAPI)
 
     @get("/conformance")
     async def get_conformance(links: _Links) -> Response:
         """The parts of the standard that are met."""
-        return _reply(documents.CONFORMANCE)
+        return _reply(ogc_schemas.CONFORMANCE)
 
     @get("/collections")
     async def list_collections(links: _Links) -> Response:
         """A layer for each task."""
         extents = await layers.list_extents(service.indexer, None, links.scenario)
-        each = [documents.collection(links, task, extents.get(name)) for name, task in catalog.tasks.items()]
+        each = [
+            ogc_schemas.collection(links, task, extents.get(name)) for name, task in catalog.tasks.items()
+        ]
         return _reply({"collections": each, "links": [links.to("/collections", "self")]})
 
     @get("/collections/{task}")
@@ -84,17 +87,17 @@ def router(service: Service) -> APIRouter:
         """One layer, with the box round its sites."""
         declared = catalog.task(task)
         extents = await layers.list_extents(service.indexer, declared, links.scenario)
-        return _reply(documents.collection(links, declared, extents.get(task)))
+        return _reply(ogc_schemas.collection(links, declared, extents.get(task)))
 
     @get("/collections/{task}/schema", JSON_SCHEMA)
     async def get_field_schema(task: str, links: _Links) -> Response:
         """The type and unit of each field."""
-        return _reply(documents.field_schema(links, catalog.task(task)), JSON_SCHEMA)
+        return _reply(ogc_schemas.field_schema(links, catalog.task(task)), JSON_SCHEMA)
 
     @get("/collections/{task}/feature-schema", JSON_SCHEMA)
     async def get_feature_schema(task: str, links: _Links) -> Response:
         """The same, as the schema of a whole GeoJSON feature."""
-        return _reply(documents.feature_schema(catalog.task(task)), JSON_SCHEMA)
+        return _reply(ogc_schemas.feature_schema(catalog.task(task)), JSON_SCHEMA)
 
     @get("/collections/{task}/items", GEOJSON, ItemOptions)
     async def list_features(task: str, request: Request) -> Response:

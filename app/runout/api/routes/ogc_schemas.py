@@ -1,7 +1,4 @@
-"""The query parameters of OGC API Features.
-
-The documents by which a GIS tool finds the layers and learns their fields.
-"""
+"""The query parameters of OGC API Features, and the documents that tell a GIS tool of layers and fields."""
 
 import struct
 from base64 import urlsafe_b64decode, urlsafe_b64encode
@@ -12,18 +9,35 @@ from fastapi import Request
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator
 
 from runout.api.query import Interval, Label, QueryOptions, link_to, parameters
+from runout.api.schemas import describe_outputs
 from runout.core.fields import SITE_ID
 from runout.core.task import Task
-from runout.sites.layers import Box, Cursor, Document, property_schemas
+from runout.sites.layers import COMMON_PROPERTIES, Box, Cursor, Document
 
 MAX_LIMIT = 5000
 _MAX_OFFSET = 2**31 - 1
 # The count of matches and a longitude. The site's id follows them.
 _CURSOR = struct.Struct(">Id")
 
+_BOX = {"type": "array", "items": {"type": "number"}, "minItems": 4, "maxItems": 6}
+
+JSON = "application/json"
+GEOJSON = "application/geo+json"
+JSON_SCHEMA = "application/schema+json"
+OPENAPI = "application/vnd.oai.openapi+json;version=3.0"
+
+CONFORMANCE = {
+    "conformsTo": [
+        f"http://www.opengis.net/spec/ogcapi-features-{part}/1.0/conf/{name}"
+        for part, name in ((1, "core"), (1, "oas30"), (1, "geojson"), (5, "schemas"))
+    ]
+}
+_CRS84 = "http://www.opengis.net/def/crs/OGC/1.3/CRS84"
+_TITLE = "Runout hazard maps"
+
 
 def cursor_text(cursor: Cursor) -> str:
-    """Safe in a URL as it is: some GIS tools decode a link before they follow it."""
+    """Encode a cursor with nothing to escape, since some GIS tools decode a link before following it."""
     longitude, site_id = cursor.after
     return urlsafe_b64encode(_CURSOR.pack(cursor.matched, longitude) + site_id.encode()).decode().rstrip("=")
 
@@ -57,17 +71,16 @@ def _read_box(text: str) -> Box:
     return Box(west, south, east, north)
 
 
-_BOX = {"type": "array", "items": {"type": "number"}, "minItems": 4, "maxItems": 6}
-
-
 class LayerOptions(QueryOptions):
-    """What every route under /ogc takes."""
+    """The query parameters of every route under `/ogc`."""
 
     scenario: Label | None = Field(None, description="Maps the what-ifs of this name, and nothing else.")
     f: Literal["json", "geojson"] | None = Field(None, description="GIS tools send it. It changes nothing.")
 
 
 class ItemOptions(LayerOptions):
+    """The query parameters that filter and page a layer's features."""
+
     bbox: Annotated[Box, BeforeValidator(_read_box), WithJsonSchema(_BOX)] | None = Field(
         None, description="West, south, east and north. A west above east crosses the antimeridian."
     )
@@ -92,33 +105,20 @@ class ItemOptions(LayerOptions):
         return startindex
 
 
-JSON = "application/json"
-GEOJSON = "application/geo+json"
-JSON_SCHEMA = "application/schema+json"
-OPENAPI = "application/vnd.oai.openapi+json;version=3.0"
-
-CONFORMANCE = {
-    "conformsTo": [
-        f"http://www.opengis.net/spec/ogcapi-features-{part}/1.0/conf/{name}"
-        for part, name in ((1, "core"), (1, "oas30"), (1, "geojson"), (5, "schemas"))
-    ]
-}
-_CRS84 = "http://www.opengis.net/def/crs/OGC/1.3/CRS84"
-_TITLE = "Runout hazard maps"
-
-
 class Links(NamedTuple):
-    """Makes links under /ogc that keep to the caller's scenario."""
+    """Makes links under `/ogc` that keep the caller's scenario."""
 
     request: Request
     scenario: str | None
 
     def to(self, path: str, rel: str, media_type: str = JSON) -> Document:
+        """Return a link object for a path below `/ogc`."""
         href = link_to(self.request, f"/ogc{path}", {"scenario": self.scenario})
         return {"href": href, "rel": rel, "type": media_type}
 
 
 def landing_page(links: Links) -> Document:
+    """Return the document from which a client finds everything else."""
     return {
         "title": _TITLE,
         "description": "The latest result of every site that has a position: a collection for each task.",
@@ -133,6 +133,7 @@ def landing_page(links: Links) -> Document:
 
 
 def collection(links: Links, task: Task, extent: Box | None) -> Document:
+    """Describe a task's layer. `extent` is None if the layer has never had a site."""
     path = f"/collections/{task.name}"
     return {
         "id": task.name,
@@ -150,8 +151,14 @@ def collection(links: Links, task: Task, extent: Box | None) -> Document:
     }
 
 
+def _property_schemas(task: Task) -> dict[str, Document]:
+    site = {"type": "string", "description": "The site's id or, if it was given none, its position."}
+    outputs = {column.name: column.json_schema() for column in describe_outputs(task)}
+    return {SITE_ID: site, **outputs, **COMMON_PROPERTIES}
+
+
 def field_schema(links: Links, task: Task) -> Document:
-    """The fields alone, in the form of the standard's part 5."""
+    """Return the JSON Schema of a layer's fields, in the form of the standard's part 5."""
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "$id": link_to(links.request, f"/ogc/collections/{task.name}/schema"),
@@ -159,15 +166,15 @@ def field_schema(links: Links, task: Task) -> Document:
         "type": "object",
         "properties": {
             "geometry": {"format": "geometry-point", "x-ogc-role": "primary-geometry"},
-            **property_schemas(task),
+            **_property_schemas(task),
         },
     }
 
 
 def feature_schema(task: Task) -> Document:
-    """Of a whole feature. Without it, GDAL guesses each field's type from the first page."""
+    """Return the JSON Schema of a whole feature. Without it, GDAL guesses field types from the first page."""
     # GDAL reads a field whose type is ["number", "null"] as text, so this takes OpenAPI 3.0's way to say it.
-    fields = {name: schema | {"nullable": True} for name, schema in property_schemas(task).items()}
+    fields = {name: schema | {"nullable": True} for name, schema in _property_schemas(task).items()}
     point = {
         "type": {"type": "string", "enum": ["Point"]},
         "coordinates": {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2},
@@ -178,7 +185,7 @@ def feature_schema(task: Task) -> Document:
         "required": ["type", "id", "geometry", "properties"],
         "properties": {
             "type": {"type": "string", "enum": ["Feature"]},
-            "id": property_schemas(task)[SITE_ID],
+            "id": _property_schemas(task)[SITE_ID],
             "geometry": {"type": "object", "properties": point},
             "properties": {"type": "object", "properties": fields},
         },
@@ -186,7 +193,7 @@ def feature_schema(task: Task) -> Document:
 
 
 def definition(links: Links, tasks: list[str]) -> Document:
-    """These routes alone, in OpenAPI 3.0, which the standard asks for. GIS tools read the page size here."""
+    """Describe the `/ogc` routes in OpenAPI 3.0, as the standard asks. GIS tools read the page size here."""
     collection_id, feature_id = (
         {"name": name, "in": "path", "required": True, "schema": {"type": "string", **choices}}
         for name, choices in (("collectionId", {"enum": tasks}), ("featureId", {}))

@@ -1,4 +1,4 @@
-"""`POST /v1/predict/{task}`: one typed route a task."""
+"""`POST /v1/predict/{task}`: one set of inputs as JSON, and one answer."""
 
 from functools import partial
 
@@ -7,25 +7,28 @@ from fastapi import Request, Response
 from pydantic import Field
 
 from runout.api.bodies import read_json
-from runout.api.openapi import Signature, TaskRouter
 from runout.api.query import AskOptions, read_options
 from runout.api.recording import Handler
+from runout.api.routes import Signature, TaskRouter
 from runout.api.schemas import answer_schema, inputs_schema, provenance
 from runout.core.fields import SITE_ID
 from runout.core.task import Task
 from runout.service.app import Service
-from runout.service.describe import explain
+from runout.service.describe import Explanation, explain
 from runout.service.predict import Question
 from runout.store.record import Record
 
 
 class PredictOptions(AskOptions):
+    """The query parameters of a single prediction."""
+
     explain: bool = Field(
         False, description="Adds where each input and derived number lies in the model's ranges."
     )
 
 
 def router(service: Service) -> TaskRouter:
+    """Return a prediction route for each task."""
     routes = TaskRouter(service, "predict", "Predict")
     for task in service.catalog.tasks.values():
         routes.add_task(task, _handler(service, task), task.title, task.summary, partial(_signature, task))
@@ -34,7 +37,8 @@ def router(service: Service) -> TaskRouter:
 
 def _signature(task: Task) -> Signature:
     body = {"schema": inputs_schema(task).model_json_schema(), "example": task.example}
-    return Signature(PredictOptions, {"application/json": body}, answer_schema(task))
+    explanation = (Explanation | None, Field(None, description="Only with `?explain=true`."))
+    return Signature(PredictOptions, {"application/json": body}, answer_schema(task, explanation=explanation))
 
 
 def _handler(service: Service, task: Task) -> Handler:

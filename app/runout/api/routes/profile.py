@@ -1,7 +1,4 @@
-"""A task's profile as pydantic models, and as the OpenAPI page shows it.
-
-`POST /v1/profile/{task}`: a typed route for each task that can be asked along surveyed ground.
-"""
+"""`POST /v1/profile/{task}`: a surveyed ground profile in, as JSON or a table, and answers along it out."""
 
 import re
 from functools import partial
@@ -12,17 +9,18 @@ from fastapi import Request, Response
 from pydantic import BaseModel, Field, create_model
 from starlette.types import Message
 
-from runout.api.bodies import FILE, Upload, parse_json, read_body, received
-from runout.api.openapi import Signature, TaskRouter
+from runout.api.bodies import Upload, file_form, parse_json, read_body, received
 from runout.api.query import AskOptions, ReadingOptions, SiteId, read_options
 from runout.api.recording import Handler
+from runout.api.routes import Signature, TaskRouter
 from runout.api.schemas import (
-    Provenance,
+    answer_schema,
     input_definition,
     inputs_schema,
     output_definitions,
     provenance,
     type_name,
+    with_inputs,
 )
 from runout.core.errors import refusal
 from runout.core.fields import SITE_ID
@@ -32,77 +30,8 @@ from runout.service.profile import MAX_POINTS, POINTS_LIMIT, Site, Survey, answe
 from runout.store.record import Record
 from runout.tables.options import HELP
 
-
-class SurveyOptions(ReadingOptions):
-    """What a table cannot say for itself."""
-
-    site_id: SiteId | None = Field(None, description="Your name for the site of a table.")
-    crs: str | None = Field(None, description=HELP["crs"])
-
-
-def options_schema(profile: Profile, *, typed: bool) -> type[SurveyOptions]:
-    """The inputs as query parameters. They are shown typed, but taken as text and read as a cell would be."""
-    inputs: dict[str, Any] = {
-        field.name: input_definition(field, required=False) if typed else (str | None, None)
-        for field in profile.whole.fields.values()
-    }
-    return create_model(type_name(profile.whole, "Options"), __base__=SurveyOptions, **inputs)
-
-
-def body_schema(profile: Profile) -> type[BaseModel]:
-    """The JSON body: that of a single request, with `points`."""
-    inputs = inputs_schema(profile.whole)
-    point: Any = create_model(
-        type_name(profile.points, "Inputs"), __config__=inputs.model_config, **_place(profile)
-    )
-    points = Field(
-        description="The ground, from the top down.",
-        json_schema_extra={"minItems": 2, "maxItems": MAX_POINTS},
-        fail_fast=True,
-    )
-    return create_model(inputs.__name__, __base__=inputs, points=(list[point], points))
-
-
-def answer_schema(profile: Profile) -> type[BaseModel]:
-    """That of a single request, with `points`."""
-    outputs = create_model(type_name(profile.whole, "Outputs"), **output_definitions(profile.whole))
-    point: Any = create_model(
-        type_name(profile.points, "Answer"), **_place(profile), **output_definitions(profile.points)
-    )
-    return create_model(
-        type_name(profile.whole, "Answer"),
-        __base__=Provenance,
-        outputs=(outputs, ...),
-        points=(list[point], Field(description=profile.points.summary)),
-    )
-
-
-def bodies(profile: Profile) -> dict[str, Any]:
-    """Each kind of body, by media type. The first is the one that the OpenAPI page offers."""
-    described = body_schema(profile).model_json_schema()
-    # A reference would be looked up from the root of the whole document.
-    [described["properties"]["points"]["items"]] = described.pop("$defs").values()
-    points = [{DISTANCE.name: x, ELEVATION.name: z} for x, z in profile.example]
-    once = profile.whole.example
-    rows = [point | once for point in points]
-    lines = [",".join(rows[0]), *(",".join(map(str, row.values())) for row in rows)]
-    file = {"type": "string", "format": "binary", "description": "A CSV, TSV or xlsx file."}
-    return {
-        "application/json": {"schema": described, "example": once | {"points": points}},
-        "multipart/form-data": {"schema": {"type": "object", "properties": {FILE: file}, "required": [FILE]}},
-        "text/csv": {
-            "schema": {"type": "string"},
-            "example": "\n".join(lines) + "\n",
-        },
-    }
-
-
-def _place(profile: Profile) -> dict[str, Any]:
-    return {field.name: input_definition(field, required=True) for field in profile.points.inputs}
-
-
 # Room for the most points, indented and in full precision.
-MAX_BYTES = 200 * MAX_POINTS
+_MAX_BYTES = 200 * MAX_POINTS
 _JSON_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
 _DESCRIPTION = f"""
 Send a JSON object, or a table (CSV, TSV or xlsx) with a row a point. A table takes its other inputs from
@@ -111,24 +40,33 @@ the parameters below, or from columns. Its position is that of the first point t
 """
 
 
+class SurveyOptions(ReadingOptions):
+    """The query parameters of a profile. Those for reading a table are refused with a JSON body."""
+
+    site_id: SiteId | None = Field(None, description="Your name for the site of a table.")
+    crs: str | None = Field(None, description=HELP["crs"])
+
+
 def router(service: Service) -> TaskRouter:
+    """Return a route for each task that can be asked along a profile."""
     routes = TaskRouter(service, "profile", "Profile")
     for task in service.catalog.tasks.values():
         if profile := task.profile:
-            handler, description = (
-                _handler(service, task, profile),
-                f"{profile.whole.summary}\n{_DESCRIPTION}",
-            )
+            handler = _handler(service, task, profile)
+            description = f"{profile.whole.summary}\n{_DESCRIPTION}"
             routes.add_task(task, handler, profile.whole.title, description, partial(_signature, profile))
     return routes
 
 
 def _signature(profile: Profile) -> Signature:
-    return Signature(options_schema(profile, typed=True), bodies(profile), answer_schema(profile))
+    return Signature(
+        with_inputs(SurveyOptions, profile.whole.fields), _bodies(profile), _answer_schema(profile)
+    )
 
 
 def _handler(service: Service, task: Task, profile: Profile) -> Handler:
-    json_body, query = body_schema(profile), options_schema(profile, typed=False)
+    json_body = _body_schema(profile)
+    query = with_inputs(SurveyOptions, profile.whole.fields, as_text=True)
 
     def from_json(body: bytes, record: Record) -> tuple[Survey, SurveyOptions]:
         inputs = dict(parse_json(body, record, json_body))
@@ -161,7 +99,7 @@ def _handler(service: Service, task: Task, profile: Profile) -> Handler:
 
     async def along_profile(request: Request, record: Record) -> Response:
         # Read first, so that this route's own limit stops a body long before the limit on uploads would.
-        body = await read_body(request, MAX_BYTES, POINTS_LIMIT)
+        body = await read_body(request, _MAX_BYTES, POINTS_LIMIT)
 
         async def replay() -> Message:
             return {"type": "http.request", "body": body}
@@ -172,3 +110,47 @@ def _handler(service: Service, task: Task, profile: Profile) -> Handler:
         return Response(reply, media_type="application/json")
 
     return along_profile
+
+
+def _body_schema(profile: Profile) -> type[BaseModel]:
+    """Return the model of the JSON body, which is that of a single prediction with `points` added."""
+    inputs = inputs_schema(profile.whole)
+    point: Any = create_model(
+        type_name(profile.points, "Inputs"), __config__=inputs.model_config, **_point_inputs(profile)
+    )
+    points = Field(
+        description="The ground, from the top down.",
+        json_schema_extra={"minItems": 2, "maxItems": MAX_POINTS},
+        fail_fast=True,
+    )
+    return create_model(inputs.__name__, __base__=inputs, points=(list[point], points))
+
+
+def _answer_schema(profile: Profile) -> type[BaseModel]:
+    point: Any = create_model(
+        type_name(profile.points, "Answer"), **_point_inputs(profile), **output_definitions(profile.points)
+    )
+    return answer_schema(profile.whole, points=(list[point], Field(description=profile.points.summary)))
+
+
+def _bodies(profile: Profile) -> dict[str, Any]:
+    """Describe each kind of body, by media type. The OpenAPI page offers the first."""
+    described = _body_schema(profile).model_json_schema()
+    # A reference would be looked up from the root of the whole document.
+    [described["properties"]["points"]["items"]] = described.pop("$defs").values()
+    points = [{DISTANCE.name: x, ELEVATION.name: z} for x, z in profile.example]
+    once = profile.whole.example
+    rows = [point | once for point in points]
+    lines = [",".join(rows[0]), *(",".join(map(str, row.values())) for row in rows)]
+    return {
+        "application/json": {"schema": described, "example": once | {"points": points}},
+        "multipart/form-data": file_form("A CSV, TSV or xlsx file."),
+        "text/csv": {
+            "schema": {"type": "string"},
+            "example": "\n".join(lines) + "\n",
+        },
+    }
+
+
+def _point_inputs(profile: Profile) -> dict[str, Any]:
+    return {field.name: input_definition(field, required=True) for field in profile.points.inputs}

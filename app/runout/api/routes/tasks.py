@@ -1,7 +1,4 @@
-"""`GET /v1/tasks`: what can be asked, and of which models.
-
-Probes for an orchestrator or a load balancer.
-"""
+"""What the server says about itself: its tasks and models at `/v1/tasks`, and its health at `/health`."""
 
 import csv
 import io
@@ -19,7 +16,12 @@ from runout.service.describe import TaskDescription, card_plot, describe
 _PICTURE_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
 
 
+class Health(BaseModel):
+    status: Literal["ok"]
+
+
 def router(service: Service) -> APIRouter:
+    """Return the routes that describe tasks and their models."""
     routes = APIRouter(
         prefix="/v1/tasks", tags=["Tasks"], responses=problem_responses(401, 403, 404, 422, 429, 503)
     )
@@ -63,11 +65,8 @@ def router(service: Service) -> APIRouter:
     return routes
 
 
-class Health(BaseModel):
-    status: Literal["ok"]
-
-
 def health_router(service: Service) -> APIRouter:
+    """Return the liveness and readiness probes, for an orchestrator or a load balancer."""
     routes = APIRouter(prefix="/health", tags=["Operations"])
 
     @routes.get("/live")

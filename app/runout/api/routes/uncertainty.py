@@ -7,9 +7,9 @@ from fastapi import Request, Response
 from pydantic import BaseModel, Field, TypeAdapter, ValidatorFunctionWrapHandler, WrapValidator, create_model
 
 from runout.api.bodies import read_json
-from runout.api.openapi import Signature, TaskRouter
 from runout.api.query import AskOptions, read_options
 from runout.api.recording import Handler
+from runout.api.routes import Signature, TaskRouter
 from runout.api.schemas import Provenance, inputs_schema, provenance, type_name
 from runout.core.errors import rounded
 from runout.core.fields import SITE_ID, Choice, Input, Number, Quantity
@@ -39,6 +39,7 @@ class UncertaintyAnswer(Analysis, Provenance):
 
 
 def router(service: Service) -> TaskRouter:
+    """Return an uncertainty route for each task."""
     routes = TaskRouter(service, "uncertainty", "Uncertainty")
     for task in service.catalog.tasks.values():
         title = f"{task.title}, from ranges"
@@ -56,7 +57,7 @@ def _signature(task: Task) -> Signature:
 
 
 def example_ranges(task: Task) -> dict[str, Any]:
-    """The task's example, with its first few numbers known to 10%."""
+    """Return the task's example, with its first few numbers turned into ranges of 10% either way."""
     example: dict[str, Any] = dict(task.example)
     numbers = [field for field in task.inputs if isinstance(field, Number) and field.example]
     for field in numbers[:_VARIED_IN_EXAMPLE]:
@@ -81,7 +82,7 @@ def _handler(service: Service, task: Task) -> Handler:
 
 @cache
 def _ranges_schema(task: Task) -> type[BaseModel]:
-    """A prediction's body, with each of the task's own inputs widened."""
+    """Return the model of a prediction's body in which each of the task's own inputs may be uncertain."""
     single = inputs_schema(task)
     fields: dict[str, Any] = {
         field.name: (_uncertain(field), single.model_fields[field.name]) for field in task.inputs
@@ -90,7 +91,10 @@ def _ranges_schema(task: Task) -> type[BaseModel]:
 
 
 def _uncertain(field: Input) -> Any:
-    """One value or many. The JSON's shape picks which is checked: a union would report the faults of both."""
+    """Return the type of an input that is either one value or a distribution.
+
+    The JSON's shape picks which is checked, because a plain union would report the faults of both.
+    """
     one: Any = Literal[field.labels] if isinstance(field, Choice) else _Amount
     many: Any = dict[one, _Weight] if isinstance(field, Choice) else Distribution
     one = one if field.required else one | None

@@ -1,4 +1,4 @@
-"""`POST /v1/waveforms/{task}`: a seismic record in, a row an event out."""
+"""`POST /v1/waveforms/{task}`: a seismogram in, and a row for each of its events out."""
 
 import io
 import json
@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 from fastapi import Request, Response
-from pydantic import Field, create_model
+from pydantic import Field
 
 from runout.api.bodies import FILE, Upload, received
 from runout.api.errors import printable
-from runout.api.openapi import Signature, TaskRouter
 from runout.api.query import AskOptions, SiteId, read_options
 from runout.api.recording import Handler
 from runout.api.results import TABLE_RESPONSE, answer_with_table
-from runout.api.schemas import input_definition, type_name
+from runout.api.routes import Signature, TaskRouter
+from runout.api.schemas import with_inputs
 from runout.core.errors import refusal
 from runout.core.signals import FeatureExtractor
 from runout.core.task import Task
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 
 STATIONS, WINDOWS = "stations", "windows"
-_LONGEST_NAME = 100
+_MAX_NAME_LENGTH = 100
 _DESCRIPTION = """
 Finds the events in a seismic record and answers for each: miniSEED, SAC, SEG-2 or CSV, in one file or
 several, or JSON traces. A row has the event's `start_s` and `end_s` from the record's start, the outputs,
@@ -43,7 +43,7 @@ and what was measured. Counts need a `sensitivity`, or a `stations` file.
 
 
 class WaveformOptions(AskOptions):
-    """How to read the record and write the answer."""
+    """The query parameters for reading a seismogram and writing the answer."""
 
     format: Format | None = Field(None, description="The answer's format: csv, or json with a preview.")
     features_only: bool = Field(False, description="Only measure. A model, if named, sets the sampling rate.")
@@ -59,18 +59,14 @@ class WaveformOptions(AskOptions):
 
 
 def router(service: Service) -> TaskRouter:
+    """Return a route for each task that has a feature extractor."""
     routes = TaskRouter(service, "waveforms", "Seismic records")
     for task in service.catalog.tasks.values():
         if task.extractor is None:
             continue
-        typed: dict[str, Any] = {
-            n: input_definition(f, required=False) for n, f in options_of(task.extractor).items()
-        }
-        schema = create_model(type_name(task, "WaveformOptions"), __base__=WaveformOptions, **typed)
-        handler, description = (
-            _handler(service, task, task.extractor, schema),
-            f"{task.summary}\n{_DESCRIPTION}",
-        )
+        schema = with_inputs(WaveformOptions, options_of(task.extractor))
+        handler = _handler(service, task, task.extractor, schema)
+        description = f"{task.summary}\n{_DESCRIPTION}"
         routes.add_task(task, handler, task.title, description, partial(_signature, schema))
     return routes
 
@@ -110,9 +106,9 @@ def _handler(
             model = None if unnamed else options.choose_model(service.catalog, task, record)
             submission = Submission(
                 files=(_read(upload) for upload in uploads if upload.field == FILE),
-                stations=_only(uploads, STATIONS),
-                windows=_only(uploads, WINDOWS),
-                given={n: value for n in options_of(extractor) if (value := getattr(options, n)) is not None},
+                stations=_optional_file(uploads, STATIONS),
+                windows=_optional_file(uploads, WINDOWS),
+                given=options.given(options_of(extractor)),
                 site_id=options.site_id,
                 encoding=options.encoding,
             )
@@ -126,7 +122,7 @@ def _handler(
         if options.preview:
             return _with_preview(analysis, layout, frame, options.preview, record)
         if analysis.notes and not frame.height:
-            # A quiet record has no row to carry them, and a dead array must not pass for a quiet slope.
+            # A quiet seismogram has no row to carry them, and a dead array must not pass for a quiet slope.
             response.headers["X-Warnings"] = json.dumps([note.message[:300] for note in analysis.notes[:5]])
         return response
 
@@ -139,11 +135,11 @@ def _handler(
 
 
 def _read(upload: Upload) -> File:
-    name = "".join(filter(str.isprintable, printable(upload.name or "")))[-_LONGEST_NAME:]
+    name = "".join(filter(str.isprintable, printable(upload.name or "")))[-_MAX_NAME_LENGTH:]
     return File(name or "file", upload.file.read())
 
 
-def _only(uploads: Sequence[Upload], field: str) -> File | None:
+def _optional_file(uploads: Sequence[Upload], field: str) -> File | None:
     found = [upload for upload in uploads if upload.field == field]
     if len(found) > 1:
         raise refusal("repeated", field, "It is given twice.")
