@@ -81,7 +81,8 @@ def make_client(tmp_path):
 def postgres():
     if not ThrowawayPostgres.binaries():
         missing("Postgres's initdb and pg_ctl")
-    with ThrowawayPostgres() as server:
+    # Syncing a hundred databases makes a stop take minutes, and no test cuts the machine's power.
+    with ThrowawayPostgres(fsync=False) as server:
         yield server
 
 

@@ -27,7 +27,8 @@ server_round_robin = 1
 class ThrowawayPostgres:
     """A Postgres of its own in a temporary folder, from the installed binaries."""
 
-    def __init__(self, parent=None):
+    def __init__(self, parent=None, *, fsync=True):
+        self._fsync = "on" if fsync else "off"
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="runout-postgres-", dir=parent))
         # Postgres refuses to run as root.
@@ -74,6 +75,7 @@ class ThrowawayPostgres:
 
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        options += f" -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "--pgdata", "data", "--log", "log", "--wait", "--options", options)
 
     def stop(self, mode="fast"):
