@@ -17,7 +17,7 @@ from runout.core.fields import SITE_ID
 from runout.core.task import Task
 from runout.sites.index import Layer, said_in
 from runout.sites.indexer import Indexer
-from runout.store.history import follow_indexes, heading_names
+from runout.store.history import HEADING_NAMES, follow_indexes
 from runout.store.record import Period, timestamp
 from runout.store.schema import extents, requests, site_results, sites
 
@@ -180,9 +180,9 @@ _FEATURES = select(
     *sites.c["site_id", "longitude", "latitude", "request_id", "refused_by"],
     *requests.c["model", "model_version"],
     _RESULT.label("said"),
-    _RESULT.with_only_columns(heading_names()).label("names"),
+    _RESULT.with_only_columns(HEADING_NAMES).label("names"),
     _REFUSAL.label("refusal_said"),
-    _REFUSAL.with_only_columns(heading_names()).label("refusal_names"),
+    _REFUSAL.with_only_columns(HEADING_NAMES).label("refusal_names"),
 ).join_from(sites, requests, requests.c.id == sites.c.request_id)
 
 

@@ -243,8 +243,3 @@ async def follow_indexes(connection: AsyncConnection) -> None:
     """
     if connection.dialect.name == "postgresql":
         await connection.execute(_DISABLE_PLANNER_SETTINGS)
-
-
-def heading_names() -> ColumnElement[str]:
-    """Return a subquery for the names of the values in `site_results.said`."""
-    return HEADING_NAMES
