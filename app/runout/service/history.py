@@ -14,7 +14,7 @@ import orjson
 from runout.core.catalog import Catalog
 from runout.service.app import Service
 from runout.sites.extract import flat_answer
-from runout.sites.index import said_in
+from runout.sites.index import named_values
 from runout.sites.indexer import Indexer
 from runout.store.history import SUMMARY, Selection, read_page
 from runout.store.pruning import delete_requests, delete_stray_parts, forget_empty_layers, old_requests
@@ -78,7 +78,7 @@ def _table(
 
 def _flat(row: Row) -> Row:
     inputs, answer = (orjson.loads(row.pop(name) or "{}") for name in ("inputs", "answer"))
-    said = said_in(row.pop("names", None), row.pop("said", None))
+    said = named_values(row.pop("names", None), row.pop("said", None))
     if row["status"] != 200:
         said = {"error": said.get("error") or answer["detail"]}
     elif answer:

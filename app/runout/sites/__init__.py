@@ -10,7 +10,7 @@ A result passes through the modules in this order:
 To add a column to the map:
 
 - A task's outputs are columns already, so declare a new output in the task.
-- For any other column, describe it in `layers._COMMON_PROPERTIES`, and give it a value of the same name. If
+- For any other column, describe it in `layers.COMMON_PROPERTIES`, and give it a value of the same name. If
   the value is in the record's row, select it in `layers._FEATURES`. If it is in the answer, keep it in both
   `extract.flat_answer` and `extract_table._row_values`; results that were indexed before will show null.
 

@@ -85,7 +85,7 @@ def inserts_for(results: Sequence[SiteResult]) -> list[Insert]:
     return [insert for insert in inserts if insert.rows]
 
 
-def said_in(names: str | None, said: str | None) -> dict[str, Any]:
+def named_values(names: str | None, said: str | None) -> dict[str, Any]:
     """Return a stored result's values by name, given the JSON of `headings.names` and `site_results.said`."""
     return dict(zip(_names(names), orjson.loads(said), strict=True)) if names and said else {}
 

@@ -15,7 +15,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from runout.core.errors import NotFoundError
 from runout.core.fields import SITE_ID
 from runout.core.task import Task
-from runout.sites.index import Layer, said_in
+from runout.sites.index import Layer, named_values
 from runout.sites.indexer import Indexer
 from runout.store.history import HEADING_NAMES, follow_indexes
 from runout.store.record import Period, timestamp
@@ -144,12 +144,12 @@ async def list_extents(indexer: Indexer, task: Task | None, scenario: str | None
 
 def _feature(task: Task, row: RowMapping) -> Document:
     """Build a GeoJSON feature from a row of `_FEATURES`. A property that has no value is null."""
-    values = {**said_in(row["names"], row["said"]), **row, "received_at": timestamp(row["request_id"])}
+    values = {**named_values(row["names"], row["said"]), **row, "received_at": timestamp(row["request_id"])}
     values["status"] = _STATUS_BY_RANGE[values.get("in_range")]
     if refused_by := row["refused_by"]:
         values |= {
             "status": "refused",
-            "error": said_in(row["refusal_names"], row["refusal_said"]).get("error"),
+            "error": named_values(row["refusal_names"], row["refusal_said"]).get("error"),
             "refused_at": timestamp(refused_by),
             "refused_request_id": refused_by,
         }
