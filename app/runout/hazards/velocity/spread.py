@@ -47,13 +47,6 @@ _USUAL, *_ENDS = np.array([TURBULENCE_M_S2[label] for label in (*MATERIAL.labels
 _TURBULENCE_VARIANCE = (np.log(np.where(_DRAG_SHARE < 0, *_ENDS) / _USUAL) / _DEVIATE_90) ** 2
 _DEPTH_SIGMA = math.log(DEPTH_FACTOR) / _DEVIATE_90
 
-# The normal distribution as a table, so that serving needs no scipy. Its end is past any float64 level.
-_DEVIATES = np.linspace(0, 8.5, 851)
-_TWO_TAILS = np.array([math.erfc(deviate / math.sqrt(2)) for deviate in _DEVIATES])
-_RARITY = -np.log(_TWO_TAILS)
-_SIGNED_DEVIATES = np.concatenate([-_DEVIATES[:0:-1], _DEVIATES])
-_EXPONENTIAL_QUANTILES = np.concatenate([-np.log1p(-_TWO_TAILS[:0:-1] / 2), _RARITY + math.log(2)])
-
 
 @dataclass(frozen=True, slots=True)
 class Mobility:
@@ -115,7 +108,9 @@ def usual_turbulence(material: Indices) -> Array:
 
 def normal_deviate(level: Level) -> Array:
     """Return how many standard deviations either way hold the share `level` of a normal distribution."""
-    return np.asarray(np.interp(-np.log1p(-level), _RARITY, _DEVIATES))
+    from scipy.special import ndtri  # Imported here to keep SciPy out of start-up.
+
+    return np.asarray(-ndtri((1 - level) / 2))
 
 
 def drag_scenarios(columns: Columns, material: Indices, usual: Array, deviate: Array) -> Array:
@@ -142,11 +137,13 @@ def margin_scenarios(mobility: Mobility, foot: Array, deviate: Array) -> tuple[A
     such an error has beyond a limit is exponential again, wherever the limit lies. That distribution is
     a floor under every quantile, which leaves the law untouched on slopes well above its travel angle.
     """
+    from scipy.special import log_ndtr
+
     runout = mobility.runout
     by_law = np.log(runout.value / foot)
     margin = by_law + _MOBILITY_SHARE * np.log(runout.high / runout.value)
     margin[MEDIAN] = by_law  # A model without bounds has NaN in every scenario so far.
-    floor = np.interp(_MOBILITY_SHARE * deviate, _SIGNED_DEVIATES, _EXPONENTIAL_QUANTILES)
+    floor = -log_ndtr(-_MOBILITY_SHARE * deviate)  # The unit exponential's quantile in each scenario.
     return np.maximum(margin, mobility.mean_error * floor), by_law
 
 

@@ -126,11 +126,12 @@ def runup(amplitude: Array, shore_slope_deg: Array) -> Array:
 
 
 def amplitude_for_runup(height: Array, shore_slope_deg: Array) -> Array:
-    """The inverse of `runup`: Lambert's W, by Newton's method, which is exact here after four steps."""
+    """Return the crest whose run-up is `height`. This inverse of `runup` is Lambert's W function."""
+    from scipy.special import wrightomega  # Imported here to keep SciPy out of start-up.
+
     product = np.maximum(0.2 * height * (shore_slope_deg / 90) ** 0.2, 1e-300)
-    exponent = np.log1p(product)
-    for _ in range(4):
-        exponent = exponent / (1 + exponent) * (1 + np.log(product / exponent))
+    # W(x) is Wright's omega of ln x, which SciPy computes three times as fast as its complex `lambertw`.
+    exponent = wrightomega(np.log(product))
     return np.asarray(np.maximum(exponent, product / np.exp(0.4 * HIGHEST_CREST)) / 0.4)
 
 
