@@ -33,7 +33,7 @@ LONGEST_WINDOW_S = 300.0
 ODD_NOISE_FACTOR = 30.0
 
 
-class Setup(BaseModel):
+class FeatureSettings(BaseModel):
     """The settings with which features are computed. A model keeps those of its training among its facts."""
 
     sampling_rate_hz: float
@@ -41,12 +41,12 @@ class Setup(BaseModel):
     channels: int | None = None
 
     @classmethod
-    def at(cls, rate_hz: float, channels: int | None = None) -> "Setup":
+    def at(cls, rate_hz: float, channels: int | None = None) -> "FeatureSettings":
         """Return the settings for seismograms of this sampling rate."""
         return cls(sampling_rate_hz=rate_hz, bands_hz=bands_for(rate_hz), channels=channels)
 
     @classmethod
-    def suiting(cls, seismogram: Seismogram) -> "Setup":
+    def suiting(cls, seismogram: Seismogram) -> "FeatureSettings":
         """Return the settings for the rate that most of a seismogram's channels reach."""
         rates = sorted(trace.rate_hz for take in seismogram.takes for trace in take)
         rate_hz = rates[(len(rates) - 1) // 2]
@@ -61,8 +61,12 @@ class Setup(BaseModel):
 
 def extract(request: ExtractionRequest) -> Extraction:
     """Pick the impacts, unless their windows are given, and measure each."""
-    setup = Setup.model_validate(request.facts) if RATE in request.facts else Setup.suiting(request.record)
-    takes, warnings = usable_takes(request.record, setup.sampling_rate_hz)
+    settings = (
+        FeatureSettings.model_validate(request.facts)
+        if RATE in request.facts
+        else FeatureSettings.suiting(request.record)
+    )
+    takes, warnings = usable_takes(request.record, settings.sampling_rate_hz)
     windows = request.record.windows
     if windows is None:
         windows = [window for take in takes for window in picker.pick(take)]
@@ -70,7 +74,7 @@ def extract(request: ExtractionRequest) -> Extraction:
         raise TooLargeError(f"The record has over {MOST_IMPACTS:,} impacts. Send it in shorter parts.")
     usable = Seismogram(takes)
     return Extraction(
-        [measure(takes[usable.take_at(window)], window, setup, request) for window in windows], warnings
+        [measure(takes[usable.take_at(window)], window, settings, request) for window in windows], warnings
     )
 
 
@@ -94,9 +98,11 @@ def usable_takes(seismogram: Seismogram, rate_hz: float) -> tuple[list[list[Trac
     return takes, dropped.notices()
 
 
-def measure(take: Sequence[Trace], window: Window, setup: Setup, request: ExtractionRequest) -> Event:
+def measure(
+    take: Sequence[Trace], window: Window, settings: FeatureSettings, request: ExtractionRequest
+) -> Event:
     """Compute the features of one window, and its attenuation fit if the distances are known."""
-    rate_hz = setup.sampling_rate_hz
+    rate_hz = settings.sampling_rate_hz
     if not FEWEST_SAMPLES / rate_hz <= window.end_s - window.start_s <= LONGEST_WINDOW_S:
         span = f"{FEWEST_SAMPLES / rate_hz:g} to {LONGEST_WINDOW_S:g} s"
         return Event(window, error=Notice("bad_window", "end_s", f"A window must last from {span}."))
@@ -106,7 +112,7 @@ def measure(take: Sequence[Trace], window: Window, setup: Setup, request: Extrac
         return Event(window, error=Notice("bad_window", "start_s", message))
     size = min(len(cut) for _, cut in cuts)
     velocity: Array = np.array([cut[:size] for _, cut in cuts], dtype=np.float64)
-    features = impact_features(velocity, rate_hz, setup.bands_hz)
+    features = impact_features(velocity, rate_hz, settings.bands_hz)
     source = window.place if window.place.known else request.source
     distance_m = np.array([trace.distance_to(source) for trace, _ in cuts])
     fit = attenuation.fit_source(
@@ -120,8 +126,8 @@ def measure(take: Sequence[Trace], window: Window, setup: Setup, request: Extrac
     if len(cuts) < len(take):
         message = f"{len(take) - len(cuts)} of {len(take)} channels have no signal throughout this window."
         warnings.append(Notice("channel_dropped", None, message))
-    if setup.channels and len(cuts) != setup.channels:
-        message = f"The model was trained on {setup.channels} channels, and this impact has {len(cuts)}."
+    if settings.channels and len(cuts) != settings.channels:
+        message = f"The model was trained on {settings.channels} channels, and this impact has {len(cuts)}."
         warnings.append(Notice("other_array", None, message))
     values = dict(zip(FEATURE_NAMES, features.tolist(), strict=True)) | {RATE: rate_hz} | fit
     return Event(window, len(cuts), values, warnings)

@@ -41,7 +41,7 @@ _UNREAD_REGIONS = {
 
 
 def region_code(in_southern_california: pl.Expr) -> pl.Expr:
-    """The region of a USGS table's rows, which have a `State`."""
+    """Return the code of each row's region, for a USGS table with a `State` column."""
     return (
         pl.when(in_southern_california)
         .then(REGION.code("southern_california"))
@@ -52,7 +52,7 @@ def region_code(in_southern_california: pl.Expr) -> pl.Expr:
 
 
 def read_volumes(data: Path) -> Dataset:
-    """The USGS inventory of measured post-fire volumes, a fire a group."""
+    """Read the USGS inventory of measured post-fire volumes. Each fire is a group."""
     table = pl.concat(
         [
             pl.read_csv(data / "debris_flow" / name, null_values="-9999", infer_schema_length=None)
@@ -75,7 +75,7 @@ def read_volumes(data: Path) -> Dataset:
 
 
 def power_law(unread_regions: tuple[str, ...]) -> Estimator:
-    """No exponent is negative, so a steeper, wetter or more burned basin never gives less."""
+    """Build a power law with no negative exponent: a steeper, wetter or more burned basin never gives less."""
 
     def without(*names: str) -> Estimator:
         unread = [YIELD.column_of(name) for name in (*names, *(f"in_{label}" for label in unread_regions))]
@@ -89,7 +89,7 @@ def power_law(unread_regions: tuple[str, ...]) -> Estimator:
 
 
 def _fewest_levels(predictions: Mapping[str, Array], training_set: TrainingSet) -> str:
-    """Each candidate replaces the simpler one before it only if it clearly does better."""
+    """Choose a candidate. Each replaces the simpler one before it only if it clearly does better."""
     return reduce(
         lambda kept, rival: first_unless_beaten(
             {name: predictions[name] for name in (kept, rival)}, training_set
@@ -99,7 +99,7 @@ def _fewest_levels(predictions: Mapping[str, Array], training_set: TrainingSet) 
 
 
 def train_postfire_volume(data: Path) -> Trained:
-    """One head for all regions, scored in each apart."""
+    """Train one head for all regions, and score it in each region separately."""
     volumes = read_volumes(data)
     fitted = fit_head(
         YIELD,

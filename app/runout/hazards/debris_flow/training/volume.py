@@ -1,10 +1,10 @@
-"""Trains `surveys`, the default model of `debris-flow-volume`.
+"""Trains the two bundled models of `debris-flow-volume`.
 
-Two inventories of the same mountains differ about 15-fold, and nothing says which is right. The design for
-them was fixed before it was scored: a power law in the area, which is all that both record, at a level midway
-between theirs, with an interval as wide as either needs.
+`surveys` is the default. Two inventories of the same mountains differ about 15-fold, and nothing says which
+is right. The design for them was fixed before it was scored: a power law in the area, which is all that both
+record, at a level midway between theirs, with an interval as wide as either needs.
 
-Trains `igwo-svr`: the volume paper's method, on post-earthquake gullies whose volumes are public.
+`igwo-svr` is the volume paper's method, on post-earthquake gullies whose volumes are public.
 """
 
 from dataclasses import replace
@@ -65,8 +65,9 @@ _BY_AREA = replace(
 )
 
 
+
 def read_longmenshan(data: Path) -> Dataset:
-    """The largest flow of 2008-2018 in each of 60 gullies shaken by the Wenchuan earthquake."""
+    """Read the largest flow of 2008-2018 in each of 60 gullies shaken by the Wenchuan earthquake."""
     table = pl.read_csv(data / "debris_flow" / "longmenshan.csv").select(
         basin_area_km2=pl.col("A_km2"),
         basin_relief_km=pl.col("H_m") / 1e3,
@@ -79,7 +80,7 @@ def read_longmenshan(data: Path) -> Dataset:
 
 
 def read_both_inventories(data: Path) -> Dataset:
-    """The Longmenshan gullies, then the largest flow of each Wenchuan catchment that holds a single gully.
+    """Read the Longmenshan gullies, then the largest flow of each single-gully Wenchuan catchment.
 
     The Wenchuan inventory records only the area, so its other inputs are NaN.
     """
@@ -105,7 +106,7 @@ def _in_wenchuan(groups: Groups) -> Mask:
 
 
 def read_korea(data: Path) -> Dataset:
-    """63 flows from four storms in three districts."""
+    """Read the 63 Korean flows, from four storms in three districts."""
     table = pl.read_csv(data / "debris_flow" / "korea.csv").select(
         basin_area_km2=pl.col("Aw_m2") / 1e6,
         basin_relief_km=pl.col("Rw_m") / 1e3,
@@ -124,7 +125,7 @@ def _dataset(table: pl.DataFrame, setting: str, grouping: str) -> Dataset:
 
 
 def beichuan_power(columns: Columns) -> Array:
-    """The published baseline."""
+    """Return the volume by the published power law, which is the baseline."""
     return beichuan.power_volume(*(columns[field.name] for field in BASIN))
 
 
@@ -156,12 +157,12 @@ class MidwayLaw(Regressor):
 
 
 def inventory_gap(both: Dataset) -> float:
-    """How many times the Longmenshan volumes are the Wenchuan ones, for basins of the same area."""
+    """Return the ratio of the Longmenshan volumes to the Wenchuan ones, for basins of the same area."""
     return as_stored(np.exp(both.training_set(_BY_AREA).fit(MidwayLaw()).gap_))
 
 
 def on_one_inventory(fitted: FittedHead, gap: float) -> FittedHead:
-    """A head of the Longmenshan inventory alone, with what its card must say of its bounds."""
+    """Add to a head that was fitted on the Longmenshan inventory alone the card's note on its bounds."""
     note = (
         f"That interval, and the plot, hold within the Longmenshan inventory only. The Wenchuan inventory "
         f"lacks these inputs, and its volumes are {gap:.0f} times smaller for the same area. So the lower "
@@ -188,7 +189,7 @@ def _fit_both_inventories(both: Dataset) -> FittedHead:
 
 
 def train_surveys(data: Path) -> Trained:
-    """A head for each setting, and a sharper one for post-earthquake gullies of known deposit."""
+    """Train a head for each setting, and a sharper one for post-earthquake gullies of known deposit."""
     both = read_both_inventories(data)
     gap = inventory_gap(both)
     with_deposit, rainfall = (
@@ -234,7 +235,7 @@ def train_surveys(data: Path) -> Trained:
 
 
 def train_grey_wolf(data: Path) -> Trained:
-    """The paper's three inputs, beside the methods with which it compares its own."""
+    """Train the paper's method on its three inputs, and score it beside the paper's rival methods."""
     target, gullies = volume_target("post_earthquake"), read_longmenshan(data)
     settings = MethodSettings(target=target, line=physical_line(target, gullies, None))
 

@@ -41,7 +41,7 @@ def _beside_guessing(title: str, network: DeepBeliefNetwork, known: Dataset, fre
 
 
 def _pretraining(known: Dataset, fresh: Dataset, graded: int) -> tuple[Comparison, Array]:
-    """The scores with and without pre-training when only some rows are graded, and each draw's gain."""
+    """Score the network with and without pre-training on `graded` rows, and return each draw's gain too."""
     features, grades = known.features(GRADE_TARGET), known.measured[GRADE.name].astype(int)
     runs: dict[str, list[dict[str, float]]] = {"pre-trained": [], "not pre-trained": []}
     for draw in range(_DRAWS):
@@ -60,7 +60,7 @@ def _pretraining(known: Dataset, fresh: Dataset, graded: int) -> tuple[Compariso
 
 
 def train_dbn(data: Path) -> Trained:
-    """It reads no data. The fresh gullies are drawn with another seed."""
+    """Train on simulated gullies, and score on fresh ones drawn with another seed. No data is read."""
     known, fresh = simulated_survey(_GULLIES, SEED), simulated_survey(_FRESH_GULLIES, SEED + 1)
     candidates = {"deep belief network": DeepBeliefNetwork(monotonic=True)}
     # The network is slow to train on thousands of rows, and fresh gullies test it further below.

@@ -1,6 +1,6 @@
-"""Simulated gullies. Their spreads are chosen to cover the index's classes, not taken from a survey.
+"""What is built from a risk index: simulated gullies that it grades, and a model of an agency's own table.
 
-Turns an agency's own weights and limits into a model folder.
+The gullies' spreads are chosen to cover the index's classes, not taken from a survey.
 """
 
 import tomllib
@@ -26,9 +26,12 @@ from runout.learn.dataset import Dataset
 from runout.learn.fitting import SEED, ExportableHead
 from runout.learn.onnx import Graph, Tensor
 
+_SCORE_TARGET = Target(SCORE.name, tuple(Feature(name, log=False) for name in NAMES), log=False)
+_GULLIES_TO_CHECK = 500
+
 
 def simulate_gullies(count: int, seed: int) -> Columns:
-    """Gullies whose indicators follow two hidden traits, size and activity, as real ones go together."""
+    """Draw gullies whose indicators are correlated through two hidden traits, size and activity."""
     random = np.random.default_rng(seed)
     size, activity = random.normal(size=(2, count))
     activity = 0.5 * size + 0.85 * activity
@@ -53,7 +56,7 @@ def simulate_gullies(count: int, seed: int) -> Columns:
 
 
 def on_class_limits(gullies: Columns) -> Columns:
-    """The same gullies with every value moved to its nearest class limit: round numbers at their worst."""
+    """Move every value to its nearest class limit, which is the worst case of a survey in round numbers."""
     rounded = {}
     for name in NAMES:
         limits = np.array(BUNDLED_INDEX.indicators[name].limits)
@@ -62,23 +65,19 @@ def on_class_limits(gullies: Columns) -> Columns:
 
 
 def index_grades(gullies: Columns) -> Array:
-    """The code of the bundled index's grade for each gully."""
+    """Return the code of the bundled index's grade for each gully."""
     return BUNDLED_INDEX.grade(BUNDLED_INDEX.score(BUNDLED_INDEX.classes(indicator_matrix(gullies))))
 
 
 def graded_by_index(gullies: Columns) -> Dataset:
-    """Gullies with the index's grades. They are independent, so each is its own group."""
+    """Label gullies with the index's grades. They are independent, so each is its own group."""
     grades = index_grades(gullies)
     return Dataset.of(GRADE_TASK, gullies, {GRADE.name: grades}, np.arange(len(grades)), "gully")
 
 
 def simulated_survey(count: int, seed: int) -> Dataset:
-    """Simulated gullies with the index's grades."""
+    """Return simulated gullies, labelled with the index's grades."""
     return graded_by_index(simulate_gullies(count, seed))
-
-
-_SCORE_TARGET = Target(SCORE.name, tuple(Feature(name, log=False) for name in NAMES), log=False)
-_GULLIES_TO_CHECK = 500
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ class _Scorer:
 
 
 def read_index(path: Path) -> Index:
-    """The bundled index, with whatever a TOML file changes."""
+    """Read a TOML file of changes, and return the bundled index with those changes made."""
     try:
         changes = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
@@ -122,7 +121,7 @@ def _changed(table: Any, changes: Any) -> Any:
 
 
 def index_model(index: Index, name: str, source: str) -> Trained:
-    """The graph gives the score. The manifest keeps the table, for the grades' probabilities."""
+    """Build a model from an index. Its graph gives the score, and its manifest keeps the table."""
     head = Head(
         target=_SCORE_TARGET,
         method="weighted mean of class scores",

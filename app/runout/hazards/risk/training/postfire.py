@@ -1,7 +1,4 @@
-"""Reads the two records of storms on burned basins into one, with each storm on a basin counted once.
-
-Trains `western-us`, the default model of `risk-grade-postfire`.
-"""
+"""Trains `western-us`, the default model of `risk-grade-postfire`, on two inventories of storms."""
 
 from pathlib import Path
 
@@ -34,14 +31,17 @@ CREDITS = (
 
 
 def read_storms(data: Path, *, keep_repeats: bool = False) -> Dataset:
-    """Every complete and possible row, a fire a group."""
+    """Read every complete and possible row of both inventories. Each fire is a group.
+
+    A storm on a basin counts once, unless `keep_repeats` is set.
+    """
     usgs, southwest = _usgs(data / "risk"), _southwest(data / "risk")
     if not keep_repeats:
         # A storm that sent several surges down a basin has a row for each; its peak is the storm's intensity.
         southwest = southwest.sort("rain_intensity_15min_mm_h", descending=True, maintain_order=True).unique(
             ["fire", "basin", "start"], keep="first", maintain_order=True
         )
-        # The records name and outline basins differently, so a day in both is taken from the later one.
+        # The inventories name and outline basins differently, so a day in both is taken from the later one.
         usgs = usgs.join(southwest, on=["fire", "day"], how="anti", maintain_order="left")
     table = pl.concat([usgs, southwest.select(usgs.columns)], how="vertical_relaxed")
     # One basin, three quarters of it badly burned, has a dNBR that was divided by 1000 twice.
@@ -52,7 +52,7 @@ def read_storms(data: Path, *, keep_repeats: bool = False) -> Dataset:
 
 
 def _fire(column: str) -> pl.Expr:
-    """One name for a fire, however a file spaces or capitalises it."""
+    """Normalise a fire's name, however a file spaces or capitalises it."""
     return pl.col(column).str.to_lowercase().str.replace_all(r"[^a-z0-9]", "")
 
 
@@ -101,7 +101,7 @@ def _staley(columns: Columns) -> Array:
 
 
 def fit_occurrence(storms: Dataset, inner_folds: int) -> FittedHead:
-    """The model, with one fire held out at a time."""
+    """Fit the logistic model, and validate it with one fire held out at a time."""
     candidates = {"logistic in the logarithms of rain and susceptibility": _logistic()}
     # Fires differ greatly in their numbers of storms, so folds of several fires would be very uneven.
     protocol = ValidationProtocol(folds=EVERY_GROUP, inner_folds=inner_folds)
@@ -109,7 +109,7 @@ def fit_occurrence(storms: Dataset, inner_folds: int) -> FittedHead:
 
 
 def train_postfire_risk(data: Path) -> Trained:
-    """Fitted without repeated storms, and scored with them too, to show what leaving them out does."""
+    """Train without repeated storms, and score a refit with them, to show what leaving them out does."""
     storms = read_storms(data)
     # The served cuts come from one fire held out at a time, so each fold must find its own that way too.
     fitted = fit_occurrence(storms, inner_folds=EVERY_GROUP)

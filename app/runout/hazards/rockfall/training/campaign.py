@@ -1,4 +1,4 @@
-"""The paper's workflow: from a folder of records and a table of launches to the rows of a site's model."""
+"""The paper's workflow: from a folder of seismograms and a table of launches to a site's training rows."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ from runout.core.errors import InvalidInputError
 from runout.core.fields import Array
 from runout.core.model import Evidence
 from runout.core.signals import Event, Extraction, ExtractionRequest, Seismogram
-from runout.hazards.rockfall.impacts import RATE, Setup, extract
+from runout.hazards.rockfall.impacts import RATE, FeatureSettings, extract
 from runout.hazards.rockfall.tasks import ROCKFALL, training_facts
 from runout.hazards.rockfall.training.estimators import learning_curve, site_methods
 from runout.hazards.rockfall.training.launches import MOST_LAG_S, Launches, align, read_launches
@@ -21,13 +21,13 @@ from runout.seismic.reader import read_seismogram
 from runout.seismic.segments import LOCAL_LIMITS, File
 from runout.seismic.side_tables import read_stations
 
-_NOT_RECORDS = (".md", ".xlsx", ".xml", ".pdf", ".png", ".jpg", ".log")
-# Records with no common clock are laid end to end, this much farther apart than the lag may reach.
+_NOT_SEISMOGRAMS = (".md", ".xlsx", ".xml", ".pdf", ".png", ".jpg", ".log")
+# Seismograms with no common clock are laid end to end, this much farther apart than the lag may reach.
 _MARGIN_S = 60.0
 
 
 def read_campaign(campaign: Campaign, plan: TrainingPlan) -> tuple[Dataset, TrainingPlan]:
-    """Pick and measure the records as the service will, and keep the impacts that the table lists."""
+    """Pick and measure the seismograms as the service will, and keep the impacts that the table lists."""
     table = campaign.launches or _found(campaign.folder, "launches")
     if table is None:
         raise InvalidInputError(
@@ -42,15 +42,17 @@ def read_campaign(campaign: Campaign, plan: TrainingPlan) -> tuple[Dataset, Trai
     events: list[Event] = []
     picks_s: list[float] = []
     notes: list[str] = []
-    times_s, setup, offset_s = launches.times_s.copy(), None, 0.0
-    for rows, record in _records(campaign, launches):
-        setup = setup or Setup.suiting(record)
-        extraction = extract(ExtractionRequest(record, facts=setup.facts()))
-        notes += [n.message for n in (*record.warnings, *extraction.warnings) if n.code != "record_has_gaps"]
-        times_s[rows] += offset_s - _origin(record, launches)
+    times_s, settings, offset_s = launches.times_s.copy(), None, 0.0
+    for rows, seismogram in _seismograms(campaign, launches):
+        settings = settings or FeatureSettings.suiting(seismogram)
+        extraction = extract(ExtractionRequest(seismogram, facts=settings.facts()))
+        notes += [
+            n.message for n in (*seismogram.warnings, *extraction.warnings) if n.code != "record_has_gaps"
+        ]
+        times_s[rows] += offset_s - _origin(seismogram, launches)
         events += (measured := [event for event in extraction.events if event.error is None])
         picks_s += [offset_s + event.window.start_s for event in measured]
-        offset_s += max(trace.end_s for trace in record.takes[-1]) + most_lag_s + _MARGIN_S
+        offset_s += max(trace.end_s for trace in seismogram.takes[-1]) + most_lag_s + _MARGIN_S
 
     alignment = align(times_s, launches.blocks, np.array(picks_s), most_lag_s)
     used = alignment.pick >= 0
@@ -78,7 +80,7 @@ def read_campaign(campaign: Campaign, plan: TrainingPlan) -> tuple[Dataset, Trai
 
 
 def adapt(dataset: Dataset, plan: TrainingPlan) -> TrainingPlan:
-    """The paper's forest competes, its learning curve is drawn, and the model keeps its sampling rate."""
+    """Add the paper's forest and learning curve to a plan, and make the model keep its sampling rate."""
     rates = np.unique(dataset.columns[RATE][~np.isnan(dataset.columns[RATE])]).tolist()
     if len(rates) > 1:
         raise InvalidInputError(
@@ -94,7 +96,9 @@ def adapt(dataset: Dataset, plan: TrainingPlan) -> TrainingPlan:
         own_methods=site_methods(),
         further_scores=learning_curve,
         notes=[*plan.notes, *notes],
-        facts=(Setup.at(rates[0]).facts() if rates else {}) | training_facts(dataset.measured) | plan.facts,
+        facts=(FeatureSettings.at(rates[0]).facts() if rates else {})
+        | training_facts(dataset.measured)
+        | plan.facts,
     )
 
 
@@ -104,8 +108,8 @@ def _found(folder: Path, stem: str) -> Path | None:
     )
 
 
-def _records(campaign: Campaign, launches: Launches) -> Iterator[tuple[np.ndarray, Seismogram]]:
-    """The records with the table's rows that concern each: all as one, unless the table names files."""
+def _seismograms(campaign: Campaign, launches: Launches) -> Iterator[tuple[np.ndarray, Seismogram]]:
+    """Yield each seismogram with a mask of its launches. All files make one, unless the table names files."""
     encoding = campaign.options.encoding
     stations = read_stations(File.of(campaign.stations), encoding) if campaign.stations else None
 
@@ -137,7 +141,7 @@ def _paths(campaign: Campaign, folder: Path) -> list[Path]:
         path
         for path in sorted(folder.rglob("*"))
         if path.is_file()
-        and path.suffix.lower() not in _NOT_RECORDS
+        and path.suffix.lower() not in _NOT_SEISMOGRAMS
         and path.resolve() not in tables
         and not any(part.lower().startswith((".", "readme")) for part in path.relative_to(folder).parts)
     ]
@@ -146,16 +150,16 @@ def _paths(campaign: Campaign, folder: Path) -> list[Path]:
     return paths
 
 
-def _origin(record: Seismogram, launches: Launches) -> float:
-    """The record's start, on the table's clock."""
+def _origin(seismogram: Seismogram, launches: Launches) -> float:
+    """Return the seismogram's start, on the table's clock."""
     # Seconds since 1970 are as good as a date.
     if not (launches.dated or launches.times_s.min() > 1e8):
         return 0.0
-    if record.start is None:
+    if seismogram.start is None:
         raise InvalidInputError(
             "The records have no date, so give each time in seconds from the record's start."
         )
-    return record.start
+    return seismogram.start
 
 
 def _span(lags_s: Array) -> str:

@@ -1,7 +1,4 @@
-"""The paper's forest, and a rival to it that suits many noisy features.
-
-The paper's learning curve: the error on unseen blocks, after training on 10 to 100 impacts.
-"""
+"""The paper's forest, a rival that suits many noisy features, and the learning curve that compares them."""
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -25,6 +22,9 @@ PAPER_FOREST, BROAD_KERNEL = "paper-forest", "broad-kernel"
 _MOST_CENTRES = 400
 # Times the number of features. Two typical rows then have a kernel of 0.67: a line, gently bent.
 _SHARPNESS = 0.2
+
+SIZES = range(10, 101, 10)
+_CURVE_FOLDS = 5
 
 
 class PaperForest(Regressor):
@@ -72,22 +72,22 @@ class BroadKernel(Regressor):
 
 
 def site_methods() -> dict[str, Estimator]:
-    """What competes for a site's model, beside every task's methods. Beyond the data, both follow a line."""
+    """Return the further methods that compete for a site's model. Beyond the data, both follow a line."""
     return {
         PAPER_FOREST: TrendExtended(PaperForest(), Line()),
         BROAD_KERNEL: TrendExtended(BroadKernel(), Line()),
     }
 
 
-SIZES = range(10, 101, 10)
-_FOLDS = 5
-
-
 def learning_curve(target: Target, data: Dataset, seed: int) -> list[Comparison]:
-    """A table with a row a size and a column a method, unless a fold has under ten impacts to learn from."""
+    """Score each method on unseen blocks, after training on 10 to 100 impacts.
+
+    The table has a row for each size and a column for each method. There is none if a fold has fewer than ten
+    impacts to learn from.
+    """
     training_set = data.training_set(target)
     random = np.random.default_rng(seed)
-    splits = [(random.permutation(train), test) for train, test in training_set.splits(_FOLDS, seed)]
+    splits = [(random.permutation(train), test) for train, test in training_set.splits(_CURVE_FOLDS, seed)]
     scores: dict[str, dict[str, float]] = {}
     for size in (size for size in SIZES if all(size <= len(train) for train, _ in splits)):
         row = scores[f"{size} impacts"] = {}

@@ -1,9 +1,8 @@
-"""A table of launches: a row for each impact that was seen, with its block, time, mass and speed.
+"""Reads a table of launches, and lines up its times with the impacts that were picked.
 
-Lines up the times in a launch table with the impacts that were picked.
-
-As in the paper, the table's times become a train of spikes, which is cross-correlated with the record. Here
-the record is reduced to its picks, so that small impacts count as much as large ones.
+The table has a row for each impact that was seen, with its block, time, mass and speed. As in the paper, its
+times become a train of spikes, which is cross-correlated with the seismogram. Here the seismogram is reduced
+to its picks, so that small impacts count as much as large ones.
 """
 
 import re
@@ -38,10 +37,24 @@ _FIELDS = (
 )
 _SECONDS = re.compile(r"-?\d*[.,]?\d+")
 
+MOST_LAG_S = 30.0
+# Travel times to the nearest stations differ by about this from impact to impact.
+TOLERANCE_S = 0.2
+# Of the rows or the picks, whichever are fewer. Within a launch, a third would meet by chance.
+LEAST_MATCHED = 0.6
+_STEP_S = 0.01
+# A block is given a lag of its own, as for another camera's clock, only if that adds this many matches.
+_CLEARLY_BETTER = 2.5
+_TIED = 0.98
+
 
 @dataclass(frozen=True)
 class Launches:
-    """`times_s` count from 1970 where `dated`, and otherwise from the start of the record or of `files`."""
+    """The columns of a launch table.
+
+    `times_s` count from 1970 if `dated`, and otherwise from the start of the seismogram or of each row's
+    file.
+    """
 
     blocks: np.ndarray
     times_s: Array
@@ -52,7 +65,10 @@ class Launches:
 
 
 def read_launches(path: Path, options: ReadOptions) -> Launches:
-    """Any faulty row stops the reading: what is left out can bias a model."""
+    """Read a launch table.
+
+    Any faulty row refuses the whole table, since leaving rows out can bias a model.
+    """
     try:
         table = read_table(path, _FIELDS, options)
         times_s, dated = _times(table)
@@ -88,17 +104,6 @@ def _time(text: str, dated: bool) -> float:
         return seconds_since_1970(text)
     except ValueError:
         return np.nan
-
-
-MOST_LAG_S = 30.0
-# Travel times to the nearest stations differ by about this from impact to impact.
-TOLERANCE_S = 0.2
-# Of the rows or the picks, whichever are fewer. Within a launch, a third would meet by chance.
-LEAST_MATCHED = 0.6
-_STEP_S = 0.01
-# A block is given a lag of its own, as for another camera's clock, only if that adds this many matches.
-_CLEARLY_BETTER = 2.5
-_TIED = 0.98
 
 
 @dataclass(frozen=True)
@@ -138,7 +143,7 @@ def align(times_s: Array, blocks: NDArray[Any], picks_s: Array, most_lag_s: floa
 
 
 def _correlation(times_s: Array, picks_s: Array, reach: int) -> Array:
-    """About how many of the times meet a pick, at each lag from -reach to reach steps."""
+    """Count roughly how many of the times meet a pick, at each lag from -reach to reach steps."""
     counts = np.zeros(2 * reach + 1)
     for time_s in times_s:
         near = picks_s[slice(*np.searchsorted(picks_s, time_s + np.array([-reach, reach]) * _STEP_S))]
@@ -148,7 +153,7 @@ def _correlation(times_s: Array, picks_s: Array, reach: int) -> Array:
 
 
 def nearest_picks(times_s: Array, picks_s: Array) -> Indices:
-    """Each time's pick. A pick that two times share holds two impacts, and serves neither."""
+    """Return the index of each time's pick, or -1. A pick that two times share is given to neither."""
     if not len(picks_s):
         return np.full(len(times_s), -1)
     nearest = np.searchsorted((picks_s[1:] + picks_s[:-1]) / 2, times_s)

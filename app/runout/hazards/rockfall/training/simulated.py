@@ -1,9 +1,7 @@
-"""Simulated launches: blocks bounce down a soil gully past a line of geophones.
+"""Simulates launches, and trains `simulated-soil` on them, so that people can try `rockfall` without data.
 
-The gully, the masses and the array are sized as in the paper's experiment. The ground's properties and every
-scatter are assumptions, not measurements.
-
-Trains `simulated-soil`, which lets people try `rockfall` before they have launched a block.
+Blocks bounce down a soil gully past a line of geophones. The gully, the masses and the array are sized as in
+the paper's experiment. The ground's properties and every scatter are assumptions, not measurements.
 """
 
 from collections.abc import Iterator
@@ -18,7 +16,7 @@ from runout.core.model import Evidence
 from runout.core.signals import Event, Extraction, ExtractionRequest, Place, Seismogram, Trace
 from runout.core.target import Target
 from runout.hazards.rockfall.features import frequencies
-from runout.hazards.rockfall.impacts import Setup, extract
+from runout.hazards.rockfall.impacts import FeatureSettings, extract
 from runout.hazards.rockfall.tasks import MASS, ROCKFALL, VELOCITY, training_facts
 from runout.hazards.rockfall.training.estimators import (
     BROAD_KERNEL,
@@ -50,6 +48,8 @@ _SHORTEST_HOP_S = 0.4
 _QUIET_S = 2.0
 _RESPONSE_S = 2.5
 
+BLOCKS = 400
+
 
 @dataclass(frozen=True)
 class Impact:
@@ -75,7 +75,7 @@ class Impact:
         return float(np.pi / 2 * np.sqrt(self.mass_kg / (2 * np.pi * radius * self.yield_pressure_pa)))
 
     def force_spectrum(self, frequency: Array) -> np.ndarray:
-        """Of a quarter sine of loading, then a shorter quarter cosine that gives back the rebound."""
+        """Return the force's spectrum: a quarter sine of loading, then a shorter quarter cosine of rebound."""
         phase = (np.arange(32) + 0.5) / 32
         times = self.loading_s * np.concatenate([phase, 1 + self.restitution * phase])
         shares = np.concatenate([np.sin(np.pi / 2 * phase), self.restitution * np.cos(np.pi / 2 * phase)])
@@ -99,14 +99,14 @@ class Site:
         self._noise = _log_uniform(random, NOISE_M_S, (stations, 1))
 
     def launch(self, random: np.random.Generator) -> tuple[list[Impact], list[Trace]]:
-        """A new block's impacts, and the record of them."""
+        """Launch a new block, and return its impacts and the array's traces of them."""
         mass_kg = round(float(_log_uniform(random, MASS_KG)))
         while len(impacts := _bounces(mass_kg, random)) < 3:
             continue
         return impacts, self.record(impacts, impacts[-1].time_s + _RESPONSE_S, random)
 
     def record(self, impacts: list[Impact], duration_s: float, random: np.random.Generator) -> list[Trace]:
-        """What the array records of some impacts, in noise that varies from record to record."""
+        """Return the array's traces of some impacts, in noise whose level varies from call to call."""
         shape = (len(self.stations), round(duration_s * self.rate_hz))
         velocity = random.standard_normal(shape, dtype=np.float32)
         velocity *= self._noise * random.lognormal(0, 0.4)
@@ -145,7 +145,7 @@ class Site:
 
 
 def _bounces(mass_kg: float, random: np.random.Generator) -> list[Impact]:
-    """Free flights between rebounds from a rough bed, until the block stops or leaves the gully."""
+    """Simulate free flights between rebounds from a rough bed, until the block stops or leaves the gully."""
     impacts: list[Impact] = []
     time_s, x, y, forward, upward = _QUIET_S, 0.0, random.normal(0, 1), random.uniform(2, 4), 0.0
     bend = (_TOP_SLOPE - _FOOT_SLOPE) / _RUN_M
@@ -181,11 +181,8 @@ def _log_uniform(
     return np.asarray(np.exp(random.uniform(np.log(span[0]), np.log(span[1]), shape)))
 
 
-BLOCKS = 400
-
-
 def picked_launches(site: Site, blocks: int, seed: int) -> Iterator[tuple[int, Impact, Event]]:
-    """Each block's number with those of its impacts that the picker found."""
+    """Launch blocks, and yield the block's number, the impact and its event for each impact picked."""
     random = np.random.default_rng(seed)
     for block in range(blocks):
         impacts, traces = site.launch(random)
@@ -197,7 +194,7 @@ def picked_launches(site: Site, blocks: int, seed: int) -> Iterator[tuple[int, I
 
 
 def dataset_of(launches: list[tuple[int, Impact, Event]]) -> Dataset:
-    """Their features, with the true masses and speeds."""
+    """Build a dataset of the picked impacts' features, with their true masses and speeds."""
     blocks, impacts, events = zip(*launches, strict=True)
     measured = {t.name: np.array([getattr(impact, t.name) for impact in impacts]) for t in (MASS, VELOCITY)}
     return Dataset.of(
@@ -206,7 +203,7 @@ def dataset_of(launches: list[tuple[int, Impact, Event]]) -> Dataset:
 
 
 def train_simulated_soil(data: Path) -> Trained:
-    """Reads no data: the launches are simulated from a seed."""
+    """Train on launches that are simulated from a seed. No data is read."""
     site = Site(seed=SEED)
     launches = list(picked_launches(site, BLOCKS, SEED + 1))
     dataset = dataset_of(launches)
@@ -232,7 +229,7 @@ def train_simulated_soil(data: Path) -> Trained:
             f"{BLOCKS} simulated launches of blocks of 39 to 468 kg past {len(site.stations)} geophones at "
             f"{site.rate_hz:g} Hz, from `runout.hazards.rockfall.training.simulated`."
         ],
-        facts=Setup.at(site.rate_hz, len(site.stations)).facts() | training_facts(dataset.measured),
+        facts=FeatureSettings.at(site.rate_hz, len(site.stations)).facts() | training_facts(dataset.measured),
     )
 
 

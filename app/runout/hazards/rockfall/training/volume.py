@@ -1,4 +1,4 @@
-"""Trains `esec`, the default model of `rockfall-volume`, on what the service measures in real records."""
+"""Trains `esec`, the default model of `rockfall-volume`, on the features of real seismograms."""
 
 from pathlib import Path
 
@@ -25,12 +25,12 @@ from runout.seismic.stations import Codes, Entry, Station, Stations
 
 
 def read_esec(data: Path) -> Dataset:
-    """Every fall or slide of rock or ice that stands out at a station. A site is a half-degree cell."""
+    """Read every fall or slide of rock or ice that stands out at a station. A site is a 0.5 degree square."""
     folder = data / "seismic" / "esec"
     index = pl.read_csv(folder / "index.csv", infer_schema_length=None)
     events, volumes, sites = [], [], []
     for rows in index.filter(pl.col("subtype").str.starts_with("Rock")).partition_by("eventid"):
-        if (event := _heard(folder, rows)).error is None:
+        if (event := _extract_event(folder, rows)).error is None:
             events.append(event)
             volumes.append(rows["volume_m3"][0])
             sites.append(f"{rows['event_lat'][0] // 0.5} {rows['event_lon'][0] // 0.5}")
@@ -38,7 +38,7 @@ def read_esec(data: Path) -> Dataset:
     return Dataset.of(ROCKFALL_VOLUME, columns, {"volume_m3": np.array(volumes)}, np.array(sites), "site")
 
 
-def _heard(folder: Path, rows: pl.DataFrame) -> Event:
+def _extract_event(folder: Path, rows: pl.DataFrame) -> Event:
     stations = Stations(
         Entry(Codes.in_name(name), Station(sensitivity, distance_m=distance_km * 1000))
         for name, sensitivity, distance_km in rows.select("seed_id", "sensitivity", "distance_km").rows()
@@ -49,7 +49,7 @@ def _heard(folder: Path, rows: pl.DataFrame) -> Event:
 
 
 def train_esec(data: Path) -> Trained:
-    """A head for records of broadband sensors, and one for the two numbers that every user has."""
+    """Train a head for broadband sensors, and one that needs only the envelope's area and the distance."""
     dataset = read_esec(data)
     cut_short = CUT_SHORT.rows(dataset.columns, "yes").sum()
     return Trained(

@@ -1,8 +1,8 @@
-"""The chute's three sets of simulated runs, and the terms of mechanics that its models read from them.
+"""Trains `slide-or-roll`, the default model of `front-velocity-chute`.
 
-A front's speed from mechanics: the heap collapses, then its grains slide or roll, whichever is easier.
-
-The chute's default: a formula fitted to the paper's printed runs, and to Runout's for what those omit.
+It is a formula from mechanics: the heap collapses, then its grains slide or roll, whichever is easier. It is
+fitted to the paper's printed runs, and to Runout's simulations for what those omit. The other chute model
+shares the sets of runs and the forces that are defined here.
 """
 
 import math
@@ -52,43 +52,6 @@ CREDITS = (
     "modeling', doi:10.21203/rs.3.rs-4643461/v1. They ship with Runout.",
 )
 
-
-def printed_runs() -> Dataset:
-    """The paper's runs, in which four inputs rise together."""
-    return _as_dataset(printed())
-
-
-def box_runs() -> Dataset:
-    """Runout's runs, in which all six vary independently."""
-    runs = finished(BOX_TABLE, RESOLUTIONS["standard"])
-    return _as_dataset({design: speeds.front_velocity_m_s for design, speeds in runs.items()})
-
-
-def repeated_runs() -> Dataset:
-    """Runout's runs of the paper's designs."""
-    runs = finished(REPEATED_RUNS, RESOLUTIONS["standard"])
-    return _as_dataset({design: runs[design].front_velocity_m_s for design in printed()})
-
-
-def _as_dataset(runs: Mapping[Design, float]) -> Dataset:
-    columns = dict(zip(Design._fields, np.array(list(runs)).T, strict=True))
-    measured = {BOX_SPEED.name: np.array(list(runs.values()))}
-    return Dataset.of(FRONT_VELOCITY_CHUTE, columns, measured, np.arange(len(runs)), "run")
-
-
-def forces(features: Array) -> tuple[Array, Array]:
-    """Along the bed, as shares of a grain's weight: sin a; and -mu cos a, in rolling and in sliding."""
-    angle = np.radians(features[:, [ANGLE]])
-    return np.sin(angle), -features[:, [ROLLING, STATIC]] * np.cos(angle)
-
-
-def write_forces(graph: Graph, features: Tensor) -> tuple[Tensor, Tensor]:
-    """`forces`, in a graph."""
-    angle = graph.op("Mul", graph.columns(features, [ANGLE]), np.pi / 180)
-    frictions = graph.columns(features, [ROLLING, STATIC])
-    return graph.op("Sin", angle), graph.op("Mul", frictions, graph.op("Neg", graph.op("Cos", angle)))
-
-
 _TERMS = ("1", "sin a", "-mu_r cos a", "-mu_s cos a", "ln(L / 2.2)", "ln(V / 0.075)", "e")
 _PARTS = ("reach", "slide", "roll", "collapse")
 _MIDDLE = np.array([2.2, 0.075])
@@ -107,8 +70,48 @@ _START = np.array(
 )
 # These keep the trends in angle, both frictions and length, however far from the runs.
 _LEAST = np.array([-np.inf, 0, 0, 0, 0, -np.inf, -np.inf])
-# A slight pull towards the start settles coefficients that the runs leave free.
-_PULL = 0.02
+# A slight penalty on leaving the start settles coefficients that the runs leave free.
+_RIDGE_PENALTY = 0.02
+
+# What all of Runout's runs weigh, against all the printed ones.
+_SHARES = (1.0, 0.3, 0.1)
+_UNCORRECTED = "the formula on Runout's runs alone"
+
+
+def printed_runs() -> Dataset:
+    """Return the paper's runs, in which four inputs rise together."""
+    return _as_dataset(printed())
+
+
+def box_runs() -> Dataset:
+    """Return Runout's runs, in which all six inputs vary independently."""
+    runs = finished(BOX_TABLE, RESOLUTIONS["standard"])
+    return _as_dataset({design: speeds.front_velocity_m_s for design, speeds in runs.items()})
+
+
+def repeated_runs() -> Dataset:
+    """Return Runout's runs of the paper's designs."""
+    runs = finished(REPEATED_RUNS, RESOLUTIONS["standard"])
+    return _as_dataset({design: runs[design].front_velocity_m_s for design in printed()})
+
+
+def _as_dataset(runs: Mapping[Design, float]) -> Dataset:
+    columns = dict(zip(Design._fields, np.array(list(runs)).T, strict=True))
+    measured = {BOX_SPEED.name: np.array(list(runs.values()))}
+    return Dataset.of(FRONT_VELOCITY_CHUTE, columns, measured, np.arange(len(runs)), "run")
+
+
+def forces(features: Array) -> tuple[Array, Array]:
+    """Return the forces along the bed as shares of weight: sin a, and -mu cos a for rolling and sliding."""
+    angle = np.radians(features[:, [ANGLE]])
+    return np.sin(angle), -features[:, [ROLLING, STATIC]] * np.cos(angle)
+
+
+def write_forces(graph: Graph, features: Tensor) -> tuple[Tensor, Tensor]:
+    """Add the computation of `forces` to an ONNX graph."""
+    angle = graph.op("Mul", graph.columns(features, [ANGLE]), np.pi / 180)
+    frictions = graph.columns(features, [ROLLING, STATIC])
+    return graph.op("Sin", angle), graph.op("Mul", frictions, graph.op("Neg", graph.op("Cos", angle)))
 
 
 class SlideOrRoll(Regressor):
@@ -130,7 +133,7 @@ class SlideOrRoll(Regressor):
         return graph.op("Sqrt", graph.op("Add", graph.op("Mul", reach, drive), collapse))
 
     def formula(self) -> str:
-        """The fitted formula, in Markdown."""
+        """Return the fitted formula, in Markdown."""
         parts = []
         for part, (constant, *weights) in zip(_PARTS, self.weights_.round(3), strict=True):
             products = (f" {w:+g} ({term})" for w, term in zip(weights, _TERMS[1:], strict=True) if w)
@@ -159,18 +162,18 @@ class Refitted(SlideOrRoll):
 
 
 def _best_weights(terms: Array, speeds: Array, trust: Array, start: Array, free: int) -> Array:
-    """Least squares, weighted by `trust`, over the first `free` terms of each part."""
+    """Fit the first `free` terms of each part by least squares, with the runs weighted by `trust`."""
     origin, least, root = start[:, :free].ravel(), np.tile(_LEAST[:free], len(_PARTS)), np.sqrt(trust)
 
     def weights(flat: Array) -> Array:
         return np.hstack([flat.reshape(len(_PARTS), free), start[:, free:]])
 
     def misfit(flat: Array) -> Array:
-        return np.append(root * (_speed(terms, weights(flat))[0] - speeds), _PULL * (flat - origin))
+        return np.append(root * (_speed(terms, weights(flat))[0] - speeds), _RIDGE_PENALTY * (flat - origin))
 
     def jacobian(flat: Array) -> Array:
         slopes = np.einsum("pr,rt->rpt", root * _speed(terms, weights(flat))[1], terms[:, :free])
-        return np.vstack([slopes.reshape(len(terms), -1), _PULL * np.eye(len(flat))])
+        return np.vstack([slopes.reshape(len(terms), -1), _RIDGE_PENALTY * np.eye(len(flat))])
 
     inside = np.maximum(origin, least + 0.01)
     return weights(least_squares(misfit, inside, jacobian, bounds=(least, np.inf), ftol=1e-5).x)
@@ -182,7 +185,7 @@ def _terms(features: Array) -> Array:
 
 
 def _speed(terms: Array, weights: Array) -> tuple[Array, Array]:
-    """Each run's speed, and its derivative by each part."""
+    """Return each run's speed, and its derivative with respect to each part."""
     reach, slide, roll, collapse = weights @ terms.T
     drive = np.logaddexp(0, np.logaddexp(slide, roll))
     travelling, collapsing = np.exp(reach) * drive, np.exp(collapse)
@@ -191,13 +194,11 @@ def _speed(terms: Array, weights: Array) -> tuple[Array, Array]:
     return speed, np.array(slopes) / (2 * speed)
 
 
-# What all of Runout's runs weigh, against all the printed ones.
-_SHARES = (1.0, 0.3, 0.1)
-_UNCORRECTED = "the formula on Runout's runs alone"
-
-
 def train_chute() -> Trained:
-    """Leave one printed run out. Each fold refits the formula, and chooses what Runout's runs weigh."""
+    """Train with one printed run left out at a time.
+
+    Each fold refits, and chooses what Runout's runs weigh.
+    """
     runs, box = printed_runs(), box_runs().training_set(BOX_SPEED)
     uncorrected = box.fit(SlideOrRoll())
     candidates = {

@@ -1,6 +1,6 @@
-"""A front's speed by multi-expression programming, from the terms of an energy balance.
+"""Trains the chute's `mep`: multi-expression programming on the terms of an energy balance.
 
-The chute's `mep`: evolved from Runout's own simulations, and scored beside the other methods on them.
+It is evolved from Runout's own simulations, and scored beside the other methods on them.
 """
 
 from collections.abc import Callable
@@ -51,14 +51,17 @@ TERMINALS = {
     "s": f"{_SOFTNESS} L ln(1 + exp((sin a - mu_s cos a) / {_SOFTNESS}))",
 }
 _DROP = [list(TERMINALS).index(symbol) for symbol in "HLz"]
-# A slight pull keeps a gain at 1 where the runs leave it free.
-_PULL = 0.05
+# A slight penalty keeps a gain at 1 where the runs leave it free.
+_RIDGE_PENALTY = 0.05
 # A root's slope is infinite at zero.
 _LEAST_HEAD_M = 1e-7
 
+_FORMULA = "formula from mechanics"
+_CORRECTIONS = ("mep", "ann", "svr", "forest")
+
 
 def search(functions: tuple[str, ...] = PAPERS_FUNCTIONS, seed: int = 0) -> MultiExpressionRegressor:
-    """One evolution, as long as the chute's runs repay."""
+    """Build the estimator for one evolution, with as many generations as the chute's runs repay."""
     return MultiExpressionRegressor(
         code_length=30, generations=200, parsimony=0.002, functions=functions, random_state=seed
     )
@@ -78,7 +81,7 @@ class EnergyHead:
 
     @classmethod
     def tuned(cls, evolved: MultiExpressionRegressor, terminals: Array, speeds: Array) -> "EnergyHead":
-        """With the offset and gains of least squared error in the speed itself."""
+        """Fit the offset and the gains by least squares on the speed itself."""
         count = evolved.fold(lambda _: 1, lambda _: 1, lambda _, counts: sum(counts))
         usual = np.append(abs(evolved.scale_), np.ones(count))
 
@@ -86,12 +89,12 @@ class EnergyHead:
             return cls(evolved, evolved.offset_ + moves[0], usual * np.exp(moves[1:]))
 
         def misfit(moves: Array) -> Array:
-            return np.append(head(moves).speed(terminals) - speeds, _PULL * moves)
+            return np.append(head(moves).speed(terminals) - speeds, _RIDGE_PENALTY * moves)
 
         return head(least_squares(misfit, np.zeros(count + 2), max_nfev=60).x)
 
     def speed(self, terminals: Array) -> Array:
-        """In m/s, and never more than a free fall from the top of the heap."""
+        """Return the speed in m/s, which is at most that of a free fall from the top of the heap."""
         expression = self._fold(
             lambda column, gain: gain * terminals[:, column],
             lambda value: np.full(len(terminals), value),
@@ -113,7 +116,7 @@ class EnergyHead:
         return graph.op("Sqrt", graph.op("Mul", graph.op("Max", head, _LEAST_HEAD_M), 2 * GRAVITY))
 
     def formula(self) -> str:
-        """In the symbols of `TERMINALS`."""
+        """Return the formula, in the symbols of `TERMINALS`."""
         text = self._fold(
             lambda column, gain: f"{gain:.4g} * {list(TERMINALS)[column]}",
             "{:.4g}".format,
@@ -143,11 +146,11 @@ class EvolvedSpeed(Regressor):
         terminals = _terminals(X)
         head = y**2 / (2 * GRAVITY)
         evolved = (search(RISING_FUNCTIONS, seed).fit(terminals, head) for seed in range(self.evolutions))
-        self.heads_ = [EnergyHead.tuned(expression, terminals, y) for expression in evolved]
+        self.energy_heads_ = [EnergyHead.tuned(expression, terminals, y) for expression in evolved]
 
     def _predict(self, X: Array) -> Array:
         terminals = _terminals(X)
-        return np.asarray(np.mean([head.speed(terminals) for head in self.heads_], axis=0))
+        return np.asarray(np.mean([head.speed(terminals) for head in self.energy_heads_], axis=0))
 
     def to_graph(self, graph: Graph, features: Tensor) -> Tensor:
         sine, held = write_forces(graph, features)
@@ -157,8 +160,8 @@ class EvolvedSpeed(Regressor):
         soft = graph.op("Mul", graph.op("Mul", length, _SOFTNESS), soft)
         parts = (graph.op("Mul", drives, length), height, length, sine, soft)
         terminals = graph.op("Max", graph.op("Concat", *parts, axis=1), 0.0)
-        speeds = graph.op("Sum", *(head.to_graph(graph, terminals) for head in self.heads_))
-        return graph.op("Div", speeds, float(len(self.heads_)))
+        speeds = graph.op("Sum", *(head.to_graph(graph, terminals) for head in self.energy_heads_))
+        return graph.op("Div", speeds, float(len(self.energy_heads_)))
 
 
 def _terminals(features: Array) -> Array:
@@ -169,12 +172,8 @@ def _terminals(features: Array) -> Array:
     return np.asarray(np.maximum(np.hstack(parts), 0.0))
 
 
-_FORMULA = "formula from mechanics"
-_CORRECTIONS = ("mep", "ann", "svr", "forest")
-
-
 def train_mep() -> Trained:
-    """Every fold evolves and tunes expressions of its own."""
+    """Train the model. Every fold evolves and tunes expressions of its own."""
     runs = box_runs()
     # Evolution is slow, and with one candidate the inner folds only serve to measure the coverage.
     fitted = fit_head(CHUTE_SPEED, runs, {"mep": EvolvedSpeed()}, {}, ValidationProtocol(inner_folds=2))
@@ -184,7 +183,7 @@ def train_mep() -> Trained:
         _unseen("Runout's runs of the paper's designs, used in no fit", repeated_runs(), final),
         _unseen("The paper's velocities for the same designs", printed_runs(), final),
     )
-    heads = "; ".join(f"`{head.formula()}`" for head in fitted.estimator.heads_)
+    heads = "; ".join(f"`{head.formula()}`" for head in fitted.estimator.energy_heads_)
     symbols = "; ".join(f"{symbol} = {meaning}" for symbol, meaning in TERMINALS.items())
     return Trained(
         task=FRONT_VELOCITY_CHUTE,

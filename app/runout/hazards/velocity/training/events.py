@@ -67,7 +67,7 @@ _REPORTED_SITES = ("Iliamna", "Steele", "West Salt Creek", "Bingham", "Hsiaolin"
 
 
 def read_events(data: Path) -> pl.DataFrame:
-    """Every slide to learn from and every complete reported speed, with its `source` and its `group`.
+    """Read every slide to learn from and every complete reported speed, with its `source` and `group`.
 
     `mobility` is the runout over the drop. The `drop` itself is null where the source gives only that ratio.
     Of the catalogue, only events whose type names rock or ice have a sure material, so only those are read.
@@ -112,7 +112,7 @@ def read_events(data: Path) -> pl.DataFrame:
 
 
 def read_unseen_events(data: Path) -> dict[str, pl.DataFrame]:
-    """The catalogue's events from which no law is learned, under a title for each kind."""
+    """Read the catalogue's events from which no law is learned, under a title for each kind."""
     folder = data / "velocity"
     flows = _catalogue(folder, _FLOW)
     return {
@@ -122,7 +122,7 @@ def read_unseen_events(data: Path) -> dict[str, pl.DataFrame]:
 
 
 def as_inputs(events: pl.DataFrame) -> Columns:
-    """The events as the task's inputs."""
+    """Return the events as the task's input columns."""
     rows = [
         {
             "slide_volume_m3": event["volume"],
@@ -136,7 +136,7 @@ def as_inputs(events: pl.DataFrame) -> Columns:
 
 
 def as_dataset(events: pl.DataFrame) -> Dataset:
-    """The events scaled to a drop of 1 m, since many give no drop, and it cancels in every fit and score."""
+    """Return the events scaled to a drop of 1 m. Many give no drop, and it cancels in every fit and score."""
     inputs = as_inputs(events.with_columns(drop=1.0))
     measured = {RUNOUT.name: events["mobility"].to_numpy()}
     return Dataset.of(FRONT_VELOCITY, inputs, measured, events["group"].to_numpy(), "study, region or site")
@@ -155,7 +155,7 @@ def _catalogue(folder: Path, chosen: pl.Expr) -> pl.DataFrame:
 
 
 def _groups(events: pl.DataFrame) -> pl.Series:
-    """Rows are one group if any chain of shared studies, names, known spellings or positions links them."""
+    """Put rows in one group if any chain of shared studies, names, spellings or positions links them."""
     studies = events["study"].fill_null("").to_numpy().astype(str)
     linked = (studies[:, None] == studies) & (studies != "")
     # Slides of other materials are often named by a mere number.

@@ -1,8 +1,7 @@
-"""LIGGGHTS's input. x runs down the bed from the source's back wall, y across it, and z away from it.
+"""Simulates the chute with LIGGGHTS: one pour of grains, and from it a release for each design.
 
-Runs LIGGGHTS: one pour of grains, and from it a release for each design.
-
-Runs designs into a table, from which an interrupted campaign goes on.
+Results go into a table, from which an interrupted campaign resumes. In the engine's input, x runs down the
+bed from the source's back wall, y across the bed, and z away from it.
 """
 
 import csv
@@ -30,6 +29,9 @@ from runout.hazards.velocity.training.rig import (
     speeds,
 )
 
+ENGINE = "liggghts"
+SCRIPT_FILE = "in.chute"
+
 GRAINS_FILE = "grains.data"
 FRAMES_FILE = "frames.dump"
 FRAME_S = 0.025
@@ -53,9 +55,13 @@ _AT_REST_M_S, _STARTED_S = 0.02, 0.4
 # Only a slide on the very threshold of motion lasts so long.
 _LONGEST_S = 5.0
 
+HEADER = (*Design._fields, *Speeds._fields, *(field.name for field in fields(Resolution)), "evidence")
+# Where those parts of a row begin.
+_SPEEDS, _RESOLUTION = len(Design._fields), len(Design._fields) + len(Speeds._fields)
+
 
 def pour_script(resolution: Resolution) -> str:
-    """Fills the source on a level bed. Its one frame holds each grain's x, y, z and radius."""
+    """Return the script that fills the source on a level bed. It dumps each grain's x, y, z and radius."""
     shares = resolution.mass_shares
     templates = "\n".join(
         f"fix size{index} all particletemplate/sphere {_PRIMES[index]} atom_type 1 "
@@ -84,7 +90,7 @@ run 0
 
 
 def release_script(design: Design, resolution: Resolution) -> str:
-    """Lets the grains go, until the front is past the foot or at rest. Frames hold x, vx and mass."""
+    """Return the script that runs until the front is past the foot or at rest. It dumps x, vx and mass."""
     angle, frame = math.radians(design.slope_angle_deg), resolution.steps(FRAME_S)
     return f"""\
 {_PREAMBLE}
@@ -104,7 +110,7 @@ if "${{over}} == 0" then "jump SELF onward"
 
 
 def grains_data(grains: Array) -> str:
-    """The data file of grains, each given as x, y, z and radius."""
+    """Return the engine's data file for grains, each given as x, y, z and radius."""
     atoms = "\n".join(
         f"{number} 1 {2 * radius} {DENSITY_KG_M3} {x} {y} {z}"
         for number, (x, y, z, radius) in enumerate(grains.tolist(), 1)
@@ -125,7 +131,7 @@ Atoms
 
 
 def _mechanics(resolution: Resolution, restitution: float, rolling: float, static: float) -> str:
-    """Grains meet the walls as they meet each other."""
+    """Return the commands for contacts and walls. Grains meet the walls as they meet each other."""
     youngs_modulus = 2 * resolution.shear_modulus_pa * (1 + POISSON_RATIO)
     return "\n".join(
         [
@@ -152,10 +158,6 @@ def _wall(name: str, axis: str, position: float) -> str:
     return f"fix {name} all wall/gran {_CONTACT} primitive type 1 {axis}plane {position}"
 
 
-ENGINE = "liggghts"
-SCRIPT_FILE = "in.chute"
-
-
 class EngineError(RunoutError):
     """The engine is missing, or a run failed."""
 
@@ -169,7 +171,7 @@ class Pack:
 
     @classmethod
     def poured(cls, resolution: Resolution, folder: Path) -> "Pack":
-        """Always with soft grains: the pack is left unloaded, so it suits any modulus."""
+        """Pour a pack. The grains are always soft: the pack is left unloaded, so it suits any modulus."""
         soft = replace(resolution, shear_modulus_pa=5e6, rayleigh_share=0.2)
         return cls(_frames(pour_script(soft), folder)[-1], resolution)
 
@@ -182,7 +184,7 @@ class Pack:
 
 
 def _frames(script: str, folder: Path) -> list[Array]:
-    """Run a script, and read what it dumps: a row a grain."""
+    """Run a script, and return the frames that it dumps, each with a row for each grain."""
     if not (program := shutil.which(ENGINE)):
         raise EngineError(
             f"The simulations need the LIGGGHTS engine, and no {ENGINE} is on the PATH. "
@@ -203,13 +205,8 @@ def _frames(script: str, folder: Path) -> list[Array]:
     return [np.loadtxt(frame.splitlines(), skiprows=9, ndmin=2) for frame in frames]
 
 
-HEADER = (*Design._fields, *Speeds._fields, *(field.name for field in fields(Resolution)), "evidence")
-# Where those parts of a row begin.
-_SPEEDS, _RESOLUTION = len(Design._fields), len(Design._fields) + len(Speeds._fields)
-
-
 def finished(table: Path, resolution: Resolution) -> dict[Design, Speeds]:
-    """The table's runs at this resolution. It may hold others too."""
+    """Read the table's runs at this resolution, ignoring any at other resolutions."""
     if not table.exists() or not table.stat().st_size:
         return {}
     try:

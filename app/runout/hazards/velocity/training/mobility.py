@@ -68,7 +68,7 @@ class PublishedSlope(LinearRegression):  # type: ignore[misc]
 
 
 def train_mobility(data: Path) -> Trained:
-    """A power law for L/H of each material, and one of all materials together."""
+    """Train a power law for L/H of each material, and one for all materials together."""
     events = read_events(data)
     measured = events.drop_nulls("mobility")
     heads = [
@@ -82,7 +82,7 @@ def train_mobility(data: Path) -> Trained:
 
 
 def check_speeds(events: pl.DataFrame) -> Comparison:
-    """Peak speeds beside the highest reported ones, by a law of rock that has seen none of their groups."""
+    """Compare peak speeds with the highest reported, by a law of rock that has seen none of their groups."""
     reported = events.drop_nulls("speed")
     rock = events.filter(~pl.col("group").is_in(reported["group"].implode()), material="rock")
     blind = _gather([_fit(RUNOUT_BY_MATERIAL["rock"], rock, rock)]).model()
@@ -116,7 +116,7 @@ def _gather(heads: Sequence[FittedHead]) -> Trained:
 
 
 def _fit(target: Target, events: pl.DataFrame, all_events: pl.DataFrame) -> FittedHead:
-    """One law, with its scores as ratios and its range of drops in metres."""
+    """Fit one law, with its scores as ratios and its range of drops in metres."""
     is_rock = target == RUNOUT_BY_MATERIAL["rock"]
     laws = ({"Scheidegger's exponent": PublishedSlope()} if is_rock else {}) | {"power law": PowerLaw()}
     # Studies differ greatly in size, so each is held out alone. Widened for its four groups, the 90% interval

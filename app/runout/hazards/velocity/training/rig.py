@@ -1,8 +1,6 @@
-"""The chute and grains of doi:10.21203/rs.3.rs-4643461/v1, section 2, and how finely they are simulated.
+"""The simulated chute: its grains, its resolutions, the runs to make, and how the front is measured.
 
-What counts as the front, and its speed.
-
-Which runs to make.
+The chute and grains are those of doi:10.21203/rs.3.rs-4643461/v1, section 2.
 """
 
 import math
@@ -28,6 +26,15 @@ GRADING = {10: 5, 20: 13, 30: 12, 40: 20, 50: 40, 60: 10}
 DENSITY_KG_M3 = 2500.0
 POISSON_RATIO = 0.25
 
+# A single leading grain bounces far ahead, and its speed depends on the size of the finest grains.
+FRONT_SHARE = 0.1
+
+# The distinct rows of the paper's Table 4.
+PRINTED_RUNS = Path(__file__).with_name("simulated_printed.csv")
+# Runout's own: independent designs, and the printed runs again, some at several resolutions.
+BOX_TABLE = Path(__file__).with_name("simulated_box.csv")
+REPEATED_RUNS = Path(__file__).with_name("simulated_repeats.csv")
+
 
 class Design(NamedTuple):
     """One run's inputs, named as the task names them."""
@@ -52,7 +59,7 @@ class Design(NamedTuple):
 
 @dataclass(frozen=True)
 class Resolution:
-    """What is traded for time.
+    """The settings that trade a simulation's accuracy for its running time.
 
     Attributes:
         finest_grain_mm: Finer grains are replaced by the same mass of these.
@@ -76,12 +83,12 @@ class Resolution:
 
     @property
     def time_step_s(self) -> float:
-        """Shorter for stiffer and for finer grains."""
+        """The time step, which is shorter for stiffer and for finer grains."""
         wave_speed = (0.1631 * POISSON_RATIO + 0.8766) * math.sqrt(self.shear_modulus_pa / DENSITY_KG_M3)
         return self.rayleigh_share * math.pi * min(self.mass_shares) / wave_speed
 
     def steps(self, seconds: float) -> int:
-        """How many time steps last so long."""
+        """Return the number of time steps in `seconds`."""
         return math.ceil(seconds / self.time_step_s)
 
 
@@ -92,10 +99,6 @@ RESOLUTIONS = {
 }
 
 
-# A single leading grain bounces far ahead, and its speed depends on the size of the finest grains.
-FRONT_SHARE = 0.1
-
-
 class Speeds(NamedTuple):
     """The front's greatest speed on its way to the foot, and its speed there: 0 if it stops short."""
 
@@ -104,7 +107,7 @@ class Speeds(NamedTuple):
 
 
 def front_of(frame: Array) -> Array:
-    """The mean position and speed of the leading share of the mass, from each grain's x, vx and mass."""
+    """Return the mean position and speed of the leading share of the mass, from grains' x, vx and mass."""
     ordered = frame[np.argsort(-frame[:, 0])]
     mass = ordered[:, 2]
     counted = np.diff(np.minimum(mass.cumsum(), FRONT_SHARE * mass.sum()), prepend=0)
@@ -112,18 +115,12 @@ def front_of(frame: Array) -> Array:
 
 
 def speeds(frames: Iterable[Array], foot_m: float) -> Speeds:
-    """The speeds of a run, interpolated between the two frames around the front's arrival."""
+    """Return the speeds of a run, interpolated between the two frames around the front's arrival."""
     position, speed = np.array([front_of(frame) for frame in frames]).T
     before = position < foot_m
     at_foot = 0.0 if before[-1] else float(np.interp(foot_m, position, speed))
     return Speeds(round(max(float(speed[before].max()), at_foot), 3), round(at_foot, 3))
 
-
-# The distinct rows of the paper's Table 4.
-PRINTED_RUNS = Path(__file__).with_name("simulated_printed.csv")
-# Runout's own: independent designs, and the printed runs again, some at several resolutions.
-BOX_TABLE = Path(__file__).with_name("simulated_box.csv")
-REPEATED_RUNS = Path(__file__).with_name("simulated_repeats.csv")
 
 LOWEST, HIGHEST = (Design(*corner) for corner in zip(*BOX.values(), strict=True))
 BOX_RUNS = 160
@@ -141,13 +138,13 @@ CHECKS = (
 
 
 def space_filling(count: int) -> list[Design]:
-    """The start of a Sobol sequence: any prefix fills the box, and a larger count only adds to it."""
+    """Return the first designs of a Sobol sequence. Any prefix fills the box, and more only add to it."""
     unit = qmc.Sobol(len(LOWEST), rng=0).random_base2((count - 1).bit_length())[:count]
     unit = (unit * (1 + 2 * _OVERREACH) - _OVERREACH).clip(0, 1)
     return [Design(*row) for row in qmc.scale(unit, LOWEST, HIGHEST).round(4).tolist()]
 
 
 def printed() -> dict[Design, float]:
-    """The paper's distinct printed runs, each with its velocity."""
+    """Read the paper's distinct printed runs, each with its velocity."""
     rows = np.loadtxt(PRINTED_RUNS, delimiter=",", skiprows=1).tolist()
     return {Design(*inputs): velocity for *inputs, velocity in rows}

@@ -1,6 +1,6 @@
-"""The estimator behind each head. Slopes and signs follow the order of the target's features.
+"""Trains `flume`, the default model of `wave-height`: an estimator for each head, and their joint scores.
 
-Fits the model's heads, and scores them together.
+Tuples of slopes and signs follow the order of the target's features.
 """
 
 from collections.abc import Iterator, Sequence
@@ -43,7 +43,7 @@ _PERIOD_SLOPES = (0.5, 0.25, 0.125, 0.0)
 _GROWING = (1, 1, 1, 0)
 _CHANNEL_DECAY = -4 / 15
 # The manual's basin wave is no power law. These are about its exponents at the first gauges, with a decay
-# that is slower than the records', which is the safe side.
+# that is slower than the measured one, which is the safe side.
 _BASIN_SLOPES = (0.7, 0.35, 0.18, -2 / 3, -0.75)
 _BASIN_SIGNS = (1, 1, 1, -1, -1)
 # Brings a granular slide's wave, from its first gauge, back to about the manual's height at the source.
@@ -55,20 +55,54 @@ _DIP, _SMOOTH_DIP = 0.08, 0.02
 # At this exponent of F, twice the speed outweighs any dip.
 _LEAST_SLOPES = {0: 0.125}
 
+_PROCESS = "a monotone Gaussian process"
+_SHARE = "a share of the learned height"
+# The data holds assumed values of these, and their trends are the manual's, so its limits apply.
+_ASSUMED = {RELATIVE_WIDTH.name, IMPACT_ANGLE.name}
+
+_NOTES = (
+    "The tests were made in laboratory flumes and basins of even depth. The intervals hold the scatter of "
+    "those tests, and nothing for doubt about the slide itself. A `lake` was never tested: its bounds span "
+    "those of a channel and a basin.",
+    "No test measured a basin's source: the compilation's basin maxima are readings at 3 water depths "
+    "(blocks) or 5 (granular), and are learned and scored at those radii. `wave_height_m` there is the "
+    "larger of the manual's source and the learned height traced back to it, with the gauges' relative "
+    "bounds.",
+    "The basin tests state no slide width, and only the granular channel tests vary the angle. A width of "
+    "1.5 depths and 45 degrees were assumed. The trends in both, and the limits of width and angle, "
+    "are the manual's. Density acts only through the slide's mass, and is judged by that.",
+    "The granular basin tests are 15 slides at Froude numbers of 1.06 and 1.51, so beyond those the trend "
+    "and the limits are the manual's. Six of their readings are several times their neighbours' and may be "
+    "misprints: the fit discounts them, and the scores and intervals include them.",
+    "Run-up is the manual's equation on the learned crest. Its bounds and the probability of overtopping "
+    "carry the wave's error and that equation's own scatter, taken as 20%, and the bounds always hold the "
+    "manual's run-up. No test followed a crest as it travelled, so at a distance it is taken on the safe "
+    "side: in a channel at least 4/5 of the height there, up to the greatest crest, and in a basin at least "
+    "the manual's larger crest.",
+    "Outside the fitted range the learned correction fades, and far from the tests the answer is "
+    "the manual's. The best estimate of the run-up is never above 2.7 times the manual's.",
+    "The height may dip by about 8% as a slide gets faster, thicker or heavier, and no more. A free fit "
+    "scores better on these tests, by following swings in the block tests that no input explains, and would"
+    " give some faster slides a far smaller wave.",
+    "About 80 variants were compared on these same folds before this design was fixed, so its scores are "
+    "slightly optimistic.",
+    "`vaw` was fitted to the granular channel tests, so its scores on those are not held out.",
+)
+
 
 def height_estimator(features: int) -> Estimator:
-    """The greatest height in a channel."""
+    """Build the estimator of the greatest height in a channel."""
     monotonicity = Monotonicity(_GROWING[:features], _DIP, _LEAST_SLOPES)
     return MonotoneProcess(_HEIGHT_SLOPES[:features], (_BROAD, _FINE), monotonicity)
 
 
-def period(features: int) -> Estimator:
-    """Its period, which physics does not bind to grow."""
+def period_estimator(features: int) -> Estimator:
+    """Build the estimator of the highest wave's period, which physics does not bind to grow."""
     return MonotoneProcess(_PERIOD_SLOPES[:features], (_BROAD,))
 
 
-def amplitude(heights: TrainingSet, groups: NDArray[Any]) -> Estimator:
-    """Its crest, for the tests in `groups`."""
+def amplitude_estimator(heights: TrainingSet, groups: NDArray[Any]) -> Estimator:
+    """Build the estimator of the highest crest in a channel, for the tests in `groups`."""
     features = heights.features.shape[1]
     share = MonotoneProcess(
         (0.0,) * features, (_GENTLE,), Monotonicity(_GROWING[:features], _SMOOTH_DIP), firmness=0.1
@@ -76,8 +110,8 @@ def amplitude(heights: TrainingSet, groups: NDArray[Any]) -> Estimator:
     return ShareOfHeight(share, heights, groups)
 
 
-def channel_decay(heights: TrainingSet, groups: NDArray[Any]) -> Estimator:
-    """The height along a channel, for the records in `groups`."""
+def channel_decay_estimator(heights: TrainingSet, groups: NDArray[Any]) -> Estimator:
+    """Build the estimator of the height along a channel, for the tests in `groups`."""
     features = heights.features.shape[1]
     slopes, signs = (*(0.0,) * features, _CHANNEL_DECAY), (*_GROWING[:features], -1)
     return ShareOfHeight(
@@ -87,8 +121,8 @@ def channel_decay(heights: TrainingSet, groups: NDArray[Any]) -> Estimator:
     )
 
 
-def basin(slide_type: str) -> Estimator:
-    """The height at a place in a basin."""
+def basin_estimator(slide_type: str) -> Estimator:
+    """Build the estimator of the height at a place in a basin."""
     if slide_type == "block":
         return MonotoneProcess(
             _BASIN_SLOPES, (_BROAD,), Monotonicity(_BASIN_SIGNS, _SMOOTH_DIP, _LEAST_SLOPES)
@@ -131,43 +165,8 @@ class ShareOfHeight(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(self.height_.predict(X[:, self.leading_]))
 
 
-_PROCESS = "a monotone Gaussian process"
-_SHARE = "a share of the learned height"
-# The data holds assumed values of these, and their trends are the manual's, so its limits apply.
-_ASSUMED = {RELATIVE_WIDTH.name, IMPACT_ANGLE.name}
-
-_NOTES = (
-    "The tests were made in laboratory flumes and basins of even depth. The intervals hold the scatter of "
-    "those tests, and nothing for doubt about the slide itself. A `lake` was never tested: its bounds span "
-    "those of a channel and a basin.",
-    "No test measured a basin's source: the compilation's basin maxima are readings at 3 water depths "
-    "(blocks) or 5 (granular), and are learned and scored at those radii. `wave_height_m` there is the "
-    "larger of the manual's source and the learned height traced back to it, with the gauges' relative "
-    "bounds.",
-    "The basin tests state no slide width, and only the granular channel tests vary the angle. A width of "
-    "1.5 depths and 45 degrees were assumed. The trends in both, and the limits of width and angle, "
-    "are the manual's. Density acts only through the slide's mass, and is judged by that.",
-    "The granular basin tests are 15 slides at Froude numbers of 1.06 and 1.51, so beyond those the trend "
-    "and the limits are the manual's. Six of their readings are several times their neighbours' and may be "
-    "misprints: the fit discounts them, and the scores and intervals include them.",
-    "Run-up is the manual's equation on the learned crest. Its bounds and the probability of overtopping "
-    "carry the wave's error and that equation's own scatter, taken as 20%, and the bounds always hold the "
-    "manual's run-up. No test followed a crest as it travelled, so at a distance it is taken on the safe "
-    "side: in a channel at least 4/5 of the height there, up to the greatest crest, and in a basin at least "
-    "the manual's larger crest.",
-    "Outside the fitted range the learned correction fades, and far from the tests the answer is "
-    "the manual's. The best estimate of the run-up is never above 2.7 times the manual's.",
-    "The height may dip by about 8% as a slide gets faster, thicker or heavier, and no more. A free fit "
-    "scores better on these tests, by following swings in the block tests that no input explains, and would"
-    " give some faster slides a far smaller wave.",
-    "About 80 variants were compared on these same folds before this design was fixed, so its scores are "
-    "slightly optimistic.",
-    "`vaw` was fitted to the granular channel tests, so its scores on those are not held out.",
-)
-
-
 def train_flume(data: Path) -> Trained:
-    """A head for each measure, kind of slide and kind of water that the tests cover."""
+    """Train a head for each measure, kind of slide and kind of water that the tests cover."""
     maxima, gauges = read_maxima(data), read_gauges(data)
     channel = {kind: list(_channel_heads(kind, maxima, gauges)) for kind in SLIDE_TYPE.labels}
     basin = {kind: _basin_head(kind, gauges) for kind in SLIDE_TYPE.labels}
@@ -198,7 +197,7 @@ def train_flume(data: Path) -> Trained:
 
 
 def _channel_heads(slide_type: str, maxima: Dataset, gauges: Dataset) -> Iterator[FittedHead]:
-    """The height, and then the heads that rest on it and so share its range."""
+    """Yield the head of the height, and then the heads that rest on it and so share its range."""
     target = wave_target(HEIGHT, "channel", slide_type)
     features = len(target.features)
     height = _limited(_fit(target, maxima, _PROCESS, height_estimator(features)), "channel", _ASSUMED)
@@ -206,23 +205,25 @@ def _channel_heads(slide_type: str, maxima: Dataset, gauges: Dataset) -> Iterato
     heights = TrainingSet(height.data.features(target), height.data.learned(target), height.data.groups)
 
     target = wave_target(AMPLITUDE, "channel", slide_type)
-    estimator = amplitude(heights, maxima.for_target(target).groups)
+    estimator = amplitude_estimator(heights, maxima.for_target(target).groups)
     yield _in_range_of(height, _fit(target, maxima, _SHARE, estimator))
 
     target = wave_target(PERIOD, "channel", slide_type)
-    yield _in_range_of(height, _fit(target, maxima, _PROCESS, period(features)))
+    yield _in_range_of(height, _fit(target, maxima, _PROCESS, period_estimator(features)))
 
     # Inside the source zone the greatest height is served, whatever a gauge read there.
     target, beyond = (
         wave_target(DISTANT_HEIGHT, "channel", slide_type),
         gauges.where(gauges.columns[REACH.name] > 1),
     )
-    estimator = channel_decay(heights, beyond.for_target(target).groups)
+    estimator = channel_decay_estimator(heights, beyond.for_target(target).groups)
     yield _in_range_of(height, _from_source(_fit(target, beyond, _SHARE, estimator)))
 
 
 def _basin_head(slide_type: str, gauges: Dataset) -> FittedHead:
-    fitted = _fit(wave_target(DISTANT_HEIGHT, "basin", slide_type), gauges, _PROCESS, basin(slide_type))
+    fitted = _fit(
+        wave_target(DISTANT_HEIGHT, "basin", slide_type), gauges, _PROCESS, basin_estimator(slide_type)
+    )
     unmeasured = _ASSUMED | {FROUDE.name} if slide_type == "granular" else _ASSUMED
     fitted = _from_source(_limited(fitted, "basin", unmeasured))
     # The direction and the angle are each checked, and this only combines them.
@@ -245,20 +246,20 @@ def _with_ranges(fitted: FittedHead, ranges: Sequence[Range], **more: Envelope) 
 
 
 def _limited(fitted: FittedHead, water_body: str, names: set[str]) -> FittedHead:
-    """With the manual's limits for these numbers."""
+    """Replace a head's ranges of the named numbers with the manual's limits."""
     limits = {span.name: span for span in LIMITS[water_body] if span.name in names}
     return _with_ranges(fitted, [limits.get(span.name, span) for span in fitted.head.ranges])
 
 
 def _from_source(fitted: FittedHead) -> FittedHead:
-    """In range from the edge of the source zone, to which the nearest gauge is joined."""
+    """Extend a head's range of distances to the source zone's edge, to which the nearest gauge is joined."""
     return _with_ranges(
         fitted, [replace(r, low=1.0) if r.name == REACH.name else r for r in fitted.head.ranges]
     )
 
 
 def _in_range_of(height: FittedHead, fitted: FittedHead) -> FittedHead:
-    """With the height's range of slides, so that one slide is in or out of range for every output."""
+    """Give a head the height's range of slides, so that a slide is in or out of range for every output."""
     envelope, spans = height.head.envelope, {span.name: span for span in height.head.ranges}
     assert envelope is not None
     more = len(fitted.head.target.features) - len(envelope.centre)
@@ -268,7 +269,7 @@ def _in_range_of(height: FittedHead, fitted: FittedHead) -> FittedHead:
 
 
 def _together(title: str, parts: Sequence[tuple[FittedHead, Mask]]) -> Comparison:
-    """The held-out scores of some rows of several heads."""
+    """Pool the held-out scores of some rows of several heads."""
     observed = np.concatenate([fitted.observed[rows] for fitted, rows in parts])
     predictions = {
         name: np.concatenate([fitted.predictions[name][rows] for fitted, rows in parts])

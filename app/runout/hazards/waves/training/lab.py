@@ -28,24 +28,24 @@ _MEASURED = (HEIGHT, AMPLITUDE, PERIOD, DISTANT_HEIGHT)
 
 
 def read_maxima(data: Path) -> Dataset:
-    """A row a test: the highest wave in a channel, or the height at a basin's first gauge."""
+    """Read a row for each test: the highest wave in a channel, or the height at a basin's first gauge."""
     return _dataset(_maxima(data))
 
 
 def read_gauges(data: Path) -> Dataset:
-    """Every height at a known distance: the basins' first gauges, and the records that follow a wave."""
+    """Read every height at a known distance: the basins' first gauges, and the series that follow a wave."""
     maxima = _maxima(data)
     decay = pl.read_csv(data / "waves" / "lab_decay.csv", infer_schema_length=None)
-    # A record repeats a test of the other table, and must be held out with it.
+    # A series of gauges repeats a test of the other table, and must be held out with it.
     mismatch = sum(
         np.abs(np.log(decay[name].to_numpy()[:, None] / maxima[name].to_numpy())) for name in ("F", "S", "M")
     ) + sum(decay[name].to_numpy()[:, None] != maxima[name].to_numpy() for name in ("series", "gamma_deg"))
     tests = maxima[np.argmin(mismatch, axis=1)]
-    records = tests.with_columns(
+    readings = tests.with_columns(
         decay["distance_over_h"].alias("distance_m"), decay["H_over_h"].alias(DISTANT_HEIGHT.name)
     )
     further = ~_IN_BASIN | (pl.col("distance_m") > pl.col("slide").replace_strict(FIRST_GAUGE))
-    return _dataset(pl.concat([maxima.filter(_IN_BASIN), records.filter(further)]))
+    return _dataset(pl.concat([maxima.filter(_IN_BASIN), readings.filter(further)]))
 
 
 def _maxima(data: Path) -> pl.DataFrame:
