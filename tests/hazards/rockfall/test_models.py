@@ -120,9 +120,11 @@ def sampled(client, inputs):
 
 
 def test_a_loud_impact_keeps_its_class_when_the_models_error_is_sampled(client, soil):
-    traces = [replace(trace, velocity=trace.velocity * 4) for trace in launch()[1]]
-    scored = answer(ROCKFALL, soil, traces)
+    traces = launch()[1]
     edge = next(span.high for span in soil.domains[0].ranges if span.name == LOUDNESS)
+    # The loudest impact is put just past the edge of training, where it still gets a mass.
+    gain = 1.05 * edge / answer(ROCKFALL, soil, traces).columns[LOUDNESS].max()
+    scored = answer(ROCKFALL, soil, [replace(trace, velocity=trace.velocity * gain) for trace in traces])
     [row, *_] = np.flatnonzero((scored.columns[LOUDNESS] > edge) & (scored.outputs["mass_kg"] > 0))
     reply = sampled(client, {name: scored.columns[name][row] for name in ROCKFALL.example})
     assert reply.json()["classes"]["intensity_class"]["low"] == 0

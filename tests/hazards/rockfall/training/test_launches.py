@@ -17,10 +17,16 @@ def test_a_clock_that_is_off_is_lined_up_though_picks_are_missing(lag):
 
 
 def test_each_block_may_have_its_own_camera():
-    lags = np.array([3, 3, -6, 3, 8.5, -1])[BLOCKS]
+    # The clocks differ by more than a launch lasts, so no block meets a pick by chance at another's lag.
+    lags = np.array([3, 3, -26, 3, 28.5, -21])[BLOCKS]
     alignment = align(PICKS - lags, BLOCKS, PICKS)
     assert alignment.lag_s == pytest.approx(lags, abs=0.02)
     assert alignment.pick.tolist() == list(range(60))
+
+
+def test_chance_meetings_between_close_cameras_cost_no_match():
+    lags = np.array([3, 3, -6, 3, 8.5, -1])[BLOCKS]
+    assert align(PICKS - lags, BLOCKS, PICKS).pick.tolist() == list(range(60))
 
 
 def test_a_table_in_another_time_zone_is_refused():
