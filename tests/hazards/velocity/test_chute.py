@@ -86,7 +86,7 @@ def test_one_evolution_prints_its_formula_and_beats_the_papers_error_on_unseen_r
     symbols = {"R": 2.2 * roll, "S": 2.2 * slide, "H": 0.075 / 0.4, "L": 2.2, "z": sine}
     soft_roll, soft_slide = 0.05 * 2.2 * np.logaddexp(0, np.array([roll, slide]) / 0.05)
     symbols |= {"r": soft_roll, "s": soft_slide, "sqrt": np.sqrt, "atan": np.arctan}
-    printed = np.sqrt(2 * 9.81 * eval(fitted.heads_[0].formula(), symbols))
+    printed = np.sqrt(2 * 9.81 * eval(fitted.energy_heads_[0].formula(), symbols))
     assert fitted.predict([[28, 2.2, 0.075, 0.46, 0.26, 0.31]]) == pytest.approx(printed, rel=0.002)
 
 

@@ -7,7 +7,7 @@ from runout.core.findings import Findings
 from runout.core.model import Query
 from runout.hazards.waves import manual
 from runout.hazards.waves.height import WAVE_HEIGHT
-from runout.hazards.waves.training import flume as estimators
+from runout.hazards.waves.training.flume import amplitude_estimator
 from runout.hazards.waves.training.lab import read_gauges, read_maxima
 from runout.learn.validation import TrainingSet
 from tests.hazards.waves.cases import outputs_of, predict, random_slides, scaled, warned
@@ -60,7 +60,7 @@ def test_a_share_of_the_height_never_sees_a_held_out_test():
     heights, known = features @ [0.8, 0.4, 0.2] + random.normal(0, 0.05, 40), np.arange(15)
 
     def held_out(values):
-        estimator = estimators.amplitude(TrainingSet(features, values, groups), groups[:20])
+        estimator = amplitude_estimator(TrainingSet(features, values, groups), groups[:20])
         return (
             TrainingSet(features, heights - 0.3, groups).take(known).fit(estimator).predict(features[15:20])
         )

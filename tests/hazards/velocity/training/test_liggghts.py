@@ -11,8 +11,7 @@ from typer.testing import CliRunner
 
 from runout.cli import app
 from runout.hazards.velocity.chute import FRONT_VELOCITY_CHUTE
-from runout.hazards.velocity.training import liggghts as campaign
-from runout.hazards.velocity.training import rig as designs
+from runout.hazards.velocity.training import liggghts, rig
 from runout.hazards.velocity.training.liggghts import ENGINE, EngineError, Pack
 from runout.hazards.velocity.training.rig import RESOLUTIONS, Design, Resolution, Speeds, speeds
 from tests.support.requirements import missing
@@ -64,13 +63,13 @@ def test_the_command_pours_the_papers_grading_and_repeats_a_bundled_run(engine, 
     )
     assert code == 0, output
     assert "Against the paper's printed velocities" in output
-    [(design, measured)] = campaign.finished(table, coarse).items()
-    assert measured == pytest.approx(campaign.finished(designs.REPEATED_RUNS, coarse)[design], rel=0.02)
+    [(design, measured)] = liggghts.finished(table, coarse).items()
+    assert measured == pytest.approx(liggghts.finished(rig.REPEATED_RUNS, coarse)[design], rel=0.02)
     assert (tmp_path / "kept" / design.label / "in.chute").exists()
 
     _, _, height, radius = np.loadtxt(tmp_path / "kept/pour/frames.dump", skiprows=9).T
     solid = 4 / 3 * np.pi * radius**3
-    assert height.max() > designs.HIGHEST.source_height_m
+    assert height.max() > rig.HIGHEST.source_height_m
     assert 0.52 < solid[height < 0.3].sum() / (0.4 * 0.3) < 0.64
     shares = [solid[radius == size].sum() / solid.sum() for size in (0.015, 0.02, 0.025, 0.03)]
     assert shares == pytest.approx([0.3, 0.2, 0.4, 0.1], abs=0.01)
@@ -85,7 +84,7 @@ def test_a_campaign_goes_on_where_it_stopped(engine, tmp_path, monkeypatch):
 
     assert "1 of 3 runs are left" in simulate(table, "--runs", 3)[1]
     assert table.read_text().startswith(begun)
-    assert list(campaign.finished(table, STANDARD)) == designs.space_filling(3)
+    assert list(liggghts.finished(table, STANDARD)) == rig.space_filling(3)
     assert {row["evidence"] for row in csv.DictReader(table.read_text().splitlines())} == {"simulated"}
     assert "1 of 1 runs are left" in simulate(table, "--runs", 1, "--seed", 1)[1]
 
@@ -99,7 +98,7 @@ def test_a_missing_engine_is_named_with_its_package(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "content", [b"site,area\n1,2\n", b"\xff\xfe", f"{','.join(campaign.HEADER)}\n8,1.".encode()]
+    "content", [b"site,area\n1,2\n", b"\xff\xfe", f"{','.join(liggghts.HEADER)}\n8,1.".encode()]
 )
 def test_a_file_of_another_kind_is_refused_and_left_alone(tmp_path, content):
     (table := tmp_path / "survey.csv").write_bytes(content)
@@ -125,29 +124,29 @@ def test_coarsening_keeps_the_mass_of_the_finest_grains():
 
 @pytest.mark.parametrize("count", [32, 75, 160])
 def test_any_start_of_the_design_fills_the_box_with_independent_inputs(count):
-    runs = np.array(designs.space_filling(count))
+    runs = np.array(rig.space_filling(count))
     assert Design._fields == tuple(field.name for field in FRONT_VELOCITY_CHUTE.inputs)
-    assert designs.space_filling(count) == designs.space_filling(200)[:count]
-    assert (tuple(runs.min(axis=0)), tuple(runs.max(axis=0))) == (designs.LOWEST, designs.HIGHEST)
+    assert rig.space_filling(count) == rig.space_filling(200)[:count]
+    assert (tuple(runs.min(axis=0)), tuple(runs.max(axis=0))) == (rig.LOWEST, rig.HIGHEST)
     assert np.abs(np.corrcoef(runs.T) - np.eye(6)).max() < 0.25
-    unit = qmc.scale(runs, designs.LOWEST, designs.HIGHEST, reverse=True)
+    unit = qmc.scale(runs, rig.LOWEST, rig.HIGHEST, reverse=True)
     assert np.abs(np.median(unit, axis=0) - 0.5).max() < 0.05
 
 
 def test_coarsening_and_softening_moved_the_checked_runs_by_under_5_percent():
-    ours, finest = (campaign.finished(designs.REPEATED_RUNS, grains) for grains in (STANDARD, PAPER))
-    for design in designs.CHECKS:
+    ours, finest = (liggghts.finished(rig.REPEATED_RUNS, grains) for grains in (STANDARD, PAPER))
+    for design in rig.CHECKS:
         assert ours[design].front_velocity_m_s == pytest.approx(finest[design].front_velocity_m_s, rel=0.05)
 
 
 def test_the_bundled_table_is_the_commands_own_design():
-    runs = campaign.finished(designs.BOX_TABLE, STANDARD)
+    runs = liggghts.finished(rig.BOX_TABLE, STANDARD)
     assert len(runs) >= 150
-    assert list(runs) == designs.space_filling(len(runs))
+    assert list(runs) == rig.space_filling(len(runs))
 
 
 def test_the_manual_gives_the_gap_to_the_printed_runs_for_both_speeds():
-    ours, printed = campaign.finished(designs.REPEATED_RUNS, STANDARD), designs.printed()
+    ours, printed = liggghts.finished(rig.REPEATED_RUNS, STANDARD), rig.printed()
     gaps = np.array([np.subtract(ours[design], velocity) for design, velocity in printed.items()])
     errors = np.sqrt(np.mean(gaps**2, axis=0))
     page = (Path(__file__).parents[4] / "docs/hazards/velocity.md").read_text()

@@ -75,7 +75,7 @@ def read_volumes(data: Path) -> Dataset:
 
 
 def power_law(unread_regions: tuple[str, ...]) -> Estimator:
-    """Build a power law with no negative exponent: a steeper, wetter or more burned basin never gives less."""
+    """Build a law with no negative exponent: a steeper, wetter or more burned basin never gives less."""
 
     def without(*names: str) -> Estimator:
         unread = [YIELD.column_of(name) for name in (*names, *(f"in_{label}" for label in unread_regions))]

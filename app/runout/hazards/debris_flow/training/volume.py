@@ -65,7 +65,6 @@ _BY_AREA = replace(
 )
 
 
-
 def read_longmenshan(data: Path) -> Dataset:
     """Read the largest flow of 2008-2018 in each of 60 gullies shaken by the Wenchuan earthquake."""
     table = pl.read_csv(data / "debris_flow" / "longmenshan.csv").select(

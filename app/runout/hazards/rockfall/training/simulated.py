@@ -75,7 +75,7 @@ class Impact:
         return float(np.pi / 2 * np.sqrt(self.mass_kg / (2 * np.pi * radius * self.yield_pressure_pa)))
 
     def force_spectrum(self, frequency: Array) -> np.ndarray:
-        """Return the force's spectrum: a quarter sine of loading, then a shorter quarter cosine of rebound."""
+        """Return the force's spectrum: a quarter sine of loading, then a short quarter cosine of rebound."""
         phase = (np.arange(32) + 0.5) / 32
         times = self.loading_s * np.concatenate([phase, 1 + self.restitution * phase])
         shares = np.concatenate([np.sin(np.pi / 2 * phase), self.restitution * np.cos(np.pi / 2 * phase)])
