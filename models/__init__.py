@@ -1,1 +1,1 @@
-"""The bundled models, a folder each: <task>/<name>/."""
+"""The bundled models, each in a folder <task>/<name>/."""

@@ -8,7 +8,7 @@ from runout.hazards.debris_flow.tasks import VOLUME_TASK, volume_target
 from runout.learn.candidates import FOR_AMOUNTS, MethodSettings, candidates
 from runout.learn.comparison import TrainingPlan
 from runout.learn.dataset import Dataset
-from runout.learn.inspection import formula, keeps_trends, physical_line, probe
+from runout.learn.inspection import formula, keeps_trends, measure_behaviour, physical_line
 from runout.learn.measures import papers_measures
 from runout.learn.methods.line import Line
 from runout.learn.report.plots import main_plot
@@ -107,17 +107,18 @@ def test_an_interval_from_a_few_unlike_valleys_is_wider_than_their_errors_alone_
     assert fitted.head.errors[-1] > 1.25 * worst
 
 
-def test_the_main_plot_is_small_and_the_same_on_every_run():
+def test_the_main_plot_is_small_repeatable_and_can_be_retitled():
     heads = train(DATA, TrainingPlan(name="mine", source="", methods=["power-law"])).trained.heads
 
     plot = main_plot(heads)
 
     assert plot == main_plot(heads)
     assert len(plot) < 30_000
+    assert "volume_m3" not in main_plot(heads, {"volume_m3": "Volume / area"})
 
 
 def test_importance_ranks_the_inputs_as_the_true_law_does():
-    area, relief, length = probe(Line(), DATA.training_set(TARGET), 5, 0).importance
+    area, relief, length = measure_behaviour(Line(), DATA.training_set(TARGET), 5, 0).importance
 
     assert area > relief > 1 > abs(length)
 

@@ -1,8 +1,6 @@
-"""`runout train`.
+"""The commands that make models: `runout train`, `runout index` and `runout rebuild`.
 
-`runout index`.
-
-`runout rebuild`.
+Each imports the training code only when it runs, so that the other commands start quickly.
 """
 
 from dataclasses import replace
@@ -11,8 +9,7 @@ from typing import Annotated
 
 import typer
 
-from runout.cli import common as seismic
-from runout.cli import common as table
+from runout.cli import common
 from runout.core.errors import InvalidInputError
 from runout.core.model import Evidence
 
@@ -45,25 +42,25 @@ def train(
         bool, typer.Option("--skip-bad-rows", help="Leave out faulty rows, and say so in the card.")
     ] = False,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="For the folds and the searches.")] = 0,
-    set_: table.Fixed = None,
-    encoding: table.Encoding = None,
-    sheet: table.Sheet = None,
-    columns: table.Columns = None,
-    decimal: table.DecimalMark = None,
+    set_: common.Fixed = None,
+    encoding: common.Encoding = None,
+    sheet: common.Sheet = None,
+    columns: common.Columns = None,
+    decimal: common.DecimalMark = None,
     launches: Annotated[
         Path | None,
-        typer.Option(help="Each impact's block, time, mass and speed.", rich_help_panel=seismic.PANEL),
+        typer.Option(help="Each impact's block, time, mass and speed.", rich_help_panel=common.PANEL),
     ] = None,
-    stations: seismic.Stations = None,
-    sensitivity: seismic.Sensitivity = None,
-    rate_hz: seismic.Rate = None,
+    stations: common.Stations = None,
+    sensitivity: common.Sensitivity = None,
+    rate_hz: common.Rate = None,
     max_lag: Annotated[
         float | None,
         typer.Option(
             min=0.5,
             max=3600,
             help="Seconds by which the clocks may differ (30).",
-            rich_help_panel=seismic.PANEL,
+            rich_help_panel=common.PANEL,
         ),
     ] = None,
 ) -> None:
@@ -75,7 +72,7 @@ def train(
     from runout.learn.train import Campaign
 
     declared = bundled_catalog().task(task)
-    options = table.read_options(set_, encoding, sheet, columns, decimal)
+    options = common.read_options(set_, encoding, sheet, columns, decimal)
     plan = TrainingPlan(
         name=name,
         source="",

@@ -1,7 +1,4 @@
-"""Prints what came of a training.
-
-Runs a training in a terminal, from its rivals and its progress to the model's folder.
-"""
+"""Runs a training in a terminal: shows its progress, installs the model, and prints a summary."""
 
 import json
 import time
@@ -35,8 +32,65 @@ from runout.settings import load_settings
 _LEFT_TO_THE_REPORT = ("bias_ln", "median_factor", "median_percent")
 
 
-def print_summary(training: Training, model: LearnedModel, slot: ModelFolder) -> None:
-    """Each head's scores, then what to know of the model and where it is."""
+FROM_SCRATCH = "scratch"
+
+
+def run_training(dataset: Dataset, plan: TrainingPlan, start_from: str | None = None) -> None:
+    """Train against the task's bundled models, and put the result into the user's models folder."""
+    task, models_dir = dataset.task, load_settings().models_dir
+    bundled = bundled_models(task)
+    plan = replace(plan, rivals=bundled, start=_starting_network(task, start_from))
+    if start_from not in (None, FROM_SCRATCH, *(model.name for model in bundled)):
+        caveat = (
+            f"`dbn` continued from `{start_from}`. If that learned from these rows, the scores are too good."
+        )
+        plan = replace(plan, notes=[*plan.notes, caveat])
+    with install_model(models_dir, task.name, plan.name, [model.name for model in bundled]) as slot:
+        training = _with_progress(dataset, plan)
+        model = training.trained.write(slot.draft)
+        (slot.draft / REPORT_FILE).write_text(write_report(training, model.manifest), encoding="utf-8")
+    _print_summary(training, model, slot)
+
+
+@cache
+def bundled_catalog() -> Catalog:
+    """Return a catalog without the user's models, so that a broken one can be trained again."""
+    return Catalog(all_tasks(), [BUNDLED_MODELS])
+
+
+def bundled_models(task: Task) -> list[Model]:
+    """Return the models that come with a task, its default first."""
+    return sorted(bundled_catalog().models(task).values(), key=lambda model: model.name != task.default_model)
+
+
+def _starting_network(task: Task, name: str | None) -> Network | None:
+    """Return the named model's network, or else that of the task's bundled `dbn` if it has one."""
+    if name == FROM_SCRATCH:
+        return None
+    for root in (BUNDLED_MODELS, load_settings().models_dir):
+        if (folder := root / task.name / (name or "dbn")).is_dir():
+            return Network.read(folder)
+    if name:
+        raise InvalidInputError(f'{task.name} has no trained model "{name}" to start from.')
+    return None
+
+
+def _with_progress(dataset: Dataset, plan: TrainingPlan) -> Training:
+    console, began = Console(stderr=True, markup=False, highlight=False, soft_wrap=True), time.monotonic()
+    if not console.is_terminal:
+        return train(
+            dataset,
+            plan,
+            lambda title, done: console.print(f"{done:4.0%} {time.monotonic() - began:4.0f} s  {title}"),
+        )
+    columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=console, transient=True) as bar:
+        job = bar.add_task("Checking the table", total=1)
+        return train(dataset, plan, lambda title, done: bar.update(job, description=title, completed=done))
+
+
+def _print_summary(training: Training, model: LearnedModel, slot: ModelFolder) -> None:
+    """Print each head's scores, then the model's caveats and where it was saved."""
     # Names from the user's table are printed, so nothing is read as markup.
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     for selection in training.selections:
@@ -87,60 +141,3 @@ def _print_outcome(console: Console, model: LearnedModel, slot: ModelFolder) -> 
     console.print(f"Restart the server, and it answers at /v1/predict/{model.task.name}?model={model.name}")
     default = json.dumps({model.task.name: model.name})
     console.print(f"To make it the default: RUNOUT_DEFAULT_MODELS='{default}'")
-
-
-FROM_SCRATCH = "scratch"
-
-
-def run_training(dataset: Dataset, plan: TrainingPlan, start_from: str | None = None) -> None:
-    """Train against the task's bundled models, and put the result into the user's models folder."""
-    task, models_dir = dataset.task, load_settings().models_dir
-    bundled = bundled_models(task)
-    plan = replace(plan, rivals=bundled, start=_starting_network(task, start_from))
-    if start_from not in (None, FROM_SCRATCH, *(model.name for model in bundled)):
-        doubt = (
-            f"`dbn` continued from `{start_from}`. If that learned from these rows, the scores are too good."
-        )
-        plan = replace(plan, notes=[*plan.notes, doubt])
-    with install_model(models_dir, task.name, plan.name, [model.name for model in bundled]) as slot:
-        training = _with_progress(dataset, plan)
-        model = training.trained.write(slot.draft)
-        (slot.draft / REPORT_FILE).write_text(write_report(training, model.manifest), encoding="utf-8")
-    print_summary(training, model, slot)
-
-
-@cache
-def bundled_catalog() -> Catalog:
-    """Without the user's models, so that a broken one can be trained again."""
-    return Catalog(all_tasks(), [BUNDLED_MODELS])
-
-
-def bundled_models(task: Task) -> list[Model]:
-    """The models that come with a task, its default first."""
-    return sorted(bundled_catalog().models(task).values(), key=lambda model: model.name != task.default_model)
-
-
-def _starting_network(task: Task, name: str | None) -> Network | None:
-    """The named model's network, or else the task's bundled `dbn` if it has one."""
-    if name == FROM_SCRATCH:
-        return None
-    for root in (BUNDLED_MODELS, load_settings().models_dir):
-        if (folder := root / task.name / (name or "dbn")).is_dir():
-            return Network.read(folder)
-    if name:
-        raise InvalidInputError(f'{task.name} has no trained model "{name}" to start from.')
-    return None
-
-
-def _with_progress(dataset: Dataset, plan: TrainingPlan) -> Training:
-    console, began = Console(stderr=True, markup=False, highlight=False, soft_wrap=True), time.monotonic()
-    if not console.is_terminal:
-        return train(
-            dataset,
-            plan,
-            lambda title, done: console.print(f"{done:4.0%} {time.monotonic() - began:4.0f} s  {title}"),
-        )
-    columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=console, transient=True) as bar:
-        job = bar.add_task("Checking the table", total=1)
-        return train(dataset, plan, lambda title, done: bar.update(job, description=title, completed=done))

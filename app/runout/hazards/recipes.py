@@ -11,12 +11,12 @@ from runout.learn.train import Workflow
 
 
 def all_recipes() -> list[Recipe]:
-    """Every recipe of every hazard."""
+    """Return the recipe of every bundled model, from each hazard's `training.RECIPES`."""
     return [recipe for module in _recipe_modules() for recipe in module.RECIPES]
 
 
 def workflow_of(task: Task) -> Workflow | None:
-    """The task's entry in its recipe module's `WORKFLOWS`, if it has one."""
+    """Return the task's entry in its hazard's `training.WORKFLOWS`, or None if it has none."""
     workflows = (workflow for module in _recipe_modules() for workflow in getattr(module, "WORKFLOWS", ()))
     return next((workflow for workflow in workflows if workflow.task is task), None)
 

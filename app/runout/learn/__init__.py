@@ -1,1 +1,1 @@
-"""Offline training: validation, calibration, export and cards. Never imported to serve."""
+"""Offline training: validation, calibration, export and model cards. The server never imports it."""

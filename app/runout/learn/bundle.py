@@ -1,7 +1,4 @@
-"""Gathers fitted heads into a model, and writes its folder.
-
-Puts a model into the user's models folder, whole or not at all, and keeps what it replaces.
-"""
+"""Gathers fitted heads into a model, writes its folder, and installs that folder whole or not at all."""
 
 import hashlib
 import itertools
@@ -38,6 +35,9 @@ from runout.learn.report.plots import main_plot
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "skl2onnx", "onnx", "onnxruntime")
 
+# The catalog does not serve hidden folders.
+EARLIER_VERSIONS = ".versions"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Trained:
@@ -63,7 +63,7 @@ class Trained:
     seed: int = SEED
 
     def model(self) -> LearnedModel:
-        """The model as it would answer, with nothing written."""
+        """Return the model as it would be served, without writing anything."""
         manifest, graph = self._exported()
         return LearnedModel(self.task, manifest, graph, write_card(manifest))
 
@@ -117,20 +117,19 @@ class Trained:
 
 @dataclass(frozen=True)
 class Recipe:
-    """How a bundled model is made from the data folder."""
+    """How a bundled model is made. `train` is given the folder of training data."""
 
     task: Task
     name: str
     train: Callable[[Path], Trained]
 
 
-# The catalog does not serve hidden folders.
-EARLIER_VERSIONS = ".versions"
-
-
 @dataclass
 class ModelFolder:
-    """Write the model into `draft`. Afterwards it is in `folder`, and its predecessor in `retired`."""
+    """The places of a model being installed: written in `draft`, then moved to `folder`.
+
+    `retired` is where the version that it replaced was kept, if there was one.
+    """
 
     draft: Path
     folder: Path
@@ -139,7 +138,10 @@ class ModelFolder:
 
 @contextmanager
 def install_model(models_dir: Path, task: str, name: str, reserved: Collection[str]) -> Iterator[ModelFolder]:
-    """A bad name or a folder that cannot be written fails on entry, before the work of training."""
+    """Yield a draft folder, and publish it on success, keeping any version that it replaces.
+
+    A bad name or a folder that cannot be written fails on entry, before the work of training.
+    """
     if not re.fullmatch(MODEL_NAME_PATTERN, name):
         raise InvalidInputError(
             f'"{name}" cannot name a model. Use up to 64 lower-case letters, digits, "-" and "_", '
@@ -158,7 +160,7 @@ def install_model(models_dir: Path, task: str, name: str, reserved: Collection[s
 
 def _publish(slot: ModelFolder) -> None:
     if slot.folder.exists():
-        slot.retired = slot.folder.rename(_resting_place(slot.folder))
+        slot.retired = slot.folder.rename(_archive_folder(slot.folder))
     try:
         slot.draft.rename(slot.folder)
     except BaseException:
@@ -167,8 +169,8 @@ def _publish(slot: ModelFolder) -> None:
         raise
 
 
-def _resting_place(folder: Path) -> Path:
-    """A new folder named for the model's version, which the record of its answers quotes."""
+def _archive_folder(folder: Path) -> Path:
+    """Return an unused folder named for the model's version, which the records of its answers quote."""
     try:
         version = re.sub(r"\W", "", json.loads((folder / MANIFEST_FILE).read_bytes())["version"])
     except (OSError, ValueError, LookupError, TypeError):

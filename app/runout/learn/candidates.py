@@ -34,7 +34,11 @@ _FOREST = {"max_features": "sqrt", "min_samples_leaf": 2, "max_leaf_nodes": 256}
 
 @dataclass(frozen=True, kw_only=True)
 class MethodSettings:
-    """What a method is told. A `thorough` search takes several times longer than a brief one."""
+    """What a method needs to know to build its estimator.
+
+    A `thorough` search takes several times longer than a brief one. `line` is the trend that other methods
+    correct. `start` and `ungraded` are the starting network and the unlabelled rows of `dbn`.
+    """
 
     target: Target
     line: Line = field(default_factory=Line)
@@ -50,29 +54,30 @@ class MethodSettings:
 
     @property
     def trees(self) -> int:
-        """The size of a forest."""
+        """The number of trees in a forest."""
         return 300 if self.thorough else 60
 
     def corrected(self, correction: Estimator) -> Estimator:
-        """The line, and a correction to it."""
+        """Return an estimator that fits the line, and then `correction` to its residuals."""
         return TrendCorrected(correction, self.line)
 
     def narrowed(self, estimator: Estimator) -> Estimator:
-        """The estimator, behind screening if the target has too many features for it."""
+        """Return the estimator, with its features screened if the target has too many for it."""
         return Screened(estimator, _MOST_INPUTS) if len(self.target.features) > _MOST_INPUTS else estimator
 
 
 @dataclass(frozen=True)
 class Method:
-    """`unasked` holds the sizes of table on which it is tried when no method is named.
+    """A way to learn a target. If it is `screened`, a variant on screened features may compete too.
 
-    It is then also left out for a target with more features than `widest`.
+    When the user names no method, it is tried on tables whose number of rows is in `default_rows`, for
+    targets of up to `most_features` features.
     """
 
     build: Callable[[MethodSettings], Estimator]
-    unasked: range = range(10**9)
+    default_rows: range = range(10**9)
     screened: bool = False
-    widest: int = 10**9
+    most_features: int = 10**9
 
 
 def _linear(settings: MethodSettings) -> Estimator:
@@ -113,9 +118,9 @@ FOR_AMOUNTS = {
     "linear": Method(_linear, screened=True),
     "svr": Method(lambda s: s.corrected(ScaledSVR()), range(20, 3000), screened=True),
     "gwo-svr": Method(partial(_grey_wolf, levy=False), range(0), screened=True),
-    "igwo-svr": Method(partial(_grey_wolf, levy=True), range(20, 1000), screened=True, widest=_WIDE),
-    "mep": Method(_expression, range(20, 1000), widest=_WIDE),
-    "ann": Method(_network, range(20, 3000), widest=_WIDE),
+    "igwo-svr": Method(partial(_grey_wolf, levy=True), range(20, 1000), screened=True, most_features=_WIDE),
+    "mep": Method(_expression, range(20, 1000), most_features=_WIDE),
+    "ann": Method(_network, range(20, 3000), most_features=_WIDE),
     "forest": Method(
         lambda s: s.corrected(RandomForestRegressor(s.trees, random_state=s.seed, **_FOREST)),
         range(20, 10**9),
@@ -133,7 +138,7 @@ FOR_CLASSES = {
 
 
 def methods_for(target: Target) -> dict[str, Method]:
-    """Every method that can learn a target. Without logarithms there is no power law, only the line."""
+    """Return every method that can learn a target. Without logarithms there is no power law."""
     if target.classes:
         return {"dbn": FOR_CLASSES["dbn"]} | FOR_CLASSES if len(target.classes) > 2 else FOR_CLASSES
     if target.log or any(feature.log for feature in target.features):
@@ -150,7 +155,7 @@ def check_methods(target: Target, named: Sequence[str]) -> None:
 
 
 def candidates(settings: MethodSettings, named: Sequence[str], rows: int) -> dict[str, Estimator]:
-    """The named methods, or those that suit so many rows.
+    """Build the named methods, or if none is named, those that suit a table of so many rows.
 
     Screening can drop an input that matters only beside others, so it competes as a candidate of its own.
     """
@@ -159,7 +164,7 @@ def candidates(settings: MethodSettings, named: Sequence[str], rows: int) -> dic
         if (
             name in named
             if named
-            else rows in method.unasked and len(settings.target.features) <= method.widest
+            else rows in method.default_rows and len(settings.target.features) <= method.most_features
         ):
             chosen[name] = method.build(settings)
             if method.screened and len(settings.target.features) > 1 and (named or len(chosen) == 1):

@@ -1,8 +1,7 @@
-"""What a new model must beat: the task's existing models, and a guess that ignores the inputs.
+"""Selects the method for one target, and compares it with the models that already answer it.
 
-Lets the methods compete for one target, beside the models that already answer it.
-
-What the user of a newly trained head must know, in sentences for its card.
+A new head is scored beside the task's existing models and a constant guess. `caveats` puts what that shows
+into sentences for the model's card.
 """
 
 import itertools
@@ -29,7 +28,7 @@ from runout.learn.fitting import (
     compare,
     fit_head,
 )
-from runout.learn.inspection import Probe, formula, keeps_trends, physical_line, probe
+from runout.learn.inspection import HeldOutBehaviour, formula, keeps_trends, measure_behaviour, physical_line
 from runout.learn.methods.common import varies
 from runout.learn.methods.dbn import Network
 from runout.learn.validation import STANDARD, Estimator, cross_predict
@@ -37,72 +36,23 @@ from runout.learn.validation import STANDARD, Estimator, cross_predict
 CONSTANT = "constant guess"
 
 
-def answers(models: Iterable[Model], target: Target, data: Dataset) -> dict[str, Array]:
-    """Each model's amounts or class probabilities as the service would give them, NaN where it gives none."""
-    return {
-        name: _of_target(outputs, target, data) for name, outputs in _outputs(models, target, data).items()
-    }
-
-
-def served_classes(models: Iterable[Model], target: Target, data: Dataset) -> dict[str, Array]:
-    """The class that each model serves for a target, or for an event its warning. Empty for an amount.
-
-    It need not be the model's likeliest class: an index grades by its score, and a warning comes long
-    before an event is likely.
-    """
-    column = data.task.verdict if target.trigger else target.name
-    if not target.classes or column not in data.task.output_columns:
-        return {}
-    return {name: outputs[column] for name, outputs in _outputs(models, target, data).items()}
-
-
-def _outputs(models: Iterable[Model], target: Target, data: Dataset) -> dict[str, Columns]:
-    # A target that makes do without an optional input is compared with rivals that must too.
-    siblings = (other for other in data.task.targets if other.name == target.name)
-    unread = {
-        feature.name for other in siblings for feature in other.features if feature not in target.features
-    }
-    withheld = [field.name for field in data.task.inputs if not field.required and field.name in unread]
-    inputs = {name: values for name, values in data.columns.items() if name not in withheld}
-    return {
-        f"{model.name} ({model.evidence.replace('_', ' ')})": score(data.task, model, inputs).outputs
-        for model in models
-    }
-
-
-def constant_guess(target: Target, data: Dataset, folds: int, seed: int) -> Array:
-    """The typical measurement, or the classes' shares, of each fold's training rows."""
-    plain, guesser = replace(target, per=None), DummyClassifier() if target.classes else DummyRegressor()
-    guess = cross_predict(guesser, data.training_set(plain), folds, seed)
-    return plain.from_learned(guess, data.columns)
-
-
-def _of_target(outputs: Columns, target: Target, data: Dataset) -> Array:
-    if not target.classes:
-        return outputs[target.name]
-    declared = data.task.outputs
-    if target.trigger:
-        # A task that warns of an event gives one probability, which is the event's.
-        [event] = (outputs[o.name] for o in declared if isinstance(o, Quantity) and o.is_probability)
-        return np.column_stack([1 - event, event])
-    [names] = (o.probabilities for o in declared if isinstance(o, Category) and o.name == target.name)
-    return np.column_stack([outputs[name] for name in names])
-
-
 AGAINST_PHYSICS = "against physics"
+
+_LONGEST_FORMULA = 1000
+_LEAST_COVERAGE = 0.8
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingPlan:
-    """What the user asked for.
+    """What the user asked of a training.
 
     Attributes:
         source: Where the rows came from, for the card.
-        methods: Those to search thoroughly; if none, every suitable one is searched briefly.
+        methods: The methods to search thoroughly; if none, every suitable one is searched briefly.
         rivals: The task's existing models, its default first.
         start: The network from which `dbn` continues.
-        own_methods: The task's own, which compete beside the common ones and can be named like them.
-        further_scores: Given a target, its rows and the seed, more comparisons for the card.
+        own_methods: The task's own methods, which compete beside the common ones and can be named too.
+        further_scores: Given a target, its rows and the seed, returns more comparisons for the card.
     """
 
     name: str
@@ -120,18 +70,21 @@ class TrainingPlan:
 
 @dataclass(frozen=True)
 class MethodSelection:
-    """A head, every method that competed for it as fitted on all rows, and how the chosen one behaves."""
+    """A fitted head, every method that competed for it (fitted on all rows), and the winner's behaviour."""
 
     title: str
     fitted: FittedHead
     methods: Mapping[str, Estimator]
-    probe: Probe
+    behaviour: HeldOutBehaviour
 
 
 def select_method(
     target: Target, dataset: Dataset, plan: TrainingPlan, progress: Callable[[float], None]
 ) -> MethodSelection:
-    """A method that breaks the task's trends is scored, but cannot be chosen while another keeps them."""
+    """Let the plan's methods compete for a target, and fit its head. `progress` is told the share done.
+
+    A method that breaks the task's trends is scored, but cannot be chosen while another keeps them.
+    """
     steps = (step / (STANDARD.folds + 1) for step in itertools.count())
     progress(next(steps))
     data = dataset.for_target(target)
@@ -169,7 +122,7 @@ def select_method(
             fitted = _compared_in_part(fitted, name, values, None if target.trigger else served.get(name))
     if plan.further_scores:
         fitted = fitted.with_comparisons(*plan.further_scores(target, data, plan.seed))
-    behaviour = probe(methods[fitted.head.method], training_set, STANDARD.folds, plan.seed)
+    behaviour = measure_behaviour(methods[fitted.head.method], training_set, STANDARD.folds, plan.seed)
     progress(next(steps))
     return MethodSelection(title(data.task, target), fitted, on_all_rows, behaviour)
 
@@ -191,7 +144,7 @@ def _fixed(values: Array) -> Baseline:
 
 
 def _compared_in_part(fitted: FittedHead, name: str, values: Array, served: Array | None) -> FittedHead:
-    """With a comparison on just the rows that a rival answers, if there are any."""
+    """Add a comparison on just the rows that a rival answers, if there are any."""
     rows = ~np.isnan(values.reshape(len(values), -1)[:, 0])
     if not rows.any():
         return fitted
@@ -200,19 +153,68 @@ def _compared_in_part(fitted: FittedHead, name: str, values: Array, served: Arra
     return fitted.with_comparisons(compare("Rows that both answer", fitted.observed[rows], both, classes))
 
 
-_LONGEST_FORMULA = 1000
-_LEAST_COVERAGE = 0.8
+def answers(models: Iterable[Model], target: Target, data: Dataset) -> dict[str, Array]:
+    """Return each model's amounts or class probabilities as served, with NaN where it gives none."""
+    return {
+        name: _target_predictions(outputs, target, data)
+        for name, outputs in _outputs(models, target, data).items()
+    }
+
+
+def served_classes(models: Iterable[Model], target: Target, data: Dataset) -> dict[str, Array]:
+    """Return the class that each model serves, or for an event its warning. It is empty for an amount.
+
+    It need not be the model's likeliest class: an index grades by its score, and a warning comes long
+    before an event is likely.
+    """
+    column = data.task.verdict if target.trigger else target.name
+    if not target.classes or column not in data.task.output_columns:
+        return {}
+    return {name: outputs[column] for name, outputs in _outputs(models, target, data).items()}
+
+
+def constant_guess(target: Target, data: Dataset, folds: int, seed: int) -> Array:
+    """Predict each row by the typical measurement, or the classes' shares, of its fold's training rows."""
+    plain, guesser = replace(target, per=None), DummyClassifier() if target.classes else DummyRegressor()
+    guess = cross_predict(guesser, data.training_set(plain), folds, seed)
+    return plain.from_learned(guess, data.columns)
+
+
+def _outputs(models: Iterable[Model], target: Target, data: Dataset) -> dict[str, Columns]:
+    # A target that makes do without an optional input is compared with rivals that must too.
+    siblings = (other for other in data.task.targets if other.name == target.name)
+    unread = {
+        feature.name for other in siblings for feature in other.features if feature not in target.features
+    }
+    withheld = [field.name for field in data.task.inputs if not field.required and field.name in unread]
+    inputs = {name: values for name, values in data.columns.items() if name not in withheld}
+    return {
+        f"{model.name} ({model.evidence.replace('_', ' ')})": score(data.task, model, inputs).outputs
+        for model in models
+    }
+
+
+def _target_predictions(outputs: Columns, target: Target, data: Dataset) -> Array:
+    if not target.classes:
+        return outputs[target.name]
+    declared = data.task.outputs
+    if target.trigger:
+        # A task that warns of an event gives one probability, which is the event's.
+        [event] = (outputs[o.name] for o in declared if isinstance(o, Quantity) and o.is_probability)
+        return np.column_stack([1 - event, event])
+    [names] = (o.probabilities for o in declared if isinstance(o, Category) and o.name == target.name)
+    return np.column_stack([outputs[name] for name in names])
 
 
 def deciding_measure(head: Head) -> str:
-    """The measure by which a head's methods are ranked; less is better."""
+    """Return the name of the measure by which a head's methods are ranked. Less is better."""
     return "brier" if head.target.classes else "rmse_ln" if head.target.log else "rmse"
 
 
 def caveats(title: str, fitted: FittedHead) -> Iterator[str]:
-    """Weak calibration, rivals that did better, gaps in the data, and the formula if there is one."""
+    """Yield sentences on weak calibration, rivals that did better, gaps in the data, and any formula."""
     head = fitted.head
-    yield from (f"{title}: {doubt}" for doubt in (*_of_interval(fitted), *_of_rivals(fitted)))
+    yield from (f"{title}: {caveat}" for caveat in (*_interval_caveats(fitted), *_rival_caveats(fitted)))
     fixed = np.array([feature.name for feature in head.target.features])[
         ~varies(fitted.data.features(head.target))
     ]
@@ -228,7 +230,7 @@ def caveats(title: str, fitted: FittedHead) -> Iterator[str]:
         yield f"{title}: inside the fitted range, `{text}`."
 
 
-def _of_interval(fitted: FittedHead) -> Iterator[str]:
+def _interval_caveats(fitted: FittedHead) -> Iterator[str]:
     head, validation = fitted.head, fitted.head.validation
     if head.target.classes:
         return
@@ -246,7 +248,7 @@ def _of_interval(fitted: FittedHead) -> Iterator[str]:
         )
 
 
-def _of_rivals(fitted: FittedHead) -> Iterator[str]:
+def _rival_caveats(fitted: FittedHead) -> Iterator[str]:
     measure = deciding_measure(fitted.head)
     better = [
         name

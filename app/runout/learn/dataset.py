@@ -1,7 +1,4 @@
-"""The rows that a model learns from.
-
-Decides what a table can teach, and says why not before any long work.
-"""
+"""The rows that a model learns from, and the checks that say which targets they can teach."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,10 +16,15 @@ from runout.core.task import Task
 from runout.learn.methods.common import varies
 from runout.learn.validation import TrainingSet
 
+FEWEST_ROWS = 6
+# One to test on, one to choose the method with, and one to learn from.
+FEWEST_GROUPS = 3
+MOST_ROWS = 50_000
+
 
 @dataclass(frozen=True)
 class Dataset:
-    """Inputs and derived numbers, what was measured (NaN where it was not), and each row's group.
+    """Training rows: inputs and derived numbers, measurements (NaN where absent), and each row's group.
 
     Rows of one group share errors, so they are held out together. `grouping` says what a group is.
     """
@@ -37,7 +39,7 @@ class Dataset:
     def of(
         cls, task: Task, inputs: Columns, measured: Columns, groups: NDArray[Any], grouping: str
     ) -> "Dataset":
-        """Take inputs through the same validation and derivation as a request."""
+        """Build a dataset, taking the inputs through the same validation and derivation as a request."""
         findings = Findings(len(groups))
         columns = prepare(task, inputs, findings)
         if faults := notices_by_row(findings.errors):
@@ -49,13 +51,13 @@ class Dataset:
         return len(self.groups)
 
     def where(self, rows: Mask) -> "Dataset":
-        """Only these rows."""
+        """Return the rows that the mask selects."""
         columns = {name: values[rows] for name, values in self.columns.items()}
         measured = {name: values[rows] for name, values in self.measured.items()}
         return Dataset(self.task, columns, measured, self.groups[rows], self.grouping)
 
     def for_target(self, target: Target) -> "Dataset":
-        """Only the rows that suit a target and measured it."""
+        """Return the rows that suit a target and hold a measurement of it."""
         # A zero, such as a dry day's rain, has no logarithm to learn from.
         with np.errstate(divide="ignore"):
             features = self.features(target)
@@ -63,41 +65,35 @@ class Dataset:
         return self.where(suited & ~np.isnan(self.measured[target.name]))
 
     def features(self, target: Target) -> Array:
-        """The matrix that an estimator reads."""
+        """Return the target's features, with a row for each case and a column for each feature."""
         return feature_matrix(self.columns, target.features)
 
     def training_set(self, target: Target) -> TrainingSet:
-        """These rows as an estimator meets them."""
+        """Return the arrays on which an estimator of this target is fitted."""
         return TrainingSet(self.features(target), self.learned(target), self.groups, len(target.classes))
 
     def learned(self, target: Target) -> Array:
-        """What an estimator is fitted to."""
+        """Return the target's measurements on the learned scale, which is usually a logarithm."""
         return target.to_learned(self.measured[target.name], self.columns)
-
-
-FEWEST_ROWS = 6
-# One to test on, one to choose the method with, and one to learn from.
-FEWEST_GROUPS = 3
-MOST_ROWS = 50_000
 
 
 @dataclass(frozen=True)
 class LearnableTargets:
-    """The targets that can be learned, and a sentence for each that the table measures but cannot teach."""
+    """The targets that can be learned, and the reason for each measured one that cannot."""
 
     targets: list[Target]
     skipped: list[str]
 
 
 def measured_names(task: Task) -> list[str]:
-    """The columns that a training table may have beside the inputs."""
+    """Return the names of the measurement columns that a training table may have beside the inputs."""
     if not task.targets:
         raise InvalidInputError(f"{task.name} has no model of its own to train.")
     return list(dict.fromkeys(target.name for target in task.targets))
 
 
 def title(task: Task, target: Target) -> str:
-    """What tells a target from the task's others."""
+    """Return a title that tells a target from the task's others, such as "x for setting rainfall"."""
     extra = _extra_features(target, task.targets)
     case = [f"{name} {label}" for name, label in target.when.items()]
     return (
@@ -108,7 +104,7 @@ def title(task: Task, target: Target) -> str:
 
 
 def with_or_without(target: Target, targets: Sequence[Target], quote: str = "") -> str:
-    """What ends the title of a target that shares its column and case with another: ", with x" or so."""
+    """Return ", with x" or ", without x" if only feature x tells a target from another, or else ""."""
     for sibling in (target, *_siblings(target, targets)):
         if extra := _extra_features(sibling, targets):
             return f", {'with' if sibling is target else 'without'} {quote}{extra[0]}{quote}"
@@ -125,7 +121,7 @@ def _extra_features(target: Target, targets: Sequence[Target]) -> list[str]:
 
 
 def learnable_targets(dataset: Dataset) -> LearnableTargets:
-    """Raises unless at least one target can be learned."""
+    """Return the targets that the rows can teach. Refuse a dataset that is too large or teaches none."""
     task = dataset.task
     if len(dataset) > MOST_ROWS:
         raise InvalidInputError(f"The table has {len(dataset):,} rows; training takes at most {MOST_ROWS:,}.")
@@ -150,7 +146,7 @@ def learnable_targets(dataset: Dataset) -> LearnableTargets:
 
 
 def _unlearned_labels(dataset: Dataset) -> Iterator[str]:
-    """A sentence for each label in the table for which the task learns nothing, such as a wave's lake."""
+    """Yield a sentence for each label in the table for which the task learns nothing, such as a lake."""
     task = dataset.task
     for choice in task.inputs:
         learned = {target.when.get(choice.name) for target in task.targets}
@@ -173,6 +169,7 @@ def _needs(task: Task, given: set[str]) -> str:
 
 
 def _fault(target: Target, data: Dataset) -> str | None:
+    """Return the reason why these rows cannot teach the target, or None if they can."""
     measured, groups = data.measured[target.name], len(set(data.groups))
     if len(data) < FEWEST_ROWS:
         return f"too few rows measure it ({len(data)}); at least {FEWEST_ROWS} are needed."

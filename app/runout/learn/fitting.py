@@ -1,7 +1,4 @@
-"""Fits the ellipsoid by which a head checks all its features at once.
-
-From a dataset and some candidate estimators to one validated, calibrated head.
-"""
+"""Fits one head: validates its candidates, calibrates its interval, and records its fitted range."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -30,34 +27,7 @@ from runout.learn.warning import AsServed, WarningRule
 # A new row leaves each range with probability 2/(n + 1), so with many features most rows would leave one.
 MOST_SEPARATE_RANGES = 20
 # The share of new rows, from the same source as the data, that an envelope should hold.
-_COVERAGE = 0.98
-
-
-def fit_envelope(training_set: TrainingSet, folds: int, seed: int) -> Envelope:
-    """The smallest ellipsoid of the features' own shape that holds nearly every new row.
-
-    Rows lie closer to an ellipsoid that was fitted to them, so groups are held out to size it. Beside
-    separate ranges it also holds every row; as the only check, it must not be stretched by an odd one.
-    """
-    features, held_out = training_set.features, np.zeros(len(training_set.values))
-    for train, test in training_set.splits(folds, seed):
-        centre, whitening = _whitened(features[train])
-        held_out[test] = np.linalg.norm((features[test] - centre) @ whitening, axis=1)
-    centre, whitening = _whitened(features)
-    radius = np.quantile(held_out, _COVERAGE, method="lower")
-    if features.shape[1] <= MOST_SEPARATE_RANGES:
-        radius = max(radius, np.linalg.norm((features - centre) @ whitening, axis=1).max())
-    whitening /= radius
-    return Envelope(tuple(centre.tolist()), tuple(map(tuple, whitening.tolist())))
-
-
-def _whitened(features: Array) -> tuple[Array, Array]:
-    centre, spread = features.mean(axis=0), features.std(axis=0)
-    spread[np.ptp(features, axis=0) == 0] = 1.0
-    # Shrinkage keeps the covariance invertible when features outnumber rows; the floor, when rows are two.
-    covariance = LedoitWolf(store_precision=False).fit((features - centre) / spread).covariance_
-    precision = np.linalg.inv(covariance + 1e-6 * np.eye(len(centre)))
-    return centre, np.linalg.cholesky(precision) / spread[:, None]
+_ENVELOPE_COVERAGE = 0.98
 
 
 SEED = 0
@@ -90,15 +60,15 @@ class FittedHead(ExportableHead):
 
     @property
     def observed(self) -> Array:
-        """The measurements of `data`."""
+        """The measurements of the head's target, one for each row of `data`."""
         return self.data.measured[self.head.target.name]
 
     def compare(self, title: str, rows: Mask) -> Comparison:
-        """The same scores on part of the rows."""
+        """Score the held-out predictions on the selected rows only."""
         return compare(title, self.observed[rows], {name: p[rows] for name, p in self.predictions.items()})
 
     def with_comparisons(self, *comparisons: Comparison) -> "FittedHead":
-        """The same head, with these scores after its own."""
+        """Return a copy whose validation lists these comparisons after its own."""
         validation = self.head.validation
         validation = validation.model_copy(update={"comparisons": [*validation.comparisons, *comparisons]})
         return replace(self, head=self.head.model_copy(update={"validation": validation}))
@@ -107,7 +77,7 @@ class FittedHead(ExportableHead):
 def compare(
     title: str, observed: Array, predictions: Mapping[str, Array], served: Mapping[str, Array] = {}
 ) -> Comparison:
-    """Several predictions of the same rows, scored side by side. `served` has the classes that some serve."""
+    """Score several predictions of the same rows. `served` has the classes that some of them serve."""
     scores = {name: measure(observed, predicted, served.get(name)) for name, predicted in predictions.items()}
     return comparison(title, len(observed), scores)
 
@@ -123,9 +93,10 @@ def fit_head(
     on_fold: Callable[[], None] = lambda: None,
     served: Mapping[str, Array] = {},
 ) -> FittedHead:
-    """Validate the candidates on the rows that suit a target, and fit the best on all of them.
+    """Validate the candidates on the rows that suit a target, and fit the chosen one on all of them.
 
-    `served` has the classes or warnings of the baselines that do not simply serve their likeliest class.
+    The first candidate is the one that the standard protocol prefers. `served` has the classes or warnings of
+    the baselines that do not simply serve their likeliest class.
     """
     data = dataset.for_target(target)
     training_set = data.training_set(target)
@@ -181,10 +152,11 @@ def fit_head(
 
 
 def calibrate_on_each(fitted: FittedHead, parts: Mapping[str, Mask]) -> FittedHead:
-    """The head with an interval as wide as the worst of these parts of its rows needs, and each one's scores.
+    """Widen a head's interval to what the worst of these parts of its rows needs, and score each part.
 
     An interval that holds 90% of all rows can hold far fewer of one region's or one survey's. Each fold sets
-    its width in the same way from its own training rows, so the coverage is still that of unseen groups.
+    its width in the same way from its own training rows, so the coverage is still that of unseen groups. This
+    calibration replaces the protocol's, with its allowance for few groups.
     """
     held_out, learned = fitted.held_out, fitted.data.learned(fitted.head.target)
     half_width = np.zeros(len(learned))
@@ -204,7 +176,7 @@ def calibrate_on_each(fitted: FittedHead, parts: Mapping[str, Mask]) -> FittedHe
 
 
 def _widest(errors: Array, parts: Iterable[Mask]) -> Array:
-    """Rising absolute errors, each the largest of any part at its level, and as few as the smallest has."""
+    """Return as many sorted absolute errors as the smallest part has, each the worst part's at its level."""
     samples = [errors[rows] for rows in parts if rows.any()]
     count = min(map(len, samples))
     levels = np.arange(1, count + 1) / (count + 1)
@@ -218,3 +190,30 @@ def _given(feature: Feature, data: Dataset) -> bool:
 def _span(feature: Feature, columns: Columns) -> Range:
     values = columns[feature.name]
     return Range(feature.name, float(np.nanmin(values)), float(np.nanmax(values)), feature.log)
+
+
+def fit_envelope(training_set: TrainingSet, folds: int, seed: int) -> Envelope:
+    """Fit the ellipsoid by which a head checks all its features at once. It holds nearly every new row.
+
+    Rows lie closer to an ellipsoid that was fitted to them, so groups are held out to size it. Beside
+    separate ranges it also holds every row; as the only check, it must not be stretched by an odd one.
+    """
+    features, held_out = training_set.features, np.zeros(len(training_set.values))
+    for train, test in training_set.splits(folds, seed):
+        centre, whitening = _whitened(features[train])
+        held_out[test] = np.linalg.norm((features[test] - centre) @ whitening, axis=1)
+    centre, whitening = _whitened(features)
+    radius = np.quantile(held_out, _ENVELOPE_COVERAGE, method="lower")
+    if features.shape[1] <= MOST_SEPARATE_RANGES:
+        radius = max(radius, np.linalg.norm((features - centre) @ whitening, axis=1).max())
+    whitening /= radius
+    return Envelope(tuple(centre.tolist()), tuple(map(tuple, whitening.tolist())))
+
+
+def _whitened(features: Array) -> tuple[Array, Array]:
+    centre, spread = features.mean(axis=0), features.std(axis=0)
+    spread[np.ptp(features, axis=0) == 0] = 1.0
+    # Shrinkage keeps the covariance invertible when features outnumber rows; the floor, when rows are two.
+    covariance = LedoitWolf(store_precision=False).fit((features - centre) / spread).covariance_
+    precision = np.linalg.inv(covariance + 1e-6 * np.eye(len(centre)))
+    return centre, np.linalg.cholesky(precision) / spread[:, None]

@@ -1,7 +1,4 @@
-"""Looks inside a fitted head: its formula, what its inputs are worth, and whether more rows would help.
-
-Learns what physics expects of a model by nudging one input at a time.
-"""
+"""Inspects a fitted head: its formula, its inputs' importance, its learning curve and its physical trends."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,39 +22,48 @@ from runout.learn.validation import Estimator, TrainingSet, predict
 _SHARES_OF_ROWS = (0.25, 0.5, 1.0)
 _SHUFFLED_ROWS = 200
 
+# The factor by which an input is raised, to measure a slope by finite differences.
+_SLOPE_STEP = 1.02
+_CHECKED_RISES = (1.25, 2.0)
+# A dip smaller than this is lost in any measurement.
+_LEAST_SLACK = 0.02
 
-def layers(fitted: Estimator) -> Iterator[Estimator]:
-    """A fitted estimator and those that it wraps, outermost first."""
+
+def _nested_estimators(fitted: Estimator) -> Iterator[Estimator]:
+    """Yield a fitted estimator and those that it wraps, outermost first."""
     yield fitted
     for name in ("trend_", "correction_", "estimator_"):
         # A forest's `estimator_` is only the pattern for its trees.
         if hasattr(inner := getattr(fitted, name, None), "n_features_in_"):
-            yield from layers(inner)
+            yield from _nested_estimators(inner)
 
 
 def inner_attribute(fitted: Estimator, attribute: str) -> Any:
-    """An attribute of whichever layer has it, or None."""
-    return next((getattr(layer, attribute) for layer in layers(fitted) if hasattr(layer, attribute)), None)
+    """Return an attribute of the estimator or of one that it wraps, or None if none has it."""
+    return next(
+        (getattr(nested, attribute) for nested in _nested_estimators(fitted) if hasattr(nested, attribute)),
+        None,
+    )
 
 
 def formula(fitted: Estimator, target: Target) -> str | None:
-    """The whole model inside its fitted range, or None unless it is made of lines and expressions."""
+    """Return the model's formula inside its fitted range, or None unless it is all lines and expressions."""
     names = [f"ln({feature.name})" if feature.log else feature.name for feature in target.features]
     terms, log = [], target.log
-    for layer in layers(fitted):
-        if isinstance(layer, InNaturalUnits):
-            names, log = [feature.name for feature in target.features], log and not layer.log_target
-        elif isinstance(layer, Line | MultiExpressionRegressor):
-            terms.append(layer.formula(names))
-        elif len(list(layers(layer))) == 1:
+    for nested in _nested_estimators(fitted):
+        if isinstance(nested, InNaturalUnits):
+            names, log = [feature.name for feature in target.features], log and not nested.log_target
+        elif isinstance(nested, Line | MultiExpressionRegressor):
+            terms.append(nested.formula(names))
+        elif len(list(_nested_estimators(nested))) == 1:
             return None
     subject = f"{target.name} / {target.per}" if target.per else target.name
     return f"{f'ln({subject})' if log else subject} = {' + '.join(terms).replace('+ -', '- ')}"
 
 
 @dataclass(frozen=True)
-class Probe:
-    """A method's held-out behaviour. A loss is the mean squared error on the learned scale.
+class HeldOutBehaviour:
+    """A method's permutation importances and learning curve. A loss is the MSE on the learned scale.
 
     Attributes:
         importance: For each feature, how much the loss grows, as a share, when its values are shuffled.
@@ -70,7 +76,9 @@ class Probe:
     losses: Array
 
 
-def probe(estimator: Estimator, training_set: TrainingSet, folds: int, seed: int) -> Probe:
+def measure_behaviour(
+    estimator: Estimator, training_set: TrainingSet, folds: int, seed: int
+) -> HeldOutBehaviour:
     """Refit the estimator on parts of each fold, and shuffle each feature in the rows that it held out."""
     random, splits = np.random.default_rng(seed), training_set.splits(folds, seed)
     rows, losses = np.zeros((2, len(_SHARES_OF_ROWS)))
@@ -91,17 +99,11 @@ def probe(estimator: Estimator, training_set: TrainingSet, folds: int, seed: int
             variant[:, feature] = random.choice(training_set.features[:, feature], len(variant))
         predicted = predict(fitted, np.vstack(list(variants)), training_set.classes)
         shuffled += weight * np.array([repeated.loss(part) for part in np.split(predicted, len(shuffled))])
-    return Probe(shuffled / max(losses[-1], 1e-12) - 1, rows, losses)
-
-
-_NUDGE = 1.02
-_CHECKED_RISES = (1.25, 2.0)
-# A dip smaller than this is lost in any measurement.
-_LEAST_SLACK = 0.02
+    return HeldOutBehaviour(shuffled / max(losses[-1], 1e-12) - 1, rows, losses)
 
 
 def physical_line(target: Target, data: Dataset, reference: Model | None) -> Line:
-    """A line bound to the task's trends, with the reference's slope for what the data never varies."""
+    """Return a line constrained to the task's trends, with the reference's slope for constant features."""
     rules = []
     for trend in data.task.trends:
         if trend.output == target.name:
@@ -115,7 +117,7 @@ def physical_line(target: Target, data: Dataset, reference: Model | None) -> Lin
 
 
 def keeps_trends(fitted: Estimator, target: Target, data: Dataset) -> bool:
-    """Whether a head's answers at its training rows follow the task's trends. Grades must follow them all."""
+    """Return whether a head follows the task's trends at its training rows. Grades must follow them all."""
 
     def answers(inputs: Columns) -> Array:
         findings = Findings(len(data))
@@ -137,7 +139,7 @@ def keeps_trends(fitted: Estimator, target: Target, data: Dataset) -> bool:
 
 
 def broken_trends(model: Model, data: Dataset) -> Iterator[str]:
-    """A sentence for each input whose rise moves some training row's answer against physics."""
+    """Yield a sentence for each input whose rise moves some training row's answer against physics."""
     before, reported = score(data.task, model, data.columns).outputs, set()
     for trend in data.task.trends:
         after = score(data.task, model, _raised(data, trend.input, _CHECKED_RISES[0])).outputs
@@ -161,12 +163,12 @@ def _raised(data: Dataset, name: str, factor: float) -> Columns:
 
 
 def _response(target: Target, data: Dataset, name: str, model: Model | None) -> Array:
-    """The typical change in each feature, then in the model's answer on the learned scale.
+    """Return the median change in each feature, then in the learned answer, when an input rises a little.
 
     Without a model, the last is the change that would leave the measurement as it is.
     """
     states = []
-    for factor in (1.0, _NUDGE):
+    for factor in (1.0, _SLOPE_STEP):
         findings, inputs = Findings(len(data)), _raised(data, name, factor)
         columns = prepare(data.task, inputs, findings)
         answer = score(data.task, model, inputs).outputs[target.name] if model else data.measured[target.name]

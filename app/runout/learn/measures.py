@@ -35,7 +35,7 @@ LABELS = {
 
 
 def measure(observed: Array, predicted: Array, served: Array | None = None) -> dict[str, float]:
-    """Scores of amounts in their own unit, or of class codes against a matrix of probabilities.
+    """Score amounts in their own unit, or class codes against a matrix of probabilities.
 
     Accuracy is that of the `served` classes, or of the likeliest if none are given.
     A measure that these values leave undefined, such as the logarithm of a zero, is left out.
@@ -46,18 +46,18 @@ def measure(observed: Array, predicted: Array, served: Array | None = None) -> d
 
 
 def as_stored(number: float) -> float:
-    """To five digits, so that a manifest and its version do not hang on a sum's last bits."""
+    """Round to five digits, so that a manifest and its version do not depend on a sum's last bits."""
     return rounded(number, 5)
 
 
 def comparison(title: str, rows: int, scores: Mapping[str, Mapping[str, float]]) -> Comparison:
-    """Each model's measures on the same rows, as a manifest keeps them."""
+    """Return several models' scores on the same rows, rounded as a manifest keeps them."""
     stored = {name: {key: as_stored(score) for key, score in own.items()} for name, own in scores.items()}
     return Comparison(title=title, rows=rows, scores=stored)
 
 
 def papers_measures(observed: Array, predicted: Array) -> dict[str, float]:
-    """The further measures of amounts that the papers print. R2, as usually defined, equals the NSE."""
+    """Return the further measures of amounts that the papers print. R2, as usually defined, is the NSE."""
     scores = {"mae": np.mean(np.abs(predicted - observed))}
     scores["r2"] = scores["nse"] = r2_score(observed, predicted)
     scores["rrmse"] = np.sqrt(np.mean((predicted - observed) ** 2)) / np.mean(observed)

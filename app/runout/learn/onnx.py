@@ -1,7 +1,4 @@
-"""Builds an ONNX graph from estimators and single operators.
-
-Writes heads as one ONNX graph, and refuses it unless it answers as the estimators do.
-"""
+"""Exports fitted estimators as one ONNX graph, and refuses a graph that does not predict as they do."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -35,9 +32,13 @@ _LIGHT_WEIGHTS = 50
 # The name of a tensor in the graph. Between estimators it is always a float64 matrix with a row a case.
 Tensor = str
 
+# On the learned scale, which is mostly a logarithm: 0.01% of the answer.
+PARITY_TOLERANCE = 1e-4
+_RANDOM_ROWS = 500
+
 
 class Graph:
-    """A graph under construction.
+    """An ONNX graph under construction.
 
     An estimator joins it through its own `to_graph(graph, features) -> Tensor`, or else through skl2onnx.
     What is added twice is computed once, so heads that share a part do not pay for it again.
@@ -60,7 +61,7 @@ class Graph:
         return self._added[key]
 
     def columns(self, matrix: Tensor, indices: list[int]) -> Tensor:
-        """Some columns of a matrix."""
+        """Select columns of a matrix by their positions."""
         if matrix in self._selections:
             matrix, selected = self._selections[matrix]
             indices = [selected[index] for index in indices]
@@ -69,11 +70,11 @@ class Graph:
         return selection
 
     def clip(self, matrix: Tensor, low: Array, high: Array) -> Tensor:
-        """Each column held between its own bounds."""
+        """Clip each column of a matrix to its own bounds."""
         return self.op("Min", self.op("Max", matrix, low), high)
 
     def estimator(self, fitted: Estimator, features: Tensor) -> Tensor:
-        """A fitted estimator's predictions, a classifier's probabilities, or a transformer's output."""
+        """Add a regressor's predictions, a classifier's probabilities, or a transformer's output."""
         if hasattr(fitted, "to_graph"):
             return str(fitted.to_graph(self, features))
         if _is_affine(fitted):
@@ -95,7 +96,7 @@ class Graph:
     def gaussian_sum(
         self, features: Tensor, centres: Array, gamma: float | Array, weights: Array, *, single: bool = False
     ) -> Tensor:
-        """exp(-sum(gamma (x - centre)^2)) for each centre, times `weights`; `gamma` may differ by feature.
+        """Add exp(-sum(gamma (x - centre)^2)) of each centre, times `weights`. Gamma may vary by feature.
 
         With `single`, the exponential alone is float32: several times faster, and right to 1e-7 of a weight.
         """
@@ -112,7 +113,7 @@ class Graph:
     def where(
         self, matrix: Tensor, codes: Mapping[int, float], work: Callable[[Tensor], Tensor], width: int
     ) -> Tensor:
-        """`work` on only the rows whose columns hold these codes. The other rows get zeros."""
+        """Apply `work` to only the rows whose columns hold these codes. The other rows get zeros."""
         gaps = self.op("Sub", self.columns(matrix, list(codes)), np.array(list(codes.values())))
         chosen = self.op("Equal", self.op("ReduceL1", gaps, np.array([1]), keepdims=0), 0.0)
         count = self.op("Shape", matrix, end=1)
@@ -121,7 +122,7 @@ class Graph:
         return self.op("ScatterND", zeros, rows, work(self.op("GatherND", matrix, rows)))
 
     def serialise(self, inputs: int, output: Tensor, outputs: int) -> bytes:
-        """The finished file, from a matrix of `inputs` columns to one of `outputs`."""
+        """Return the checked ONNX file, which maps a matrix of `inputs` columns to one of `outputs`."""
         graph = helper.make_graph(
             [*self._nodes, helper.make_node("Identity", [output], [GRAPH_OUTPUT])],
             "runout",
@@ -142,7 +143,7 @@ class Graph:
         return self._added[key]
 
     def _affine(self, fitted: Estimator, features: Tensor) -> Tensor:
-        """One operator where skl2onnx would write a dozen, read off the origin and the unit vectors."""
+        """Add an affine estimator as one operator, where skl2onnx would write a dozen."""
         width = fitted.n_features_in_
         apply = fitted.predict if hasattr(fitted, "predict") else fitted.transform
         values = apply(np.vstack([np.zeros(width), np.eye(width)])).reshape(width + 1, -1)
@@ -172,11 +173,6 @@ def _is_affine(fitted: Estimator) -> bool:
     return isinstance(fitted, LinearRegression | StandardScaler)
 
 
-# On the learned scale, which is mostly a logarithm: 0.01% of the answer.
-PARITY_TOLERANCE = 1e-4
-_PROBES = 500
-
-
 @dataclass(frozen=True)
 class Part:
     """A fitted estimator, the graph's input columns that it reads, and the rows that it was fitted on.
@@ -192,11 +188,11 @@ class Part:
 
     @property
     def width(self) -> int:
-        """How many columns of the output it fills."""
+        """The number of output columns that the part fills."""
         return self.classes or int(getattr(self.estimator, "n_outputs_", 1))
 
     def to_graph(self, graph: Graph, matrix: Tensor) -> Tensor:
-        """Its columns of the output."""
+        """Add the part to the graph, and return its columns of the output."""
         output = graph.estimator(self.estimator, graph.columns(matrix, self.inputs))
         if self.classes and len(self.estimator.classes_) < self.classes:
             output = graph.op("MatMul", output, np.eye(self.classes)[self.estimator.classes_])
@@ -204,7 +200,7 @@ class Part:
 
 
 def export(parts: Sequence[Part]) -> bytes:
-    """One graph whose output holds each part's columns in turn."""
+    """Return one ONNX file whose output holds each part's columns in turn. Raise if it fails parity."""
     graph = Graph()
     outputs = [
         graph.where(GRAPH_INPUT, part.when, partial(part.to_graph, graph), part.width)
@@ -222,11 +218,11 @@ def export(parts: Sequence[Part]) -> bytes:
 def _check_parity(runtime: Runtime, parts: Sequence[Part], inputs: int) -> None:
     first = 0
     for part in parts:
-        probes = _probes(part.features)
-        matrix = np.zeros((len(probes), inputs))
-        matrix[:, part.inputs] = probes
+        rows = _parity_rows(part.features)
+        matrix = np.zeros((len(rows), inputs))
+        matrix[:, part.inputs] = rows
         matrix[:, list(part.when)] = list(part.when.values())
-        expected = predict(part.estimator, probes, part.classes).reshape(len(probes), -1)
+        expected = predict(part.estimator, rows, part.classes).reshape(len(rows), -1)
         exported = runtime(matrix)[:, first : first + expected.shape[1]]
         first += expected.shape[1]
         agree = np.isclose(
@@ -236,14 +232,14 @@ def _check_parity(runtime: Runtime, parts: Sequence[Part], inputs: int) -> None:
             raise ModelError(
                 f"The ONNX export of {type(part.estimator).__name__} was refused: it differs "
                 f"by up to {np.abs(exported - expected)[~agree].max():.3g}, on {(~agree).any(axis=1).sum()} "
-                f"of {len(probes)} test rows."
+                f"of {len(rows)} test rows."
             )
 
 
-def _probes(features: Array) -> Array:
-    """The training rows, then random rows inside their range, then up to one range beyond each side."""
+def _parity_rows(features: Array) -> Array:
+    """Return the training rows, random rows inside their range, and rows up to one range beyond it."""
     low, high = features.min(axis=0), features.max(axis=0)
-    random, shape = np.random.default_rng(0), (_PROBES, features.shape[1])
+    random, shape = np.random.default_rng(0), (_RANDOM_ROWS, features.shape[1])
     return np.vstack(
         [features, random.uniform(low, high, shape), random.uniform(2 * low - high, 2 * high - low, shape)]
     )

@@ -27,14 +27,14 @@ _LARGEST_MEASUREMENT = 1e15
 
 @dataclass(frozen=True)
 class TrainingTable:
-    """The rows, and what the user should know of how they were read."""
+    """A table's rows, with notes for the user on how they were read."""
 
     dataset: Dataset
     notes: list[str]
 
 
 def measurement_fields(task: Task) -> list[Input]:
-    """A field for each column that the task can learn. An empty cell means that it was not measured."""
+    """Return a field for each column that the task can learn. An empty cell means not measured."""
     targets = {target.name: target for target in task.targets}
     units = {output.name: output.unit for output in task.outputs if isinstance(output, Quantity)}
     return [
@@ -56,7 +56,10 @@ def measurement_fields(task: Task) -> list[Input]:
 def read_training_table(
     task: Task, path: Path, options: ReadOptions, group: str | None = None, skip_bad_rows: bool = False
 ) -> TrainingTable:
-    """A faulty row stops the reading unless `skip_bad_rows`: what is left out can bias a model."""
+    """Read a table of inputs and measurements. `group` names the column whose rows are held out together.
+
+    A faulty row stops the reading unless `skip_bad_rows` is set, since what is left out can bias a model.
+    """
     measurements = measurement_fields(task)
     fields: list[Field] = [*task.inputs, *measurements, SITE]
     # A column is read as one field only, and an input such as the region may also be the group.
@@ -82,7 +85,7 @@ def read_training_table(
             advice = " Mend these rows, or leave them out with --skip-bad-rows." if sound.any() else ""
             raise InvalidInputError(errors + advice)
         notes.append(f"{(~sound).sum()} of {len(chunk)} rows were left out. {errors}")
-    notes += _doubts(chunk)
+    notes += _input_warnings(chunk)
     unmeasured = np.full(len(chunk), np.nan)
     measured = {field.name: chunk.columns.get(field.name, unmeasured) for field in measurements}
     inputs = {field.name: columns[field.name] for field in task.inputs}
@@ -96,7 +99,7 @@ def read_training_table(
 
 
 def _instead_of_predictions(task: Task, table: Table, options: ReadOptions) -> dict[str, str]:
-    """In a scored table an output's name heads a prediction. Maps each to the user's column, or to none."""
+    """In a table that was scored before, map each predicted column to the user's own, or to "" if none."""
     if not table.is_an_answer:
         return {}
     read = {name: table.readings[name].header for name in measured_names(task) if name in table.readings}
@@ -115,15 +118,18 @@ def _instead_of_predictions(task: Task, table: Table, options: ReadOptions) -> d
     return instead
 
 
-def _doubts(chunk: Chunk) -> Iterator[str]:
-    """Warnings about the inputs, such as a number that looks to be in another unit."""
+def _input_warnings(chunk: Chunk) -> Iterator[str]:
+    """Yield warnings about the inputs, such as a number that looks to be in another unit."""
     for finding in chunk.findings.warnings:
         if len(finding.rows):
             yield f"In {len(finding.rows)} of the rows: {next(finding.notices()).message}"
 
 
 def _groups(chunk: Chunk, inputs: Columns) -> tuple[NDArray[Any], str]:
-    """The user's groups. Failing that, repeats of the same inputs stay together, and so do a site's rows."""
+    """Return each row's group, and what a group is.
+
+    Without a column of groups, repeats of the same inputs stay together, and so do the rows of a site.
+    """
     if GROUP in chunk.texts:
         labels = chunk.texts[GROUP].fill_null("").str.strip_chars().str.to_lowercase()
         return labels.to_numpy().astype(str), chunk.readings[GROUP].header.strip()

@@ -1,7 +1,4 @@
-"""Trains a model for any task from a user's rows.
-
-What a hazard adds to `runout train` for one of its tasks.
-"""
+"""Trains a model for any task from a user's rows. A hazard can add its own steps through a `Workflow`."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -24,39 +21,39 @@ from runout.learn.fitting import FittedHead, fit_head
 from runout.learn.inspection import broken_trends
 from runout.tables.options import ReadOptions
 
-# Told what is being learned, and the share of the whole training that is done.
+# It is called with the title of the target being learned, and the share of the whole training that is done.
 Progress = Callable[[str, float], None]
 
 
 @dataclass(frozen=True)
 class Training:
-    """A model, and what its report shows."""
+    """A trained model, with the selection of each head's method for its report."""
 
     trained: Trained
     selections: Sequence[MethodSelection]
 
 
 def train(dataset: Dataset, plan: TrainingPlan, progress: Progress = lambda title, done: None) -> Training:
-    """Learn every target that the rows can teach. All that can be refused is refused first."""
-    ready = learnable_targets(dataset)
-    for target in ready.targets:
+    """Learn every target that the rows can teach. Anything to be refused is refused before the long work."""
+    learnable = learnable_targets(dataset)
+    for target in learnable.targets:
         check_methods(target, [name for name in plan.methods if name not in plan.own_methods])
     # The matrices are small: more threads only wait on each other, and make the last digits vary.
     with threadpool_limits(1), warnings.catch_warnings():
         # Held-out scores judge a fit that stopped at its limit of iterations like any other.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        _rehearse(dataset, ready.targets, plan, ready.skipped)
+        _check_answerable(dataset, learnable.targets, plan, learnable.skipped)
         selections: list[MethodSelection] = []
-        for target in ready.targets:
+        for target in learnable.targets:
 
             def step(share: float, doing: str = title(dataset.task, target)) -> None:
-                progress(doing, (len(selections) + share) / len(ready.targets))
+                progress(doing, (len(selections) + share) / len(learnable.targets))
 
             selections.append(select_method(target, dataset, plan, step))
     trained = _gather([selection.fitted for selection in selections], plan)
     notes = [
         *plan.notes,
-        *ready.skipped,
+        *learnable.skipped,
         *(note for selection in selections for note in caveats(selection.title, selection.fitted)),
         *broken_trends(trained.model(), dataset),
     ]
@@ -78,10 +75,13 @@ def _gather(heads: Sequence[FittedHead], plan: TrainingPlan) -> Trained:
     )
 
 
-def _rehearse(
+def _check_answerable(
     dataset: Dataset, targets: Sequence[Target], plan: TrainingPlan, skipped: Sequence[str]
 ) -> None:
-    """Only the task knows which measurements its answer needs, so try it with the quickest method."""
+    """Refuse a table that lacks a measurement without which the task cannot answer.
+
+    Only the task knows which those are, so a model is fitted by the quickest method and then asked.
+    """
     learned = {target.name for target in targets}
     if not (absent := [name for name in measured_names(dataset.task) if name not in learned]):
         return
@@ -106,7 +106,7 @@ def _rehearse(
 
 @dataclass(frozen=True, kw_only=True)
 class Campaign:
-    """A folder of seismic records, and what the user says of it. A table left out is looked for there."""
+    """A folder of seismograms, with the user's options. A table that is not named is looked for in it."""
 
     folder: Path
     launches: Path | None = None
@@ -119,10 +119,10 @@ class Campaign:
 
 @dataclass(frozen=True)
 class Workflow:
-    """A task's own way to be trained.
+    """What a hazard adds to `runout train` for one of its tasks.
 
     Attributes:
-        read: Makes a campaign's rows, and notes in the plan what came of that.
+        read: Turns a campaign into a dataset, and adds notes on that reading to the plan.
         adapt: Adds the task's own methods, scores and facts to a plan, whether its rows are a table's or not.
     """
 

@@ -1,6 +1,6 @@
-"""Widens an interval whose errors come from only a few groups.
+"""Nested cross-validation with whole groups held out, so that not even the choice of method sees a test row.
 
-Nested validation with whole groups held out: even the choice of method never sees a test row.
+`STANDARD` is the protocol of `runout train`, and the one from which the bundled models' recipes start.
 """
 
 import sys
@@ -20,13 +20,119 @@ from runout.core.fields import Array, Indices
 from runout.core.learned.intervals import Calibration
 from runout.core.model import DEFAULT_LEVEL
 
+# scikit-learn ships no types.
+Estimator = Any
+
+# As a number of folds, this holds out one group at a time.
+EVERY_GROUP = sys.maxsize
+
+
+def fitted_copy(estimator: Estimator, X: Array, y: NDArray[Any], groups: NDArray[Any] | None) -> Estimator:
+    """Return a fitted copy. An estimator that tunes itself is given the groups, to hold them out too."""
+    extra = {"groups": groups} if has_fit_parameter(estimator, "groups") else {}
+    return clone(estimator).fit(X, y, **extra)
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """The features, the values to learn (or the codes of `classes` labels), and each row's group."""
+
+    features: Array
+    values: Array
+    groups: NDArray[Any]
+    classes: int = 0
+
+    def take(self, rows: Indices) -> "TrainingSet":
+        """Return the rows at these positions."""
+        return TrainingSet(self.features[rows], self.values[rows], self.groups[rows], self.classes)
+
+    def splits(self, folds: int, seed: int) -> list[tuple[Indices, Indices]]:
+        """Return each fold's training and test rows. With no more groups than folds, a group is a fold."""
+        splitter = GroupKFold(min(folds, len(set(self.groups))), shuffle=True, random_state=seed)
+        return list(splitter.split(self.features, groups=self.groups))
+
+    def fit(self, estimator: Estimator) -> Estimator:
+        """Return a copy of the estimator fitted to these rows, or a constant for one row or one class."""
+        if not self.classes:
+            learner = estimator if len(self.values) > 1 else DummyRegressor()
+            return fitted_copy(learner, self.features, self.values, self.groups)
+        learner = estimator if np.ptp(self.values) else DummyClassifier()
+        return fitted_copy(learner, self.features, self.values.astype(int), self.groups)
+
+    def blank(self) -> Array:
+        """Return an array of zeros with the shape of a prediction of every row."""
+        return np.zeros((len(self.values), self.classes) if self.classes else len(self.values))
+
+    def calibrating_errors(self, held_out: Array, widen: bool) -> Array:
+        """Return the absolute errors that set an interval. With `widen`, they allow for few groups."""
+        errors = held_out - self.values
+        return np.abs(errors) * (few_groups_factor(errors, self.groups) if widen else 1.0)
+
+    def loss(self, predicted: Array) -> float:
+        """Return the mean squared error, which for classes is the Brier score."""
+        return float(self.losses(predicted).mean())
+
+    def losses(self, predicted: Array) -> Array:
+        """Return each row's squared error, averaged over the classes if there are any."""
+        truth = np.eye(self.classes)[self.values.astype(int)] if self.classes else self.values
+        return np.asarray(((predicted - truth) ** 2).reshape(len(truth), -1).mean(axis=1))
+
+
+# Names a candidate, given each one's held-out predictions.
+Chooser = Callable[[Mapping[str, Array], TrainingSet], str]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """An outer fold's rows. `inner` is its chosen candidate's held-out prediction of its training rows."""
+
+    train: Indices
+    test: Indices
+    inner: Array
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The predictions of every row by fits that never saw its group, on the learned scale.
+
+    Attributes:
+        predicted: The predictions of the candidate that each fold chose from its own training rows.
+        half_width: Half the 90% interval, calibrated on each fold's training rows. None for classes.
+        by_candidate: The predictions of each candidate, by its name.
+        folds: The outer folds, for whatever else must be chosen without the test rows.
+    """
+
+    predicted: Array
+    half_width: Array | None
+    by_candidate: dict[str, Array]
+    folds: tuple[Fold, ...] = ()
+
+
+def predict(fitted: Estimator, features: Array, classes: int = 0) -> Array:
+    """Return predicted values, or a probability for each of `classes` labels (0 for one never seen)."""
+    if not classes:
+        return np.asarray(fitted.predict(features), dtype=np.float64)
+    probabilities = np.zeros((len(features), classes))
+    probabilities[:, fitted.classes_] = fitted.predict_proba(features)
+    return probabilities
+
+
+def cross_predict(estimator: Estimator, training_set: TrainingSet, folds: int, seed: int) -> Array:
+    """Predict every row with a copy of the estimator that was fitted without the row's group."""
+    predicted = training_set.blank()
+    for train, test in training_set.splits(folds, seed):
+        predicted[test] = predict(
+            training_set.take(train).fit(estimator), training_set.features[test], training_set.classes
+        )
+    return predicted
+
 
 def few_groups_factor(errors: Array, groups: NDArray[Any]) -> float:
-    """By how much signed held-out errors understate those of a new group: 1 if each row is its own group.
+    """Return the factor by which held-out errors understate those of a new group.
 
-    Conformal bounds count every row as a separate case, but the part of the errors that a group shares is
-    seen only once a group. This is the ratio of Student's t at Satterthwaite's degrees of freedom for the
-    two parts together, to t at one for each row.
+    Conformal bounds count every row as a separate case, but the part of the signed errors that a group shares
+    is seen only once for each group. The factor is the ratio of Student's t at Satterthwaite's degrees of
+    freedom for the two parts together, to t at one for each row. It is 1 if each row is its own group.
     """
     _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     means = np.bincount(group, errors) / sizes
@@ -38,117 +144,13 @@ def few_groups_factor(errors: Array, groups: NDArray[Any]) -> float:
     return float(by_group / by_row)
 
 
-# scikit-learn ships no types.
-Estimator = Any
-
-
-def fitted_copy(estimator: Estimator, X: Array, y: NDArray[Any], groups: NDArray[Any] | None) -> Estimator:
-    """A fitted copy. An estimator that tunes itself is told the groups, to hold them out too."""
-    extra = {"groups": groups} if has_fit_parameter(estimator, "groups") else {}
-    return clone(estimator).fit(X, y, **extra)
-
-
-@dataclass(frozen=True)
-class TrainingSet:
-    """Features, the values to learn (or the codes of `classes` labels), and each row's group."""
-
-    features: Array
-    values: Array
-    groups: NDArray[Any]
-    classes: int = 0
-
-    def take(self, rows: Indices) -> "TrainingSet":
-        """Only these rows."""
-        return TrainingSet(self.features[rows], self.values[rows], self.groups[rows], self.classes)
-
-    def splits(self, folds: int, seed: int) -> list[tuple[Indices, Indices]]:
-        """Training and test rows of each fold. With no more groups than folds, each group is a fold."""
-        splitter = GroupKFold(min(folds, len(set(self.groups))), shuffle=True, random_state=seed)
-        return list(splitter.split(self.features, groups=self.groups))
-
-    def fit(self, estimator: Estimator) -> Estimator:
-        """A copy fitted to these rows. A fold with only one row or one class can only guess that."""
-        if not self.classes:
-            learner = estimator if len(self.values) > 1 else DummyRegressor()
-            return fitted_copy(learner, self.features, self.values, self.groups)
-        learner = estimator if np.ptp(self.values) else DummyClassifier()
-        return fitted_copy(learner, self.features, self.values.astype(int), self.groups)
-
-    def blank(self) -> Array:
-        """Room for a prediction of every row."""
-        return np.zeros((len(self.values), self.classes) if self.classes else len(self.values))
-
-    def calibrating_errors(self, held_out: Array, widen: bool) -> Array:
-        """The absolute errors that set an interval. With `widen`, they allow for how few the groups are."""
-        errors = held_out - self.values
-        return np.abs(errors) * (few_groups_factor(errors, self.groups) if widen else 1.0)
-
-    def loss(self, predicted: Array) -> float:
-        """The mean squared error, which for classes is the Brier score."""
-        return float(self.losses(predicted).mean())
-
-    def losses(self, predicted: Array) -> Array:
-        """The same for each row."""
-        truth = np.eye(self.classes)[self.values.astype(int)] if self.classes else self.values
-        return np.asarray(((predicted - truth) ** 2).reshape(len(truth), -1).mean(axis=1))
-
-
-# Names a candidate, given each one's held-out predictions.
-Chooser = Callable[[Mapping[str, Array], TrainingSet], str]
-
-
-@dataclass(frozen=True)
-class Fold:
-    """A fold's rows, and its training rows as its chosen candidate predicted them when they were held out."""
-
-    train: Indices
-    test: Indices
-    inner: Array
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """Every row as predicted without its group, on the learned scale.
-
-    Attributes:
-        predicted: By the candidate that each fold chose from its own training rows.
-        half_width: Of the 90% interval, calibrated on each fold's training rows. None for classes.
-        by_candidate: By each candidate, with no choosing.
-        folds: For whatever else must be chosen without the test rows.
-    """
-
-    predicted: Array
-    half_width: Array | None
-    by_candidate: dict[str, Array]
-    folds: tuple[Fold, ...] = ()
-
-
-def predict(fitted: Estimator, features: Array, classes: int = 0) -> Array:
-    """Values, or a probability for each of `classes` labels, which is 0 for one that was never seen."""
-    if not classes:
-        return np.asarray(fitted.predict(features), dtype=np.float64)
-    probabilities = np.zeros((len(features), classes))
-    probabilities[:, fitted.classes_] = fitted.predict_proba(features)
-    return probabilities
-
-
-def cross_predict(estimator: Estimator, training_set: TrainingSet, folds: int, seed: int) -> Array:
-    """Every row as predicted by a copy that was fitted without its group."""
-    predicted = training_set.blank()
-    for train, test in training_set.splits(folds, seed):
-        predicted[test] = predict(
-            training_set.take(train).fit(estimator), training_set.features[test], training_set.classes
-        )
-    return predicted
-
-
 def best_of(predictions: Mapping[str, Array], training_set: TrainingSet) -> str:
-    """The name whose held-out predictions have the least loss."""
+    """Return the name of the candidate whose held-out predictions have the least loss."""
     return min(predictions, key=lambda name: training_set.loss(predictions[name]))
 
 
 def first_unless_beaten(predictions: Mapping[str, Array], training_set: TrainingSet) -> str:
-    """The first name, unless the best beats it by more than a standard error, taken over the groups.
+    """Return the first candidate's name, unless the best beats it by a standard error over the groups.
 
     Among many candidates on few rows, the least loss is often luck.
     """
@@ -176,8 +178,6 @@ class ValidationProtocol:
 
 
 STANDARD = ValidationProtocol()
-# As a number of folds, this holds out one group at a time.
-EVERY_GROUP = sys.maxsize
 # For methods that fit in an instant: no score then depends on how the groups were dealt into folds.
 LEAVE_ONE_GROUP_OUT = ValidationProtocol(folds=EVERY_GROUP, inner_folds=10)
 
@@ -189,7 +189,7 @@ def validate_nested(
     seed: int,
     on_fold: Callable[[], None] = lambda: None,
 ) -> HeldOut:
-    """Validate the whole procedure of choosing a candidate and calibrating it. Needs three groups."""
+    """Validate the whole procedure of choosing a candidate and calibrating it. It needs three groups."""
     predicted, half_width = training_set.blank(), np.zeros(len(training_set.values))
     by_candidate = {name: training_set.blank() for name in candidates}
     done = []

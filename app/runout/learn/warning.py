@@ -1,4 +1,4 @@
-"""The warning rule of a triggered event: the probability at which to warn, and how that did when held out."""
+"""Chooses the probability (the cut) at which to warn of a triggered event, and scores its warnings."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class AsServed(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def cut_for(probabilities: Array, groups: NDArray[Any], catch: float, seed: int) -> float:
-    """The highest cut that catches `catch` of these events with confidence, by a Bayesian bootstrap."""
+    """Return the highest cut that catches the share `catch` of these events, by a Bayesian bootstrap."""
     order = probabilities.argsort()
     names, group = np.unique(groups[order], return_inverse=True)
     weights = np.random.default_rng(seed).exponential(size=(_REWEIGHTINGS, len(names)))
@@ -53,7 +53,7 @@ def cut_for(probabilities: Array, groups: NDArray[Any], catch: float, seed: int)
 
 @dataclass(frozen=True)
 class WarningRule:
-    """Fits and scores a cut for each of `parts`: the rows that made each choice, by its label."""
+    """Fits and scores a cut for each label of the choice named `part`. `parts` has each label's rows."""
 
     training_set: TrainingSet
     parts: Mapping[str, Mask]
@@ -63,14 +63,17 @@ class WarningRule:
 
     @classmethod
     def of(cls, trigger: Trigger, data: Dataset, training_set: TrainingSet, seed: int) -> "WarningRule":
-        """The rule that a trigger asks for, on the choices that the data holds."""
+        """Build the rule that a trigger asks for, on the labels that the data holds."""
         choice = data.task.fields[trigger.by]
         assert isinstance(choice, Choice)
         parts = {label: rows for label in choice.labels if (rows := choice.rows(data.columns, label)).any()}
         return cls(training_set, parts, trigger.catch, seed, choice.name)
 
     def cuts(self, probability: Array) -> dict[str, float]:
-        """From held-out probabilities, NaN at rows that must stay unseen. A part with no event has no cut."""
+        """Return each part's cut from held-out probabilities, which are NaN at rows that must stay unseen.
+
+        A part with no event has no cut.
+        """
         known = (self.training_set.values == 1) & ~np.isnan(probability)
         return {
             label: cut_for(probability[events], self.training_set.groups[events], self.catch, self.seed)
@@ -79,7 +82,7 @@ class WarningRule:
         }
 
     def warned(self, held_out: HeldOut) -> Mask:
-        """The rows warned of by a cut that their fold chose from its own training rows."""
+        """Return which rows get a warning from the cut that their fold chose on its own training rows."""
         warned = np.zeros(len(self.training_set.values), dtype=np.bool_)
         for fold in held_out.folds:
             inner = np.full(len(warned), np.nan)
@@ -89,7 +92,7 @@ class WarningRule:
         return warned
 
     def calibration(self, predictions: Mapping[str, Array]) -> Iterator[Comparison]:
-        """Each part's scores, with the mean probability beside the share of rows that had an event."""
+        """Yield each part's scores, with the mean probability beside the share of rows with an event."""
         for label, rows in self.parts.items():
             happened = self.training_set.values[rows]
             scores = {
@@ -102,7 +105,7 @@ class WarningRule:
     def warnings(
         self, name: str, warned: Mask, baselines: Mapping[str, Array], served: Mapping[str, Array]
     ) -> Iterator[Comparison]:
-        """Catch and false alarms, beside baselines whose cuts are set with hindsight to catch as many.
+        """Yield catches and false alarms, beside baselines that are cut with hindsight to catch as many.
 
         Each baseline is also scored on its `served` warnings, or if it has none, cut at even odds.
         """
@@ -128,7 +131,7 @@ class WarningRule:
 
 
 def _catching(probability: Array, events: Mask, warned: Mask) -> Mask:
-    """The fewest warnings by `probability` that catch as many of `events` as `warned` does."""
+    """Return the fewest warnings by `probability` that catch as many of `events` as `warned` does."""
     caught = int(np.sum(warned & events))
     return probability >= (np.sort(probability[events])[-caught] if caught else np.inf)
 

@@ -1,1 +1,1 @@
-"""Estimators that scikit-learn lacks. Each knows how to write itself as ONNX."""
+"""Estimators that scikit-learn lacks. Each adds itself to an ONNX graph through its `to_graph` method."""

@@ -19,10 +19,10 @@ _ROUNDING = 1e-9
 
 
 class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """scikit-learn's checks of input, around a subclass's `_fit` and `_predict`."""
+    """A base class that wraps a subclass's `_fit` and `_predict` in scikit-learn's checks of input."""
 
     def fit(self, X: Array, y: Array, groups: Groups = None) -> Self:
-        """Rows of one group are held out together wherever the estimator tunes itself."""
+        """Fit the estimator. Wherever it tunes itself, the rows of one group are held out together."""
         several = get_tags(self).target_tags.multi_output
         X, y = validate_data(
             self, X, y, y_numeric=True, dtype=np.float64, ensure_min_samples=2, multi_output=several
@@ -42,7 +42,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Gives the likeliest class, from a subclass's `predict_proba`."""
+    """A base class that predicts the likeliest class of a subclass's `predict_proba`."""
 
     def predict(self, X: Array) -> NDArray[Any]:
         likeliest = self.predict_proba(X).argmax(axis=1)
@@ -50,25 +50,25 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def varies(values: Array) -> Mask:
-    """Which columns hold more than one value."""
+    """Return which columns hold more than one value, beyond rounding."""
     return np.asarray(np.ptp(values, axis=0) > _ROUNDING * np.abs(values).max(axis=0))
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """(x - origin) * factor. A column that never varied becomes zero."""
+    """Scales each column as (x - origin) * factor. A column that never varied becomes zero."""
 
     origin: Array
     factor: Array
 
     @classmethod
     def standard(cls, values: Array) -> "Scaling":
-        """To a mean of 0 and a deviation of 1."""
+        """Return the scaling that gives each column a mean of 0 and a standard deviation of 1."""
         return cls(values.mean(axis=0), 1 / np.where(varies(values), values.std(axis=0), np.inf))
 
     @classmethod
     def min_max(cls, values: Array) -> "Scaling":
-        """To between 0 and 1."""
+        """Return the scaling that puts each column between 0 and 1."""
         return cls(values.min(axis=0), 1 / np.where(varies(values), np.ptp(values, axis=0), np.inf))
 
     def __call__(self, values: Array) -> Array:
@@ -79,7 +79,10 @@ class Scaling:
 
 
 def tuning_folds(rows: int, groups: Groups, folds: int, random: np.random.Generator) -> Mask:
-    """A row a fold, true at the cases that it holds out. A lone group can only be split by case."""
+    """Return a mask of shape (folds, rows), true where a fold holds a row out.
+
+    Groups are kept whole, unless there is only one. There are fewer folds if there are too few groups.
+    """
     codes = np.unique(groups, return_inverse=True)[1] if groups is not None else np.arange(rows)
     if not codes.any():
         codes = np.arange(rows)

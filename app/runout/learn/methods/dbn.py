@@ -1,7 +1,4 @@
-"""The arithmetic of a deep belief network: contrastive divergence, then back-propagation.
-
-The risk paper's deep belief network, as a scikit-learn classifier.
-"""
+"""The risk paper's deep belief network: pre-trained by contrastive divergence, then fine-tuned on labels."""
 
 import re
 from dataclasses import dataclass
@@ -26,10 +23,17 @@ from runout.learn.onnx import Graph, Tensor
 
 _BATCH = 32
 
+# What `to_graph` writes, inside the frame that every export has.
+_OPERATORS = r"Gather Sub Div (Gemm Sigmoid )*Gemm MatMul Softmax Concat Identity"
+_DISTILLATION_ROWS = 2000
+_DISTILLATION_ALPHA = 1e-3
+# A starting network was sure of other people's labels. It keeps its answers, at this share of its log odds.
+_TRUST_IN_START = 0.25
+
 
 @dataclass(frozen=True)
 class Layer:
-    """Weights with a row an input and a column a unit, and each unit's bias."""
+    """One layer of a network: weights of shape (inputs, units), and each unit's bias."""
 
     weights: Array
     bias: Array
@@ -39,7 +43,7 @@ class Layer:
 
 
 def random_layers(sizes: list[int], monotonic: bool, random: np.random.RandomState) -> list[Layer]:
-    """Small weights, with biases that put an average input on the steep part of the sigmoid."""
+    """Return layers of small weights, whose biases put an average input on the sigmoid's steep part."""
     weights = [random.normal(0, inputs**-0.5, (inputs, units)) for inputs, units in pairwise(sizes)]
     return [Layer(w, -0.5 * w.sum(axis=0)) for w in (map(np.abs, weights) if monotonic else weights)]
 
@@ -47,7 +51,7 @@ def random_layers(sizes: list[int], monotonic: bool, random: np.random.RandomSta
 def contrastive_divergence(
     start: Layer, visible: Array, epochs: int, rate: float, monotonic: bool, random: np.random.RandomState
 ) -> tuple[Layer, list[float]]:
-    """A restricted Boltzmann machine trained by CD-1, and its reconstruction error in each epoch.
+    """Train a restricted Boltzmann machine by CD-1. Return it, and each epoch's reconstruction error.
 
     These are the risk paper's Equations 8, 9 and 11, with the sigmoid's minus sign restored and the learning
     rate on both terms. The visible values are probabilities, from 0 to 1.
@@ -59,11 +63,11 @@ def contrastive_divergence(
         for data in np.array_split(random.permutation(visible), -(-len(visible) // _BATCH)):
             hidden = expit(data @ weights + bias)
             rebuilt = expit((random.random_sample(hidden.shape) < hidden) @ weights.T + visible_bias)
-            echoed = expit(rebuilt @ weights + bias)
+            hidden_again = expit(rebuilt @ weights + bias)
             step = rate / len(data)
-            weights += step * (data.T @ hidden - rebuilt.T @ echoed)
+            weights += step * (data.T @ hidden - rebuilt.T @ hidden_again)
             visible_bias += step * (data - rebuilt).sum(axis=0)
-            bias += step * (hidden - echoed).sum(axis=0)
+            bias += step * (hidden - hidden_again).sum(axis=0)
             if monotonic:
                 np.maximum(weights, 0.0, out=weights)
         expected = expit(expit(visible @ weights + bias) @ weights.T + visible_bias)
@@ -72,12 +76,12 @@ def contrastive_divergence(
 
 
 def running_sum(steps: int) -> Array:
-    """The matrix that turns each class's log odds against the one before it into logits."""
+    """Return the matrix that turns each class's log odds against the one before it into logits."""
     return np.triu(np.ones((steps, steps + 1)), k=1)
 
 
 def forward(layers: list[Layer], inputs: Array) -> tuple[list[Array], Array]:
-    """What each layer reads, and the log probability of each class."""
+    """Return the input of each layer, and the log probability of each class."""
     read = [inputs]
     for layer in layers[:-1]:
         read.append(expit(layer(read[-1])))
@@ -85,7 +89,7 @@ def forward(layers: list[Layer], inputs: Array) -> tuple[list[Array], Array]:
 
 
 def cross_entropy(layers: list[Layer], inputs: Array, wanted: Array) -> tuple[float, list[Layer]]:
-    """The summed loss against `wanted` probabilities, and its gradient by back-propagation."""
+    """Return the summed loss against `wanted` probabilities, and its gradient by back-propagation."""
     read, log_probabilities = forward(layers, inputs)
     error = (np.exp(log_probabilities) - wanted) @ running_sum(len(layers[-1].bias)).T
     gradient: list[Layer] = []
@@ -98,7 +102,7 @@ def cross_entropy(layers: list[Layer], inputs: Array, wanted: Array) -> tuple[fl
 def fine_tune(
     start: list[Layer], inputs: Array, wanted: Array, alpha: float, max_iter: int, monotonic: bool
 ) -> tuple[list[Layer], list[float]]:
-    """Layers fitted by L-BFGS, and the loss a row after each iteration.
+    """Fit the layers by L-BFGS. Return them, and the mean loss after each iteration.
 
     The penalty `alpha` draws them towards `start`, not zero, so a few rows cannot erase what it knows.
     """
@@ -136,14 +140,6 @@ def _shaped(flat: Array, like: list[Layer]) -> list[Layer]:
     return [Layer(block[:-1], block[-1]) for block in blocks]
 
 
-# What `to_graph` writes, inside the frame that every export has.
-_OPERATORS = r"Gather Sub Div (Gemm Sigmoid )*Gemm MatMul Softmax Concat Identity"
-_REHEARSED_ROWS = 2000
-_REHEARSAL_ALPHA = 1e-3
-# A starting network was sure of other people's labels. It keeps its answers, at this share of its log odds.
-_TRUST_IN_START = 0.25
-
-
 @dataclass(frozen=True)
 class Network:
     """A trained network: the min-max scaling of its inputs (the paper's Equation 1), and its layers."""
@@ -154,7 +150,7 @@ class Network:
 
     @classmethod
     def read(cls, folder: Path) -> "Network":
-        """The network in a model's folder, from the weights in its ONNX file."""
+        """Read the network in a model's folder from the weights in its ONNX file."""
         graph = onnx.load(folder / GRAPH_FILE).graph
         constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
 
@@ -168,16 +164,16 @@ class Network:
         return cls(operands("Sub")[0][0], operands("Div")[0][0], [Layer(*pair) for pair in operands("Gemm")])
 
     def softened(self, share: float) -> "Network":
-        """The same likeliest classes, with `share` of the log odds."""
+        """Return a network with the same likeliest classes, but only `share` of the log odds."""
         *hidden, last = self.layers
         return Network(self.low, self.span, [*hidden, Layer(share * last.weights, share * last.bias)])
 
     def scaled(self, features: Array) -> Array:
-        """Features as the first layer reads them."""
+        """Return the features as the first layer reads them."""
         return (features - self.low) / self.span
 
     def probabilities(self, features: Array) -> Array:
-        """A row a case and a column a class."""
+        """Return the probability of each class, with shape (rows, classes)."""
         return np.exp(forward(self.layers, self.scaled(features))[1])
 
 
@@ -238,7 +234,7 @@ class DeepBeliefNetwork(Classifier):
         else:
             network = self.start.softened(_TRUST_IN_START)
             if len(rows) > len(X) and self.pretrain_epochs:
-                network = self._rehearsed(self._pretrained(network, rows, random), network, rows, random)
+                network = self._distilled(self._pretrained(network, rows, random), network, rows, random)
         wanted = (y[:, None] == self.classes_).astype(np.float64)
         layers, self.loss_curve_ = fine_tune(
             network.layers, network.scaled(X), wanted, self.alpha, self.max_iter, self.monotonic
@@ -271,7 +267,7 @@ class DeepBeliefNetwork(Classifier):
         return classes
 
     def _pretrained(self, network: Network, rows: Array, random: np.random.RandomState) -> Network:
-        """Each hidden layer trained in turn, on what the one below makes of the rows."""
+        """Pre-train each hidden layer in turn, on the output of the one below."""
         visible, layers = network.scaled(rows).clip(0.0, 1.0), []
         for start in network.layers[:-1]:
             layer, errors = contrastive_divergence(
@@ -282,14 +278,14 @@ class DeepBeliefNetwork(Classifier):
             visible = expit(layer(visible))
         return Network(network.low, network.span, [*layers, network.layers[-1]])
 
-    def _rehearsed(
+    def _distilled(
         self, network: Network, teacher: Network, rows: Array, random: np.random.RandomState
     ) -> Network:
-        """Pre-training moves the hidden units from under the output layer. This restores its answers."""
-        anywhere = teacher.low + teacher.span * random.random_sample((_REHEARSED_ROWS, len(teacher.low)))
-        cases = np.vstack([random.permutation(rows)[:_REHEARSED_ROWS], anywhere])
+        """Refit a pre-trained network to the teacher's answers, which pre-training has disturbed."""
+        anywhere = teacher.low + teacher.span * random.random_sample((_DISTILLATION_ROWS, len(teacher.low)))
+        cases = np.vstack([random.permutation(rows)[:_DISTILLATION_ROWS], anywhere])
         wanted = teacher.probabilities(cases)
         layers, _ = fine_tune(
-            network.layers, network.scaled(cases), wanted, _REHEARSAL_ALPHA, self.max_iter, self.monotonic
+            network.layers, network.scaled(cases), wanted, _DISTILLATION_ALPHA, self.max_iter, self.monotonic
         )
         return Network(network.low, network.span, layers)

@@ -12,10 +12,23 @@ import numpy as np
 from runout.core.fields import Array, Indices, Mask
 from runout.learn.onnx import Graph, Tensor
 
+# The velocity paper's Table 5, by numpy's names.
+PAPERS_FUNCTIONS = ("add", "subtract", "multiply", "divide", "power", "sqrt", "exp", "log10", "tan", "arctan")
+# Of numbers that are not negative, each gives another, and never a smaller one for a larger argument.
+RISING_FUNCTIONS = ("add", "multiply", "sqrt", "arctan", "maximum", "minimum")
+
+_LARGEST = 1e12
+# Rounding elsewhere must not tip a row on the range's edge into the root of a negative number.
+_MARGIN = 1e-9
+_HASH_FACTORS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], dtype=np.uint64)
+
 
 @dataclass(frozen=True)
 class Function:
-    """A member of a function set. `regular` says if it is continuous over its arguments' (low, high)."""
+    """A function that a gene can apply: its printed form, its NumPy ufunc and its ONNX writer.
+
+    `regular` says whether it is continuous over the (low, high) bounds of its arguments.
+    """
 
     text: str
     compute: np.ufunc
@@ -37,7 +50,7 @@ def _write_tan(graph: Graph, x: Tensor) -> Tensor:
 
 
 def _write_atan(graph: Graph, x: Tensor) -> Tensor:
-    """Nor has it an arctangent: one Newton step on sin y - x cos y mends the single-precision one."""
+    """Write an arctangent. onnxruntime's is single precision, so a Newton step on sin y - x cos y follows."""
     rough = graph.op("Cast", graph.op("Atan", graph.op("Cast", x, to=1)), to=11)
     sine, cosine = graph.op("Sin", rough), graph.op("Sin", graph.op("Add", rough, np.pi / 2))
     miss = graph.op("Sub", sine, graph.op("Mul", x, cosine))
@@ -63,17 +76,9 @@ FUNCTIONS = (
     Function("max({}, {})", np.maximum, _op("Max")),
     Function("min({}, {})", np.minimum, _op("Min")),
 )
-# The velocity paper's Table 5, by numpy's names.
-PAPERS_FUNCTIONS = ("add", "subtract", "multiply", "divide", "power", "sqrt", "exp", "log10", "tan", "arctan")
-# Of numbers that are not negative, each gives another, and never a smaller one for a larger argument.
-RISING_FUNCTIONS = ("add", "multiply", "sqrt", "arctan", "maximum", "minimum")
 # A gene is three integers: a function's position (or after those a terminal's), and two earlier genes.
 FIRST_TERMINAL = len(FUNCTIONS)
 _ARITY = np.array([function.compute.nin for function in FUNCTIONS] + [0])
-_LARGEST = 1e12
-# Rounding elsewhere must not tip a row on the range's edge into the root of a negative number.
-_MARGIN = 1e-9
-_HASH_FACTORS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], dtype=np.uint64)
 
 
 @dataclass(frozen=True)
@@ -81,10 +86,10 @@ class Expressions:
     """A population's distinct expressions.
 
     Attributes:
-        of_gene: Which of them each gene ends, by chromosome and gene.
-        values: At each row of the data.
-        spans: Bounds (low, high) over the whole input range, or NaN if it may be singular somewhere in it.
-        sizes: How many symbols it takes to write.
+        of_gene: The expression that each gene ends, by chromosome and gene.
+        values: Each expression's value at each row of the data.
+        spans: Each one's bounds (low, high) over the whole input range, or NaN if it may be singular there.
+        sizes: The number of symbols in each expression.
     """
 
     of_gene: Indices
@@ -94,7 +99,7 @@ class Expressions:
 
 
 def evaluate(population: Indices, terminals: Array) -> Expressions:
-    """Work out each distinct expression once. `terminals` has a row a terminal and a column a case."""
+    """Evaluate each distinct expression once. `terminals` has the shape (terminals, rows of data)."""
     keys, depths, sizes = _identify(population)
     _, first, of_gene = np.unique(keys.ravel(), return_index=True, return_inverse=True)
     of_gene = of_gene.reshape(keys.shape)
@@ -121,7 +126,7 @@ def evaluate(population: Indices, terminals: Array) -> Expressions:
 
 
 def _identify(population: Indices) -> tuple[np.ndarray, Indices, Indices]:
-    """For each gene, a hash that equal expressions share, its depth and its size."""
+    """Return, for each gene, a hash that equal expressions share, its depth and its size."""
     count, length, _ = population.shape
     symbols = population[..., 0].T
     # An argument that a gene does not use points at a last row, of zeros.
@@ -139,7 +144,7 @@ def _identify(population: Indices) -> tuple[np.ndarray, Indices, Indices]:
 
 
 def _spans(function: Function, operands: Array, twice: Mask) -> Array:
-    """Interval arithmetic: where a function is regular, its extremes lie at its arguments' own."""
+    """Bound a function by interval arithmetic: where it is regular, its extremes are at its arguments'."""
     if len(operands) == 2:
         corners = function.compute(operands[0][:, :, None], operands[1][:, None, :]).reshape(-1, 4)
     else:

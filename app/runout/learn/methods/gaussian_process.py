@@ -1,7 +1,4 @@
-"""The parts of a sparse Gaussian process with Student's t errors.
-
-A Gaussian process that discounts outliers, keeps to physical trends, and exports as a few centres.
-"""
+"""A sparse Gaussian process with Student's t errors, which discounts outliers and keeps to trends."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,12 +21,18 @@ _USUAL_NOISE = 0.08
 # Centres are added until each kernel is reproduced to within this, on the learned scale.
 _CENTRE_TOLERANCE = 0.03
 
+_PASSES = 3
+# The trends are checked on lines across the range: through each row, near it, and anywhere.
+_LINES, _STEPS = 3000, 120
+_ROUNDS, _DIPS_A_ROUND, _DIP_TOLERANCE = 40, 60, 0.003
+
 
 @dataclass(frozen=True)
 class Kernel:
-    """Bumps about `size` high and `length` standard deviations wide; the data then tune both.
+    """The starting values of a squared-exponential kernel, which the data then tune.
 
-    It reads the features at the positions `reads`, or all of them.
+    `size` is its amplitude on the learned scale, and `length` its length scale in standard deviations of a
+    feature. It reads the features at the positions `reads`, or all of them.
     """
 
     size: float
@@ -38,47 +41,47 @@ class Kernel:
 
 
 @dataclass(frozen=True)
-class Bumps:
-    """A kernel as exp(-sum(sharpness (x - centre)^2)) about a few centres.
+class SparseKernel:
+    """A tuned kernel, approximated by basis functions exp(-sum(gamma (x - centre)^2)) at a few centres.
 
-    `prior` takes independent standard normal numbers to the heights of the bumps.
+    The matrix `prior` maps independent standard normal numbers to the weights of the basis functions.
     """
 
-    sharpness: Array
+    gamma: Array
     centres: Array
     prior: Array
 
     @classmethod
-    def spanning(cls, rows: Array, size: float, sharpness: Array) -> "Bumps":
-        """On the rows that a pivoted Cholesky factorisation picks."""
+    def spanning(cls, rows: Array, size: float, gamma: Array) -> "SparseKernel":
+        """Approximate a kernel with centres at the rows that a pivoted Cholesky factorisation picks."""
         tolerance = min((_CENTRE_TOLERANCE / size) ** 2, 0.5)
-        factor, order, rank, _ = lapack.dpstrf(_gaussian(rows, rows, sharpness), tol=tolerance, lower=1)
-        return cls(sharpness, rows[order[:rank] - 1], size * inv(np.tril(factor[:rank, :rank])).T)
+        factor, order, rank, _ = lapack.dpstrf(_gaussian(rows, rows, gamma), tol=tolerance, lower=1)
+        return cls(gamma, rows[order[:rank] - 1], size * inv(np.tril(factor[:rank, :rank])).T)
 
     def at(self, rows: Array) -> Array:
-        """A column a bump."""
-        return _gaussian(rows, self.centres, self.sharpness)
+        """Return the basis functions at these rows, with shape (rows, centres)."""
+        return _gaussian(rows, self.centres, self.gamma)
 
     def along(self, starts: Array, feature: int, steps: Array) -> tuple[Array, Array]:
-        """On lines along one feature, a bump is the product of two factors: by line, and by step."""
-        others = np.where(np.arange(len(self.sharpness)) == feature, 0.0, self.sharpness)
-        by_step = np.exp(-self.sharpness[feature] * (self.centres[:, [feature]] - steps) ** 2)
+        """Return the basis functions on lines along one feature, as two factors: by line, and by step."""
+        others = np.where(np.arange(len(self.gamma)) == feature, 0.0, self.gamma)
+        by_step = np.exp(-self.gamma[feature] * (self.centres[:, [feature]] - steps) ** 2)
         return _gaussian(starts, self.centres, others), by_step
 
 
-def spread_of(rows: Array) -> Array:
-    """Each feature's standard deviation, or 1 where it is constant."""
+def _spread_of(rows: Array) -> Array:
+    """Return each feature's standard deviation, or 1 where it is constant."""
     return np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), 1.0)
 
 
 def tune(
-    kernels: Sequence[Kernel], rows: Array, linear: Array, y: Array, doubt: Array
-) -> tuple[list[Bumps], float]:
-    """The kernels and the noise of greatest marginal likelihood, held loosely to their starting values.
+    kernels: Sequence[Kernel], rows: Array, linear: Array, y: Array, variances: Array
+) -> tuple[list[SparseKernel], float]:
+    """Return the kernels and noise of greatest marginal likelihood, held loosely to their starting values.
 
-    `linear` is a further basis with a unit prior, and `doubt` each row's relative variance.
+    `linear` is a further basis with a unit prior. `variances` has each row's relative noise variance.
     """
-    spread = spread_of(rows)
+    spread = _spread_of(rows)
     reads = [list(kernel.reads or range(rows.shape[1])) for kernel in kernels]
     gaps = [((rows[:, None, read] - rows[None, :, read]) / spread[read]) ** 2 for read in reads]
     starts = [
@@ -93,52 +96,51 @@ def tune(
         covariances = [
             p[0] ** 2 * np.exp(gap @ (-0.5 / p[1:] ** 2)) for p, gap in zip(parts, gaps, strict=True)
         ]
-        factor = cho_factor(fixed + sum(covariances) + np.diag(noise**2 * doubt))
+        factor = cho_factor(fixed + sum(covariances) + np.diag(noise**2 * variances))
         precision = cho_solve(factor, identity)
         solved = precision @ y
-        pull = precision - np.outer(solved, solved)
+        sensitivity = precision - np.outer(solved, solved)
         gradient = []
         for part, gap, covariance in zip(parts, gaps, covariances, strict=True):
-            weighted = pull * covariance
+            weighted = sensitivity * covariance
             gradient += [weighted.sum(), *(0.5 * np.tensordot(weighted, gap, 2) / part[1:] ** 2)]
         value = 0.5 * y @ solved + np.log(np.diag(factor[0])).sum() + 0.25 * np.sum((logs - start) ** 2)
-        return value, np.array([*gradient, np.diag(pull) @ doubt * noise**2]) + 0.5 * (logs - start)
+        return value, np.array([*gradient, np.diag(sensitivity) @ variances * noise**2]) + 0.5 * (
+            logs - start
+        )
 
     best = minimize(loss, start, jac=True, bounds=[(-4, 4)] * len(start), options={"maxiter": 30}).x
     *parts, (noise,) = np.split(np.exp(best), splits)
-    bumps = []
+    tuned = []
     for part, read in zip(parts, reads, strict=True):
-        sharpness = np.zeros(len(spread))
-        sharpness[read] = 0.5 / (part[1:] * spread[read]) ** 2
-        bumps.append(Bumps.spanning(rows, part[0], sharpness))
-    return bumps, noise
+        gamma = np.zeros(len(spread))
+        gamma[read] = 0.5 / (part[1:] * spread[read]) ** 2
+        tuned.append(SparseKernel.spanning(rows, part[0], gamma))
+    return tuned, noise
 
 
 def robust_posterior(basis: Array, y: Array, noise: float) -> tuple[Array, Array, Array]:
-    """Weights with a unit prior, a square root of their covariance, and each row's relative variance."""
-    doubt = np.ones(len(y))
+    """Fit weights with a unit prior under Student's t errors, by iteratively reweighted least squares.
+
+    Return the weights, a square root of their covariance, and each row's relative variance.
+    """
+    variances = np.ones(len(y))
     for _ in range(_REWEIGHTINGS):
-        trust = 1 / (doubt * noise**2)
-        factor = cholesky(basis.T * trust @ basis + np.eye(basis.shape[1]))
-        weights = cho_solve((factor, False), basis.T @ (trust * y))
-        doubt = (_DEGREES_OF_FREEDOM + ((basis @ weights - y) / noise) ** 2) / (_DEGREES_OF_FREEDOM + 1)
-    return weights, inv(factor), doubt
+        precision = 1 / (variances * noise**2)
+        factor = cholesky(basis.T * precision @ basis + np.eye(basis.shape[1]))
+        weights = cho_solve((factor, False), basis.T @ (precision * y))
+        variances = (_DEGREES_OF_FREEDOM + ((basis @ weights - y) / noise) ** 2) / (_DEGREES_OF_FREEDOM + 1)
+    return weights, inv(factor), variances
 
 
-def _gaussian(rows: Array, centres: Array, sharpness: Array) -> Array:
-    scale = np.sqrt(sharpness)
+def _gaussian(rows: Array, centres: Array, gamma: Array) -> Array:
+    scale = np.sqrt(gamma)
     return np.asarray(np.exp(-cdist(rows * scale, centres * scale, "sqeuclidean")))
-
-
-_PASSES = 3
-# The trends are checked on lines across the range: through each row, near it, and anywhere.
-_LINES, _STEPS = 3000, 120
-_ROUNDS, _DIPS_A_ROUND, _DIP_TOLERANCE = 40, 60, 0.003
 
 
 @dataclass(frozen=True)
 class Monotonicity:
-    """What physics promises.
+    """The physical trends to which a fit is constrained.
 
     Attributes:
         signs: 1 where the value must rise with a feature, -1 where it must fall, 0 where it is free.
@@ -178,16 +180,16 @@ class MonotoneProcess(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         X, y = validate_data(self, X, y, y_numeric=True)
         self.low_, self.high_, self.mean_ = X.min(axis=0), X.max(axis=0), X.mean(axis=0)
         centred = X - self.mean_
-        left = y - centred @ self.slopes
-        line = block_diag(10.0, np.diag(self.firmness / spread_of(X)))
+        residuals = y - centred @ self.slopes
+        line = block_diag(10.0, np.diag(self.firmness / _spread_of(X)))
         linear = np.column_stack([np.ones(len(X)), centred]) @ line
-        # Outliers would pass for noise or for sharp bumps, so each pass tunes with the last one's doubts.
-        doubt = np.ones(len(X))
+        # Outliers would pass for noise or for fine detail, so each pass tunes with the last one's variances.
+        variances = np.ones(len(X))
         for _ in range(_PASSES):
-            self.bumps_: list[Bumps]
-            self.bumps_, noise = tune(self.kernels, centred, linear, left, doubt)
-            prior = block_diag(line, *(bumps.prior for bumps in self.bumps_))
-            weights, root, doubt = robust_posterior(self._basis(centred) @ prior, left, noise)
+            self.kernels_: list[SparseKernel]
+            self.kernels_, noise = tune(self.kernels, centred, linear, residuals, variances)
+            prior = block_diag(line, *(kernel.prior for kernel in self.kernels_))
+            weights, root, variances = robust_posterior(self._basis(centred) @ prior, residuals, noise)
         self.weights_ = prior @ weights
         self.weights_[1 : 1 + X.shape[1]] += self.slopes
         if self.monotonicity:
@@ -205,22 +207,24 @@ class MonotoneProcess(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         raised = graph.op("Max", features, self.low_)
         clipped = graph.op("Min", raised, self.high_)
         above, below = np.array(self.slopes), np.array(self.slopes_below or self.slopes)
-        intercept, inside, *heights = self._parts()
+        intercept, inside, *kernel_weights = self._parts()
         # below (x - raised) + above (raised - clipped) + inside (clipped - mean), as one product.
         slopes = np.concatenate([below, above - below, inside - above])[:, None]
         stages = graph.op("Concat", features, raised, clipped, axis=1)
         terms = [graph.op("Gemm", stages, slopes, intercept - inside @ self.mean_)]
-        for bumps, weights in zip(self.bumps_, heights, strict=True):
-            centres = bumps.centres + self.mean_
-            terms.append(graph.gaussian_sum(clipped, centres, bumps.sharpness, weights[:, None], single=True))
+        for kernel, weights in zip(self.kernels_, kernel_weights, strict=True):
+            centres = kernel.centres + self.mean_
+            terms.append(graph.gaussian_sum(clipped, centres, kernel.gamma, weights[:, None], single=True))
         return graph.op("Sum", *terms)
 
     def _basis(self, centred: Array) -> Array:
-        return np.hstack([np.ones((len(centred), 1)), centred, *(bumps.at(centred) for bumps in self.bumps_)])
+        return np.hstack(
+            [np.ones((len(centred), 1)), centred, *(kernel.at(centred) for kernel in self.kernels_)]
+        )
 
     def _parts(self) -> list[Array]:
-        """The weights of the intercept, of the line, and of each kernel's bumps."""
-        sizes = [1, len(self.mean_), *(len(bumps.centres) for bumps in self.bumps_)]
+        """Return the weights of the intercept, of the line, and of each kernel's basis functions."""
+        sizes = [1, len(self.mean_), *(len(kernel.centres) for kernel in self.kernels_)]
         return np.split(self.weights_, np.cumsum(sizes)[:-1])
 
     def _line_starts(self, centred: Array) -> Array:
@@ -230,23 +234,24 @@ class MonotoneProcess(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return np.clip(np.vstack([centred, near, anywhere]), low, high)
 
     def _remove_dips(self, monotonicity: Monotonicity, starts: Array, root: Array) -> None:
-        """Move to the likeliest weights at which no line dips too far. `root` is their covariance's.
+        """Move to the likeliest weights at which no line dips too far against its trend.
 
-        Each round adds the worst dips as constraints, and solves Lawson and Hanson's least-distance problem.
+        `root` is a square root of the weights' covariance. Each round adds the worst dips as constraints, and
+        solves Lawson and Hanson's least-distance problem.
         """
         walks = []
         for feature in np.flatnonzero(monotonicity.signs).tolist():
             steps = np.linspace(starts[:, feature].min(), starts[:, feature].max(), _STEPS)
             steps = steps[:: monotonicity.signs[feature]]
-            walks.append((feature, steps, [bumps.along(starts, feature, steps) for bumps in self.bumps_]))
+            walks.append((feature, steps, [kernel.along(starts, feature, steps) for kernel in self.kernels_]))
         free, rises, needs = self.weights_, np.empty((0, len(root))), np.empty(0)
         for _ in range(_ROUNDS):
-            _, line, *heights = self._parts()
+            _, line, *kernel_weights = self._parts()
             known = len(needs)
             for feature, steps, factors in walks:
                 least = monotonicity.least_slopes.get(feature, 0.0) * steps
                 values = np.tile(line[feature] * steps - least, (len(starts), 1))
-                for (across, along), weights in zip(factors, heights, strict=True):
+                for (across, along), weights in zip(factors, kernel_weights, strict=True):
                     values += across * weights @ along
                 rows, peaks, troughs = _worst_dips(values, monotonicity.slack + _DIP_TOLERANCE)
                 before, after = starts[rows], starts[rows]
@@ -256,13 +261,13 @@ class MonotoneProcess(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             if len(needs) == known:
                 return
             moves, shortfall = rises @ root, needs - rises @ free
-            pulls, _ = nnls(np.vstack([moves.T, shortfall]), np.append(np.zeros(len(free)), 1.0))
-            self.weights_ = free + root @ (moves.T @ pulls) / (1 - shortfall @ pulls)
-            rises, needs = rises[pulls > 0], needs[pulls > 0]
+            multipliers, _ = nnls(np.vstack([moves.T, shortfall]), np.append(np.zeros(len(free)), 1.0))
+            self.weights_ = free + root @ (moves.T @ multipliers) / (1 - shortfall @ multipliers)
+            rises, needs = rises[multipliers > 0], needs[multipliers > 0]
 
 
 def _worst_dips(values: Array, allowed: float) -> tuple[Indices, Indices, Indices]:
-    """The rows that fall furthest beyond what is allowed, and the columns where each fall starts and ends."""
+    """Return the rows that fall furthest beyond `allowed`, and where each fall starts and ends."""
     dips = np.maximum.accumulate(values, axis=1) - values
     deepest = dips.max(axis=1)
     rows = np.argsort(-deepest)[: np.count_nonzero(deepest > allowed)]

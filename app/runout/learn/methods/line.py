@@ -1,4 +1,4 @@
-"""A straight line that keeps the signs of physics. On logarithms it is a power law."""
+"""A ridge regression whose slopes keep the signs of physics. On logarithms it is a power law."""
 
 from dataclasses import dataclass
 
@@ -16,17 +16,17 @@ _FOLDS = 5
 
 @dataclass(frozen=True)
 class Rule:
-    """A step in the features along which the line must rise by `least` or more."""
+    """A constraint on a line: along this `step` in the features, it must rise by `least` or more."""
 
     step: tuple[float, ...]
     least: float = 0.0
 
 
 class Line(Regressor):
-    """Least squares, with as much ridge penalty as held-out groups ask for.
+    """Constrained least squares, with a ridge penalty that is chosen on held-out groups.
 
     Args:
-        rules: Collinear inputs otherwise take opposite signs, as in the volume paper's Eq. 13.
+        rules: Constraints, without which collinear inputs take opposite signs (the volume paper's Eq. 13).
         assumed: A slope for each feature, used only for one that the data never varies.
     """
 
@@ -55,7 +55,7 @@ class Line(Regressor):
         return graph.op("Gemm", features, self.coef_[:, None], np.array([self.intercept_]))
 
     def formula(self, names: list[str]) -> str:
-        """The line, with a name for each feature."""
+        """Return the line as text, given a name for each feature."""
         terms = [
             f"{'-' if slope < 0 else '+'} {abs(slope):.6g} * {name}"
             for slope, name in zip(self.coef_, names, strict=True)
@@ -76,7 +76,7 @@ def _best_penalty(X: Array, y: Array, groups: Groups) -> float:
 
 
 def _nearest_allowed(weights: Array, curvature: Array, steps: Array, least: Array) -> Array:
-    """The best-fitting weights with steps @ weights >= least, by least-distance programming."""
+    """Return the best-fitting weights with steps @ weights >= least, by least-distance programming."""
     movable = np.abs(steps).max(axis=1) > 1e-9
     steps, shortfall = steps[movable], (least - steps @ weights)[movable]
     if not (shortfall > 0).any():

@@ -30,8 +30,8 @@ class MultiExpressionRegressor(Regressor):
     Nothing is proven beyond that range, so a model uses it as the correction of a `TrendCorrected`.
 
     Args:
-        functions: Those of `FUNCTIONS` that it may use, by numpy's names.
-        until: Asked after each generation; evolution ends when it is true.
+        functions: The members of `FUNCTIONS` that it may use, by numpy's names.
+        until: Called after each generation; evolution ends when it returns true.
 
     Attributes:
         convergence_: The best expression's mean absolute error after each generation.
@@ -107,7 +107,7 @@ class MultiExpressionRegressor(Regressor):
     def _breed(
         self, population: Indices, fitness: Array, mutants: Indices, random: np.random.Generator
     ) -> Indices:
-        """Two offspring from each pair of tournament winners, within each sub-population."""
+        """Return two offspring from each pair of tournament winners, within each sub-population."""
         islands, size = fitness.shape
         pairs, island = -(-size // 2), np.arange(islands)[:, None]
         entrants = random.integers(size, size=(self.tournament_size, 2, islands, pairs))
@@ -121,7 +121,7 @@ class MultiExpressionRegressor(Regressor):
         return np.where(random.random(offspring.shape) < self.mutation, mutants, offspring)
 
     def _assess(self, population: Indices, terminals: Array, y: Array) -> tuple[Array, Array, Indices]:
-        """Each chromosome's fitness (less is better), its error, and the gene that ends its expression."""
+        """Return each chromosome's fitness (less is better), its error, and its best expression's gene."""
         found = evaluate(population.reshape(-1, self.code_length, 3), terminals)
         usable = np.flatnonzero(~np.isnan(found.spans[:, 0]) & (found.sizes <= _MOST_SYMBOLS))
         values, centred = found.values[usable], y - y.mean()
@@ -150,7 +150,10 @@ class MultiExpressionRegressor(Regressor):
         constant: Callable[[float], Value],
         apply: Callable[[Function, list[Value]], Value],
     ) -> Value:
-        """The evolved expression, less its offset and scale, built from its terminals, left to right."""
+        """Build the evolved expression, without its offset and scale, from its terminals upwards.
+
+        `feature` and `constant` make a terminal's value, and `apply` combines values by a function.
+        """
 
         def build(gene: int) -> Value:
             symbol, *arguments = self.genes_[gene].tolist()
@@ -183,7 +186,7 @@ class MultiExpressionRegressor(Regressor):
         return graph.op("Add", graph.op("Mul", expression, self.scale_), self.offset_)
 
     def formula(self, names: list[str]) -> str:
-        """The formula, with a name for each feature. Angles inside tan and atan are radians."""
+        """Return the formula, given a name for each feature. Angles inside tan and atan are radians."""
         text = self.fold(
             names.__getitem__, "{:g}".format, lambda function, parts: function.text.format(*parts)
         )
@@ -191,7 +194,7 @@ class MultiExpressionRegressor(Regressor):
 
 
 def _survivors(population: Indices, fitness: Array) -> tuple[Indices, Array]:
-    """The better half of each sub-population, best first. Copies of one expression go last, for variety."""
+    """Return the better half of each sub-population, best first. Duplicates go last, for variety."""
     island = np.arange(len(fitness))[:, None]
     # Reversed, so that a newcomer displaces its equal, and unused genes keep drifting.
     order = fitness.shape[1] - 1 - np.argsort(fitness[:, ::-1], axis=1, kind="stable")

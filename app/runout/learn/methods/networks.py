@@ -1,7 +1,4 @@
-"""The wave paper's network: one hidden layer of sigmoids, min-max scaling and early stopping.
-
-The radial basis function network with which the risk paper compares its own.
-"""
+"""The papers' shallow networks: the wave paper's sigmoid one, and the risk paper's radial basis one."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -25,8 +22,9 @@ _WEIGHT_DECAY = 1e-4
 
 
 class SigmoidNetwork(MultiOutputMixin, Regressor):  # type: ignore[misc]
-    """Tries each of `hidden_sizes` five times, and keeps the best once its best and worst run are dropped.
+    """A network with one hidden layer of sigmoids, min-max scaling and early stopping.
 
+    Each of `hidden_sizes` is run five times, and the size whose three middle runs do best is kept.
     Each run stops early on a different fifth of the groups, and the answer is their mean, so every row
     is learned from. The output neuron is linear: the paper's sigmoid there could never pass the largest
     wave seen. Levenberg-Marquardt steps stand in for its gradient descent, to save epochs.
@@ -103,7 +101,7 @@ def _with_bias(values: Array) -> Array:
 
 
 def _layers(weights: Array, size: int, outputs: int) -> tuple[Array, Array]:
-    """Each run's row of weights, as its hidden and its output matrix. Their last rows are the biases."""
+    """Split each run's weights into its hidden and its output matrix, whose last rows are the biases."""
     hidden, output = np.split(weights, [-(size + 1) * outputs], axis=1)
     return hidden.reshape(len(weights), -1, size), output.reshape(len(weights), -1, outputs)
 
@@ -114,7 +112,7 @@ def _forward(inputs: Array, hidden: Array, output: Array) -> tuple[Array, Array]
 
 
 def _jacobian(inputs: Array, output: Array, neurons: Array) -> Array:
-    """The slope along each weight, by run, row and output."""
+    """Return the derivative of the outputs with respect to each weight, by run, row and output."""
     bends, outputs = neurons[..., :-1] * (1 - neurons[..., :-1]), output.shape[-1]
     slopes = bends[:, :, None, :] * output[:, None, :-1].mT
     along_hidden = inputs[:, None, :, None] * slopes[..., None, :]
@@ -173,7 +171,7 @@ def _train(
 
 
 class RadialBasisClassifier(Classifier):
-    """Gaussian neurons on well-spread training rows, then a logistic layer. Needs standardised features."""
+    """Gaussian neurons on well-spread training rows, then a logistic layer. Standardise its features."""
 
     def __init__(self, neurons: int = 40, random_state: int = 0) -> None:
         self.neurons = neurons

@@ -1,7 +1,4 @@
-"""The grey wolf optimiser, and the volume paper's Levy flight.
-
-Support vector regression with a Gaussian kernel, as it comes or tuned by grey wolves.
-"""
+"""Support vector regression with a Gaussian kernel, with default settings or tuned by grey wolves."""
 
 import math
 from collections.abc import Callable
@@ -25,52 +22,6 @@ _LEVY_EXPONENTS = (0.3, 2.0)
 _LEVY_SCALE = 0.01
 
 
-@dataclass(frozen=True)
-class SearchResult:
-    """The best position found, and the least cost after each round."""
-
-    best: Array
-    costs: Array
-
-
-def grey_wolf_search(
-    cost: Cost, grain: Array, wolves: int, rounds: int, levy: bool, random: np.random.Generator
-) -> SearchResult:
-    """Minimise a cost over the cube from -1 to 1, on a grid whose step in each dimension is `grain`.
-
-    Only the three leaders steer the pack, so a wolf's cost matters only if it could be among them, and
-    no cell of the grid is costed twice. A closing pack therefore costs almost nothing.
-    """
-    pack = random.uniform(-1, 1, (wolves, len(grain)))
-    visited: set[tuple[int, ...]] = set()
-    ranking: list[tuple[float, tuple[int, ...]]] = []
-    costs = []
-    for reach in np.linspace(2, 0, rounds):
-        for cell in map(tuple, np.rint(pack / grain).astype(int).tolist()):
-            if cell not in visited:
-                visited.add(cell)
-                to_beat = ranking[-1][0] if len(ranking) == _LEADERS else math.inf
-                ranking = sorted([*ranking, (cost(grain * cell, to_beat), cell)])[:_LEADERS]
-        costs.append(ranking[0][0])
-        leaders = grain * np.array([cell for _, cell in ranking])[:, None]
-        # Eqs. 4 to 8, where each leader has its own A and C.
-        a, c = random.random((2, len(leaders), *pack.shape))
-        pack = (leaders - reach * (2 * a - 1) * np.abs(2 * c * leaders - pack)).mean(axis=0)
-        if levy:
-            pack -= _LEVY_SCALE * levy_steps(pack.shape, random) * (pack - leaders[0])
-        pack = pack.clip(-1, 1)
-    return SearchResult(grain * ranking[0][1], np.array(costs))
-
-
-def levy_steps(shape: tuple[int, ...], random: np.random.Generator) -> Array:
-    """Heavy-tailed steps (Eqs. 10 to 12), with one random exponent for them all."""
-    beta = random.uniform(*_LEVY_EXPONENTS)
-    above = math.gamma(1 + beta) * math.sin(math.pi * beta / 2)
-    below = math.gamma((1 + beta) / 2) * beta * 2 ** ((beta - 1) / 2)
-    u, v = random.standard_normal((2, *shape))
-    return np.asarray(u * (above / below / np.abs(v)) ** (1 / beta))
-
-
 # Base-10 logarithms of the penalty C, and of the kernel's gamma times the number of features.
 SEARCH_LOW = np.array([-2.0, -2.0])
 SEARCH_HIGH = np.array([2.0, 1.0])
@@ -88,8 +39,8 @@ class ScaledSVR(Regressor):
         self.mean_, self.spread_ = float(y.mean()), float(y.std()) or 1.0
         X, y = self.scaling_(X), (y - self.mean_) / self.spread_
         varying = int(np.count_nonzero(self.scaling_.factor)) or 1
-        penalty, sharpness = 10 ** self._settings(X / math.sqrt(varying), y, groups)
-        self.svr_ = SVR(C=penalty, gamma=sharpness / varying).fit(X, y)
+        penalty, gamma = 10 ** self._settings(X / math.sqrt(varying), y, groups)
+        self.svr_ = SVR(C=penalty, gamma=gamma / varying).fit(X, y)
 
     def _settings(self, X: Array, y: Array, groups: Groups) -> Array:
         return np.zeros(2)
@@ -138,7 +89,11 @@ class GreyWolfSVR(ScaledSVR):
 
 
 class HeldOutError:
-    """An SVR's cross-validated mean squared error by its settings. Distances are worked out only once."""
+    """Computes an SVR's cross-validated mean squared error from log10 of its C and gamma.
+
+    The distances between rows are worked out only once. A call returns infinity as soon as it passes
+    `to_beat`.
+    """
 
     def __init__(self, X: Array, y: Array, folds: Mask) -> None:
         distances = cdist(X, X, "sqeuclidean")
@@ -158,3 +113,50 @@ class HeldOutError:
             if error > to_beat:
                 return math.inf
         return error
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    """The best position found, and the least cost after each round."""
+
+    best: Array
+    costs: Array
+
+
+def grey_wolf_search(
+    cost: Cost, spacing: Array, wolves: int, rounds: int, levy: bool, random: np.random.Generator
+) -> SearchResult:
+    """Minimise a cost over the cube from -1 to 1, on a grid with this `spacing` in each dimension.
+
+    Only the three leaders steer the pack, so a wolf's cost matters only if it could be among them, and no
+    grid point is evaluated twice. A converging pack therefore costs almost nothing. With `levy`, each move
+    ends with the volume paper's Levy flight.
+    """
+    pack = random.uniform(-1, 1, (wolves, len(spacing)))
+    visited: set[tuple[int, ...]] = set()
+    ranking: list[tuple[float, tuple[int, ...]]] = []
+    costs = []
+    for reach in np.linspace(2, 0, rounds):
+        for point in map(tuple, np.rint(pack / spacing).astype(int).tolist()):
+            if point not in visited:
+                visited.add(point)
+                to_beat = ranking[-1][0] if len(ranking) == _LEADERS else math.inf
+                ranking = sorted([*ranking, (cost(spacing * point, to_beat), point)])[:_LEADERS]
+        costs.append(ranking[0][0])
+        leaders = spacing * np.array([point for _, point in ranking])[:, None]
+        # Eqs. 4 to 8, where each leader has its own A and C.
+        a, c = random.random((2, len(leaders), *pack.shape))
+        pack = (leaders - reach * (2 * a - 1) * np.abs(2 * c * leaders - pack)).mean(axis=0)
+        if levy:
+            pack -= _LEVY_SCALE * levy_steps(pack.shape, random) * (pack - leaders[0])
+        pack = pack.clip(-1, 1)
+    return SearchResult(spacing * ranking[0][1], np.array(costs))
+
+
+def levy_steps(shape: tuple[int, ...], random: np.random.Generator) -> Array:
+    """Draw heavy-tailed steps (the volume paper's Eqs. 10 to 12), with one random exponent for them all."""
+    beta = random.uniform(*_LEVY_EXPONENTS)
+    above = math.gamma(1 + beta) * math.sin(math.pi * beta / 2)
+    below = math.gamma((1 + beta) / 2) * beta * 2 ** ((beta - 1) / 2)
+    u, v = random.standard_normal((2, *shape))
+    return np.asarray(u * (above / below / np.abs(v)) ** (1 / beta))

@@ -1,10 +1,6 @@
-"""A physical trend with a learned correction: the shape of every model that must extrapolate.
+"""Estimators that wrap another: to extrapolate along a trend, to undo logarithms, or to screen features.
 
-Estimators that answer inside the fitted range, extended beyond it along a line.
-
-Lets an estimator work on quantities themselves, where a task hands it their logarithms.
-
-The volume paper's choice of inputs: Spearman's rank correlation, then variance inflation factors.
+Screening is the volume paper's: by Spearman's rank correlation, then by variance inflation factors.
 """
 
 from typing import Any, Self
@@ -22,9 +18,15 @@ from runout.learn.methods.common import Classifier, Groups, Regressor, Scaling, 
 from runout.learn.onnx import Graph, Tensor
 from runout.learn.validation import Estimator, fitted_copy
 
+# No class is impossible just because no tree voted for it.
+_LEAST_PROBABILITY = 1e-3
+
+SIGNIFICANCE = 0.05
+MOST_INFLATION = 10.0
+
 
 class TrendCorrected(Regressor):
-    """Fits `trend` (a line, so on logarithms a power law), then `correction` to what it leaves.
+    """Fits `trend` (a line, so on logarithms a power law), then `correction` to its residuals.
 
     Beyond the fitted range the correction keeps the value that it has at the edge. A bare kernel or
     forest goes flat there; this follows the trend.
@@ -49,12 +51,8 @@ class TrendCorrected(Regressor):
         )
 
 
-# No class is impossible just because no tree voted for it.
-_LEAST_PROBABILITY = 1e-3
-
-
 class TrendExtended(Regressor):
-    """`estimator` inside the fitted range; from its edge on, the slopes of the line `trend`."""
+    """Predicts by `estimator` inside the fitted range, and follows the slopes of `trend` beyond it."""
 
     def __init__(self, estimator: Estimator, trend: Estimator) -> None:
         self.estimator = estimator
@@ -76,7 +74,7 @@ class TrendExtended(Regressor):
 
 
 class OddsExtended(Classifier):
-    """A classifier on standardised features; from the range's edge on, its odds follow a logistic line."""
+    """Fits a classifier on standardised features. Beyond their range, its odds follow a logistic line."""
 
     def __init__(self, estimator: Estimator) -> None:
         self.estimator = estimator
@@ -138,26 +136,22 @@ class InNaturalUnits(Regressor):
         return graph.op("Log", graph.op("Max", predicted, self.least_)) if self.log_target else predicted
 
 
-SIGNIFICANCE = 0.05
-MOST_INFLATION = 10.0
-
-
 def rank_correlations(columns: Array) -> Array:
-    """Spearman's coefficient between each pair of columns; 0 for a column that never varies."""
+    """Return Spearman's coefficient between each pair of columns, or 0 for one that never varies."""
     ranks = stats.rankdata(columns, axis=0) * varies(columns)
     scaled = Scaling.standard(ranks)(ranks)
     return np.clip(scaled.T @ scaled / len(columns), -1.0, 1.0)
 
 
 def spearman(X: Array, y: Array) -> tuple[Array, Array]:
-    """Each feature's rank correlation with the target, and its two-sided p-value."""
+    """Return each feature's rank correlation with the target, and its two-sided p-value."""
     rho = rank_correlations(np.column_stack([X, y]))[-1, :-1]
     freedom = max(len(y) - 2, 1)
     return rho, 2 * stats.t.sf(np.abs(rho) * np.sqrt(freedom / np.maximum(1 - rho**2, 1e-12)), freedom)
 
 
 def inflation_factors(X: Array) -> Array:
-    """1 / (1 - R2) of each feature on the others; near 1e12 for one that they fix exactly."""
+    """Return each feature's 1 / (1 - R2) on the others. It is near 1e12 if they determine it exactly."""
     scaled = Scaling.standard(X)(X)
     correlations = scaled.T @ scaled / len(X)
     np.fill_diagonal(correlations, 1 + 1e-12)
@@ -165,7 +159,7 @@ def inflation_factors(X: Array) -> Array:
 
 
 def screen(X: Array, y: Array, most: int | None = None) -> Mask:
-    """The features that rise or fall with the target, strongest first, while none repeats the others."""
+    """Select up to `most` features that correlate with the target, strongest first, and none collinear."""
     rho, p_values = spearman(X, y)
     strongest, *others = np.argsort(-np.abs(rho), kind="stable").tolist()
     kept = [strongest]
@@ -178,7 +172,7 @@ def screen(X: Array, y: Array, most: int | None = None) -> Mask:
 
 
 class Screened(Regressor):
-    """Shows `estimator` zeros for the features that fail screening, so that the others keep their places."""
+    """Fits `estimator` with zeros for the features that fail screening, so the others keep their places."""
 
     def __init__(self, estimator: Estimator, most: int | None = None) -> None:
         self.estimator = estimator

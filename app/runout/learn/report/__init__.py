@@ -1,1 +1,1 @@
-"""The report of a training: one HTML file that needs nothing else."""
+"""What people read about a trained model: its card, its plots and its HTML training report."""

@@ -1,4 +1,4 @@
-"""A model's card: its manifest, for people."""
+"""Writes a model's card, which presents its manifest to people."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +14,7 @@ from runout.learn.warning import CONFIDENCE
 
 
 def write_card(manifest: Manifest) -> str:
-    """The card, in Markdown."""
+    """Return the model's card in Markdown."""
     validated = [head for head in manifest.heads if head.validation.groups]
     targets = [head.target for head in validated]
     blocks = [
@@ -64,7 +64,7 @@ def _head(head: Head, targets: Sequence[Target]) -> Iterator[str]:
 
 
 def interval_size(head: Head) -> str | None:
-    """How far the 90% interval reaches to each side, or None if there is none."""
+    """Return, as text, how far the 90% interval reaches to each side, or None if the head has none."""
     if head.errors is None:
         return None
     width = float(Calibration(head.errors).half_width(DEFAULT_LEVEL))
@@ -88,7 +88,7 @@ def _comparisons(comparisons: Iterable[Comparison]) -> Iterator[str]:
 
 
 def score_table(comparison: Comparison) -> tuple[Sequence[str], Sequence[Sequence[str]]]:
-    """A comparison's header and rows, as text."""
+    """Return a comparison's header and rows as text."""
     measures = list(dict.fromkeys(name for scores in comparison.scores.values() for name in scores))
     rows = [
         (name, *(printed(scores[measure]) if measure in scores else "-" for measure in measures))
@@ -106,5 +106,5 @@ def _bullets(items: Iterable[str]) -> str:
 
 
 def printed(number: float) -> str:
-    """A score to three significant digits, with its thousands set apart."""
+    """Format a score to three significant digits, with thousands separators."""
     return f"{rounded(number, 3):,.12g}"

@@ -1,7 +1,4 @@
-"""Pieces of HTML. Every function takes plain text, and escapes it.
-
-Lays out the report.
-"""
+"""Writes the training report: one HTML file that needs nothing else. All text in it is escaped."""
 
 import base64
 import re
@@ -30,47 +27,6 @@ from runout.learn.report.card import interval_size, printed, score_table
 from runout.learn.report.plots import Panel, confusion, draw, main_panel
 from runout.learn.train import Training
 
-
-def element(tag: str, text: str, style: str = "") -> str:
-    """Text in an element, with `quoted` names set as code."""
-    content = re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
-    return f'<{tag} class="{style}">{content}</{tag}>' if style else f"<{tag}>{content}</{tag}>"
-
-
-def bullets(items: Iterable[str]) -> str:
-    """A list."""
-    return f"<ul>{''.join(element('li', item) for item in items)}</ul>"
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[str]], marked: Collection[str] = ()) -> str:
-    """A table whose rows are named by their first cell. Those in `marked` stand out."""
-    body = "".join(
-        ('<tr class="marked">' if name in marked else "<tr>")
-        + element("th", name)
-        + "".join(element("td", cell) for cell in cells)
-        + "</tr>"
-        for name, *cells in rows
-    )
-    head = "".join(element("th", label) for label in header)
-    return f'<div class="scrolls"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
-
-
-def tiles(figures: dict[str, str]) -> str:
-    """A few headline figures, each under its label."""
-    pairs = (f"<div>{element('dt', label)}{element('dd', value)}</div>" for label, value in figures.items())
-    return f"<dl>{''.join(pairs)}</dl>"
-
-
-def charts(panels: dict[str, Panel], size: tuple[float, float], style: str = "pair") -> str:
-    """A row of charts, each by its description."""
-    images = (
-        f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,'
-        f'{base64.b64encode(draw([panel], size).encode()).decode()}">'
-        for description, panel in panels.items()
-    )
-    return f'<div class="{style}">{"".join(images)}</div>'
-
-
 REPORT_FILE = "report.html"
 
 _LARGE, _WIDE, _SMALL = (4.6, 3.9), (4.6, 3.0), (3.2, 2.4)
@@ -85,7 +41,7 @@ _SEARCHES = {
 
 
 def write_report(training: Training, manifest: Manifest) -> str:
-    """The page. It holds no script, and loads nothing."""
+    """Return the report's HTML, which holds no script and loads nothing."""
     libraries = ", ".join(f"{name} {version}" for name, version in manifest.libraries.items())
     warnings = f"<aside><h3>Before you rely on it</h3>{bullets(manifest.notes)}</aside>"
     blocks = [
@@ -230,3 +186,43 @@ def _convergence(selection: MethodSelection) -> Iterator[str]:
         yield element(
             "p", "These methods run no search. The curve above shows how they settle with more rows.", "aside"
         )
+
+
+def element(tag: str, text: str, style: str = "") -> str:
+    """Return an element that holds the escaped text, with `quoted` names set as code."""
+    content = re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
+    return f'<{tag} class="{style}">{content}</{tag}>' if style else f"<{tag}>{content}</{tag}>"
+
+
+def bullets(items: Iterable[str]) -> str:
+    """Return a bulleted list of the items."""
+    return f"<ul>{''.join(element('li', item) for item in items)}</ul>"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], marked: Collection[str] = ()) -> str:
+    """Return a table whose rows are named by their first cell. The rows named in `marked` stand out."""
+    body = "".join(
+        ('<tr class="marked">' if name in marked else "<tr>")
+        + element("th", name)
+        + "".join(element("td", cell) for cell in cells)
+        + "</tr>"
+        for name, *cells in rows
+    )
+    head = "".join(element("th", label) for label in header)
+    return f'<div class="scrolls"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+
+
+def tiles(figures: dict[str, str]) -> str:
+    """Return a row of headline figures, each under its label."""
+    pairs = (f"<div>{element('dt', label)}{element('dd', value)}</div>" for label, value in figures.items())
+    return f"<dl>{''.join(pairs)}</dl>"
+
+
+def charts(panels: dict[str, Panel], size: tuple[float, float], style: str = "pair") -> str:
+    """Return a row of embedded charts. Each key is its chart's alternative text; `size` is in inches."""
+    images = (
+        f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,'
+        f'{base64.b64encode(draw([panel], size).encode()).decode()}">'
+        for description, panel in panels.items()
+    )
+    return f'<div class="{style}">{"".join(images)}</div>'

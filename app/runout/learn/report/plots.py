@@ -1,8 +1,7 @@
-"""Draws figures as small SVG files that come out the same, byte for byte, on every run.
+"""Draws a model's main plot and its report's charts, as small SVG files that are the same on every run.
 
-A model's main plot: what was observed, against what was predicted without the row's group.
-
-The report's charts, beside the main plot. Each draws on one pair of axes.
+The main plot sets what was observed against what was predicted without the row's group. Each chart is a
+function that draws on one pair of axes.
 """
 
 import io
@@ -50,9 +49,16 @@ _STYLE = {
 }
 _COORDINATES = re.compile(r' (?:d|x|y|transform)="[^"]*"')
 
+_MOST_POINTS = 250
+_RELIABILITY_BINS = 10
+
+_MOST_BARS = 12
+# The risk paper's test of a set of indicators.
+_ENOUGH_CONTRIBUTION = 0.85
+
 
 def draw(panels: Sequence[Panel], size: tuple[float, float] = (4.4, 4.0), across: int = 2) -> str:
-    """One SVG with the panels in a grid. `size` is that of each, in inches."""
+    """Return one SVG with the panels in a grid. `size` is that of each panel, in inches."""
     across = min(across, len(panels))
     down = -(-len(panels) // across)
     # Starting from the defaults keeps a user's own matplotlibrc out of the file.
@@ -67,16 +73,12 @@ def draw(panels: Sequence[Panel], size: tuple[float, float] = (4.4, 4.0), across
 
 
 def _shortened(attribute: re.Match[str]) -> str:
-    """A hundredth of a point is finer than any screen, and halves the file."""
+    """Cut coordinates to a hundredth of a point, which is finer than any screen and halves the file."""
     return " " + " ".join(re.sub(r"(\.\d\d)\d+", r"\1", attribute[0]).split())
 
 
-_MOST_POINTS = 250
-_RELIABILITY_BINS = 10
-
-
 def main_plot(heads: Sequence[FittedHead], plotted_as: Mapping[str, str] = {}) -> str:
-    """An SVG with a panel a head."""
+    """Return an SVG with a panel for each head. `plotted_as` replaces targets' names in the titles."""
     targets = [fitted.head.target for fitted in heads]
     return draw([partial(main_panel, fitted, beside=targets, plotted_as=plotted_as) for fitted in heads])
 
@@ -84,7 +86,7 @@ def main_plot(heads: Sequence[FittedHead], plotted_as: Mapping[str, str] = {}) -
 def main_panel(
     fitted: FittedHead, axes: Axes, beside: Sequence[Target] = (), plotted_as: Mapping[str, str] = {}
 ) -> None:
-    """Amounts with their intervals, an event's frequency by its probability, or grades against grades."""
+    """Draw a head's held-out amounts with their intervals, its reliability curve or its confusion matrix."""
     target = fitted.head.target
     if not target.classes:
         _amounts(fitted, axes)
@@ -98,7 +100,7 @@ def main_panel(
 
 
 def confusion(fitted: FittedHead, axes: Axes) -> None:
-    """How often each observed class was given each class."""
+    """Draw how often each observed class was predicted as each class."""
     labels = fitted.head.target.classes
     codes = np.arange(len(labels))
     likeliest = fitted.predictions[THIS_MODEL].argmax(axis=1)
@@ -112,14 +114,14 @@ def confusion(fitted: FittedHead, axes: Axes) -> None:
     axes.set(title="Confusion matrix\nof the likeliest class", xlabel="Predicted", ylabel="Observed")
 
 
-def shown_rows(predicted: Array) -> Indices:
-    """Every row, or of a large table an even sample along the predictions."""
+def _shown_rows(predicted: Array) -> Indices:
+    """Return every row, or for a large table an even sample along the predictions."""
     places = np.linspace(0, len(predicted) - 1, min(len(predicted), _MOST_POINTS)).round().astype(np.intp)
     return np.argsort(predicted, kind="stable")[places]
 
 
-def label_logarithmic(axis: Axis) -> None:
-    """Plain numbers on a logarithmic axis, with more of them where it spans few decades."""
+def _label_logarithmic(axis: Axis) -> None:
+    """Put plain numbers on a logarithmic axis, with more of them where it spans few decades."""
     low, high = axis.get_view_interval()
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 300 else (1,), numticks=9))
     axis.set_minor_locator(NullLocator())
@@ -138,7 +140,7 @@ def _caption(fitted: FittedHead) -> str:
 
 def _amounts(fitted: FittedHead, axes: Axes) -> None:
     target, held_out = fitted.head.target, fitted.held_out
-    rows = shown_rows(fitted.predictions[THIS_MODEL])
+    rows = _shown_rows(fitted.predictions[THIS_MODEL])
     observed, predicted = fitted.observed[rows], fitted.predictions[THIS_MODEL][rows]
     missed = np.zeros(len(rows), dtype=np.bool_)
     if fitted.head.errors is not None and held_out.half_width is not None:
@@ -157,8 +159,8 @@ def _amounts(fitted: FittedHead, axes: Axes) -> None:
     axes.plot(span, span, color=INK, linewidth=0.8, label="Perfect prediction")
     if target.log and span[0] > 0 and span[1] > 10 * span[0]:
         axes.set(xscale="log", yscale="log")
-        label_logarithmic(axes.xaxis)
-        label_logarithmic(axes.yaxis)
+        _label_logarithmic(axes.xaxis)
+        _label_logarithmic(axes.yaxis)
     axes.set(xlabel="Predicted", ylabel="Observed")
     axes.legend(loc="upper left")
 
@@ -175,15 +177,10 @@ def _reliability(fitted: FittedHead, axes: Axes) -> None:
     axes.legend(loc="upper left")
 
 
-_MOST_BARS = 12
-# The risk paper's test of a set of indicators.
-_ENOUGH_CONTRIBUTION = 0.85
-
-
 def residuals(selection: MethodSelection, axes: Axes) -> None:
-    """Held-out errors along the predictions, where a bias or a growing scatter shows."""
+    """Draw the held-out errors along the predictions, where a bias or a growing scatter shows."""
     fitted = selection.fitted
-    rows = shown_rows(fitted.predictions[THIS_MODEL])
+    rows = _shown_rows(fitted.predictions[THIS_MODEL])
     predicted, observed = fitted.predictions[THIS_MODEL][rows], fitted.observed[rows]
     log = fitted.head.target.log
     errors = observed / predicted if log else observed - predicted
@@ -191,16 +188,16 @@ def residuals(selection: MethodSelection, axes: Axes) -> None:
     axes.plot(predicted, errors, "o", color=ACCENT, markersize=3, markeredgewidth=0)
     if log and errors.max() > 5 * errors.min():
         axes.set_yscale("log")
-        label_logarithmic(axes.yaxis)
+        _label_logarithmic(axes.yaxis)
     if log and predicted.max() > 10 * predicted.min():
         axes.set_xscale("log")
-        label_logarithmic(axes.xaxis)
+        _label_logarithmic(axes.xaxis)
     axes.set(title="Residuals\nof the same rows", xlabel="Predicted")
     axes.set_ylabel("Observed / predicted" if log else "Observed - predicted")
 
 
 def accuracies(selection: MethodSelection, axes: Axes) -> None:
-    """How often each method and baseline gave the right class."""
+    """Draw how often each method and baseline gave the right class."""
     scores = dict(reversed(selection.fitted.head.validation.comparisons[0].scores.items()))
     colours = [ACCENT if name == THIS_MODEL else MUTED for name in scores]
     axes.barh(list(scores), [own["accuracy"] for own in scores.values()], color=colours, height=0.6)
@@ -209,10 +206,10 @@ def accuracies(selection: MethodSelection, axes: Axes) -> None:
 
 
 def importance(selection: MethodSelection, axes: Axes) -> None:
-    """The inputs whose shuffling costs the most."""
-    order = np.argsort(selection.probe.importance, kind="stable")[-_MOST_BARS:]
+    """Draw the permutation importance of the inputs that matter most."""
+    order = np.argsort(selection.behaviour.importance, kind="stable")[-_MOST_BARS:]
     names = [selection.fitted.head.target.features[feature].name for feature in order]
-    harm = selection.probe.importance.clip(min=0)
+    harm = selection.behaviour.importance.clip(min=0)
     axes.barh(names, harm[order] / (harm.sum() or 1.0), color=ACCENT, height=0.6)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
@@ -220,21 +217,21 @@ def importance(selection: MethodSelection, axes: Axes) -> None:
 
 
 def learning(selection: MethodSelection, axes: Axes) -> None:
-    """Held-out error by the number of rows learned from."""
-    axes.plot(selection.probe.rows, np.sqrt(selection.probe.losses), "o-", color=ACCENT, markersize=4)
+    """Draw the learning curve: the held-out error by the number of training rows."""
+    axes.plot(selection.behaviour.rows, np.sqrt(selection.behaviour.losses), "o-", color=ACCENT, markersize=4)
     axes.set(title="Would more rows help?", xlabel="Training rows", ylabel="Held-out RMS error, as learned")
-    axes.set(xlim=(0, None), ylim=(0, 1.1 * np.sqrt(selection.probe.losses.max()) or 1))
+    axes.set(xlim=(0, None), ylim=(0, 1.1 * np.sqrt(selection.behaviour.losses.max()) or 1))
 
 
 def convergence(method: str, curve: Sequence[float], step: str, error: str, axes: Axes) -> None:
-    """A search's error after each of its steps."""
+    """Draw a search's error after each of its steps. `step` and `error` label the axes."""
     axes.plot(np.arange(1, len(curve) + 1), curve, color=ACCENT)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.set(title=method, xlabel=step, ylabel=error)
 
 
 def hidden_sizes(scores: dict[int, float], axes: Axes) -> None:
-    """The network's search for its size."""
+    """Draw the score of each size of hidden layer that the network tried."""
     best = max(scores, key=scores.__getitem__)
     axes.plot(list(scores), list(scores.values()), "o-", color=ACCENT, markersize=4)
     axes.plot(best, scores[best], "o", color=ALERT)
@@ -243,7 +240,7 @@ def hidden_sizes(scores: dict[int, float], axes: Axes) -> None:
 
 
 def correlations(names: Sequence[str], features: Array, axes: Axes) -> None:
-    """Spearman's coefficient between each pair of indicators."""
+    """Draw Spearman's coefficient between each pair of indicators."""
     places, matrix = np.arange(len(names)), rank_correlations(features)
     axes.pcolormesh(places, places, matrix, cmap="RdBu", vmin=-1, vmax=1, edgecolors="white")
     for (row, column), rho in np.ndenumerate(matrix):
@@ -256,7 +253,7 @@ def correlations(names: Sequence[str], features: Array, axes: Axes) -> None:
 
 
 def contribution(features: Array, axes: Axes) -> None:
-    """The share of the indicators' variance that their first principal components hold."""
+    """Draw the share of the indicators' variance that their first principal components hold."""
     variances = np.linalg.svd(Scaling.standard(features)(features), compute_uv=False) ** 2
     shares, counts = variances.cumsum() / variances.sum(), np.arange(1, len(variances) + 1)
     enough = int(np.argmax(shares >= _ENOUGH_CONTRIBUTION)) + 1
