@@ -29,8 +29,9 @@ def test_a_stored_model_gives_its_recorded_answer(stored, recorded):
     model = stored.model(task, recorded["model"])
     scored = score(task, model, task.columns_of(recorded["inputs"]))
     [outputs] = scored.rows()
+    # Release 0.1.0 interpolated the normal quantile, so its bounds are off by a few parts in 100,000.
     for name, value in recorded["outputs"].items():
-        assert outputs[name] == (value if isinstance(value, str) else pytest.approx(value, rel=1e-5)), name
+        assert outputs[name] == (value if isinstance(value, str) else pytest.approx(value, rel=1e-4)), name
     assert model.version.startswith(f"{recorded['model_version']}.")
     assert scored.findings.in_range[0] == recorded["in_range"]
 
