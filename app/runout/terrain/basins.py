@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from runout.core.arrays import Array, Columns, Indices, Mask
 from runout.core.errors import InvalidInputError, Notice
+from runout.core.fields import Array, Columns, Indices, Mask
 from runout.terrain import kernels
 from runout.terrain.burn import MODERATE, Burn
 from runout.terrain.drainage import Drainage

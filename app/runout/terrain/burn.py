@@ -8,7 +8,7 @@ from affine import Affine
 from pyproj import CRS
 from rasterio.features import rasterize
 
-from runout.core.arrays import Mask
+from runout.core.fields import Mask
 from runout.terrain.files import File, Geometries
 from runout.terrain.rasters import MAX_CELLS, Dem, Raster, is_raster, read_layer
 from runout.terrain.vectors import Features, read_features

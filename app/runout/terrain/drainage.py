@@ -7,7 +7,7 @@ import shapely
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from runout.core.arrays import Array, Indices, Mask
+from runout.core.fields import Array, Indices, Mask
 from runout.terrain import kernels
 from runout.terrain.files import Geometries
 from runout.terrain.rasters import Dem, Raster

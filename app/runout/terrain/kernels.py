@@ -11,7 +11,7 @@ from numba import njit
 from numpy.typing import NDArray
 from pyflwdir import fill_depressions
 
-from runout.core.arrays import Array, Indices, Mask
+from runout.core.fields import Array, Indices, Mask
 from runout.terrain.rasters import Raster
 
 Cells = NDArray[np.int32]

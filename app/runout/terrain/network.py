@@ -4,8 +4,8 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from runout.core.arrays import Array, Indices, Mask
 from runout.core.errors import InvalidInputError
+from runout.core.fields import Array, Indices, Mask
 from runout.terrain.burn import Burn
 from runout.terrain.drainage import Drainage
 

@@ -7,8 +7,8 @@ import numpy as np
 import shapely
 from scipy.ndimage import convolve1d
 
-from runout.core.arrays import Array, Indices
 from runout.core.errors import Notice
+from runout.core.fields import Array, Indices
 from runout.terrain import kernels
 from runout.terrain.drainage import Drainage
 from runout.terrain.vectors import Features

@@ -26,8 +26,8 @@ from rasterio.vrt import WarpedVRT
 from rasterio.warp import Resampling, reproject
 from scipy import ndimage
 
-from runout.core.arrays import Array, Indices, Mask
 from runout.core.errors import InvalidInputError
+from runout.core.fields import Array, Indices, Mask
 from runout.terrain.files import WGS84, File, Geometries, coordinate_system, refuse_references
 
 Raster = NDArray[np.float32]

@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
-from runout.core.arrays import Array, Indices, Mask
+from runout.core.fields import Array, Indices, Mask
 from runout.terrain.kernels import COLUMN_STEPS, ROW_STEPS, Cells
 from runout.terrain.rasters import Raster
 

@@ -28,7 +28,7 @@ from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
 from shapely.errors import ShapelyError
 
-from runout.core.arrays import Array
+from runout.core.fields import Array
 from runout.terrain.files import WGS84, File, Geometries, coordinate_system, refuse_references
 
 MAX_BYTES = 256 * 2**20
