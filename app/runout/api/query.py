@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, time
 from functools import lru_cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import parse_qsl, urlencode
 
 from fastapi import Request
@@ -92,6 +92,17 @@ class ReadingOptions(AskOptions):
             fixed=self.given(inputs),
             max_rows=max_rows,
         )
+
+
+class TimeOptions(QueryOptions):
+    """The query parameters of every route that reads a column of times."""
+
+    timezone: Label | None = Field(
+        None, description="The zone of times that name none: UTC, Europe/Zurich, +08:00 and so on."
+    )
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
+        None, description="The order of day, month and year, for dates that leave it in doubt."
+    )
 
 
 Options = TypeVar("Options", bound=QueryOptions)
