@@ -37,7 +37,7 @@ def trained(tmp_path_factory):
 
 
 @pytest.mark.parametrize("task", TRAINABLE, ids=lambda task: task.name)
-def test_a_model_trained_from_a_file_answers_after_a_restart(task, trained):
+def test_a_model_trained_from_a_file_is_served(task, trained):
     outcomes, client = trained
     result, truths = outcomes[task.name]
     assert result.exit_code == 0, (result.output, result.exception)

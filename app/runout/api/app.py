@@ -4,6 +4,7 @@ import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from pathlib import Path
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
@@ -39,10 +40,13 @@ ROUTERS = (
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
-def create_app(settings: Settings | None = None) -> ASGIApp:
-    """Load every model and return the application. Settings come from the environment unless given."""
+def create_app(settings: Settings | None = None, model_copies: Path | None = None) -> ASGIApp:
+    """Load every model and return the application. Settings come from the environment unless given.
+
+    `model_copies` is the folder in which the workers of one server keep their last good models.
+    """
     settings = settings or load_settings()
-    service, access_log = Service(settings), AccessLog()
+    service, access_log = Service(settings, model_copies), AccessLog()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -66,7 +70,7 @@ def create_app(settings: Settings | None = None) -> ASGIApp:
     for router in routers:
         app.include_router(router)
     explain_errors(app)
-    describe(app, routers)
+    describe(app, routers, service)
 
     # From the inside out. CORS is outside access control, so that a dashboard can read why it was refused.
     stack: ASGIApp = PublicAddress(app, settings.public_url)

@@ -1,7 +1,7 @@
 """Builds the OpenAPI document: what FastAPI derives from the routes, plus errors and security schemes."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -12,6 +12,7 @@ from starlette.routing import Route
 from runout.api.errors import Problem
 from runout.api.middleware.auth import SECURITY_SCHEMES
 from runout.api.routes import TaskRouter
+from runout.service.app import Service
 
 DESCRIPTION = """
 Landslide hazard predictions: impulse waves, front velocity, debris-flow volume and risk, and rockfall.
@@ -32,11 +33,11 @@ PAGE_OPTIONS = {
 }
 
 
-def describe(app: FastAPI, routers: Sequence[APIRouter]) -> None:
-    """Serve `/openapi.json`. The document is built when it is first asked for."""
+def describe(app: FastAPI, routers: Sequence[APIRouter], service: Service) -> None:
+    """Serve `/openapi.json`. The document is built when first asked for, and when models come or go."""
 
-    @cache
-    def document() -> dict[str, Any]:
+    @lru_cache(maxsize=1)
+    def document(model_names: object) -> dict[str, Any]:
         shown = APIRouter(generate_unique_id_function=lambda route: route.name)
         for router in routers:
             shown.include_router(router.described() if isinstance(router, TaskRouter) else router)
@@ -58,7 +59,9 @@ def describe(app: FastAPI, routers: Sequence[APIRouter]) -> None:
     def serve_document(request: Request) -> Response:
         prefix = request.scope.get("root_path")
         servers = {"servers": [{"url": prefix}]} if prefix else {}
-        return Response(orjson.dumps(document() | servers), media_type="application/json")
+        catalog = service.catalog
+        names = tuple(tuple(catalog.models(task)) for task in catalog.tasks.values())
+        return Response(orjson.dumps(document(names) | servers), media_type="application/json")
 
     # Ahead of FastAPI's own route, which would work the document out on the event loop.
     app.router.routes.insert(0, Route("/openapi.json", serve_document))

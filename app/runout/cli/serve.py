@@ -2,6 +2,7 @@
 
 import gc
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
 
 # Time for the largest batch to be answered and committed after SIGTERM.
 DRAIN_SECONDS = 60
+# Inside the folder that the workers share.
+_MODEL_COPIES = "models"
 
 
 def serve(
@@ -35,7 +38,7 @@ def serve(
     from runout.api.middleware.auth import is_loopback
     from runout.api.middleware.protocol import Connection
     from runout.api.middleware.telemetry import LOGGING, SHARED_FOLDER_VARIABLE
-    from runout.service.app import open_catalog, open_store
+    from runout.service.app import open_store, watch_models
     from runout.settings import load_settings
 
     async def prepare_database() -> str:
@@ -48,24 +51,22 @@ def serve(
     logging.config.dictConfig(LOGGING)
     logging.captureWarnings(True)
     settings = load_settings()
-    # A broken model or an absent database stops here with one message, not in each worker with a traceback.
-    if workers == 1:
-        app: ASGIApp | str = create_app(settings)
-    else:
-        app = f"{__name__}:create_worker_app"
-        open_catalog(settings)
-        gc.enable()
-        gc.collect()
-    location = asyncio.run(prepare_database())
-    address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-    logging.getLogger(__name__).info(
-        "Console at %s/ and API at %s/docs, recording to %s", address, address, location
-    )
     with ExitStack() as cleanup:
-        if workers > 1:
-            os.environ[SHARED_FOLDER_VARIABLE] = cleanup.enter_context(
-                TemporaryDirectory(prefix="runout-metrics-")
-            )
+        # A broken model or an absent database stops here with one message, not with each worker's traceback.
+        if workers == 1:
+            app: ASGIApp | str = create_app(settings)
+        else:
+            app = f"{__name__}:create_worker_app"
+            shared = cleanup.enter_context(TemporaryDirectory(prefix="runout-workers-"))
+            os.environ[SHARED_FOLDER_VARIABLE] = shared
+            watch_models(settings, Path(shared, _MODEL_COPIES))
+            gc.enable()
+            gc.collect()
+        location = asyncio.run(prepare_database())
+        address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        logging.getLogger(__name__).info(
+            "Console at %s/ and API at %s/docs, recording to %s", address, address, location
+        )
         uvicorn.run(
             app,
             factory=workers > 1,
@@ -91,6 +92,7 @@ def create_worker_app() -> "ASGIApp":
     import threading
 
     from runout.api.app import create_app
+    from runout.api.middleware.telemetry import SHARED_FOLDER_VARIABLE
 
     def stop_after_parent() -> None:
         if parent := multiprocessing.parent_process():
@@ -99,4 +101,4 @@ def create_worker_app() -> "ASGIApp":
 
     threading.Thread(target=stop_after_parent, name="parent-watch", daemon=True).start()
     logging.captureWarnings(True)
-    return create_app()
+    return create_app(model_copies=Path(os.environ[SHARED_FOLDER_VARIABLE], _MODEL_COPIES))

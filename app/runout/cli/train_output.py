@@ -138,6 +138,7 @@ def _print_outcome(console: Console, model: LearnedModel, slot: ModelFolder) -> 
     if slot.retired:
         console.print(f"The earlier version is kept in {slot.retired}")
     console.print(f"Report: {slot.folder / REPORT_FILE}")
-    console.print(f"Restart the server, and it answers at /v1/predict/{model.task.name}?model={model.name}")
+    route = f"/v1/predict/{model.task.name}?model={model.name}"
+    console.print(f"Within seconds, a running server answers with it at {route}")
     default = json.dumps({model.task.name: model.name})
     console.print(f"To make it the default: RUNOUT_DEFAULT_MODELS='{default}'")

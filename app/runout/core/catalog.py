@@ -1,6 +1,7 @@
 """The catalog of every task and the models that answer it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,23 +17,30 @@ from runout.core.task import Task
 
 
 class Catalog:
-    """Holds the tasks and their models. All are loaded at once, so a broken model stops start-up.
+    """Holds the tasks and their models, and never changes. A broken model raises `ModelError`.
 
-    Each of `roots` holds one folder for each model, as `<task>/<name>/`. `defaults` replace the tasks' own
-    default models.
+    Each of `roots` holds one folder for each model, as `<task>/<name>/`. `trained` are models already
+    loaded, which several catalogs may share. `defaults` replace the tasks' own default models.
     """
 
     def __init__(
-        self, tasks: Iterable[Task], roots: Iterable[Path], defaults: Mapping[str, str] | None = None
+        self,
+        tasks: Iterable[Task],
+        roots: Iterable[Path],
+        defaults: Mapping[str, str] | None = None,
+        trained: Iterable[LearnedModel] = (),
     ) -> None:
         self.tasks = {task.name: task for task in tasks}
         self._models: dict[str, dict[str, Model]] = {
             name: {equation.name: self._served(task, equation) for equation in task.equations}
             for name, task in self.tasks.items()
         }
+        self.trained: list[LearnedModel] = []
+        for loaded in trained:
+            self._add(loaded)
         for root in roots:
-            for folder in _model_folders(root):
-                self._add(folder)
+            for folder in model_folders(root):
+                self._add(LearnedModel.load(self.task_of_new(folder), folder))
         defaults = defaults or {}
         self._defaults = {name: defaults.get(name, task.default_model) for name, task in self.tasks.items()}
         for name, delegating in self.tasks.items():
@@ -74,7 +82,7 @@ class Catalog:
         fault = f'{task.name} has no model "{name}".' if name else f"{task.name} has no default model."
         choices = f" Name one of: {', '.join(models)}." if models else ""
         command = f"runout train {task.name} DATA --name NAME"
-        training = f" To train your own: {command}, then restart any server." if task.targets else ""
+        training = f" To train your own: {command}." if task.targets else ""
         raise refusal("unknown_model", "model", fault + choices + training)
 
     def domains_of(self, task_name: str, model: str | None) -> tuple[Domain, ...]:
@@ -121,18 +129,24 @@ class Catalog:
             elif isinstance(model, LearnedModel):
                 model.version = version
 
-    def _add(self, folder: Path) -> None:
+    def task_of_new(self, folder: Path) -> Task:
+        """Return the task of a model's folder. Raise `ModelError` if there is none, or the name is taken."""
         if (task := self.tasks.get(folder.parent.name)) is None:
             raise ModelError(f'{folder} is filed under "{folder.parent.name}", which is not a task.')
         if folder.name in self._models[task.name]:
             raise ModelError(
                 f"{folder} has the name of another model of {task.name}. Train it under a new name."
             )
-        model = self._models[task.name][folder.name] = LearnedModel.load(task, folder)
-        model.catalog = self
+        return task
+
+    def _add(self, model: LearnedModel) -> None:
+        self.trained.append(model)
+        # The copy shares the graph, but has this catalog's other models to ask, and a version to match.
+        served = self._models[model.task.name][model.name] = copy(model)
+        served.catalog = self
 
 
-def _model_folders(root: Path) -> Iterator[Path]:
+def model_folders(root: Path) -> Iterator[Path]:
     """Yield the folders to serve. Hidden ones hold work in progress or retired versions."""
     for folder in sorted(root.glob("*/*")):
         if folder.is_dir() and not any(

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from runout.core.catalog import Catalog
 from runout.hazards import all_tasks
 from runout.service.keyring import Keyring, ensure_a_key
+from runout.service.models import ModelWatcher
 from runout.service.predict import shared_inference
 from runout.settings import Settings
 from runout.sites.indexer import Indexer
@@ -25,6 +26,11 @@ Result = TypeVar("Result")
 def open_catalog(settings: Settings) -> Catalog:
     """Load every task, with the bundled models and the user's own."""
     return Catalog(all_tasks(), [BUNDLED_MODELS, settings.models_dir], settings.default_models)
+
+
+def watch_models(settings: Settings, copies: Path | None = None) -> ModelWatcher:
+    """Load the same models as `open_catalog`, for a server, which follows changes to the user's own."""
+    return ModelWatcher(Catalog(all_tasks(), [BUNDLED_MODELS]), settings, copies)
 
 
 class HeavyJobs:
@@ -63,21 +69,30 @@ async def open_store(settings: Settings, *, make_first_key: bool = False) -> Asy
 class Service:
     """Holds what a server's requests share. Making one loads every model; `running` opens the database."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, model_copies: Path | None = None) -> None:
         self.settings = settings
-        self.catalog = open_catalog(settings)
+        self.models = watch_models(settings, model_copies)
         self.store = Store(settings.database_url.get_secret_value(), settings.max_queued_records)
         self.keyring = Keyring(self.store)
         self.indexer = Indexer(self.store)
         self.singles = shared_inference()
         self.jobs = HeavyJobs(settings.max_heavy_jobs)
 
+    @property
+    def catalog(self) -> Catalog:
+        """The models being served now. Read it for each request, since a change of models replaces it."""
+        return self.models.catalog
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Migrate the database on the way in, and commit what is queued on the way out."""
         try:
             await self.store.migrate()
-            async with self.keyring.in_background(), self.indexer.in_background():
+            async with (
+                self.keyring.in_background(),
+                self.indexer.in_background(),
+                self.models.in_background(),
+            ):
                 yield
         finally:
             await self.jobs.close()

@@ -40,9 +40,10 @@ def shared_inference() -> Coalescer[Question, Answer]:
 
 
 async def _answer_all(questions: list[Question]) -> list[Answer | Exception]:
-    by_model: dict[tuple[str, str], list[int]] = defaultdict(list)
+    # By identity, not by name: two versions of a model meet here while one replaces the other.
+    by_model: dict[int, list[int]] = defaultdict(list)
     for index, question in enumerate(questions):
-        by_model[question.task.name, question.model.name].append(index)
+        by_model[id(question.model)].append(index)
     answers: dict[int, Answer | Exception] = {}
     for indices in by_model.values():
         answers.update(zip(indices, _answer_alike([questions[index] for index in indices]), strict=True))

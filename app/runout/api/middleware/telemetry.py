@@ -10,7 +10,7 @@ import os
 import select
 import sys
 import threading
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterator
 from datetime import UTC, datetime
 from functools import cache
 from time import perf_counter
@@ -19,7 +19,9 @@ from typing import Any
 import orjson
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from runout.api import KEY_NAME, RECORD
@@ -187,6 +189,26 @@ def _count_request(route: str, status: int, seconds: float, record: Record | Non
             _rows(record.task, record.model, "failed").inc(record.failed_rows)
 
 
+class _ModelGauges(Collector):
+    """Reports the models being served and the broken folders, which are the same in every worker."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        catalog, faults = self._service.catalog, self._service.models.broken
+        served = GaugeMetricFamily(
+            "runout_model_info", "The models being served.", labels=("task", "model", "version")
+        )
+        for task in catalog.tasks.values():
+            for model in catalog.models(task).values():
+                served.add_metric((task.name, model.name, model.version), 1)
+        yield served
+        yield GaugeMetricFamily(
+            "runout_broken_models", "Model folders that cannot be served. The log says why.", len(faults)
+        )
+
+
 def metrics_router(service: Service) -> APIRouter:
     """Return the `/metrics` route."""
     routes = APIRouter(tags=["Operations"], responses=problem_responses(401, 403, 429))
@@ -197,8 +219,9 @@ def metrics_router(service: Service) -> APIRouter:
 
     @routes.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
     def get_metrics() -> Response:
-        """Requests, their durations and the rows scored, in Prometheus's text format."""
-        return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        """Requests, their durations, the rows scored and the models, in Prometheus's text format."""
+        text = generate_latest(registry) + generate_latest(_ModelGauges(service))
+        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return routes
 

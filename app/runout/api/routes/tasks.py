@@ -25,17 +25,17 @@ def router(service: Service) -> APIRouter:
     routes = APIRouter(
         prefix="/v1/tasks", tags=["Tasks"], responses=problem_responses(401, 403, 404, 422, 429, 503)
     )
-    catalog = service.catalog
 
     @routes.get("")
     async def list_tasks() -> list[TaskDescription]:
         """Every task with its inputs, outputs and models. The models' cards are left out."""
+        catalog = service.catalog
         return [describe(catalog, task, with_cards=False) for task in catalog.tasks.values()]
 
     @routes.get("/{task}")
     async def get_task(task: str) -> TaskDescription:
         """One task, with the card of each of its models."""
-        return describe(catalog, catalog.task(task), with_cards=True)
+        return describe(service.catalog, service.catalog.task(task), with_cards=True)
 
     @routes.get(
         "/{task}/template.csv",
@@ -44,7 +44,7 @@ def router(service: Service) -> APIRouter:
     )
     async def get_template(task: str) -> Response:
         """A table for /v1/batch, with every column and one row filled in."""
-        declared = catalog.task(task)
+        declared = service.catalog.task(task)
         text = io.StringIO()
         writer = csv.DictWriter(text, [SITE_ID, *declared.fields])
         writer.writeheader()
@@ -59,7 +59,7 @@ def router(service: Service) -> APIRouter:
     )
     async def get_plot(task: str, model: str) -> Response:
         """The plot in a trained model's card: observed against predicted, on held-out groups."""
-        plot = card_plot(catalog.model(catalog.task(task), model))
+        plot = card_plot(service.catalog.model(service.catalog.task(task), model))
         return Response(plot, headers=_PICTURE_HEADERS, media_type="image/svg+xml")
 
     return routes

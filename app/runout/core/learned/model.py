@@ -1,7 +1,7 @@
 """A trained model (an ONNX graph and its manifest) and its estimates. Loading one runs no code."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -18,7 +18,17 @@ from runout.core.model import Domain, OtherTasks, Outputs, Query
 from runout.core.target import Feature, Response, feature_matrix
 from runout.core.task import Task
 
+MODEL_FILES = (MANIFEST_FILE, GRAPH_FILE, CARD_FILE, PLOT_FILE)
 _REMEDY = "Restore the model's folder, train it again, or remove it."
+
+
+def read_model_files(folder: Path) -> dict[str, bytes]:
+    """Return the files of a model's folder by name. Raise `ModelError` if any but the plot is absent."""
+    try:
+        names = (name for name in MODEL_FILES if name != PLOT_FILE or (folder / name).exists())
+        return {name: (folder / name).read_bytes() for name in names}
+    except OSError as error:
+        raise ModelError(f"Cannot read {error.filename or folder}: {error.strerror}. {_REMEDY}") from error
 
 
 class ServedGraph:
@@ -143,14 +153,15 @@ class LearnedModel:
     @classmethod
     def load(cls, task: Task, folder: Path) -> "LearnedModel":
         """Read a model's folder. Raise `ModelError` if it is incomplete, damaged or misplaced."""
+        return cls.from_files(task, folder, read_model_files(folder))
+
+    @classmethod
+    def from_files(cls, task: Task, folder: Path, files: Mapping[str, bytes]) -> "LearnedModel":
+        """Make a model from the files that were read from its folder, with the checks of `load`."""
+        graph, plot = files[GRAPH_FILE], files.get(PLOT_FILE, b"")
+        card = files[CARD_FILE].decode(errors="replace").replace("\r\n", "\n")
         try:
-            manifest = Manifest.model_validate_json((folder / MANIFEST_FILE).read_bytes())
-            graph = (folder / GRAPH_FILE).read_bytes()
-            card = (folder / CARD_FILE).read_text(encoding="utf-8")
-            # Read now: training again replaces the folder while this version is still served.
-            plot = (folder / PLOT_FILE).read_bytes() if (folder / PLOT_FILE).exists() else b""
-        except OSError as error:
-            raise ModelError(f"Cannot read {error.filename}: {error.strerror}. {_REMEDY}") from error
+            manifest = Manifest.model_validate_json(files[MANIFEST_FILE])
         except ValidationError as error:
             fault = error.errors()[0]
             place = ".".join(map(str, fault["loc"])) or "the file"
