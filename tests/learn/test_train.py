@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
+from runout.core.measures import papers_measures
 from runout.core.scoring import score
 from runout.hazards.debris_flow.tasks import VOLUME_TASK, volume_target
 from runout.learn.candidates import FOR_AMOUNTS, MethodSettings, candidates
 from runout.learn.comparison import TrainingPlan
 from runout.learn.dataset import Dataset
 from runout.learn.inspection import formula, keeps_trends, measure_behaviour, physical_line
-from runout.learn.measures import papers_measures
 from runout.learn.methods.line import Line
 from runout.learn.report.plots import main_plot
 from runout.learn.train import train

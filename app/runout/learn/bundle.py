@@ -17,6 +17,7 @@ from pydantic import JsonValue
 from runout.core.errors import InvalidInputError
 from runout.core.learned.manifest import (
     CARD_FILE,
+    EARLIER_VERSIONS,
     GRAPH_FILE,
     MANIFEST_FILE,
     MODEL_NAME_PATTERN,
@@ -34,9 +35,6 @@ from runout.learn.report.card import write_card
 from runout.learn.report.plots import main_plot
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "skl2onnx", "onnx", "onnxruntime")
-
-# The catalog does not serve hidden folders.
-EARLIER_VERSIONS = ".versions"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,22 +12,15 @@ import numpy as np
 from pydantic import JsonValue
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from runout.core.fields import Array, Category, Columns, Quantity
+from runout.core.fields import Array, Columns
 from runout.core.learned.manifest import Comparison, Head
+from runout.core.measures import THIS_MODEL, predictions_of, served_output
 from runout.core.model import Evidence, Model
 from runout.core.scoring import score
 from runout.core.target import Target
 from runout.learn.candidates import MethodSettings, candidates
 from runout.learn.dataset import Dataset, title
-from runout.learn.fitting import (
-    FEWEST_ROWS_TO_CALIBRATE,
-    SEED,
-    THIS_MODEL,
-    Baseline,
-    FittedHead,
-    compare,
-    fit_head,
-)
+from runout.learn.fitting import FEWEST_ROWS_TO_CALIBRATE, SEED, Baseline, FittedHead, compare, fit_head
 from runout.learn.inspection import HeldOutBehaviour, formula, keeps_trends, measure_behaviour, physical_line
 from runout.learn.methods.common import varies
 from runout.learn.methods.dbn import Network
@@ -156,7 +149,7 @@ def _compared_in_part(fitted: FittedHead, name: str, values: Array, served: Arra
 def answers(models: Iterable[Model], target: Target, data: Dataset) -> dict[str, Array]:
     """Return each model's amounts or class probabilities as served, with NaN where it gives none."""
     return {
-        name: _target_predictions(outputs, target, data)
+        name: predictions_of(data.task, target, outputs)
         for name, outputs in _outputs(models, target, data).items()
     }
 
@@ -167,8 +160,7 @@ def served_classes(models: Iterable[Model], target: Target, data: Dataset) -> di
     It need not be the model's likeliest class: an index grades by its score, and a warning comes long
     before an event is likely.
     """
-    column = data.task.verdict if target.trigger else target.name
-    if not target.classes or column not in data.task.output_columns:
+    if not (column := served_output(data.task, target)):
         return {}
     return {name: outputs[column] for name, outputs in _outputs(models, target, data).items()}
 
@@ -192,18 +184,6 @@ def _outputs(models: Iterable[Model], target: Target, data: Dataset) -> dict[str
         f"{model.name} ({model.evidence.replace('_', ' ')})": score(data.task, model, inputs).outputs
         for model in models
     }
-
-
-def _target_predictions(outputs: Columns, target: Target, data: Dataset) -> Array:
-    if not target.classes:
-        return outputs[target.name]
-    declared = data.task.outputs
-    if target.trigger:
-        # A task that warns of an event gives one probability, which is the event's.
-        [event] = (outputs[o.name] for o in declared if isinstance(o, Quantity) and o.is_probability)
-        return np.column_stack([1 - event, event])
-    [names] = (o.probabilities for o in declared if isinstance(o, Category) and o.name == target.name)
-    return np.column_stack([outputs[name] for name in names])
 
 
 def deciding_measure(head: Head) -> str:

@@ -85,11 +85,16 @@ class LearnableTargets:
     skipped: list[str]
 
 
-def measured_names(task: Task) -> list[str]:
-    """Return the names of the measurement columns that a training table may have beside the inputs."""
+def own_targets(task: Task) -> tuple[Target, ...]:
+    """Return what a task's models can learn, or refuse a task that has no model of its own."""
     if not task.targets:
         raise InvalidInputError(f"{task.name} has no model of its own to train.")
-    return list(dict.fromkeys(target.name for target in task.targets))
+    return task.targets
+
+
+def measured_names(task: Task) -> list[str]:
+    """Return the names of the measurement columns that a training table may have beside the inputs."""
+    return list(dict.fromkeys(target.name for target in own_targets(task)))
 
 
 def title(task: Task, target: Target) -> str:

@@ -9,11 +9,11 @@ from sklearn.covariance import LedoitWolf
 from runout.core.fields import Array, Columns, Mask
 from runout.core.learned.intervals import Calibration
 from runout.core.learned.manifest import Comparison, Head, Validation
+from runout.core.measures import THIS_MODEL, as_stored, comparison, measure
 from runout.core.model import DEFAULT_LEVEL
 from runout.core.ranges import Envelope, Range
 from runout.core.target import Feature, Target
 from runout.learn.dataset import Dataset
-from runout.learn.measures import as_stored, comparison, measure
 from runout.learn.validation import (
     STANDARD,
     Estimator,
@@ -31,7 +31,6 @@ _ENVELOPE_COVERAGE = 0.98
 
 
 SEED = 0
-THIS_MODEL = "this model"
 # The ninth of nine errors is the first that bounds a new one 90% of the time.
 FEWEST_ROWS_TO_CALIBRATE = 9
 

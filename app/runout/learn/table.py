@@ -11,18 +11,17 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from runout.core.errors import InvalidInputError
-from runout.core.fields import SITE_ID, Choice, Columns, Input, Number, Quantity
+from runout.core.fields import SITE_ID, Columns
 from runout.core.scoring import prepare
 from runout.core.task import Task
-from runout.learn.dataset import FEWEST_GROUPS, Dataset, measured_names
+from runout.learn.dataset import FEWEST_GROUPS, Dataset, own_targets
+from runout.tables.measured import measurement_fields, open_measured
 from runout.tables.names import Vocabulary
-from runout.tables.options import GIVEN, SITE, Field, ReadOptions, Text
-from runout.tables.reader import Table, checked
+from runout.tables.options import SITE, Field, ReadOptions, Text
+from runout.tables.reader import checked
 from runout.tables.rows import Chunk
 
 GROUP = "group"
-# Above any landslide on Earth, in any unit that a task uses.
-_LARGEST_MEASUREMENT = 1e15
 
 
 @dataclass(frozen=True)
@@ -33,26 +32,6 @@ class TrainingTable:
     notes: list[str]
 
 
-def measurement_fields(task: Task) -> list[Input]:
-    """Return a field for each column that the task can learn. An empty cell means not measured."""
-    targets = {target.name: target for target in task.targets}
-    units = {output.name: output.unit for output in task.outputs if isinstance(output, Quantity)}
-    return [
-        Choice(name, targets[name].classes, "What was observed.", example=None, required=False)
-        if targets[name].classes
-        else Number(
-            name,
-            units[name],
-            "What was measured.",
-            example=None,
-            maximum=_LARGEST_MEASUREMENT,
-            minimum_allowed=not targets[name].log,
-            required=False,
-        )
-        for name in measured_names(task)
-    ]
-
-
 def read_training_table(
     task: Task, path: Path, options: ReadOptions, group: str | None = None, skip_bad_rows: bool = False
 ) -> TrainingTable:
@@ -60,7 +39,7 @@ def read_training_table(
 
     A faulty row stops the reading unless `skip_bad_rows` is set, since what is left out can bias a model.
     """
-    measurements = measurement_fields(task)
+    measurements = measurement_fields(task, own_targets(task))
     fields: list[Field] = [*task.inputs, *measurements, SITE]
     # A column is read as one field only, and an input such as the region may also be the group.
     match = Vocabulary([*fields, Text(GROUP)], options.columns).match(group or "")
@@ -69,9 +48,7 @@ def read_training_table(
         options = replace(options, columns={**options.columns, GROUP: group})
     fields.append(Text(GROUP, required=bool(group) and not shared))
     with path.open("rb") as file:
-        table = Table(file, fields, options)
-        if instead := _instead_of_predictions(task, table, options):
-            table = Table(file, fields, replace(options, columns={**options.columns, **instead}))
+        table, instead = open_measured(task, file, fields, measurements, options)
         chunk = checked(table)
     columns = prepare(task, chunk.columns, chunk.findings)
     sound = ~chunk.findings.refused
@@ -96,26 +73,6 @@ def read_training_table(
             "scores and intervals are too good: name that column with --group."
         )
     return TrainingTable(Dataset(task, columns, measured, groups, grouping).where(sound), notes)
-
-
-def _instead_of_predictions(task: Task, table: Table, options: ReadOptions) -> dict[str, str]:
-    """In a table that was scored before, map each predicted column to the user's own, or to "" if none."""
-    if not table.is_an_answer:
-        return {}
-    read = {name: table.readings[name].header for name in measured_names(task) if name in table.readings}
-    own = {header.strip().casefold(): header for header in table.headers}
-    instead = {
-        name: own.get(name + GIVEN, "")
-        for name, header in read.items()
-        if header == name and name in task.output_columns and name not in options.columns
-    }
-    if read and all(instead.get(name) == "" for name in read):
-        name = next(iter(instead))
-        raise InvalidInputError(
-            f"The table was scored before, so {name} holds a model's predictions and not measurements. "
-            f"Name the column that was measured: --columns {name}=HEADER."
-        )
-    return instead
 
 
 def _input_warnings(chunk: Chunk) -> Iterator[str]:

@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from runout.core.fields import Array, Choice, Mask
 from runout.core.learned.manifest import Comparison
+from runout.core.measures import comparison, measure, warning_measures
 from runout.core.target import Response, Target, Trigger
 from runout.learn.dataset import Dataset
-from runout.learn.measures import comparison, measure
 from runout.learn.validation import Estimator, HeldOut, TrainingSet, predict
 
 # Events of one group share their errors, so a cut that catches just enough of the known ones falls short
@@ -126,7 +126,9 @@ class WarningRule:
         titled = {f"Warnings in `{label}`": rows for label, rows in self.parts.items()}
         for title, rows in ({"Warnings in all rows": np.ones_like(events)} | titled).items():
             if (events & rows).any():
-                scores = {rule: _outcome(raised[rows], events[rows]) for rule, raised in rules.items()}
+                scores = {
+                    rule: warning_measures(raised[rows], events[rows]) for rule, raised in rules.items()
+                }
                 yield comparison(title, int(rows.sum()), scores)
 
 
@@ -134,11 +136,3 @@ def _catching(probability: Array, events: Mask, warned: Mask) -> Mask:
     """Return the fewest warnings by `probability` that catch as many of `events` as `warned` does."""
     caught = int(np.sum(warned & events))
     return probability >= (np.sort(probability[events])[-caught] if caught else np.inf)
-
-
-def _outcome(warned: Mask, events: Mask) -> dict[str, float]:
-    return {
-        "catch": float(warned[events].mean()),
-        "missed": float(np.sum(events & ~warned)),
-        "false_alarms": float(np.sum(warned & ~events)),
-    }

@@ -12,6 +12,8 @@ MANIFEST_FILE = "manifest.json"
 GRAPH_FILE = "model.onnx"
 CARD_FILE = "card.md"
 PLOT_FILE = "plot.svg"
+# A task's replaced models are kept in this folder, as `NAME/VERSION/`. The catalog serves no hidden folder.
+EARLIER_VERSIONS = ".versions"
 GRAPH_INPUT = "features"
 GRAPH_OUTPUT = "estimates"
 MODEL_NAME_PATTERN = r"^[a-z0-9][a-z0-9_-]{0,63}$"

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from runout.core.errors import rounded
 from runout.core.learned.intervals import WIDENING_PER_RANGE, Calibration
 from runout.core.learned.manifest import PLOT_FILE, Comparison, Head, Manifest
+from runout.core.measures import LABELS
 from runout.core.model import DEFAULT_LEVEL
 from runout.core.target import Target
 from runout.learn.dataset import with_or_without
-from runout.learn.measures import LABELS
 from runout.learn.warning import CONFIDENCE
 
 

@@ -10,10 +10,10 @@ from importlib.resources import files
 import numpy as np
 
 from runout.core.learned.manifest import Comparison, Manifest
+from runout.core.measures import LABELS, THIS_MODEL, papers_measures
 from runout.learn.comparison import MethodSelection, deciding_measure
-from runout.learn.fitting import THIS_MODEL, FittedHead
+from runout.learn.fitting import FittedHead
 from runout.learn.inspection import formula, inner_attribute
-from runout.learn.measures import LABELS, papers_measures
 from runout.learn.methods.common import varies
 from runout.learn.methods.wrappers import (
     MOST_INFLATION,

@@ -18,10 +18,11 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from sklearn.metrics import confusion_matrix
 
 from runout.core.fields import Array, Indices
+from runout.core.measures import THIS_MODEL
 from runout.core.target import Target
 from runout.learn.comparison import MethodSelection
 from runout.learn.dataset import with_or_without
-from runout.learn.fitting import THIS_MODEL, FittedHead
+from runout.learn.fitting import FittedHead
 from runout.learn.methods.common import Scaling
 from runout.learn.methods.wrappers import rank_correlations
 

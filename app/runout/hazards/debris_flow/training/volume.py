@@ -20,6 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
 from runout.core.fields import Array, Columns, Mask
+from runout.core.measures import THIS_MODEL, as_stored
 from runout.core.model import Evidence
 from runout.core.target import Feature
 from runout.hazards.debris_flow import beichuan
@@ -37,9 +38,8 @@ from runout.learn.bundle import Trained
 from runout.learn.candidates import FOR_AMOUNTS, MethodSettings
 from runout.learn.comparison import CONSTANT, constant_guess
 from runout.learn.dataset import Dataset
-from runout.learn.fitting import SEED, THIS_MODEL, Baseline, FittedHead, calibrate_on_each, compare, fit_head
+from runout.learn.fitting import SEED, Baseline, FittedHead, calibrate_on_each, compare, fit_head
 from runout.learn.inspection import physical_line
-from runout.learn.measures import as_stored
 from runout.learn.methods.common import Groups, Regressor
 from runout.learn.methods.wrappers import TrendCorrected
 from runout.learn.onnx import Graph, Tensor

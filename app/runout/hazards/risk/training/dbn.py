@@ -6,13 +6,13 @@ import numpy as np
 
 from runout.core.fields import Array
 from runout.core.learned.manifest import Comparison
+from runout.core.measures import THIS_MODEL, measure
 from runout.core.model import Evidence
 from runout.hazards.risk.grade import GRADE, GRADE_TARGET, GRADE_TASK
 from runout.hazards.risk.training.index import graded_by_index, on_class_limits, simulated_survey
 from runout.learn.bundle import Trained
 from runout.learn.dataset import Dataset
-from runout.learn.fitting import SEED, THIS_MODEL, fit_head
-from runout.learn.measures import measure
+from runout.learn.fitting import SEED, fit_head
 from runout.learn.methods.dbn import DeepBeliefNetwork
 from runout.learn.validation import ValidationProtocol, predict
 

@@ -8,10 +8,10 @@ from sklearn.linear_model import RidgeCV
 
 from runout.core.fields import Array
 from runout.core.learned.manifest import Comparison
+from runout.core.measures import measure
 from runout.core.target import Target
 from runout.learn.comparison import CONSTANT
 from runout.learn.dataset import Dataset
-from runout.learn.measures import measure
 from runout.learn.methods.common import Groups, Regressor, Scaling
 from runout.learn.methods.line import Line
 from runout.learn.methods.wrappers import TrendExtended

@@ -14,6 +14,7 @@ from scipy.optimize import least_squares
 
 from runout.core.fields import GRAVITY, Array, Columns
 from runout.core.learned.intervals import Calibration
+from runout.core.measures import THIS_MODEL
 from runout.core.model import DEFAULT_LEVEL, Evidence
 from runout.core.target import feature_matrix
 from runout.hazards.velocity.chute import CHUTE_SPEED, FRONT_VELOCITY_CHUTE, OFF_LINE_WIDENING, SOURCE_AREA
@@ -28,7 +29,7 @@ from runout.hazards.velocity.training.rig import (
 )
 from runout.learn.bundle import Trained
 from runout.learn.dataset import Dataset
-from runout.learn.fitting import THIS_MODEL, compare, fit_head
+from runout.learn.fitting import compare, fit_head
 from runout.learn.methods.common import Groups, Regressor
 from runout.learn.onnx import Graph, Tensor
 from runout.learn.validation import EVERY_GROUP, TrainingSet, ValidationProtocol, best_of

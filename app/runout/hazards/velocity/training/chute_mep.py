@@ -11,6 +11,7 @@ from scipy.optimize import least_squares
 
 from runout.core.fields import GRAVITY, Array
 from runout.core.learned.manifest import Comparison
+from runout.core.measures import THIS_MODEL
 from runout.core.model import Evidence
 from runout.hazards.velocity.chute import CHUTE_SPEED, FRONT_VELOCITY_CHUTE, SOURCE_AREA
 from runout.hazards.velocity.training.chute import (
@@ -29,7 +30,7 @@ from runout.hazards.velocity.training.rig import SOURCE_AREA_M2
 from runout.learn.bundle import Trained
 from runout.learn.candidates import MethodSettings, candidates
 from runout.learn.dataset import Dataset
-from runout.learn.fitting import SEED, THIS_MODEL, compare, fit_head
+from runout.learn.fitting import SEED, compare, fit_head
 from runout.learn.inspection import physical_line
 from runout.learn.methods.common import Groups, Regressor
 from runout.learn.methods.expressions import PAPERS_FUNCTIONS, RISING_FUNCTIONS, Function

@@ -11,6 +11,7 @@ from sklearn.linear_model import LinearRegression
 from runout.core.fields import Array, Band, Mask
 from runout.core.findings import Findings
 from runout.core.learned.manifest import Comparison
+from runout.core.measures import THIS_MODEL, comparison
 from runout.core.model import DEFAULT_LEVEL, Evidence, Model, Query
 from runout.core.ranges import Range
 from runout.core.scoring import score
@@ -30,8 +31,7 @@ from runout.hazards.velocity.training.events import (
 )
 from runout.learn.bundle import Trained
 from runout.learn.dataset import FEWEST_ROWS
-from runout.learn.fitting import THIS_MODEL, FittedHead, fit_head
-from runout.learn.measures import comparison
+from runout.learn.fitting import FittedHead, fit_head
 from runout.learn.validation import EVERY_GROUP, ValidationProtocol
 
 BASELINE = "Scheidegger 1973"

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, RegressorMixin, clone
 
 from runout.core.fields import Array, Columns, Mask
 from runout.core.learned.manifest import Comparison
+from runout.core.measures import THIS_MODEL
 from runout.core.model import Evidence
 from runout.core.ranges import Envelope, Range
 from runout.core.target import Target
@@ -32,7 +33,7 @@ from runout.hazards.waves.training.lab import CREDITS, FIRST_GAUGE, read_gauges,
 from runout.hazards.waves.vaw import LIMITS, VAW, manual_waves
 from runout.learn.bundle import Trained
 from runout.learn.dataset import Dataset
-from runout.learn.fitting import THIS_MODEL, FittedHead, compare, fit_head
+from runout.learn.fitting import FittedHead, compare, fit_head
 from runout.learn.methods.gaussian_process import Kernel, MonotoneProcess, Monotonicity
 from runout.learn.onnx import Graph, Tensor
 from runout.learn.validation import Estimator, TrainingSet, ValidationProtocol
