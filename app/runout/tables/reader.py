@@ -89,7 +89,7 @@ class Table:
         if self._projection:
             self.fields = [field for field in self.fields if field not in (LATITUDE, LONGITUDE)]
             self.fields += self._projection.fields
-        self._fixed = _fixed_values(self.fields, self._options)
+        self._fixed = fixed_values(self.fields, self._options)
         self._heading = heading = find_heading(chain(first, found), self.fields, self._options)
         check_length(heading, file, self._options.max_rows)
         self.headers, self.sheet = heading.headers, heading.grid.sheet
@@ -237,7 +237,8 @@ def _geometry(grid: Grid, options: ReadOptions) -> Geometry | None:
     return None if options.crs and has_easting else Geometry(grid.crs, options.crs)
 
 
-def _fixed_values(fields: Sequence[Field], options: ReadOptions) -> dict[str, float | str]:
+def fixed_values(fields: Sequence[Field], options: ReadOptions) -> dict[str, float | str]:
+    """Return the values that are given for every row: texts as they are, and inputs as in a column."""
     known = {field.name: field for field in fields}
     values: dict[str, float | str] = {}
     for name, given in options.fixed.items():

@@ -31,7 +31,7 @@ _MINUTES_HEADER = re.compile(f"{_AXIS}(m|min|mins|minutes?)|min|minutes")
 
 
 # An error with one of these codes is about the cell itself, and quotes it where its message has {}.
-_ABOUT_THE_CELL = ("impossible", "unreadable")
+_ABOUT_THE_CELL = ("impossible", "unreadable", "unknown_site")
 _MOST_FAULTS = 10
 _MOST_FAULTS_IN_A_ROW = 5
 

@@ -6,7 +6,7 @@ caller, in that order. A cell that is still in doubt refuses its row, and the er
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
@@ -125,12 +125,19 @@ def read_times(name: str, chunk: Chunk, timezone: str | None = None, date_order:
     Raises:
         InvalidInputError: `timezone` is not a time zone.
     """
+    return read_times_together(name, [chunk], timezone, date_order)[0]
+
+
+def read_times_together(
+    name: str, chunks: Sequence[Chunk], timezone: str | None = None, date_order: str | None = None
+) -> list[Times]:
+    """Do as `read_times` does for all the chunks of one table, and return the times of each."""
     zone = zone_named(timezone) if timezone else None
-    if name not in chunk.texts:
-        return Times(pl.repeat(None, len(chunk), dtype=INSTANT, eager=True).alias(name), False)
-    if reading := chunk.readings.get(name):
+    if name not in chunks[0].texts:
+        return [Times(pl.Series(name, dtype=INSTANT).extend_constant(None, len(c)), False) for c in chunks]
+    if reading := chunks[0].readings.get(name):
         zone = _zone_in(reading.header) or zone
-    cells = chunk.texts[name]
+    cells = pl.concat([chunk.texts[name] for chunk in chunks])
     texts = {cell: plain(cell[: _LONGEST_TIME + 1]).lower().strip() for cell in cells.drop_nulls().unique()}
     written = {cell: _parse(text) for cell, text in texts.items() if text not in NO_VALUE}
     readable = [time for time in written.values() if time]
@@ -151,9 +158,13 @@ def read_times(name: str, chunk: Chunk, timezone: str | None = None, date_order:
     for message, faulty in faults.items():
         if not reading:
             raise refusal("unreadable", name, message.replace("{}", quoted(faulty[0])))
-        chunk.findings.refuse(mask(cells.is_in(faulty)), "unreadable", name, message)
+        for chunk in chunks:
+            chunk.findings.refuse(mask(chunk.texts[name].is_in(faulty)), "unreadable", name, message)
     known = pl.Series(list(instants), dtype=pl.String), pl.Series(list(instants.values()), dtype=INSTANT)
-    return Times(cells.replace_strict(*known, default=None, return_dtype=INSTANT).alias(name), are_days)
+    columns = (
+        chunk.texts[name].replace_strict(*known, default=None, return_dtype=INSTANT) for chunk in chunks
+    )
+    return [Times(column.alias(name), are_days) for column in columns]
 
 
 def zone_named(name: str) -> tzinfo:

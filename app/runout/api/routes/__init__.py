@@ -25,6 +25,7 @@ class Signature(NamedTuple):
     options: type[QueryOptions]
     bodies: dict[str, Any]
     answer: type[BaseModel] | dict[int | str, dict[str, Any]]
+    needs_body: bool = True
 
 
 class TaskRouter(APIRouter):
@@ -51,7 +52,7 @@ class TaskRouter(APIRouter):
         """Return a copy of the routes with their signatures, for the OpenAPI document."""
         shown = APIRouter(tags=[self._tag], responses=problem_responses(*REFUSALS))
         for task, title, description, signature in self._undescribed:
-            options, bodies, answer = signature()
+            options, bodies, answer, needs_body = signature()
             reply: dict[str, Any] = {"response_model": answer}
             if isinstance(answer, dict):
                 reply = {"response_class": Response, "responses": answer}
@@ -68,7 +69,7 @@ class TaskRouter(APIRouter):
                         *parameters(options, list(self._service.catalog.models(task))),
                         IDEMPOTENCY_PARAMETER,
                     ],
-                    "requestBody": {"required": True, "content": bodies},
+                    "requestBody": {"required": needs_body, "content": bodies},
                 },
             )
         return shown

@@ -1,5 +1,7 @@
 """`POST /v1/batch/{task}`: a table in, the same table out with its answers."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -66,23 +68,30 @@ def _options_schema(task: Task) -> type[TableOptions]:
     return with_inputs(TableOptions, task.fields, as_text=True)
 
 
+@contextmanager
+def described_in(record: Record, upload: Upload) -> Iterator[None]:
+    """Describe an uploaded table in its record, whether it is answered or refused."""
+    described = upload.describe()
+    try:
+        yield
+    except RunoutError:
+        upload.file.seek(0)
+        described["start"] = upload.file.read(_REFUSED_BYTES).decode(errors="backslashreplace")
+        raise
+    finally:
+        record.inputs = orjson.dumps(described).decode()
+
+
 def _handler(service: Service, task: Task) -> Handler:
     def answer(upload: Upload, record: Record) -> Response:
         from runout.service.batch import Batch
 
-        described = upload.describe()
-        try:
+        with described_in(record, upload):
             options = read_options(_options_schema(task), record.query)
             model = options.choose_model(service.catalog, task, record)
             reading = options.reading(upload, [SITE_ID, *task.fields], service.settings.max_rows, options.crs)
             batch = Batch(task, model, options.level, upload.file, reading, options.format)
             return answer_with_table(service, record, batch.layout, batch.frames())
-        except RunoutError:
-            upload.file.seek(0)
-            described["start"] = upload.file.read(_REFUSED_BYTES).decode(errors="backslashreplace")
-            raise
-        finally:
-            record.inputs = orjson.dumps(described).decode()
 
     async def batch(request: Request, record: Record) -> Response:
         record.rows = 0
