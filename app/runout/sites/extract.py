@@ -11,7 +11,7 @@ import orjson
 
 from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, SITE_ID_MAX_LENGTH
 from runout.sites.index import Layer, SiteResult
-from runout.store.history import UNCERTAINTY
+from runout.store.history import RETIREMENT, UNCERTAINTY
 from runout.store.record import Record
 
 # Postgres cannot store a NUL, and UTF-8 has no lone surrogates.
@@ -57,6 +57,8 @@ def name_from_position(position: tuple[float, float] | None) -> str | None:
 
 
 def _site_result(record: Record) -> SiteResult | None:
+    if record.kind == RETIREMENT and record.site_id:
+        return SiteResult(record.id, 0, record.site_id, (), (), layer_of(record), None, 0.0, record.kind)
     answer, refused = orjson.loads(record.answer) or {}, record.status != 200
     inputs = _refused_inputs(record) if refused else orjson.loads(record.inputs) or {}
     values, position, layer = {}, None, None
@@ -70,7 +72,10 @@ def _site_result(record: Record) -> SiteResult | None:
     if not site_id:
         return None
     position, severity = (None, None) if refused else (position, 0.0)
-    return SiteResult(record.id, 0, site_id, tuple(values), [*values.values()], layer, position, severity)
+    names = tuple(values)
+    return SiteResult(
+        record.id, 0, site_id, names, [*values.values()], layer, position, severity, record.kind
+    )
 
 
 def _refused_inputs(record: Record) -> dict[str, Any]:

@@ -9,9 +9,9 @@ import polars as pl
 
 from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, SITE_ID_MAX_LENGTH, Category
 from runout.core.task import Task
-from runout.hazards import all_tasks
 from runout.sites.extract import layer_of, name_from_position
-from runout.sites.index import Progress, SiteResult
+from runout.sites.index import TIME_FORMAT, VALID_AT, Progress, SiteResult, declared_task
+from runout.store.history import FORECAST
 from runout.store.record import Record
 from runout.tables.cells import Convention
 from runout.tables.grid import ROW, cell, number
@@ -43,7 +43,7 @@ class Chunk:
     def __init__(self, record: Record, start: Progress) -> None:
         # A table whose rows were all refused has a problem document in place of its layout.
         self._record, self._layout = record, Layout.from_json(record.answer) or Layout(results=("error",))
-        self._task = next((task for task in all_tasks() if task.name == record.task), None)
+        self._task = declared_task(record.task)
         self.start = self.end = start._replace(rows_done=0)
         self._places: list[pl.DataFrame] = []
         self._values: list[pl.DataFrame] = []
@@ -68,7 +68,8 @@ class Chunk:
                 # No caller was given these results.
                 rows = rows.filter(~_SCORED)
             severity = pl.when(_SCORED).then(_severity(self._task, rows)).alias("severity")
-            position = pl.when(_SCORED & _HAS_POSITION).then(pl.col(_SITE_COLUMNS[1:]))
+            is_trusted = _SCORED | (self._record.kind == FORECAST)
+            position = pl.when(is_trusted & _HAS_POSITION).then(pl.col(_SITE_COLUMNS[1:]))
             self._places.append(rows.select(ROW, severity, SITE_ID, position))
             self._values.append(_row_values(self._layout, rows))
         self._bytes += len(parquet)
@@ -81,9 +82,10 @@ class Chunk:
         chosen = self._order[done : done + limit]
         places, values = (_concatenate(frames)[chosen] for frames in (self._places, self._values))
         request_id, names, layer = self._record.id, tuple(values.columns), layer_of(self._record)
+        kind = self._record.kind
         results = [
             SiteResult(
-                request_id, row, site, names, row_values, layer, None if x is None else (x, y), severity
+                request_id, row, site, names, row_values, layer, None if x is None else (x, y), severity, kind
             )
             for (row, severity, site, x, y), row_values in zip(places.rows(), values.rows(), strict=True)
         ]
@@ -150,6 +152,8 @@ def _row_values(layout: Layout, rows: pl.DataFrame) -> pl.DataFrame:
         for name in (LATITUDE.name, LONGITUDE.name, *layout.results)
         if name not in (SITE_ID, *_RECORD_COLUMNS)
     }
+    if VALID_AT in rows:
+        results[VALID_AT] = pl.col(VALID_AT).dt.strftime(TIME_FORMAT)
     return rows.select(
         **inputs | results | {"level": pl.lit(layout.level), "evidence": pl.lit(layout.evidence)}
     )

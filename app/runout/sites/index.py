@@ -7,7 +7,7 @@ until its date comes.
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
@@ -16,13 +16,29 @@ from typing import Any, NamedTuple
 import orjson
 from sqlalchemy import Table
 
+from runout.core.fields import Category
+from runout.core.task import Task
+from runout.hazards import all_tasks
 from runout.store.database import Insert
+from runout.store.history import FORECAST, RETIREMENT
 from runout.store.record import start_of_future
-from runout.store.schema import extents, headings, site_results, sites
+from runout.store.schema import class_sets, extents, headings, site_results, site_shapes, sites
 
 # A task and a scenario, which is empty except for a what-if.
 Layer = tuple[str, str]
+Row = tuple[Any, ...]
 
+VALID_AT = "valid_at"
+# The index holds a time as text, which sorts as the time does.
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+# A forecast only repeats a site's position, so it places a site that nothing else has placed: on a what-if's
+# layer, for example. Its `placed_by` is therefore prefixed, to sort before every request's id.
+LOWEST_ID = "0"
+_BY_FORECAST = "-"
+# Where a site is kept if its forecast was refused and it has no position. This is off the globe.
+NOWHERE = 181.0, 0.0
+
+_KEEP_FIRST = "ON CONFLICT DO NOTHING"
 # Schema 0001 held refused rows without saying so. They are corrected as they are indexed again.
 _MARK_REFUSED = (
     "ON CONFLICT (site_id, request_id, row_number) DO UPDATE "
@@ -37,9 +53,12 @@ class SiteResult(NamedTuple):
         row_number: The row of a table, from 1, or 0 for a JSON answer.
         names: The name of each of `values`.
         layer: The map layer, or None if the row must not change a map.
-        position: Longitude and latitude. A refused row has none, since that may be what was wrong with it.
+        position: Longitude and latitude. A refused row has none, since that may be what was wrong with it,
+            unless it is a forecast's.
         severity: Of a site's rows in one request, the map shows the one with the highest. It is never
             negative, and None if the row was refused.
+        kind: The kind of its request.
+        shapes: For each shape that the row has, its name, the four sides of its box and its GeoJSON.
     """
 
     request_id: str
@@ -50,6 +69,8 @@ class SiteResult(NamedTuple):
     layer: Layer | None
     position: tuple[float, float] | None
     severity: float | None
+    kind: str
+    shapes: Sequence[Row] = ()
 
 
 class Progress(NamedTuple):
@@ -76,13 +97,32 @@ def inserts_for(results: Sequence[SiteResult]) -> list[Insert]:
         ]
         by_layer[layer] += alike
     layers = [(layer, its_results) for layer, its_results in by_layer.items() if layer]
+    merged = [merge_sites(*layer, future) for layer in layers]
+    shapes = [
+        (result.site_id, *layer, name, result.request_id, *shape)
+        for layer, its_results in layers
+        for result in its_results
+        for name, *shape in result.shapes
+    ]
     inserts = (
-        Insert(headings, list(used_headings), "ON CONFLICT DO NOTHING"),
+        Insert(headings, list(used_headings), _KEEP_FIRST),
+        Insert(class_sets, sorted(row for each in merged for row in each.class_sets), _KEEP_FIRST),
         Insert(site_results, result_rows, _MARK_REFUSED),
-        Insert(sites, [row for layer in layers for row in _site_rows(*layer, future)], _upsert_later(future)),
+        Insert(site_shapes, shapes, _KEEP_FIRST),
+        Insert(sites, [row for each in merged for row in each.sites], _upsert_later(future)),
         Insert(extents, [row for layer in layers for row in _extent_rows(*layer)], _WIDEN_EXTENT),
     )
     return [insert for insert in inserts if insert.rows]
+
+
+def declared_task(name: str) -> Task | None:
+    """Return the task of this name, or None if this release has no such task."""
+    return next((task for task in all_tasks() if task.name == name), None)
+
+
+def class_outputs(task: Task | None) -> dict[str, tuple[str, ...]]:
+    """Return the labels of each of a task's class outputs, by its name."""
+    return {each.name: each.labels for each in (task.outputs if task else ()) if isinstance(each, Category)}
 
 
 def named_values(names: str | None, said: str | None) -> dict[str, Any]:
@@ -97,48 +137,95 @@ def _names(text: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=256)
 def _heading(names: tuple[str, ...]) -> tuple[int, str]:
-    """Return the row of `headings` for these names. Its id is a hash, so all processes agree on it."""
-    text = orjson.dumps(names)
-    return int.from_bytes(hashlib.sha256(text).digest()[:8], signed=True), text.decode()
+    """Return the row of `headings` for these names."""
+    text = orjson.dumps(names).decode()
+    return _hash(text), text
 
 
-def _site_rows(layer: Layer, results: list[SiteResult], future: str) -> list[tuple[Any, ...]]:
+def _hash(text: str) -> int:
+    """Return an id for a text, on which all processes agree."""
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], signed=True)
+
+
+@lru_cache(maxsize=4096)
+def _class_set(task: str, names: tuple[str, ...], values: tuple[Any, ...]) -> Row:
+    """Return the row of `class_sets` for these classes."""
+    text = orjson.dumps(dict(zip(names, values, strict=True))).decode()
+    return _hash(task + text), task, text
+
+
+@lru_cache(maxsize=256)
+def _class_columns(task: str, names: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[int, ...]]:
+    """Return the names and the positions of the values that a layer can be filtered by."""
+    classes = tuple(name for name in (*class_outputs(declared_task(task)), "in_range") if name in names)
+    return classes, tuple(map(names.index, classes))
+
+
+class Merged(NamedTuple):
+    """Rows of `sites`, and the rows of `class_sets` that they refer to."""
+
+    sites: list[Row]
+    class_sets: set[Row]
+
+
+def merge_sites(layer: Layer, results: Iterable[SiteResult], future: str) -> Merged:
     """Merge results into one row for each site, since Postgres cannot update a row twice in a statement.
 
     The results are merged by the rule that `_upsert_later` gives the database. The rows are in the order of
     their sites, so that two commits at once cannot deadlock.
     """
-    # For each site: the result that the map shows, the result that gives its position, and its newest
-    # request with the number of its last refused row, or -1. Each tuple begins with the keys that rank it.
-    shown: dict[str, tuple[Any, ...]] = {}
-    placed: dict[str, tuple[Any, ...]] = {}
-    newest: dict[str, tuple[Any, ...]] = {}
+    # Each of these holds a tuple for each site, which begins with the keys that rank it.
+    real, shown, horizon, placed, newest, retired = (dict[str, Row]() for _ in range(6))
+    used = set()
 
-    def keep_later(held: dict[str, tuple[Any, ...]], site: str, new: tuple[Any, ...]) -> None:
+    def keep_later(held: dict[str, Row], site: str, new: Row) -> None:
         old = held.get(site)
         if old is None or new > old or (old[0] > future and old[0] != new[0]):
             held[site] = new
 
-    for request_id, row, site, _, _, _, position, severity in results:
+    for request_id, row, site, names, values, _, position, severity, kind, _ in results:
+        if kind == RETIREMENT:
+            keep_later(retired, site, (request_id,))
+            continue
         keep_later(newest, site, (request_id, row if severity is None else -1))
         if severity is not None:
-            keep_later(shown, site, (request_id, severity, row))
+            classes, columns = _class_columns(layer[0], names)
+            used.add(class_set := _class_set(layer[0], classes, tuple([values[at] for at in columns])))
+            keep_later(shown, site, (request_id, severity, row, class_set[0]))
+        if kind != FORECAST:
+            if severity is not None:
+                keep_later(real, site, (request_id, severity, row))
             if position:
                 keep_later(placed, site, (request_id, severity, row, *position))
-    none = (None,) * 5
-    return [
-        (
-            site,
-            *layer,
-            *shown.get(site, none[:3]),
-            *placed.get(site, none),
-            *(last if last[1] >= 0 else none[:2]),
+            continue
+        if position:
+            keep_later(placed, site, (_BY_FORECAST + request_id, 0.0, row, *position))
+        elif severity is None:
+            keep_later(placed, site, ("", 0.0, row, *NOWHERE))
+        if severity is not None and VALID_AT in names and (valid_at := values[names.index(VALID_AT)]):
+            keep_later(horizon, site, (request_id, valid_at))
+
+    rows, none = [], (None,) * 5
+    for site in sorted(newest.keys() | retired.keys()):
+        answer, latest, last = real.get(site, none[:3]), shown.get(site, none), newest.get(site, ("", -1))
+        until, retirement = horizon.get(site, none), retired.get(site, ("",))[0]
+        rows.append(
+            (
+                site,
+                *layer,
+                *answer,
+                *placed.get(site, none),
+                *(last if last[1] >= 0 else none[:2]),
+                *(none if latest[0] == answer[0] else latest)[:3],
+                latest[3],
+                until[1] if until[0] == latest[0] else None,
+                retirement if retirement > (latest[0] or "") else None,
+            )
         )
-        for site, last in sorted(newest.items())
-    ]
+    return Merged(rows, used)
 
 
-def _extent_rows(layer: Layer, results: list[SiteResult]) -> list[tuple[Any, ...]]:
+def _extent_rows(layer: Layer, results: list[SiteResult]) -> list[Row]:
     if not (positions := [result.position for result in results if result.position]):
         return []
     x, y = zip(*positions, strict=True)
@@ -147,29 +234,32 @@ def _extent_rows(layer: Layer, results: list[SiteResult]) -> list[tuple[Any, ...
 
 @lru_cache(maxsize=1)
 def _upsert_later(future: str) -> str:
-    """Return the clause that keeps each site's latest result, latest position and latest refusal."""
+    """Return the clause that keeps each site's latest answer, forecast, position, refusal and retirement."""
 
-    def is_later(request: str, *within: str) -> str:
-        key = ", ".join((request, *within))
-        new, old = request.format("excluded"), request.format("sites")
+    def is_later(*key: str) -> str:
+        """In each part of the key, `@` stands for the row, and commas separate fallbacks for a null."""
+        parts = [f"coalesce({part})" if "," in part else part for part in key]
+        new, old = ([part.replace("@", f"{row}.") for part in parts] for row in ("excluded", "sites"))
         return (
-            f"{old} IS NULL OR ({key.format('excluded')}) > ({key.format('sites')}) "
-            f"OR ({old} > '{future}' AND {old} <> {new})"
+            f"{old[0]} IS NULL OR ({', '.join(new)}) >= ({', '.join(old)}) "
+            f"OR ({old[0]} > '{future}' AND {old[0]} <> {new[0]})"
         )
 
-    result, place = (
-        ("request_id", "severity", "row_number"),
-        ("placed_by", "placed_by_severity", "placed_by_row"),
-    )
+    # A later result clears a forecast, a refusal and a retirement, since its own columns for them are null.
+    latest = "@forecast_id, @request_id"
     return _replace_if(
         sites,
         {
-            result: is_later(*(f"{{0}}.{name}" for name in result)),
-            (*place, "longitude", "latitude"): is_later(*(f"{{0}}.{name}" for name in place)),
-            # A later request with no refused row clears the refusal.
-            ("refused_by", "refused_row"): is_later(
-                "coalesce({0}.refused_by, {0}.request_id)", "coalesce({0}.refused_row, -1)"
+            ("request_id", "severity", "row_number"): is_later("@request_id", "@severity", "@row_number"),
+            ("placed_by", "placed_by_severity", "placed_by_row", "longitude", "latitude"): is_later(
+                "@placed_by", "@placed_by_severity", "@placed_by_row"
             ),
+            ("refused_by", "refused_row"): is_later(f"@refused_by, {latest}", "@refused_row, -1"),
+            ("forecast_id", "forecast_severity", "forecast_row", "class_set"): is_later(
+                latest, "@forecast_severity, @severity", "@forecast_row, @row_number"
+            ),
+            ("valid_until",): is_later(latest, "@valid_until, ''"),
+            ("retired_by",): is_later(f"@retired_by, {latest}"),
         },
     )
 

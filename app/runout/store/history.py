@@ -42,6 +42,10 @@ SUMMARY = (
 )
 # This kind of request asks how the answer would vary, so its numbers are not a result of the site.
 UNCERTAINTY = "uncertainty"
+# This kind scores stored sites again. Its results go on the map, but never change a site's inputs.
+FORECAST = "forecast"
+# This kind takes a site off the map.
+RETIREMENT = "retirement"
 # How many entries of an index are searched for a page whose filters no one index serves. The narrow window
 # fills most pages, and the wide one bounds the work of any.
 _WINDOWS = (2000, 100_000)

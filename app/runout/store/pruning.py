@@ -10,7 +10,17 @@ from sqlalchemy import ColumnElement, Table, and_, delete, exists, false, func, 
 
 from runout.store.history import follow_indexes
 from runout.store.record import id_prefix
-from runout.store.schema import ANY_ROW, extents, requests, result_parts, site_results, sites, unindexed
+from runout.store.schema import (
+    ANY_ROW,
+    ANY_SHAPE,
+    extents,
+    requests,
+    result_parts,
+    site_results,
+    site_shapes,
+    sites,
+    unindexed,
+)
 from runout.store.store import Store
 
 _ROWS_PER_COMMIT = 1000
@@ -29,14 +39,16 @@ class OldRequest(NamedTuple):
 
 async def old_requests(store: Store, before: datetime, *, keep_maps: bool) -> AsyncIterator[list[OldRequest]]:
     """Yield the requests received before a time, oldest first, a group at a time."""
-    on_map = (sites.c.scenario == "") & sites.c.latitude.is_not(None)
+    # A site that is being forecast needs its stored inputs, even if it has no position.
+    in_use = sites.c.latitude.is_not(None) | sites.c.forecast_id.is_not(None)
+    on_map = (sites.c.scenario == "") & sites.c.retired_by.is_(None) & in_use
     # Of a request that is not in the index yet, nobody knows whether a map needs it.
     waiting = exists().where(unindexed.c.request_id == requests.c.id)
     # As a scalar, so that Postgres looks each request up and does not hash every site for each group.
     mapped = or_(
         *(
             select(by).where(by == requests.c.id, on_map).limit(1).scalar_subquery().is_not(None)
-            for by in sites.c["request_id", "refused_by"]
+            for by in sites.c["request_id", "forecast_id", "refused_by"]
         )
     )
     query = select(*requests.c["id", "task", "rows"], waiting | (mapped if keep_maps else false()))
@@ -61,7 +73,9 @@ async def delete_requests(store: Store, ids: Sequence[str]) -> None:
     """
     for table, own in (
         (sites, sites.c.request_id.in_(ids)),
+        (sites, sites.c.forecast_id.in_(ids)),
         (sites, sites.c.refused_by.in_(ids)),
+        (site_shapes, and_(site_shapes.c.request_id.in_(ids), text(ANY_SHAPE))),
         (site_results, and_(site_results.c.request_id.in_(ids), text(ANY_ROW))),
     ):
         while await _delete_some(store, table, own) == _ROWS_PER_COMMIT:

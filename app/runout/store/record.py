@@ -100,6 +100,7 @@ class Record:
         inputs: JSON: the request's body, or a description of its upload.
         answer: JSON: the answer, the problem document, or a description of the table in `parts`.
         fingerprint: A hash of the request, kept with an idempotency key to notice the key's reuse.
+        withdrawn_at: When the request was withdrawn, if it was. `withdrawn_by` names the key that did it.
         parts: The answer's rows as Parquet files, in order, after the `parts_ahead` that are in the
             database already.
         parts_have_sites: False if no row of the parts has a site's id or a position.
@@ -123,6 +124,8 @@ class Record:
     answer: str = "null"
     idempotency_key: str | None = None
     fingerprint: str | None = None
+    withdrawn_at: datetime | None = None
+    withdrawn_by: str | None = None
     parts: Iterable[bytes] | None = None
     parts_ahead: int = 0
     parts_have_sites: bool = True

@@ -32,6 +32,7 @@ NOT_SINGLE = "kind <> 'predict'"
 # This is true of every row, and reserves an index for pruning. Otherwise Postgres would use that index to
 # look up one site's result, and so read all the rows of a large table for each site on a map.
 ANY_ROW = "row_number >= 0"
+ANY_SHAPE = "west <= east"
 
 
 def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
@@ -63,6 +64,9 @@ requests = Table(
     Column("may_have_sites", Boolean, nullable=False),
     # The default is for the records of 0.1.0, which did not name itself.
     Column("release", Text, nullable=False, server_default="0.1.0"),
+    # Both are null unless the request was withdrawn. A server with no keys has no name to give.
+    Column("withdrawn_at", DateTime(timezone=True)),
+    Column("withdrawn_by", Text),
     # Every request waits for these two. An ordinary prediction is in none of the others.
     Index("requests_by_task", "task", "id"),
     Index("requests_by_model", "model", "id"),
@@ -145,7 +149,7 @@ sites = Table(
     Column("site_id", _Id, primary_key=True),
     Column("task", _Id, primary_key=True),
     Column("scenario", _Id, primary_key=True),
-    # The worst row of the latest request that gave a result. Null while the site has only been refused.
+    # The worst row of the latest request that gave a result, other than a forecast. Null if there is none.
     Column("request_id", _Id),
     Column("severity", Double),
     Column("row_number", Integer),
@@ -158,18 +162,48 @@ sites = Table(
     # Null unless a row of the site was refused in its newest request.
     Column("refused_by", _Id),
     Column("refused_row", Integer),
-    # With the latitude in it, a site north or south of a box is passed over without reading its row.
+    # The worst row of the latest forecast. Null unless that is the site's latest result.
+    Column("forecast_id", _Id),
+    Column("forecast_severity", Double),
+    Column("forecast_row", Integer),
+    # The classes of the latest result, and the last `valid_at` among the site's rows in its request.
+    Column("class_set", BigInteger),
+    Column("valid_until", _Id),
+    # The request that retired the site. Null unless that came after its latest result.
+    Column("retired_by", _Id),
+    # With these columns in it, a site outside a box or a filter is passed over without reading its row.
     _partial_index(
         "sites_by_place",
-        "task",
-        "scenario",
-        "longitude",
-        "site_id",
-        "latitude",
+        *("task", "scenario", "longitude", "site_id", "latitude"),
+        *("class_set", "valid_until", "refused_by", "retired_by"),
         where="longitude IS NOT NULL",
     ),
     Index("sites_by_request", "request_id"),
     _partial_index("sites_by_refusal", "refused_by", where="refused_by IS NOT NULL"),
+    _partial_index("sites_by_forecast", "forecast_id", where="forecast_id IS NOT NULL"),
+)
+
+# Each combination of class outputs and `in_range` that a task's results have had, as a JSON object.
+class_sets = Table(
+    "class_sets",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("task", Text, nullable=False),
+    Column("classes", Text, nullable=False),
+)
+
+# Each outline and line that a request gave a site, with its bounding box. A layer shows the latest.
+site_shapes = Table(
+    "site_shapes",
+    metadata,
+    *(Column(name, _Id, primary_key=True) for name in ("site_id", "task", "scenario", "shape", "request_id")),
+    *(Column(side, Double, nullable=False) for side in ("west", "south", "east", "north")),
+    Column("geojson", Text, nullable=False),
+    Index(
+        "site_shapes_by_layer",
+        *("scenario", "task", "shape", "site_id", "request_id", "west", "south", "east", "north"),
+    ),
+    _partial_index("site_shapes_by_request", "request_id", where=ANY_SHAPE),
 )
 
 # The bounding box of every position that a layer has held.

@@ -1,0 +1,69 @@
+"""Who withdrew a request, and the forecasts, classes, retirement and shapes of sites.
+
+The requests that sites show go back into the backlog, and the indexer fills in their sites' classes.
+"""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0003"
+down_revision = "0002"
+
+identifier = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
+_SIDES = ("west", "south", "east", "north")
+
+
+def upgrade() -> None:
+    op.add_column("requests", sa.Column("withdrawn_at", sa.DateTime(timezone=True)))
+    op.add_column("requests", sa.Column("withdrawn_by", sa.Text))
+    _extend_sites()
+    _create_shapes()
+    op.execute("UPDATE unindexed SET part = 0, rows_before_part = 0, rows_done = 0")
+    op.execute("""
+        INSERT INTO unindexed (request_id, task)
+        SELECT id, task FROM requests
+        WHERE id IN (SELECT request_id FROM sites EXCEPT SELECT request_id FROM unindexed) ORDER BY id
+    """)
+
+
+def _extend_sites() -> None:
+    for name, kind in (
+        ("forecast_id", identifier),
+        ("forecast_severity", sa.Double),
+        ("forecast_row", sa.Integer),
+        ("class_set", sa.BigInteger),
+        ("valid_until", identifier),
+        ("retired_by", identifier),
+    ):
+        op.add_column("sites", sa.Column(name, kind))
+    op.drop_index("sites_by_place")
+    place = ["task", "scenario", "longitude", "site_id", "latitude"]
+    state = ["class_set", "valid_until", "refused_by", "retired_by"]
+    _partial_index("sites_by_place", "sites", place + state, "longitude IS NOT NULL")
+    _partial_index("sites_by_forecast", "sites", ["forecast_id"], "forecast_id IS NOT NULL")
+    op.create_table(
+        "class_sets",
+        sa.Column("id", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("task", sa.Text, nullable=False),
+        sa.Column("classes", sa.Text, nullable=False),
+    )
+
+
+def _create_shapes() -> None:
+    key = ("site_id", "task", "scenario", "shape", "request_id")
+    op.create_table(
+        "site_shapes",
+        *(sa.Column(name, identifier, primary_key=True) for name in key),
+        *(sa.Column(side, sa.Double, nullable=False) for side in _SIDES),
+        sa.Column("geojson", sa.Text, nullable=False),
+    )
+    op.create_index(
+        "site_shapes_by_layer", "site_shapes", ["scenario", "task", "shape", "site_id", "request_id", *_SIDES]
+    )
+    _partial_index("site_shapes_by_request", "site_shapes", ["request_id"], "west <= east")
+
+
+def _partial_index(name: str, table: str, columns: list[str], where: str) -> None:
+    condition = sa.text(where)
+    op.create_index(name, table, columns, postgresql_where=condition, sqlite_where=condition)
