@@ -22,12 +22,12 @@ from rasterio.vrt import WarpedVRT
 from rasterio.warp import Resampling
 
 from benchmarks.report import print_table
+from runout.tables.geopackage import write_geopackage
 from runout.terrain.basins import basins_of_network
 from runout.terrain.burn import read_burn
 from runout.terrain.drainage import Drainage
 from runout.terrain.files import File
 from runout.terrain.rasters import CELL_M, read_dem
-from runout.terrain.vectors import write_geopackage
 
 PEER = Path(__file__).parent / "peers" / "pysheds_routing.py"
 SHARES = {"warm-up": 0.01, "tenth": 0.1, "whole": 1.0}

@@ -14,8 +14,9 @@ import shapely
 from pyproj import CRS, Transformer
 
 from runout.core.errors import InvalidInputError, TooLargeError
+from runout.tables.geopackage import write_geopackage
 from runout.terrain.files import File
-from runout.terrain.vectors import read_features, write_geopackage
+from runout.terrain.vectors import read_features
 from tests.support.terrain import geojson
 
 POSITIONS = np.array([[8.0, 8.1], [46.5, 46.6]])

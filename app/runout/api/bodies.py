@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
@@ -84,7 +84,7 @@ def _explain(error: Exception, schema: type[BaseModel]) -> InvalidInputError:
 
 @dataclass(frozen=True)
 class Upload:
-    """An uploaded file. A raw body counts as the form field `file`."""
+    """An uploaded file. A raw body counts as the form's first field."""
 
     field: str
     name: str | None
@@ -114,11 +114,11 @@ class Upload:
 
 @asynccontextmanager
 async def received(
-    request: Request, fields: Collection[str] = (FILE,), max_files: int = 1
+    request: Request, fields: Sequence[str] = (FILE,), max_files: int = 1
 ) -> AsyncIterator[list[Upload]]:
     """Yield the files of a multipart form, or the raw body as one file, and delete them afterwards.
 
-    A form may use only `fields`, and must have at least one file under `file`.
+    A form may use only `fields`, and must have at least one file under the first.
     """
     content_type = request.headers.get("content-type")
     if parse_options_header(content_type)[0].lower() != b"multipart/form-data":
@@ -128,7 +128,7 @@ async def received(
             async for piece in request.stream():
                 await body.write(piece)
             file.seek(0)
-            yield [Upload(FILE, None, content_type, file)]
+            yield [Upload(fields[0], None, content_type, file)]
         return
     parser = MultiPartParser(
         request.headers,
@@ -149,8 +149,8 @@ async def received(
     try:
         # A browser sends an empty text for a file that was not picked.
         uploads = [_upload(field, part, fields) for field, part in form.multi_items() if part != ""]
-        if not any(upload.field == FILE for upload in uploads):
-            raise refusal("missing", FILE, "The form has no file under this name.")
+        if not any(upload.field == fields[0] for upload in uploads):
+            raise refusal("missing", fields[0], "The form has no file under this name.")
         yield uploads
     finally:
         await form.close()

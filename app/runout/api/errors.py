@@ -17,6 +17,7 @@ from runout.core.errors import (
     InvalidInputError,
     NotFoundError,
     Notice,
+    NotInstalledError,
     RunoutError,
     TooLargeError,
     UnavailableError,
@@ -42,6 +43,7 @@ _STATUSES: dict[type[RunoutError], int] = {
     NotFoundError: 404,
     TooLargeError: 413,
     InvalidInputError: 422,
+    NotInstalledError: 501,
     UnavailableError: 503,
 }
 _RETRY_AFTER_SECONDS = "2"

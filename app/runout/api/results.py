@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
 from typing import IO, TYPE_CHECKING, Any, Self
 
 from fastapi import APIRouter, Request, Response
@@ -15,7 +16,7 @@ from runout.api.query import QueryOptions, parameters, query_of, read_options
 from runout.core.errors import InvalidInputError, TooLargeError, UnavailableError, refusal
 from runout.service.app import Service
 from runout.store.record import Record
-from runout.tables.options import MEDIA_TYPES, Format, Layout
+from runout.tables.options import HELP, MEDIA_TYPES, Format, Layout, Shape
 from runout.tables.temporary import spool
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ TABLE_RESPONSE: dict[int | str, dict[str, Any]] = {
             MEDIA_TYPES["csv"]: {"schema": {"type": "string"}},
             MEDIA_TYPES["json"]: {"schema": {"type": "array", "items": {"type": "object"}}},
             MEDIA_TYPES["geojson"]: {"schema": {"type": "object"}},
+            MEDIA_TYPES["gpkg"]: _FILE,
             MEDIA_TYPES["xlsx"]: _FILE,
         },
     }
@@ -95,6 +97,7 @@ class ResultOptions(QueryOptions):
     """The query parameters for fetching a stored answer."""
 
     format: Format | None = Field(None, description="For a table. Leave it out for the one first asked for.")
+    geometry: Shape | None = Field(None, description=HELP["geometry"])
 
 
 def answer_with_table(
@@ -118,9 +121,12 @@ def answer_with_table(
     return response
 
 
-async def replay(service: Service, record: Record, format: Format | None = None) -> Response:
+async def replay(
+    service: Service, record: Record, format: Format | None = None, geometry: Shape | None = None
+) -> Response:
     """Rebuild a request's reply, with its status, from the record. A table may take another `format`."""
     if record.status == 200 and (layout := Layout.from_json(record.answer)):
+        layout = replace(layout, geometry=geometry or layout.geometry)
         parts = await service.jobs.run(_empty_parts)
         try:
             async for part in service.store.parts(record.id):
@@ -174,7 +180,7 @@ def _table_response(
             notes[-2:] = ["The record has more notes."]
         headers["X-Notes"] = json.dumps(notes)
     # The OpenAPI page shows a reply that it can, and would only offer an attachment as a download.
-    disposition = "attachment" if format == "xlsx" or size > 2**20 else "inline"
+    disposition = "attachment" if format in ("gpkg", "xlsx") or size > 2**20 else "inline"
     headers["Content-Disposition"] = f'{disposition}; filename="{record.task}.{format}"'
     return StreamingResponse(_pieces(file), headers=headers, media_type=MEDIA_TYPES[format])
 
@@ -199,6 +205,6 @@ def router(service: Service) -> APIRouter:
     async def get_result(id: str, request: Request) -> Response:
         """The answer as it was first given, or a table in another format. No model runs."""
         options = read_options(ResultOptions, query_of(request))
-        return await replay(service, await service.store.get(id), options.format)
+        return await replay(service, await service.store.get(id), options.format, options.geometry)
 
     return routes

@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import wraps
 from pathlib import Path
@@ -13,9 +13,11 @@ import typer
 
 from runout.core.errors import InvalidInputError, RunoutError
 from runout.seismic.options import RATE, SENSITIVITY, STATIONS_HELP, WINDOWS_HELP
-from runout.tables.options import HELP, Decimal, ReadOptions, parse_columns
+from runout.tables.options import HELP, MEDIA_TYPES, Decimal, Format, ReadOptions, parse_columns
 
 Arguments = ParamSpec("Arguments")
+
+SOME_ROWS_FAILED = 3
 
 # The options of every command that reads a table.
 Fixed = Annotated[
@@ -52,6 +54,20 @@ def read_options(
         raise InvalidInputError("Give each input once, as in --set setting=rainfall.")
     mapping = parse_columns(",".join(columns or ()))
     return ReadOptions(encoding=encoding, sheet=sheet, columns=mapping, decimal=decimal, crs=crs, fixed=fixed)
+
+
+def check_request(level: float, output: Path | None, inputs: Iterable[Path | None]) -> None:
+    """Refuse an impossible level, or an output file that is also an input."""
+    if not 0 < level <= 0.999:
+        raise InvalidInputError("--level must be above 0 and at most 0.999.")
+    if output and output.exists() and any(p and p.exists() and output.samefile(p) for p in inputs):
+        raise InvalidInputError("The output would replace the input. Name another file.")
+
+
+def format_of(output: Path | None) -> Format:
+    """Return the format that a file's extension names, or CSV."""
+    suffix = output.suffix.lower() if output else ""
+    return next((format for format in MEDIA_TYPES if suffix == f".{format}"), "csv")
 
 
 def explained(command: Callable[Arguments, None]) -> Callable[Arguments, None]:

@@ -8,12 +8,12 @@ from typing import IO, TYPE_CHECKING, Annotated, NamedTuple
 import typer
 
 from runout.cli import common
-from runout.cli.common import opened, written
+from runout.cli.common import SOME_ROWS_FAILED, opened, written
 from runout.core.errors import InvalidInputError
 from runout.core.model import DEFAULT_LEVEL
 from runout.core.task import Task
 from runout.seismic.options import RATE, SENSITIVITY
-from runout.tables.options import HELP, MEDIA_TYPES, Format, ReadOptions
+from runout.tables.options import HELP, Format, ReadOptions
 
 if TYPE_CHECKING:
     import polars as pl
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from runout.service.batch import Batch
 
 
-SOME_ROWS_FAILED = 3
 _STARTS_WITH_TIMES = re.compile(rb'(\xef\xbb\xbf)?(#.*\n)*"?(t\b|time|\s*\{)', re.IGNORECASE)
 
 
@@ -67,15 +66,8 @@ def predict(
     from runout.settings import load_settings
     from runout.tables.writers import write
 
-    if not 0 < level <= 0.999:
-        raise InvalidInputError("--level must be above 0 and at most 0.999.")
-    if (
-        output
-        and output.exists()
-        and any(p and p.exists() and output.samefile(p) for p in (*files, stations, windows))
-    ):
-        raise InvalidInputError("The output would replace the input. Name another file.")
-    format = format or _format_of(output)
+    common.check_request(level, output, (*files, stations, windows))
+    format = format or common.format_of(output)
     options = common.read_options(set_, encoding, sheet, columns, decimal, crs)
     catalog = open_catalog(load_settings())
     declared = catalog.task(task)
@@ -97,11 +89,6 @@ def predict(
     typer.echo(f"Scored {batch.rows - batch.failed_rows:,} of {batch.rows:,} rows.", err=True)
     if batch.failed_rows:
         raise typer.Exit(SOME_ROWS_FAILED)
-
-
-def _format_of(output: Path | None) -> Format:
-    suffix = output.suffix.lower() if output else ""
-    return next((format for format in MEDIA_TYPES if suffix == f".{format}"), "csv")
 
 
 def _with_progress(batch: "Batch", source: IO[bytes]) -> Iterator["pl.DataFrame"]:

@@ -1,7 +1,8 @@
 """The errors that Runout explains to its users, and helpers to word them. Their messages are safe to show."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,6 +52,22 @@ class UnavailableError(RunoutError):
 
 class ModelError(RunoutError):
     """A model cannot be trained, exported or loaded."""
+
+
+class NotInstalledError(RunoutError):
+    """The request needs libraries that this installation lacks."""
+
+
+@contextmanager
+def needing_extra(extra: str, what: str) -> Iterator[None]:
+    """Turn a missing library, in the imports of this block, into a message that says what to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise NotInstalledError(
+            f"{what} needs {error.name}, which is not installed. Install Runout with its {extra} extra: "
+            f"run make setup, or pip install '.[{extra}]' in its folder (runout[{extra}])."
+        ) from None
 
 
 def without_repeats(pairs: list[tuple[str, Any]], message: str = "It is given twice.") -> dict[str, Any]:

@@ -20,6 +20,7 @@ from runout.tables.reader import Table
 from runout.tables.results import STATUS_COLUMNS, result_frame
 from runout.tables.rows import Chunk
 
+SAME_SITE = "Another row of this table has the same site_id. They count as one site."
 _CHUNKS_AHEAD = 2
 
 
@@ -39,7 +40,7 @@ class Batch:
         position = (LATITUDE.name, LONGITUDE.name) if table.works_out_positions else ()
         results = (*position, *task.output_columns, *STATUS_COLUMNS)
         self.layout = Layout(
-            headers=_repeated_headers(table, results),
+            headers=repeated_headers(table, results),
             results=results,
             format=format,
             dialect=table.dialect,
@@ -74,8 +75,7 @@ class Batch:
     def _chunks(self) -> Iterator[Chunk]:
         for chunk in self._table:
             if SITE_ID in chunk.readings:
-                message = "Another row of this table has the same site_id. They count as one site."
-                chunk.findings.warn(self._sites.repeats(chunk.texts[SITE_ID]), "repeated", SITE_ID, message)
+                chunk.findings.warn(self._sites.repeats(chunk.texts[SITE_ID]), "repeated", SITE_ID, SAME_SITE)
             yield chunk
 
     def _answer(self, chunk: Chunk) -> tuple[Chunk, pl.DataFrame]:
@@ -103,7 +103,7 @@ class _SeenIds:
         return hashes.is_in(pl.Series(np.concatenate(repeated)).implode()).to_numpy()
 
 
-def _repeated_headers(table: Table, results: Sequence[str]) -> dict[int, str]:
+def repeated_headers(table: Table, results: Sequence[str]) -> dict[int, str]:
     """Return the headers, by position, of the input columns that the answer repeats.
 
     An earlier answer's columns are dropped. A user's own column that has the name of a result is renamed.

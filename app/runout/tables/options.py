@@ -23,14 +23,20 @@ LONGEST_QUOTE = 60
 MAX_SHEET_ROWS = 1_048_576  # Excel's own
 # In an answer, this follows the header of a user's column that has an output's name.
 GIVEN = " (given)"
+# The stored columns of shapes, as WKB in WGS84.
+OUTLINE, LINE = "outline", "line"
+# What stands before latitude and longitude in the columns that place a slide's stops.
+STOPS = {"likely": "stop_", "farthest": "farthest_stop_"}
 
-Format = Literal["csv", "json", "geojson", "xlsx"]
+Format = Literal["csv", "json", "geojson", "gpkg", "xlsx"]
+Shape = Literal["point", "outline", "line"]
 Decimal = Literal["point", "comma"]
 
 MEDIA_TYPES: dict[Format, str] = {
     "csv": "text/csv",
     "json": "application/json",
     "geojson": "application/geo+json",
+    "gpkg": "application/geopackage+sqlite3",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
 
@@ -42,6 +48,8 @@ HELP = {
     "decimal": "The decimal mark, for a file whose numbers leave it in doubt.",
     "crs": "The projected system of the columns easting and northing, as in EPSG:2056, or that of a "
     "GeoJSON file which states none.",
+    "geometry": "What a GeoJSON feature shows, and a GeoPackage's first layer. Terrain's answers have "
+    "outlines and lines. A row that lacks the shape shows its point.",
 }
 
 _VERSION_KEY = "table_version"
@@ -116,6 +124,9 @@ class Layout:
         readings: Where each input came from, by name.
         fixed: The inputs that were given once for every row.
         notes: Remarks on the whole file, such as a converted unit or a column that was not used.
+        geometry: The shape that stands for a row in GeoJSON.
+        varied: The inputs that were given several values, each of which has a row.
+        along: The frame's columns of lists, which hold a value for each vertex of the row's line.
     """
 
     table_version: int = 1
@@ -129,6 +140,9 @@ class Layout:
     notes: tuple[Notice, ...] = ()
     evidence: str | None = None
     level: float | None = None
+    geometry: Shape = "point"
+    varied: tuple[str, ...] = ()
+    along: tuple[str, ...] = ()
 
     @property
     def header_length(self) -> int:

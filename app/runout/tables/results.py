@@ -7,6 +7,7 @@ A frame's columns are a stored format, so their names never change:
     site_id, latitude, longitude   whatever the user's headers were; WGS84; null where not given
     the task's outputs             floats, or labels
     in_range, warnings, model, model_version, error      `error` is null where the row was scored
+    outline, line                  only from terrain: WKB in WGS84, or null
 """
 
 import io

@@ -1,4 +1,4 @@
-"""Writes result frames as CSV, JSON, GeoJSON or xlsx.
+"""Writes result frames as CSV, JSON, GeoJSON, GeoPackage or xlsx.
 
 In CSV, a user's text is guarded so that it does not run as a formula when a spreadsheet opens the file.
 """
@@ -11,7 +11,7 @@ from typing import IO
 import orjson
 import polars as pl
 
-from runout.core.errors import TooLargeError
+from runout.core.errors import TooLargeError, needing_extra
 from runout.core.fields import LATITUDE, LONGITUDE
 from runout.tables.grid import ROW, cell, number
 from runout.tables.options import Format, Layout
@@ -34,6 +34,11 @@ def write(format: Format, layout: Layout, frames: Iterable[pl.DataFrame], file: 
         from runout.tables.xlsx.writer import write_xlsx
 
         write_xlsx(layout, frames, file)
+    elif format == "gpkg":
+        with needing_extra("terrain", "A GeoPackage"):
+            from runout.tables.geopackage import geopackage_of
+
+        file.write(geopackage_of(layout, _keys(layout), frames))
     else:
         opening, element, closing = _ARRAYS[format]
         pieces = _within_key_limit(layout, frames)
@@ -97,7 +102,7 @@ def _object(layout: Layout, frame: pl.DataFrame) -> pl.Expr:
     pieces = [pl.lit("{")]
     for position, key in _keys(layout).items():
         pieces += [pl.lit(f"{orjson.dumps(key).decode()}:"), _value(position, frame), pl.lit(",")]
-    return pl.concat_str(*pieces, pl.struct(layout.results).struct.json_encode().str.slice(1))
+    return pl.concat_str(*pieces, pl.struct(*layout.results, *layout.along).struct.json_encode().str.slice(1))
 
 
 def _keys(layout: Layout) -> dict[int, str]:
@@ -137,15 +142,25 @@ def _feature(layout: Layout, frame: pl.DataFrame) -> pl.Expr:
     point = pl.concat_str(
         pl.lit('{"type":"Point","coordinates":['), longitude, pl.lit(","), latitude, pl.lit("]}")
     )
+    geometry = pl.when(placed).then(point).otherwise(pl.lit("null"))
+    if layout.geometry in frame:
+        geometry = pl.lit(_shapes_as_json(frame[layout.geometry])).fill_null(geometry)
     return pl.concat_str(
         pl.lit('{"type":"Feature",'),
         *((pl.lit('"id":'), pl.col(ROW), pl.lit(",")) if ROW in frame else ()),
         pl.lit('"geometry":'),
-        pl.when(placed).then(point).otherwise(pl.lit("null")),
+        geometry,
         pl.lit(',"properties":'),
         _object(layout, frame),
         pl.lit("}"),
     )
+
+
+def _shapes_as_json(wkb: pl.Series) -> pl.Series:
+    with needing_extra("terrain", "An outline or a line"):
+        import shapely
+
+    return pl.Series(shapely.to_geojson(shapely.from_wkb(wkb.to_numpy())).tolist(), dtype=pl.String)
 
 
 _ARRAYS = {

@@ -1,4 +1,4 @@
-"""Reads features from GeoJSON, GeoPackage, zipped shapefiles and KML, and writes GeoPackages.
+"""Reads features from GeoJSON, GeoPackage, zipped shapefiles and KML.
 
 GDAL picks a vector driver by a file's content, and several formats can name other files and URLs. So it only
 ever sees a copy, alone in a private folder, without the parts that can refer elsewhere.
@@ -7,7 +7,6 @@ ever sees a copy, alone in a private folder, without the parts that can refer el
 import re
 import sqlite3
 import zlib
-from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from io import BytesIO
@@ -22,7 +21,6 @@ import orjson
 import polars as pl
 import pyogrio
 import shapely
-from numpy.typing import NDArray
 from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
@@ -33,7 +31,6 @@ from runout.terrain.files import WGS84, File, Geometries, coordinate_system, ref
 
 MAX_BYTES = 256 * 2**20
 
-_GDAL_UTC = 100
 _SHAPEFILE_MAGIC = b"\0\0\x27\x0a"
 _SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 _KML_TAGS = """Document Folder Placemark name description Schema SimpleField ExtendedData SchemaData
@@ -122,55 +119,6 @@ def read_features(
             "another coordinate system? Save it with its system, or give the code as crs."
         )
     return features
-
-
-def write_geopackage(layers: Mapping[str, tuple[pl.DataFrame, Geometries]]) -> bytes:
-    """A GeoPackage with a layer for each table and its geometries in WGS84. Columns keep their types."""
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "layers.gpkg")
-        for name, (table, geometries) in layers.items():
-            kinds = np.unique(shapely.get_type_id(geometries), return_index=True)
-            examples = [geometries[index] for kind, index in zip(*kinds, strict=True) if kind >= 0]
-            # SQLite ignores case in names, and a user's own column may be called fid or geom.
-            taken: set[str] = set()
-            *columns, key, shape = (_unused(column, taken) for column in (*table.columns, "fid", "geom"))
-            in_utc = [
-                c for c, kind in zip(columns, table.dtypes, strict=True) if getattr(kind, "time_zone", None)
-            ]
-            pyogrio.raw.write(
-                path,
-                shapely.to_wkb(geometries),
-                [_field(column) for column in table],
-                columns,
-                field_mask=[column.is_null().to_numpy() for column in table],
-                layer=name,
-                driver="GPKG",
-                geometry_type=examples[0].geom_type if len(examples) == 1 else "Unknown",
-                crs="EPSG:4326",
-                layer_options={"FID": key, "GEOMETRY_NAME": shape},
-                gdal_tz_offsets={column: np.full(len(table), _GDAL_UTC) for column in in_utc},
-            )
-        return path.read_bytes()
-
-
-def _field(column: pl.Series) -> NDArray[Any]:
-    """The column in a type that GDAL knows. With its nulls left in, whole numbers would turn into floats."""
-    if column.dtype == pl.Boolean:
-        return column.fill_null(False).to_numpy()
-    if column.dtype.is_integer():
-        return column.fill_null(0).cast(pl.Int64).to_numpy()
-    if column.dtype == pl.Datetime:
-        return column.dt.cast_time_unit("ms").to_numpy()
-    return (
-        column if column.dtype.is_float() or column.dtype == pl.Date else column.cast(pl.String)
-    ).to_numpy()
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    while name.lower() in taken:
-        name += "_"
-    taken.add(name.lower())
-    return name
 
 
 def _refuse_size(file: File, size: int, max_bytes: int) -> None:
