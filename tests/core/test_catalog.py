@@ -4,8 +4,7 @@ import pytest
 
 from runout.core.catalog import Catalog
 from runout.core.errors import ModelError
-from runout.hazards import all_tasks
-from runout.service.app import BUNDLED_MODELS
+from runout.hazards import BUNDLED_MODELS, all_tasks
 
 
 @pytest.fixture

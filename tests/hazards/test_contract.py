@@ -13,9 +13,8 @@ from runout.core.learned.model import LearnedModel
 from runout.core.model import Evidence
 from runout.core.scoring import score
 from runout.core.target import feature_matrix
-from runout.hazards import all_tasks
+from runout.hazards import BUNDLED_MODELS, all_tasks
 from runout.hazards.recipes import all_recipes
-from runout.service.app import BUNDLED_MODELS
 
 CATALOG = Catalog(all_tasks(), [BUNDLED_MODELS])
 EXAMPLES = Path(__file__).parents[2] / "examples"

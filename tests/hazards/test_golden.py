@@ -3,8 +3,7 @@
 import pytest
 
 from runout.core.catalog import Catalog
-from runout.hazards import all_tasks
-from runout.service.app import BUNDLED_MODELS
+from runout.hazards import BUNDLED_MODELS, all_tasks
 from tests.support import golden
 
 

@@ -13,8 +13,8 @@ import pytest
 
 from runout.core.errors import InvalidInputError, ModelError
 from runout.core.scoring import score
+from runout.hazards import BUNDLED_MODELS
 from runout.service import models
-from runout.service.app import BUNDLED_MODELS
 from runout.service.models import ModelWatcher
 from runout.service.predict import Question
 from runout.settings import Settings

@@ -1,7 +1,7 @@
 import json
 import shutil
 
-from runout.service.app import BUNDLED_MODELS
+from runout.hazards import BUNDLED_MODELS
 
 PATIENCE_MS = 90_000
 PHONE = {"width": 360, "height": 740}

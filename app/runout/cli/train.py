@@ -3,6 +3,8 @@
 Each imports the training code only when it runs, so that the other commands start quickly.
 """
 
+import atexit
+import gc
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +14,9 @@ import typer
 from runout.cli import common
 from runout.core.errors import InvalidInputError
 from runout.core.model import Evidence
+
+# More than the libraries make as they load. By default they are scanned over and over.
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 def train(
@@ -65,6 +70,9 @@ def train(
     ] = None,
 ) -> None:
     """Train a model on your own data, and compare it with the bundled ones."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Spares the last scan too, as the process ends.
+    atexit.register(gc.freeze)
     from runout.cli.train_output import bundled_catalog, run_training
     from runout.hazards.recipes import workflow_of
     from runout.learn.comparison import TrainingPlan
@@ -127,7 +135,7 @@ def index(
     with install_model(load_settings().models_dir, task.name, name, reserved) as slot:
         model = trained.write(slot.draft)
     typer.echo(f"Wrote {slot.folder}, version {model.manifest.version}. Check its table in card.md.")
-    typer.echo(f"After a restart it answers at /v1/predict/{task.name}?model={name}")
+    typer.echo(f"Within seconds, a running server answers with it at /v1/predict/{task.name}?model={name}")
 
 
 def rebuild(
@@ -140,8 +148,8 @@ def rebuild(
 ) -> None:
     """Train the bundled models again, with fixed seeds."""
     from runout.core.errors import NotFoundError
+    from runout.hazards import BUNDLED_MODELS
     from runout.hazards.recipes import all_recipes
-    from runout.service.app import BUNDLED_MODELS
 
     recipes = [r for r in all_recipes() if task in (None, r.task.name) and name in (None, r.name)]
     if not recipes:

@@ -16,7 +16,7 @@ from runout.core.learned.manifest import Comparison
 from runout.core.learned.model import LearnedModel
 from runout.core.model import Model
 from runout.core.task import Task
-from runout.hazards import all_tasks
+from runout.hazards import BUNDLED_MODELS, all_tasks
 from runout.learn.bundle import ModelFolder, install_model
 from runout.learn.comparison import MethodSelection, TrainingPlan
 from runout.learn.dataset import Dataset
@@ -26,7 +26,6 @@ from runout.learn.methods.dbn import Network
 from runout.learn.report.card import interval_size, score_table
 from runout.learn.report.page import REPORT_FILE, write_report
 from runout.learn.train import Training, train
-from runout.service.app import BUNDLED_MODELS
 from runout.settings import load_settings
 
 _LEFT_TO_THE_REPORT = ("bias_ln", "median_factor", "median_percent")

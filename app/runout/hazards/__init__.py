@@ -3,8 +3,12 @@
 import importlib
 import pkgutil
 from functools import cache
+from importlib.resources import files
+from pathlib import Path
 
 from runout.core.task import Task
+
+BUNDLED_MODELS = Path(str(files("runout_models")))
 
 
 def hazard_packages() -> list[str]:

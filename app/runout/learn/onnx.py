@@ -9,7 +9,6 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, compose, helper, numpy_helper
-from skl2onnx import to_onnx
 from sklearn.base import is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import VotingRegressor
@@ -150,6 +149,9 @@ class Graph:
         return self.op("Gemm", features, values[1:] - values[0], values[0])
 
     def _converted(self, fitted: Estimator, features: Tensor) -> Tensor:
+        # Slow to import, and most small tables end in a line, which does not need it.
+        from skl2onnx import to_onnx
+
         # Trees compare float32 values, in scikit-learn as in ONNX.
         single = hasattr(fitted, "apply")
         sample = np.zeros((1, fitted.n_features_in_), dtype=np.float32 if single else np.float64)

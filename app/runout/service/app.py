@@ -5,20 +5,17 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from contextvars import copy_context
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
 
 from runout.core.catalog import Catalog
-from runout.hazards import all_tasks
+from runout.hazards import BUNDLED_MODELS, all_tasks
 from runout.service.keyring import Keyring, ensure_a_key
 from runout.service.models import ModelWatcher
 from runout.service.predict import shared_inference
 from runout.settings import Settings
 from runout.sites.indexer import Indexer
 from runout.store.store import Store
-
-BUNDLED_MODELS = Path(str(files("runout_models")))
 
 Result = TypeVar("Result")
 
