@@ -23,10 +23,10 @@ from rasterio.warp import Resampling
 
 from benchmarks.report import print_table
 from runout.tables.geopackage import write_geopackage
+from runout.tables.map_files import File
 from runout.terrain.basins import basins_of_network
 from runout.terrain.burn import read_burn
 from runout.terrain.drainage import Drainage
-from runout.terrain.files import File
 from runout.terrain.rasters import CELL_M, read_dem
 
 PEER = Path(__file__).parent / "peers" / "pysheds_routing.py"

@@ -11,9 +11,9 @@ from pyproj import Transformer
 from rasterio.io import MemoryFile
 from rasterio.warp import Resampling, calculate_default_transform, reproject
 
+from runout.tables.map_files import File
 from runout.terrain.basins import basins_at_outlets
 from runout.terrain.drainage import Drainage
-from runout.terrain.files import File
 from runout.terrain.rasters import read_dem
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "terrain-simulated"

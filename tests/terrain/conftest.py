@@ -1,10 +1,10 @@
 import pytest
 
+from runout.tables.vectors import read_features
 from runout.terrain.basins import basins_at_outlets
 from runout.terrain.burn import read_burn
 from runout.terrain.drainage import Drainage
 from runout.terrain.rasters import read_dem
-from runout.terrain.vectors import read_features
 from tests.support.terrain import example
 
 

@@ -7,10 +7,10 @@ from pyproj import Geod
 from scipy import ndimage
 
 from runout.core.errors import InvalidInputError
+from runout.tables.map_files import WGS84
 from runout.terrain.basins import basins_at_outlets, basins_of_network
 from runout.terrain.burn import read_burn
 from runout.terrain.drainage import Drainage
-from runout.terrain.files import WGS84
 from runout.terrain.network import Network
 from runout.terrain.rasters import read_dem
 from tests.support.terrain import (

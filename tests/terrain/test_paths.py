@@ -6,8 +6,8 @@ import shapely
 from pyproj import Geod
 
 from runout.core.errors import InvalidInputError
+from runout.tables.vectors import read_features
 from runout.terrain.paths import trace_paths
-from runout.terrain.vectors import read_features
 from tests.support.terrain import box, drain, example, geojson, lonlat, open_book
 
 GEOD = Geod(ellps="WGS84")

@@ -10,10 +10,10 @@ from matplotlib.image import imread
 from pyproj import CRS
 
 from runout.core.errors import InvalidInputError, TooLargeError
+from runout.tables.map_files import File
 from runout.terrain.basins import basins_at_outlets
 from runout.terrain.burn import read_burn
 from runout.terrain.drainage import Drainage
-from runout.terrain.files import File
 from runout.terrain.hillshade import hillshade
 from runout.terrain.rasters import MAX_CELLS, POSTFIRE_MAX_CELL_M, read_dem
 from tests.support.terrain import (

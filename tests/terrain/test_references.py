@@ -9,10 +9,10 @@ from scipy import ndimage
 
 from runout.core.errors import InvalidInputError
 from runout.hazards.risk import staley
+from runout.tables.map_files import File
 from runout.terrain.basins import basins_at_outlets, basins_of_network
 from runout.terrain.burn import read_burn
 from runout.terrain.drainage import Drainage
-from runout.terrain.files import File
 from runout.terrain.rasters import read_dem
 
 

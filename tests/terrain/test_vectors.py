@@ -15,8 +15,8 @@ from pyproj import CRS, Transformer
 
 from runout.core.errors import InvalidInputError, TooLargeError
 from runout.tables.geopackage import write_geopackage
-from runout.terrain.files import File
-from runout.terrain.vectors import read_features
+from runout.tables.map_files import File
+from runout.tables.vectors import read_features
 from tests.support.terrain import geojson
 
 POSITIONS = np.array([[8.0, 8.1], [46.5, 46.6]])

@@ -8,10 +8,10 @@ import shapely
 
 from runout.core.errors import InvalidInputError, Notice
 from runout.core.fields import Array, Columns, Indices, Mask
+from runout.tables.map_files import WGS84, Geometries
 from runout.terrain import kernels
 from runout.terrain.burn import MODERATE, Burn
 from runout.terrain.drainage import Drainage
-from runout.terrain.files import WGS84, Geometries
 from runout.terrain.network import MIN_AREA_KM2, Network, find_segments
 from runout.terrain.rasters import Raster
 

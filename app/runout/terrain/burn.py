@@ -9,9 +9,9 @@ from pyproj import CRS
 from rasterio.features import rasterize
 
 from runout.core.fields import Mask
-from runout.terrain.files import File, Geometries
+from runout.tables.map_files import File, Geometries
+from runout.tables.vectors import Features, read_features
 from runout.terrain.rasters import MAX_CELLS, Dem, Raster, is_raster, read_layer
-from runout.terrain.vectors import Features, read_features
 
 UNBURNED, LOW, MODERATE, HIGH = 1, 2, 3, 4
 DNBR_BREAKS = (125.0, 250.0, 500.0)

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from runout.core.fields import Array, Indices, Mask
+from runout.tables.map_files import Geometries
 from runout.terrain import kernels
-from runout.terrain.files import Geometries
 from runout.terrain.rasters import Dem, Raster
 from runout.terrain.rim import EIGHT_WAYS, find_rim, is_cut, rim_gaps
 

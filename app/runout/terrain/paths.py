@@ -9,9 +9,9 @@ from scipy.ndimage import convolve1d
 
 from runout.core.errors import Notice
 from runout.core.fields import Array, Indices
+from runout.tables.vectors import Features
 from runout.terrain import kernels
 from runout.terrain.drainage import Drainage
-from runout.terrain.vectors import Features
 
 MAX_LENGTH_M = 30_000.0
 _SMOOTHING = np.array([1, 2, 3, 2, 1]) / 9

@@ -28,7 +28,7 @@ from scipy import ndimage
 
 from runout.core.errors import InvalidInputError
 from runout.core.fields import Array, Indices, Mask
-from runout.terrain.files import WGS84, File, Geometries, coordinate_system, refuse_references
+from runout.tables.map_files import WGS84, File, Geometries, coordinate_system, refuse_references
 
 Raster = NDArray[np.float32]
 ElevationUnit = Literal["m", "ft"]

@@ -27,7 +27,7 @@ from pyproj.exceptions import ProjError
 from shapely.errors import ShapelyError
 
 from runout.core.fields import Array
-from runout.terrain.files import WGS84, File, Geometries, coordinate_system, refuse_references
+from runout.tables.map_files import WGS84, File, Geometries, coordinate_system, refuse_references
 
 MAX_BYTES = 256 * 2**20
 
