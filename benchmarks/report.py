@@ -12,7 +12,10 @@ def seconds_to_ask(url: str, body: bytes | None = None, content_type: str = "app
     connection = http.client.HTTPConnection(address.netloc, timeout=600)
     started = time.perf_counter()
     connection.request(
-        "POST" if body else "GET", f"{address.path}?{address.query}", body, {"Content-Type": content_type}
+        "GET" if body is None else "POST",
+        f"{address.path}?{address.query}",
+        body,
+        {"Content-Type": content_type},
     )
     reply = connection.getresponse()
     if reply.status != 200:

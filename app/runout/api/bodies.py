@@ -5,6 +5,7 @@ import json
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from io import BytesIO
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, TypeVar
 
@@ -114,11 +115,12 @@ class Upload:
 
 @asynccontextmanager
 async def received(
-    request: Request, fields: Sequence[str] = (FILE,), max_files: int = 1
+    request: Request, fields: Sequence[str] = (FILE,), max_files: int = 1, *, required: bool = True
 ) -> AsyncIterator[list[Upload]]:
     """Yield the files of a multipart form, or the raw body as one file, and delete them afterwards.
 
-    A form may use only `fields`, and must have at least one file under the first.
+    A form may use only `fields`, and must have at least one file under the first. If that is not
+    `required`, a form with no file gives an empty one, as an empty body does.
     """
     content_type = request.headers.get("content-type")
     if parse_options_header(content_type)[0].lower() != b"multipart/form-data":
@@ -149,6 +151,8 @@ async def received(
     try:
         # A browser sends an empty text for a file that was not picked.
         uploads = [_upload(field, part, fields) for field, part in form.multi_items() if part != ""]
+        if not (uploads or required):
+            uploads = [Upload(fields[0], None, None, BytesIO())]
         if not any(upload.field == fields[0] for upload in uploads):
             raise refusal("missing", fields[0], "The form has no file under this name.")
         yield uploads
@@ -156,10 +160,12 @@ async def received(
         await form.close()
 
 
-def file_form(description: str) -> dict[str, Any]:
+def file_form(description: str, *, required: bool = True) -> dict[str, Any]:
     """Return the OpenAPI description of a multipart form that holds one file."""
     file = {"type": "string", "format": "binary", "description": description}
-    return {"schema": {"type": "object", "properties": {FILE: file}, "required": [FILE]}}
+    return {
+        "schema": {"type": "object", "properties": {FILE: file}} | ({"required": [FILE]} if required else {})
+    }
 
 
 def _upload(field: str, part: UploadFile | str, fields: Collection[str]) -> Upload:

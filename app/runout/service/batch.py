@@ -1,7 +1,7 @@
 """Scores a table a chunk at a time. All of it is heavy work, to be kept off the event loop."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import IO
@@ -24,33 +24,17 @@ SAME_SITE = "Another row of this table has the same site_id. They count as one s
 _CHUNKS_AHEAD = 2
 
 
-class Batch:
-    """One table being scored. Making it reads the header, and its counts grow as `frames` is consumed."""
+class Scoring:
+    """Chunks of rows being scored, with their table's `notes`. Its counts grow as `frames` is consumed."""
 
     def __init__(
-        self, task: Task, model: Model, level: float, file: IO[bytes], options: ReadOptions, format: Format
+        self, task: Task, model: Model, level: float, chunks: Iterable[Chunk], notes: Iterable[Notice]
     ) -> None:
-        self._task, self._model, self._level = task, model, level
-        self._table = table = Table(file, [SITE, *task.fields.values()], options)
+        self._task, self._model, self._level, self._chunks = task, model, level, chunks
+        # A conversion needs nothing from the user, so it stays a note on the request.
+        self._row_notes = [note for note in notes if note.code != "converted"]
         self.rows = self.failed_rows = 0
         self.first_errors: list[Notice] = []
-        self._sites = _SeenIds()
-        # A conversion needs nothing from the user, so it stays a note on the request.
-        self._row_notes = [note for note in table.notes if note.code != "converted"]
-        position = (LATITUDE.name, LONGITUDE.name) if table.works_out_positions else ()
-        results = (*position, *task.output_columns, *STATUS_COLUMNS)
-        self.layout = Layout(
-            headers=repeated_headers(table, results),
-            results=results,
-            format=format,
-            dialect=table.dialect,
-            sheet=table.sheet,
-            readings=table.readings,
-            fixed=dict(options.fixed),
-            notes=tuple(table.notes),
-            evidence=model.evidence,
-            level=level,
-        )
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """Yield the answers a chunk at a time. Raise `InvalidInputError` at the end if every row failed."""
@@ -66,21 +50,47 @@ class Batch:
     def _answered(self) -> Iterator[tuple[Chunk, pl.DataFrame]]:
         """Score the next chunks in threads while this one is written. Neither kind of work holds the GIL."""
         with ThreadPoolExecutor(_CHUNKS_AHEAD, "scoring") as threads:
-            answers = (threads.submit(self._answer, chunk) for chunk in self._chunks())
+            answers = (threads.submit(self._answer, chunk) for chunk in self._chunks)
             pending = deque(islice(answers, _CHUNKS_AHEAD))
             while pending:
                 pending.extend(islice(answers, 1))
                 yield pending.popleft().result()
 
-    def _chunks(self) -> Iterator[Chunk]:
-        for chunk in self._table:
-            if SITE_ID in chunk.readings:
-                chunk.findings.warn(self._sites.repeats(chunk.texts[SITE_ID]), "repeated", SITE_ID, SAME_SITE)
-            yield chunk
-
     def _answer(self, chunk: Chunk) -> tuple[Chunk, pl.DataFrame]:
         scored = score(self._task, self._model, chunk.columns, self._level, chunk.findings)
         return chunk, result_frame(scored, self._model, self._row_notes, chunk)
+
+
+class Batch(Scoring):
+    """One table being scored. Making it reads the header."""
+
+    def __init__(
+        self, task: Task, model: Model, level: float, file: IO[bytes], options: ReadOptions, format: Format
+    ) -> None:
+        table = Table(file, [SITE, *task.fields.values()], options)
+        super().__init__(task, model, level, _with_repeats_marked(table), table.notes)
+        position = (LATITUDE.name, LONGITUDE.name) if table.works_out_positions else ()
+        results = (*position, *task.output_columns, *STATUS_COLUMNS)
+        self.layout = Layout(
+            headers=repeated_headers(table, results),
+            results=results,
+            format=format,
+            dialect=table.dialect,
+            sheet=table.sheet,
+            readings=table.readings,
+            fixed=dict(options.fixed),
+            notes=tuple(table.notes),
+            evidence=model.evidence,
+            level=level,
+        )
+
+
+def _with_repeats_marked(table: Table) -> Iterator[Chunk]:
+    seen = _SeenIds()
+    for chunk in table:
+        if SITE_ID in chunk.readings:
+            chunk.findings.warn(seen.repeats(chunk.texts[SITE_ID]), "repeated", SITE_ID, SAME_SITE)
+        yield chunk
 
 
 class _SeenIds:

@@ -1,0 +1,221 @@
+"""Scores stored sites again, with only the inputs that change.
+
+Each row is completed from its site's latest real answer, and is then scored as a batch's row is. The inputs
+that were filled in become columns after the caller's own, so the answer and the record hold every input.
+All of it is heavy work, to be kept off the event loop.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import IO
+
+import numpy as np
+import polars as pl
+
+from runout.core.errors import InvalidInputError, refusal
+from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Array, Choice, Input, Number
+from runout.core.findings import Findings
+from runout.core.model import Model
+from runout.core.task import Task
+from runout.service.batch import Scoring, repeated_headers
+from runout.tables.cells import mask
+from runout.tables.grid import ROW, cell, number, numbered
+from runout.tables.options import SITE, Dialect, Format, Layout, Reading, ReadOptions, how_to_set, quoted
+from runout.tables.reader import ROWS_PER_CHUNK, Table, fixed_values
+from runout.tables.results import STATUS_COLUMNS
+from runout.tables.rows import Chunk
+from runout.tables.times import read_times_together, time_field
+
+VALID_AT = time_field(
+    "valid_at",
+    required=False,
+    aliases=("valid time", "valid", "forecast time", "date time", "timestamp", "time", "date"),
+)
+_POSITION = (LATITUDE.name, LONGITUDE.name)
+
+# Returns the stored inputs of these sites, or of every site of the task if given None.
+StoredInputs = Callable[[pl.Series | None], pl.DataFrame]
+
+
+class Forecast(Scoring):
+    """One forecast being scored. Making it reads the whole table and its sites' stored inputs.
+
+    With no `file`, it has a row for each stored site. `options.fixed` may give `site_id` and `valid_at`.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        model: Model,
+        level: float,
+        file: IO[bytes] | None,
+        options: ReadOptions,
+        format: Format,
+        stored_inputs: StoredInputs,
+        *,
+        timezone: str | None = None,
+        date_order: str | None = None,
+    ) -> None:
+        fields = [replace(SITE, required=True), VALID_AT, *(replace(f, required=False) for f in task.inputs)]
+        fixed = fixed_values(fields, options)
+        table = Table(file, fields, options) if file else None
+        if table:
+            _check_columns(task, table, options)
+            chunks = list(table)
+            ids = pl.concat([chunk.texts[SITE_ID] for chunk in chunks]).alias(SITE_ID)
+            stored = stored_inputs(ids.drop_nulls().unique()).with_columns(is_stored=True)
+            stored = ids.to_frame().join(stored, SITE_ID, "left", maintain_order="left")
+        else:
+            stored = _every_site(task, stored_inputs, fixed).with_columns(is_stored=True)
+            chunks = list(_chunks_of(stored[SITE_ID], fixed))
+        times = [read.instants for read in read_times_together(VALID_AT.name, chunks, timezone, date_order)]
+        repeats = stored.select(SITE_ID, pl.concat(times)).is_duplicated() & stored["is_stored"]
+
+        own = table.readings if table else {}
+        wanted = [SITE_ID, *([VALID_AT.name] if VALID_AT.name in fixed else []), *task.fields]
+        added = [name for name in wanted if name not in own and name not in _POSITION]
+        width = len(table.headers) if table else 0
+        readings = own | {name: Reading(at, name) for at, name in enumerate(added, width)}
+        results = (*_POSITION, *task.output_columns, *STATUS_COLUMNS)
+        self.layout = Layout(
+            headers=(repeated_headers(table, [*added, *results]) if table else {})
+            | dict(enumerate(added, width)),
+            results=results,
+            format=format,
+            dialect=table.dialect if table else Dialect(),
+            sheet=table.sheet if table else None,
+            # The time is no input: it has a stored column of its own.
+            readings={name: reading for name, reading in readings.items() if name != VALID_AT.name},
+            notes=tuple(table.notes) if table else (),
+            evidence=model.evidence,
+            level=level,
+        )
+
+        def completed() -> Iterator[Chunk]:
+            start = 0
+            for chunk, valid_at in zip(chunks, times, strict=True):
+                sites, repeated = (rows.slice(start, len(chunk)) for rows in (stored, repeats))
+                start += len(chunk)
+                message = "Another row of this table has the same site_id and time. The map shows the worst."
+                chunk.findings.warn(mask(pl.Series(repeated)), "repeated", SITE_ID, message)
+                yield _complete(task, chunk, pl.DataFrame(sites), valid_at, readings, self.layout.dialect)
+
+        super().__init__(task, model, level, completed(), self.layout.notes)
+
+
+def _check_columns(task: Task, table: Table, options: ReadOptions) -> None:
+    """Refuse a table whose changes would be passed over, since the stored values could answer "calm"."""
+    inputs = [field.name for field in task.inputs]
+    for note in table.notes:
+        if note.code == "column_not_used" and note.field in inputs and task.fields[note.field].required:
+            remedy = f"To keep each site's stored value, use {how_to_set('columns', f'{note.field}=')}."
+            raise refusal("missing_column", note.field, f"{note.message} {remedy}")
+    read = {reading.position for reading in table.readings.values()}
+    unread = [header for at, header in enumerate(table.headers) if at not in read and header.strip()]
+    if unread and {*table.readings, *options.fixed, *options.columns}.isdisjoint(inputs):
+        message = (
+            f"No column is an input of {task.name}, so {', '.join(map(quoted, unread[:5]))} would change "
+            f"nothing. Rename it, or use {how_to_set('columns', 'INPUT=HEADER')}. "
+            f"The inputs are: {', '.join(inputs)}."
+        )
+        raise refusal("missing_column", None, message)
+
+
+def _every_site(task: Task, stored_inputs: StoredInputs, fixed: dict[str, float | str]) -> pl.DataFrame:
+    """Return the stored inputs of all the task's sites in order of id, or those of the one that is named."""
+    named = pl.Series([fixed[SITE_ID]]) if SITE_ID in fixed else None
+    if (stored := stored_inputs(named)).is_empty():
+        which = "No site" if named is None else f"No site with the id {quoted(named[0])}"
+        raise InvalidInputError(
+            f"{which} has stored inputs for {task.name}. Score it first, as with /v1/batch/{task.name}."
+        )
+    return stored.sort(SITE_ID)
+
+
+def _chunks_of(ids: pl.Series, fixed: dict[str, float | str]) -> Iterator[Chunk]:
+    """Yield the chunks of a table that names these sites, and has only the values given for every row."""
+    for start in range(0, len(ids), ROWS_PER_CHUNK):
+        some = ids.slice(start, ROWS_PER_CHUNK)
+        size = len(some)
+        columns = {name: np.full(size, value) for name, value in fixed.items() if not isinstance(value, str)}
+        texts = {
+            name: pl.repeat(text, size, eager=True) for name, text in fixed.items() if name not in columns
+        }
+        cells = numbered(some.to_frame(), start + 1).select(ROW)
+        yield Chunk(cells, columns, texts | {SITE_ID: some}, Findings(size), {}, {})
+
+
+def _complete(
+    task: Task,
+    chunk: Chunk,
+    sites: pl.DataFrame,
+    valid_at: pl.Series,
+    readings: dict[str, Reading],
+    dialect: Dialect,
+) -> Chunk:
+    """Return the chunk with every input, in its columns and its cells. `sites` has a row for each row."""
+    ids = chunk.texts[SITE_ID]
+    message = f"{{}} has no stored inputs for {task.name}. Score it first, as with /v1/batch/{task.name}."
+    chunk.findings.refuse(
+        mask(sites["is_stored"].is_null() & ids.is_not_null()), "unknown_site", SITE_ID, message
+    )
+    _refuse_missing_changes(task, chunk)
+    columns = {name: _codes(field, sites[name]) for name, field in task.fields.items()}
+    cells = [valid_at]
+    if SITE_ID not in chunk.readings:
+        cells.append(ids.alias(cell(readings[SITE_ID].position)))
+    if VALID_AT.name in readings.keys() - chunk.readings.keys():
+        cells.append(valid_at.dt.strftime("%FT%T%.fZ").alias(cell(readings[VALID_AT.name].position)))
+    for field in task.inputs:
+        name, reading = field.name, readings[field.name]
+        if name in chunk.readings:
+            kept = np.isnan(chunk.columns[name]) & ~np.isnan(columns[name]) & ~chunk.findings.refused
+            columns[name] = np.where(kept, columns[name], chunk.columns[name])
+            if kept.any():
+                message = f"{name} is empty, so the site's stored value was used."
+                chunk.findings.warn(kept, "stored_value", name, message)
+                filled = _cells(field, reading, columns[name], dialect)
+                cells += (new.zip_with(pl.Series(kept), chunk.cells[new.name]) for new in filled)
+        else:
+            columns[name] = chunk.columns.get(name, columns[name])
+            cells += _cells(field, reading, columns[name], dialect)
+    return replace(chunk, cells=chunk.cells.with_columns(cells), columns=columns, readings=readings)
+
+
+def _refuse_missing_changes(task: Task, chunk: Chunk) -> None:
+    """Refuse the rows in which a gauge or a formula seems to have failed.
+
+    Those have a word such as NaN for a required input, or are empty in every input that the table changes.
+    Answering them from the stored values would hide the failure, and could show a storm as calm.
+    """
+    given = [field for field in task.inputs if field.name in chunk.readings]
+    unread = ~chunk.findings.refused
+    for field in given:
+        if field.required and (missing := np.isnan(chunk.columns[field.name]) & unread).any():
+            is_filled = mask(chunk.cells[cell(chunk.readings[field.name].position)].str.strip_chars() != "")
+            wanted = field.limits if isinstance(field, Choice) else "a number"
+            chunk.findings.refuse(missing & is_filled, "unreadable", field.name, f"{{}} is not {wanted}.")
+    if given:
+        unchanged = np.isnan([chunk.columns[field.name] for field in given]).all(axis=0)
+        message = "The row changes no input. Give a value, or leave the row out."
+        chunk.findings.refuse(unchanged & ~chunk.findings.refused, "missing", given[0].name, message)
+
+
+def _codes(field: Input, stored: pl.Series) -> Array:
+    """Return stored values as a column to score. A label that the task no longer has counts as missing."""
+    if isinstance(field, Choice):
+        stored = stored.cast(pl.String).cast(pl.Enum(field.labels), strict=False).to_physical()
+    return stored.cast(pl.Float64).to_numpy()
+
+
+def _cells(field: Input, reading: Reading, values: Array, dialect: Dialect) -> Sequence[pl.Series]:
+    """Return the cells that a table would have for these values, in the unit and dialect of their column."""
+    column = pl.Series(values, nan_to_null=True)
+    if not isinstance(field, Number):
+        return [pl.Series(cell(reading.position), field.labels).gather(column.cast(pl.UInt32))]
+    if reading.factor != 1:
+        column = (column / reading.factor).round_sig_figs(15)
+    text = column.cast(pl.String)
+    if dialect.decimal == "comma":
+        text = text.str.replace(".", ",", literal=True)
+    return text.alias(cell(reading.position)), column.alias(number(reading.position))
