@@ -71,7 +71,7 @@ class AskOptions(QueryOptions):
         return model
 
 
-class ReadingOptions(AskOptions):
+class UploadOptions(QueryOptions):
     """The query parameters of every route that reads a table."""
 
     encoding: str | None = Field(None, description=HELP["encoding"])
@@ -92,6 +92,10 @@ class ReadingOptions(AskOptions):
             fixed=self.given(inputs),
             max_rows=max_rows,
         )
+
+
+class ReadingOptions(UploadOptions, AskOptions):
+    """The query parameters of every route that scores a table."""
 
 
 class TimeOptions(QueryOptions):

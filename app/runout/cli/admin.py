@@ -135,12 +135,13 @@ def _report_pruning(tally: "Tally", *, deleted: bool) -> None:
     if not (tasks := sorted(tally.requests | tally.kept)):
         typer.echo("There are none.")
         return
-    headers = ("Deleted" if deleted else "To delete", "Their rows", "Kept for maps")
+    headers = ("Deleted" if deleted else "To delete", "Their rows", "Kept")
     table = Table("Task", *(Column(header, justify="right") for header in headers), box=None)
     for task in tasks:
         table.add_row(task, *(f"{counts[task]:,}" for counts in (tally.requests, tally.rows, tally.kept)))
     print(table)
     if tally.kept:
+        typer.echo("Observations and their answers are always kept.")
         typer.echo("A request is kept while a map shows a result of it. To delete those too, add --maps-too.")
     if tally.requests and not deleted:
         typer.echo("Nothing was deleted. To delete these for good, add --yes.")

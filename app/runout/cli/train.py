@@ -7,13 +7,18 @@ import atexit
 import gc
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from runout.cli import common
 from runout.core.errors import InvalidInputError
+from runout.core.fields import SITE_ID
 from runout.core.model import Evidence
+
+if TYPE_CHECKING:
+    from runout.core.task import Task
+    from runout.learn.table import TrainingTable
 
 # More than the libraries make as they load. By default they are scanned over and over.
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
@@ -21,11 +26,14 @@ _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 def train(
     task: Annotated[str, typer.Argument(help="See: runout tasks")],
-    data: Annotated[
-        Path,
-        typer.Argument(help="A table of the inputs and what was measured, or a folder of seismic records."),
-    ],
     name: Annotated[str, typer.Option(help="The model's name, as in ?model=NAME.")],
+    data: Annotated[
+        Path | None,
+        typer.Argument(help="A table of the inputs and what was measured, or a folder of seismic records."),
+    ] = None,
+    from_record: Annotated[
+        bool, typer.Option("--from-record", help="Train on the database's observations, in place of DATA.")
+    ] = False,
     method: Annotated[
         list[str] | None,
         typer.Option(
@@ -34,7 +42,11 @@ def train(
         ),
     ] = None,
     group: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Rows that share it are held out together.")
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="Rows that share it are held out together. For the record: site_id (default) or day.",
+        ),
     ] = None,
     simulated: Annotated[
         bool, typer.Option("--simulated", help="The rows are simulated; every answer will say so.")
@@ -89,7 +101,17 @@ def train(
         seed=seed,
     )
     workflow = workflow_of(declared)
-    if not data.is_dir():
+    if from_record:
+        if data or any(
+            (set_, encoding, sheet, columns, decimal, launches, stations, sensitivity, rate_hz, max_lag)
+        ):
+            raise InvalidInputError("--from-record reads no file, so it takes neither DATA nor its options.")
+        read = _read_record(declared, group or SITE_ID)
+        dataset = read.dataset
+        plan = replace(plan, source=f"{len(dataset):,} recorded observations.", notes=read.notes)
+    elif data is None:
+        raise InvalidInputError("Name a table or a folder to train on, or give --from-record.")
+    elif not data.is_dir():
         if launches or stations or sensitivity or rate_hz or max_lag:
             raise InvalidInputError(
                 f"The options for seismic records need a folder of them, not {data.name}."
@@ -115,6 +137,38 @@ def train(
     else:
         raise InvalidInputError(f"{data} is a folder, but {task} is trained from a table.")
     run_training(dataset, workflow.adapt(dataset, plan) if workflow else plan, start_from)
+
+
+def _read_record(task: "Task", group: str) -> "TrainingTable":
+    """Read a task's observations from the database, grouped by their site or their day."""
+    import asyncio
+
+    import numpy as np
+
+    from runout.learn.dataset import own_targets
+    from runout.learn.table import recorded_table
+    from runout.service.app import open_store
+    from runout.service.skill import Observed, read_observed
+    from runout.settings import load_settings
+    from runout.sites.indexer import Indexer
+    from runout.store.record import Period
+
+    own_targets(task)
+    if group not in (SITE_ID, "day"):
+        raise InvalidInputError(f"With --from-record, --group is {SITE_ID} or day.")
+
+    async def read() -> Observed:
+        async with open_store(load_settings()) as store:
+            return await read_observed(Indexer(store), task, Period())
+
+    observed = asyncio.run(read())
+    if group == "day":
+        return recorded_table(task, observed.inputs, observed.measured, np.array(observed.days, str), "day")
+    # Rows that name no site are held out together if their inputs are the same.
+    inputs = np.column_stack(list(observed.inputs.values()))
+    sites = [site or row.tobytes().hex() for site, row in zip(observed.sites, inputs, strict=True)]
+    groups = np.unique(np.array(sites, object), return_inverse=True)[1]
+    return recorded_table(task, observed.inputs, observed.measured, groups, "site")
 
 
 def index(

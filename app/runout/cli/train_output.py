@@ -14,13 +14,13 @@ from runout.core.catalog import Catalog
 from runout.core.errors import InvalidInputError
 from runout.core.learned.manifest import Comparison
 from runout.core.learned.model import LearnedModel
+from runout.core.measures import THIS_MODEL
 from runout.core.model import Model
 from runout.core.task import Task
 from runout.hazards import BUNDLED_MODELS, all_tasks
 from runout.learn.bundle import ModelFolder, install_model
 from runout.learn.comparison import MethodSelection, TrainingPlan
 from runout.learn.dataset import Dataset
-from runout.learn.fitting import THIS_MODEL
 from runout.learn.inspection import formula
 from runout.learn.methods.dbn import Network
 from runout.learn.report.card import interval_size, score_table

@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from runout.core.errors import InvalidInputError
 from runout.core.fields import SITE_ID, Columns
+from runout.core.findings import Findings, notices_by_row
 from runout.core.scoring import prepare
 from runout.core.task import Task
 from runout.learn.dataset import FEWEST_GROUPS, Dataset, own_targets
@@ -73,6 +74,31 @@ def read_training_table(
             "scores and intervals are too good: name that column with --group."
         )
     return TrainingTable(Dataset(task, columns, measured, groups, grouping).where(sound), notes)
+
+
+def recorded_table(
+    task: Task, inputs: Columns, measured: Columns, groups: NDArray[Any], grouping: str
+) -> TrainingTable:
+    """Make a dataset of recorded observations, leaving out those whose inputs a request could not have.
+
+    An observation that is paired with nothing has only the inputs that it reported.
+    """
+    if not len(groups):
+        raise InvalidInputError(
+            f"The record has no observations of {task.name}. Send some to /v1/observations/{task.name}, "
+            "and check that RUNOUT_DATABASE_URL names the server's database."
+        )
+    findings = Findings(len(groups))
+    columns = prepare(task, inputs, findings)
+    notes = []
+    if faults := notices_by_row(findings.errors):
+        notes.append(
+            f"{len(faults)} of {len(groups)} observations were left out, since they are paired with "
+            f"nothing or lack valid inputs. The first: {InvalidInputError.of(faults[min(faults)][0])}"
+        )
+        if findings.refused.all():
+            raise InvalidInputError(notes[0])
+    return TrainingTable(Dataset(task, columns, measured, groups, grouping).where(~findings.refused), notes)
 
 
 def _input_warnings(chunk: Chunk) -> Iterator[str]:

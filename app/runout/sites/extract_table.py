@@ -67,7 +67,7 @@ class Chunk:
             if self._record.status != 200:
                 # No caller was given these results.
                 rows = rows.filter(~_SCORED)
-            severity = pl.when(_SCORED).then(_severity(self._task, rows)).alias("severity")
+            severity = pl.when(_SCORED).then(severity_of(self._task, rows)).alias("severity")
             is_trusted = _SCORED | (self._record.kind == FORECAST)
             position = pl.when(is_trusted & _HAS_POSITION).then(pl.col(_SITE_COLUMNS[1:]))
             self._places.append(rows.select(ROW, severity, SITE_ID, position))
@@ -99,7 +99,7 @@ class Chunk:
         return places.select(pl.arg_sort_by(strip, SITE_ID, ROW)).to_series()
 
 
-def _severity(task: Task | None, rows: pl.DataFrame) -> pl.Expr:
+def severity_of(task: Task | None, rows: pl.DataFrame) -> pl.Expr:
     """Return an expression that ranks rows by the task's verdict, and then by its headline output.
 
     A row with no verdict counts as the mildest class. Where the headline has alternatives, a row with a

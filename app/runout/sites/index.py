@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import orjson
@@ -92,8 +92,10 @@ def inserts_for(results: Sequence[SiteResult]) -> list[Insert]:
     for (names, layer), group in groupby(results, attrgetter("names", "layer")):
         used_headings.add(heading := _heading(names))
         alike = list(group)
+        due = itemgetter(names.index(VALID_AT)) if VALID_AT in names else lambda values: None
         result_rows += [
-            (*r[:3], heading[0], orjson.dumps(r.values).decode(), r.severity is None) for r in alike
+            (*r[:3], heading[0], orjson.dumps(r.values).decode(), r.severity is None, due(r.values))
+            for r in alike
         ]
         by_layer[layer] += alike
     layers = [(layer, its_results) for layer, its_results in by_layer.items() if layer]

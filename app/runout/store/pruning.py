@@ -14,6 +14,7 @@ from runout.store.schema import (
     ANY_ROW,
     ANY_SHAPE,
     extents,
+    observations,
     requests,
     result_parts,
     site_results,
@@ -29,7 +30,10 @@ _LONGEST_REQUEST = timedelta(days=1)
 
 
 class OldRequest(NamedTuple):
-    """A request from before the cut-off. It is `kept` if a map needs it, or if it is not indexed yet."""
+    """A request from before the cut-off.
+
+    It is `kept` if a map needs it, if it is not indexed yet, or if it holds an observation or its answer.
+    """
 
     id: str
     task: str
@@ -51,7 +55,13 @@ async def old_requests(store: Store, before: datetime, *, keep_maps: bool) -> As
             for by in sites.c["request_id", "forecast_id", "refused_by"]
         )
     )
-    query = select(*requests.c["id", "task", "rows"], waiting | (mapped if keep_maps else false()))
+    observed = or_(
+        *(
+            select(by).where(by == requests.c.id).limit(1).scalar_subquery().is_not(None)
+            for by in observations.c["request_id", "answer_id"]
+        )
+    )
+    query = select(*requests.c["id", "task", "rows"], waiting | observed | (mapped if keep_maps else false()))
     query = query.where(requests.c.id < id_prefix(before)).order_by(requests.c.id).limit(_ROWS_PER_COMMIT)
     last = ""
     while True:
@@ -85,8 +95,12 @@ async def delete_requests(store: Store, ids: Sequence[str]) -> None:
 
 
 async def delete_stray_parts(store: Store) -> None:
-    """Delete the Parquet parts that a crash left without a record."""
-    await _delete_parts(store, result_parts.c.request_id < id_prefix(datetime.now(UTC) - _LONGEST_REQUEST))
+    """Delete the Parquet parts and the rows of observations that a crash left without a record."""
+    settled = id_prefix(datetime.now(UTC) - _LONGEST_REQUEST)
+    await _delete_parts(store, result_parts.c.request_id < settled)
+    unrecorded = ~exists().where(requests.c.id == observations.c.request_id)
+    while await _delete_some(store, observations, (observations.c.request_id < settled) & unrecorded):
+        pass
 
 
 async def _delete_parts(store: Store, condition: ColumnElement[bool]) -> None:

@@ -14,6 +14,8 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement
 
 RELEASE = version("runout")
+# This kind of request reports what happened. It is no answer, so it never changes a map.
+OBSERVATIONS = "observations"
 MILLISECOND = timedelta(milliseconds=1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TICKS_PER_MILLISECOND = 2**12
@@ -146,6 +148,8 @@ class Record:
 
         It errs towards True: JSON that holds an escape, for example, may spell "latitude" with it.
         """
+        if self.kind == OBSERVATIONS:
+            return False
         if self.parts is not None:
             return self.parts_have_sites
         if self.status != 200 and ("site_id" in self.inputs or self.query):

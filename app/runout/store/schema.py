@@ -100,6 +100,31 @@ api_keys = Table(
     Column("revoked_at", DateTime(timezone=True)),
 )
 
+# Each row of an upload of observations, which `sites.observations` describes. The rows are committed before
+# their request, so no foreign key ties them to it. `reported` and `answer` are JSON objects. One that has no
+# answer has been compared with every request whose id sorts before `searched_to`.
+observations = Table(
+    "observations",
+    metadata,
+    Column("request_id", _Id, primary_key=True),
+    Column("row_number", Integer, primary_key=True),
+    Column("id", _Id, nullable=False),
+    Column("task", _Id, nullable=False),
+    Column("site_id", _Id),
+    Column("observed_at", DateTime(timezone=True), nullable=False),
+    Column("precision", Text, nullable=False),
+    Column("reported", Text, nullable=False),
+    Column("answer_id", _Id),
+    Column("answer", Text),
+    Column("searched_to", _Id, nullable=False),
+    Column("withdrawn_at", DateTime(timezone=True)),
+    Column("withdrawn_by", Text),
+    Index("observations_by_task", "task", "request_id", "row_number"),
+    Index("observations_by_id", "id", "request_id", "row_number"),
+    Index("observations_by_site", "site_id", "observed_at"),
+    Index("observations_by_answer", "answer_id"),
+)
+
 # The tables below are the index of sites, which `runout.sites` derives from the records after their commits.
 
 # The backlog: records that are not indexed yet, and the progress with each. A trigger on `requests` adds
@@ -129,7 +154,10 @@ site_results = Table(
     Column("heading_id", BigInteger, nullable=False),
     Column("said", Text, nullable=False),
     Column("refused", Boolean, nullable=False, server_default=false()),
+    # The time that a forecast's row is for, as text that sorts as the time does.
+    Column("valid_at", _Id),
     PrimaryKeyConstraint("site_id", "request_id", "row_number"),
+    _partial_index("site_results_by_time", "site_id", "valid_at", "request_id", where="valid_at IS NOT NULL"),
     _partial_index("site_results_by_request", "request_id", where=ANY_ROW),
     _partial_index("site_results_refused", "request_id", "row_number", where=REFUSED_ROW),
 )

@@ -1,0 +1,284 @@
+"""Finds the answer that an observation tests.
+
+That is the forecast for its time or, failing one, the site's last answer before it. What-ifs, refused rows
+and withdrawn requests are never paired with. Of several rows that remain, the one whose inputs agree best
+with the observation's is taken, and then the worst, which is the one that the map showed.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import orjson
+from sqlalchemy import CTE, ColumnElement, Integer, Text, and_, case, column, func, select, values
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from runout.core.fields import Category, Choice, Columns, Input, Output
+from runout.core.findings import Findings
+from runout.core.task import Task
+from runout.sites.index import TIME_FORMAT, VALID_AT, named_values
+from runout.store.history import HEADING_NAMES, RETIREMENT, UNCERTAINTY, follow_indexes
+from runout.store.record import id_prefix, time_of
+from runout.store.schema import requests, site_results
+from runout.store.store import Store
+
+# An event may come a little before it is due, and a daily forecast stands for the day that it begins.
+EARLIEST, LATEST = timedelta(hours=6), timedelta(hours=24)
+
+_OBSERVATIONS_PER_QUERY = 500
+_WHOLE_DAY = timedelta(days=1) - timedelta(microseconds=1)
+# Tables store numbers to about this share of their value.
+_SAME_NUMBER = 1e-6
+_RESULTS = site_results.join(requests, requests.c.id == site_results.c.request_id)
+
+Values = dict[str, Any]
+
+
+@dataclass(slots=True, kw_only=True)
+class Observation:
+    """What was measured at a site, and the answer that it is paired with.
+
+    Attributes:
+        id: A hash of what it says, so that sending it again gives the same id.
+        request_id: The upload that brought it, as its row `row_number`.
+        precision: Whether `observed_at` is an `instant`, the start of a `day`, or the time of the `upload`
+            for want of any other.
+        reported: Its measurements, and any inputs that came with them, in the task's names and units.
+        answer_id: The request that gave the paired answer, or None if there is no such answer.
+        answer: That answer's inputs, outputs, model and row, by the names of a site's history.
+    """
+
+    id: str
+    request_id: str
+    row_number: int
+    site_id: str | None
+    observed_at: datetime
+    precision: Literal["instant", "day", "upload"]
+    reported: Values
+    answer_id: str | None = None
+    answer: Values | None = None
+
+    @property
+    def end(self) -> datetime:
+        """The last moment at which it can have been made."""
+        return self.observed_at + _WHOLE_DAY if self.precision == "day" else self.observed_at
+
+    @property
+    def is_hindcast(self) -> bool:
+        """Whether its answer is a forecast that was made after the event."""
+        return self.answer_id is not None and time_of(self.answer_id) > self.end
+
+
+class _Source(NamedTuple):
+    """A site's rows in one request, for one time or, if `valid_at` is None, for none."""
+
+    site_id: str
+    request_id: str
+    valid_at: str | None
+
+
+async def pair(store: Store, task: Task, observations: Sequence[Observation]) -> None:
+    """Set each observation's answer, or clear it if there is none. The index must be up to date."""
+    for start in range(0, len(observations), _OBSERVATIONS_PER_QUERY):
+        if group := [each for each in observations[start : start + _OBSERVATIONS_PER_QUERY] if each.site_id]:
+            async with store.connect() as connection:
+                await follow_indexes(connection)
+                sources = await _forecasts(connection, task, group)
+                sources |= await _last_answers(connection, task, group, sources)
+                answers = await _answers(connection, task, {s for own in sources.values() for s in own})
+            candidates = [
+                [answer for source in sources.get(number, ()) for answer in answers[source]]
+                for number in range(len(group))
+            ]
+            await asyncio.to_thread(_choose, task, group, candidates)
+
+
+def as_columns(fields: Iterable[Input | Output], rows: Sequence[Mapping[str, Any]]) -> Columns:
+    """Return a column for each input or output, from rows of stored values. This imports polars."""
+    import polars as pl
+
+    from runout.tables.cells import read_choices
+
+    columns = {}
+    for field in fields:
+        if isinstance(field, Choice | Category):
+            # A table's labels are stored as they were typed.
+            choice = Choice(field.name, field.labels, "", example=None, required=False)
+            labels = pl.Series([row.get(field.name) for row in rows], dtype=pl.String, strict=False)
+            columns[field.name] = read_choices(choice, labels, Findings(len(rows)))
+        else:
+            for name in getattr(field, "columns", (field.name,)):
+                columns[name] = np.array([row.get(name) for row in rows], dtype=np.float64)
+    return columns
+
+
+def differing_inputs(task: Task, reported: Sequence[Values], answers: Sequence[Values]) -> Columns:
+    """Return, for each input that is reported, 1 where the answer was given for another value, else 0."""
+    named = {name for row in reported for name in row}
+    fields = [field for field in task.inputs if field.name in named]
+    own, asked = as_columns(fields, reported), as_columns(fields, answers)
+    return {
+        name: 1.0 * (~np.isnan(given) & ~np.isclose(given, asked[name], rtol=_SAME_NUMBER, atol=0))
+        for name, given in own.items()
+    }
+
+
+def _is_real(task: Task) -> ColumnElement[bool]:
+    return and_(
+        ~site_results.c.refused,
+        # Inside a CASE, these cannot draw the planner away from the site's own rows.
+        case(
+            (
+                and_(
+                    requests.c.task == task.name,
+                    requests.c.status == 200,
+                    requests.c.scenario.is_(None),
+                    requests.c.kind.not_in((UNCERTAINTY, RETIREMENT)),
+                    requests.c.withdrawn_at.is_(None),
+                ),
+                1,
+            )
+        )
+        == 1,
+    )
+
+
+def _asked(names: Sequence[str], rows: Iterable[Sequence[str]]) -> CTE:
+    """Return rows of text as a table to query, with their positions in the column `number`."""
+    columns = (column("number", Integer), *(column(name, Text) for name in names))
+    return values(*columns).data([(number, *row) for number, row in enumerate(rows)]).cte("asked")
+
+
+def _after_all_ids(time: datetime) -> str:
+    return f"{id_prefix(time)}~"
+
+
+async def _forecasts(
+    connection: AsyncConnection, task: Task, group: Sequence[Observation]
+) -> dict[int, list[_Source]]:
+    """Return the latest forecast for the time nearest each observation, or for every time of its day.
+
+    A forecast that was made after the event counts only where none was made before it.
+    """
+
+    def window(each: Observation) -> Iterable[str]:
+        is_day = each.precision == "day"
+        ends = (each.observed_at, each.end) if is_day else (each.end - LATEST, each.end + EARLIEST)
+        return (end.strftime(TIME_FORMAT) for end in ends)
+
+    asked = _asked(
+        ("site_id", "earliest", "latest", "before"),
+        ((str(each.site_id), *window(each), _after_all_ids(each.end)) for each in group),
+    )
+    made, valid_at = site_results.c["request_id", "valid_at"]
+    query = (
+        select(asked.c.number, valid_at, func.max(case((made < asked.c.before, made))), func.max(made))
+        .join_from(asked, _RESULTS, site_results.c.site_id == asked.c.site_id)
+        .where(valid_at.between(asked.c.earliest, asked.c.latest), _is_real(task))
+        .group_by(asked.c.number, valid_at)
+    )
+    timely, late = defaultdict(list), defaultdict(list)
+    for number, time, made_before, made_last in await connection.execute(query):
+        source = _Source(str(group[number].site_id), made_before or made_last, time)
+        (timely if made_before else late)[number].append(source)
+
+    def nearest(each: Observation, sources: list[_Source]) -> list[_Source]:
+        if each.precision == "day":
+            return sources
+        return [min(sources, key=lambda source: (abs(_due(source) - each.end), _due(source)))]
+
+    return {number: nearest(group[number], sources) for number, sources in (late | timely).items()}
+
+
+def _due(source: _Source) -> datetime:
+    return datetime.fromisoformat(str(source.valid_at))
+
+
+async def _last_answers(
+    connection: AsyncConnection,
+    task: Task,
+    group: Sequence[Observation],
+    forecasts: Mapping[int, list[_Source]],
+) -> dict[int, list[_Source]]:
+    """Return the last answer before each observation, of those that are not for a time of their own.
+
+    It replaces a forecast only if it came after that forecast was made and after its time had passed.
+    """
+
+    def earliest(number: int, each: Observation) -> str:
+        if not (sources := forecasts.get(number)):
+            return ""
+        if each.precision == "day":
+            return _after_all_ids(each.end)
+        return max(sources[0].request_id, _after_all_ids(_due(sources[0])))
+
+    asked = _asked(
+        ("site_id", "after", "before"),
+        ((str(each.site_id), earliest(n, each), _after_all_ids(each.end)) for n, each in enumerate(group)),
+    )
+    made = site_results.c.request_id
+    last = (
+        select(made)
+        .select_from(_RESULTS)
+        .where(site_results.c.site_id == asked.c.site_id, made > asked.c.after, made < asked.c.before)
+        .where(site_results.c.valid_at.is_(None), _is_real(task))
+        .order_by(made.desc())
+        .limit(1)
+    )
+    found = await connection.execute(select(asked.c.number, last.scalar_subquery()))
+    return {n: [_Source(str(group[n].site_id), request_id, None)] for n, request_id in found if request_id}
+
+
+async def _answers(
+    connection: AsyncConnection, task: Task, sources: set[_Source]
+) -> Mapping[_Source, list[Values]]:
+    """Return the inputs, outputs and provenance of each source's rows."""
+    answers: dict[_Source, list[Values]] = defaultdict(list)
+    kept = (*(field.name for field in task.inputs), *task.output_columns, "level", "in_range", VALID_AT)
+    wanted = sorted({source[:2] for source in sources})
+    for start in range(0, len(wanted), _OBSERVATIONS_PER_QUERY):
+        asked = _asked(("site_id", "request_id"), wanted[start : start + _OBSERVATIONS_PER_QUERY])
+        same = (site_results.c[name] == asked.c[name] for name in ("site_id", "request_id"))
+        query = select(
+            *site_results.c["site_id", "request_id", "valid_at", "row_number", "said"],
+            HEADING_NAMES.label("names"),
+            *requests.c["kind", "model", "model_version"],
+            # The index does not repeat the inputs of an answer that is not a table.
+            case((site_results.c.row_number == 0, requests.c.inputs)).label("inputs"),
+        ).join_from(asked, _RESULTS, and_(*same))
+        for row in await connection.execute(query.where(~site_results.c.refused)):
+            if (source := _Source(*row[:3])) in sources:
+                said = orjson.loads(row.inputs or "{}") | named_values(row.names, row.said)
+                answer = {name: said[name] for name in kept if said.get(name) is not None}
+                answer |= {name: getattr(row, name) for name in ("kind", "model", "model_version")}
+                answers[source].append(answer | {"request_id": row.request_id, "row": row.row_number})
+    return answers
+
+
+def _choose(task: Task, group: Sequence[Observation], candidates: Sequence[Sequence[Values]]) -> None:
+    """Give each observation the one of its candidates that agrees best with it, and then is the worst."""
+    import polars as pl
+
+    from runout.sites.extract_table import severity_of
+
+    for each in group:
+        each.answer_id = each.answer = None
+    owners = [each for each, own in zip(group, candidates, strict=True) for _ in own]
+    if not (answers := [answer for own in candidates for answer in own]):
+        return
+    differing = differing_inputs(task, [each.reported for each in owners], answers)
+    ranked = (*task.headline, *filter(None, [task.verdict]))
+    frame = pl.DataFrame(
+        {name: [answer.get(name) for answer in answers] for name in (*ranked, "request_id", "row")},
+        strict=False,
+    ).with_columns(differences=sum(differing.values(), np.zeros(len(answers))))
+    order = pl.arg_sort_by(
+        -pl.col("differences"), severity_of(task, frame).alias("severity"), "request_id", "row"
+    )
+    # The best comes last, and so stays.
+    for place in frame.select(order).to_series():
+        owners[place].answer_id, owners[place].answer = answers[place]["request_id"], answers[place]
