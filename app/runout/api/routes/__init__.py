@@ -28,6 +28,18 @@ class Signature(NamedTuple):
     needs_body: bool = True
 
 
+def _as_offered(bodies: dict[str, Any]) -> dict[str, Any]:
+    """Put bodies with an example first. The page opens on the first, and cannot fill in a file."""
+    offered = dict(sorted(bodies.items(), key=lambda body: "example" not in body[1]))
+    if form := offered.get("multipart/form-data"):
+        # Swagger UI takes a form that differs from its example for the user's edit, and keeps it as the
+        # text of whichever body is chosen next. These are the values with which it starts a form.
+        fields = form["schema"]["properties"]
+        untouched = {name: ["string"] if field["type"] == "array" else "" for name, field in fields.items()}
+        offered["multipart/form-data"] = form | {"example": untouched}
+    return offered
+
+
 class TaskRouter(APIRouter):
     """Serves `POST /v1/{kind}/{task}` for several tasks.
 
@@ -66,13 +78,22 @@ class TaskRouter(APIRouter):
                 **reply,
                 openapi_extra={
                     "parameters": [
-                        *parameters(options, list(self._service.catalog.models(task))),
+                        *self._parameters(task, options),
                         IDEMPOTENCY_PARAMETER,
                     ],
-                    "requestBody": {"required": needs_body, "content": bodies},
+                    "requestBody": {"required": needs_body, "content": _as_offered(bodies)},
                 },
             )
         return shown
+
+    def _parameters(self, task: Task, options: type[QueryOptions]) -> list[dict[str, Any]]:
+        """Describe the query. Where the task has models but no default, the first is filled in."""
+        catalog = self._service.catalog
+        described = parameters(options, models := list(catalog.models(task)))
+        for parameter in described:
+            if parameter["name"] == "model" and models and not catalog.default_name(task):
+                parameter["example"] = models[0]
+        return described
 
     def _path(self, task: Task) -> str:
         return f"/v1/{self._kind}/{task.name}"

@@ -20,7 +20,7 @@ from runout.api.schemas import with_inputs
 from runout.core.errors import refusal
 from runout.core.signals import FeatureExtractor
 from runout.core.task import Task
-from runout.seismic.formats.json_traces import JsonRecord
+from runout.seismic.formats.json_traces import JsonRecord, example_record
 from runout.seismic.options import STATIONS_HELP, WINDOWS_HELP, options_of
 from runout.seismic.segments import REQUEST_LIMITS, File
 from runout.service.app import Service
@@ -72,10 +72,10 @@ def router(service: Service) -> TaskRouter:
 
 
 def _signature(options: type[WaveformOptions]) -> Signature:
-    return Signature(options, _bodies(), TABLE_RESPONSE)
+    return Signature(options, _bodies(regional="distance_km" in options.model_fields), TABLE_RESPONSE)
 
 
-def _bodies() -> dict[str, Any]:
+def _bodies(regional: bool) -> dict[str, Any]:
     binary = {"type": "string", "format": "binary"}
     files = {
         FILE: {"type": "array", "items": binary, "description": "miniSEED, SAC, SEG-2 or CSV."},
@@ -85,7 +85,8 @@ def _bodies() -> dict[str, Any]:
     return {
         "multipart/form-data": {"schema": {"type": "object", "properties": files, "required": [FILE]}},
         MEDIA_TYPES["json"]: {
-            "schema": JsonRecord.model_json_schema(ref_template="#/components/schemas/{model}")
+            "schema": JsonRecord.model_json_schema(ref_template="#/components/schemas/{model}"),
+            "example": example_record(regional=regional),
         },
         "application/octet-stream": {"schema": binary},
     }

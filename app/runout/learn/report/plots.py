@@ -8,11 +8,13 @@ import io
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 from sklearn.metrics import confusion_matrix
@@ -40,6 +42,7 @@ _STYLE = {
     "axes.titlelocation": "left",
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
     "axes.edgecolor": MUTED,
     "axes.labelcolor": INK,
     "text.color": INK,
@@ -50,6 +53,7 @@ _STYLE = {
 }
 _COORDINATES = re.compile(r' (?:d|x|y|transform)="[^"]*"')
 
+_LEAST_GAP_POINTS = 4
 _MOST_POINTS = 250
 _RELIABILITY_BINS = 10
 
@@ -64,13 +68,31 @@ def draw(panels: Sequence[Panel], size: tuple[float, float] = (4.4, 4.0), across
     down = -(-len(panels) // across)
     # Starting from the defaults keeps a user's own matplotlibrc out of the file.
     with matplotlib.style.context(["default", _STYLE]):
-        figure = Figure(figsize=(size[0] * across, size[1] * down), layout="constrained")
+        figure = Figure(figsize=(size[0] * across, size[1] * down), dpi=72, layout="constrained")
+        FigureCanvasSVG(figure)
         for place, panel in enumerate(panels, start=1):
             panel(figure.add_subplot(down, across, place))
-        text = io.StringIO()
-        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    svg = text.getvalue()
+        svg = _svg(figure)
+        # Only a figure that has been drawn knows where its labels lie.
+        if crowded := [axes for axes in figure.axes if _is_crowded(axes)]:
+            for axes in crowded:
+                axes.tick_params("x", labelrotation=45, labelrotation_mode="xtick")
+            svg = _svg(figure)
     return _COORDINATES.sub(_shortened, svg[svg.index("<svg") :])
+
+
+def _svg(figure: Figure) -> str:
+    text = io.StringIO()
+    figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return text.getvalue()
+
+
+def _is_crowded(axes: Axes) -> bool:
+    """Return whether neighbouring labels on the horizontal axis overprint or run together."""
+    low, high = sorted(axes.get_xlim())
+    shown = (label for label in axes.get_xticklabels() if low <= label.get_position()[0] <= high)
+    boxes = [label.get_window_extent() for label in shown]
+    return any(right.x0 - left.x1 < _LEAST_GAP_POINTS for left, right in pairwise(boxes))
 
 
 def _shortened(attribute: re.Match[str]) -> str:

@@ -1,7 +1,7 @@
 """Reads a seismogram that is sent as JSON traces."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
@@ -55,6 +55,18 @@ class JsonRecord(_Strict):
     sampling_rate_hz: Positive | None = None
     sensitivity: Positive | None = None
     windows: list[JsonWindow] | None = Field(None, fail_fast=True, description="Leave out to pick them.")
+
+
+def example_record(*, regional: bool) -> dict[str, Any]:
+    """Return a short simulated record of one event, at a distant station or else at a geophone beside it."""
+    rate_hz, sensitivity, place = (20, 1e9, {"distance_km": 20}) if regional else (1000, 1e6, {})
+    sample = np.arange(1500)
+    # After a quiet spell, two tones swell and die away.
+    age = np.maximum(sample - 700, 0) / 60
+    counts = 2000 * age * np.exp(-age) * (np.sin(0.6 * sample) + 0.5 * np.sin(0.23 * sample))
+    counts += np.random.default_rng(0).normal(0, 3, len(sample))
+    trace = {"name": "simulated", **place, "samples": counts.round().astype(int).tolist()}
+    return {"sampling_rate_hz": rate_hz, "sensitivity": sensitivity, "traces": [trace]}
 
 
 def is_json(content: bytes) -> bool:
