@@ -162,8 +162,8 @@ def test_a_retry_gets_the_first_table(client):
 
 def test_the_openapi_page_offers_a_file_and_each_input(client):
     operation = client.get("/openapi.json").json()["paths"][ROUTE]["post"]
-    first = next(iter(operation["requestBody"]["content"].values()))
-    assert first["schema"]["properties"]["file"]["format"] == "binary"
+    form = operation["requestBody"]["content"]["multipart/form-data"]
+    assert form["schema"]["properties"]["file"]["format"] == "binary"
     parameters = {parameter["name"]: parameter for parameter in operation["parameters"]}
     assert parameters["setting"]["schema"]["enum"] == ["post_earthquake", "rainfall"]
     assert "basin_area_km2" in parameters and not any(p["required"] for p in parameters.values())
