@@ -66,7 +66,7 @@ class ObservationTable:
     """An uploaded table of observations. A faulty row gets an error, and the others are still read.
 
     Attributes:
-        sound: The observations of the rows that have no error.
+        sound: The observations of the rows that have a measurement and no error.
         notes: Remarks on the whole file.
     """
 
@@ -103,10 +103,9 @@ class ObservationTable:
             message = "{} is in the future." if name in chunk.readings else "It is in the future."
             refuse(is_ahead, "impossible", name, message)
         unmeasured = np.isnan([chunk.columns[name] for name in names if name in chunk.columns]).all(axis=0)
-        chunk.findings.refuse(unmeasured, "missing", None, "Nothing was measured.")
-        if chunk.findings.refused.all():
+        if (left_out := unmeasured | chunk.findings.refused).all():
             errors = chunk.first_errors()
-            reasons = " ".join(notice.message for notice in errors[:3])
+            reasons = " ".join(notice.message for notice in errors[:3]) or "Nothing was measured."
             raise InvalidInputError(f"No row can be recorded. {reasons}", errors)
 
         self.sound: list[Observation] = []
@@ -117,8 +116,8 @@ class ObservationTable:
             _values(chunk, [*measurements, *inputs]),
             strict=True,
         )
-        for refused, (number, site_id, time, reported) in zip(chunk.findings.refused, rows, strict=True):
-            if not refused:
+        for is_left_out, (number, site_id, time, reported) in zip(left_out, rows, strict=True):
+            if not is_left_out:
                 # Without a site and a time, only its inputs tell one event from another.
                 said = {name: reported.get(name) for name in names} if site_id and time else reported
                 identity = [task.name, site_id, time, {k: v for k, v in said.items() if v is not None}]
@@ -147,7 +146,8 @@ class ObservationTable:
                 row["warnings"] = " ".join(filter(None, [row["warnings"], warning, "Withdraw any mistake."]))
             rows[sent.row_number] = row | {"status": "recorded" if first[sent.id] is sent else "repeated"}
         every = [
-            rows.get(number, {"status": "refused", SITE_ID: site_id}) | {ROW: number, "error": error}
+            rows.get(number, {"status": "refused" if error else "unmeasured", SITE_ID: site_id})
+            | {ROW: number, "error": error}
             for number, site_id, error in zip(
                 self._chunk.cells[ROW], _sites(self._chunk), self._chunk.errors(), strict=True
             )

@@ -29,6 +29,8 @@ Row = dict[str, Any]
 
 # A sound model is flagged at one look in a hundred. One in twenty would be too often for a daily check.
 SIGNIFICANCE = 0.01
+# Wide bounds can cover a model that is always far off. A smaller bias would flag nearly any model in the end.
+GROSS_FACTOR = 2
 
 _OF_AMOUNTS = ("rmse_ln", "bias_ln", "median_factor", "median_percent", "mape_percent", "rmse", "r2")
 _OF_CLASSES = ("brier", "accuracy")
@@ -179,7 +181,7 @@ def _score_amounts(task: Task, target: Target, measured: Array, outputs: Columns
     # One zero must not leave the rest without the measures that need a logarithm.
     if (positive := (measured > 0) & (predicted > 0)).any():
         row = measure(measured[positive], predicted[positive]) | row
-    bounded = ~np.isnan(low + high)
+    bounded, warnings = ~np.isnan(low + high), []
     row |= {"bias": row.get("bias_ln"), "bounded": int(bounded.sum())}
     if bounded.any():
         covered = ((low <= measured) & (measured <= high))[bounded]
@@ -188,11 +190,20 @@ def _score_amounts(task: Task, target: Target, measured: Array, outputs: Columns
         row |= {"coverage": float(covered.mean()), "level": level}
         if _falls_short(covered, level):
             above = np.sum(measured > high)
-            row["warning"] = (
+            warnings.append(
                 f"Only {covered.sum()} of {len(covered)} measurements lie within the {100 * level:.3g}% "
                 f"bounds, too few to be chance: {above} lie above them and {np.sum(~covered) - above} below."
             )
-    return row
+    for side, far in (
+        ("high", predicted > GROSS_FACTOR * measured),
+        ("low", measured > GROSS_FACTOR * predicted),
+    ):
+        if _falls_short(~far, 0.5):
+            warnings.append(
+                f"{far.sum()} of {len(far)} predictions are too {side} by over a factor of {GROSS_FACTOR}, "
+                "too many to be chance."
+            )
+    return row | {"warning": " ".join(warnings) or None}
 
 
 def _score_classes(task: Task, target: Target, measured: Array, outputs: Columns) -> Row:

@@ -45,7 +45,7 @@ MOST_ROWS = 100_000
 _DESCRIPTION = """
 Records what happened: a table of `site_id`, `observed_at` and {measured}, with any inputs that were measured
 too. Each row is paired with the forecast for its time, or else with the site's last answer before it. The
-answer says whether each row was `recorded`, `repeated` or `refused`, and what it is `paired` with.
+answer says whether each row was `recorded`, `repeated`, `unmeasured` or `refused`, and its pair.
 """
 _AS_CSV: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}}
 
@@ -115,7 +115,7 @@ class SkillRow(BaseModel):
     output: str = Field(description="The measured column.")
     default: bool = Field(description="Whether this version now answers when no model is named.")
     observations: int
-    flagged: bool = Field(description="Whether coverage or catch falls short by more than chance.")
+    flagged: bool = Field(description="Whether its coverage, bias or catch is worse than chance explains.")
     warning: str | None = Field(description="Why it is flagged.")
     level: float | None
     coverage: float | None = Field(description="The share of measurements that lay within their bounds.")
