@@ -155,7 +155,7 @@ def test_rows_are_ranked_by_verdict_and_then_by_headline(catalog):
     rising = [(None, None, None), (mild, None, 90.0), (mild, 1.0, 2.0), (None, 1.001, 1.0), (worst, 0.0, 0.0)]
     rows = pl.DataFrame(rising, [task.verdict, task.headline[0], task.headline[-1]], orient="row")
     for stored in (rows, rows.drop(task.verdict).head(4)):
-        ranks = stored.select(extract_table._severity(task, stored)).to_series().to_list()
+        ranks = stored.select(extract_table.severity_of(task, stored)).to_series().to_list()
         assert ranks == sorted(set(ranks))
 
 

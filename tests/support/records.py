@@ -8,8 +8,9 @@ from itertools import islice, repeat
 import orjson
 import polars as pl
 
-from runout.sites.layers import WORLD, read_sites
-from runout.store.record import Period, Record, id_prefix
+from runout.sites.classes import LATEST_REQUEST
+from runout.store.record import Record, id_prefix
+from runout.store.schema import sites
 from runout.store.store import Store
 from runout.tables.options import Layout
 from runout.tables.results import Parts
@@ -62,10 +63,22 @@ def with_store(url, scenario, migrate=True):
 async def mapped(store, scenario=""):
     """Each site's longitude and latest request, as the index now has them."""
     async with store.connect() as connection:
-        rows = await read_sites(connection, (TASK, scenario), WORLD, Period(), None, 10**6)
-    return {row["site_id"]: (row["longitude"], row["request_id"]) for row in rows}
+        query = sites.select().with_only_columns(sites.c.site_id, sites.c.longitude, LATEST_REQUEST)
+        rows = await connection.execute(query.where(sites.c.task == TASK, sites.c.scenario == scenario))
+    return {site: (longitude, request) for site, longitude, request in rows if longitude is not None}
 
 
 async def column(store, of):
     async with store.connect() as connection:
         return (await connection.scalars(of.table.select().with_only_columns(of).order_by(of))).all()
+
+
+def with_shapes(days, site_ids, **shapes):
+    """A record like that of a terrain run, with a list of shapely's geometries for each column of shapes."""
+    record = table(days, site_ids)
+    [frame], record.kind, record.parts = record.parts.frames(), "terrain", Parts()
+    columns = (
+        pl.Series(name, [each and each.wkb for each in own], pl.Binary) for name, own in shapes.items()
+    )
+    record.parts.keep(frame.with_columns(columns))
+    return record

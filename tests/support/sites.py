@@ -1,9 +1,12 @@
 """Asking about sites, and reading them back."""
 
+from datetime import UTC, datetime, timedelta
+
 from tests.support.gully import BATCH, CSV, GULLY, PREDICT
 
 TASK = "debris-flow-volume"
 ITEMS = f"/ogc/collections/{TASK}/items"
+_THIS_HOUR = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
 
 
 def ask(api, query="", **inputs):
@@ -28,9 +31,9 @@ def listed(api, **query):
     return response.json()
 
 
-def layer(api, **query):
+def layer(api, path=ITEMS, **query):
     """Every feature by its id, from every page."""
-    features, url = [], str(api.build_request("GET", ITEMS, params=query).url)
+    features, url = [], str(api.build_request("GET", path, params=query).url)
     while url:
         response = api.get(url)
         assert response.status_code == 200, response.text
@@ -51,3 +54,21 @@ def shown(api, **query):
         site: (*feature["geometry"]["coordinates"], feature["properties"]["request_id"])
         for site, feature in layer(api, **query).items()
     }
+
+
+def forecast(api, rows, query=""):
+    """The id of a forecast whose rows are (site_id, hours from now, basin_area_km2)."""
+    table = [
+        {"site_id": site, "valid_at": hours_from_now(hours), "basin_area_km2": area}
+        for site, hours, area in rows
+    ]
+    return api.post(f"/v1/forecast/{TASK}{query}", json=table).headers["X-Request-Id"]
+
+
+def hours_from_now(hours):
+    """A time that many hours after the start of the hour in which the tests began."""
+    return (_THIS_HOUR + timedelta(hours=hours)).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def properties(api, **query):
+    return {site: feature["properties"] for site, feature in layer(api, **query).items()}

@@ -20,6 +20,7 @@ from pydantic import (
     ValidationError,
     WithJsonSchema,
 )
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from runout.api.bodies import Upload
 from runout.api.errors import invalid
@@ -38,6 +39,15 @@ SiteId = Annotated[Label, AfterValidator(str.strip)]
 
 _TIME_FORMS = "Write a time as 2026-03-01T12:00:00Z, a day as 2026-03-01, or milliseconds since 1970"
 _AS_TEXT = WithJsonSchema({"type": "string"})
+
+
+class _AnyText(PathConvertor):
+    """Matches a site's id in a path. It may hold slashes, and even the line break that `path` stops at."""
+
+    regex = "(?s:.+)"
+
+
+register_url_convertor("text", _AnyText())
 
 
 class QueryOptions(BaseModel):

@@ -3,14 +3,16 @@
 This module loads polars, so the indexer imports it only when it meets a table.
 """
 
+from collections.abc import Iterable
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, SITE_ID_MAX_LENGTH, Category
 from runout.core.task import Task
 from runout.sites.extract import layer_of, name_from_position
-from runout.sites.index import TIME_FORMAT, VALID_AT, Progress, SiteResult, declared_task
+from runout.sites.index import SHAPES, TIME_FORMAT, VALID_AT, Progress, Row, SiteResult, declared_task
 from runout.store.history import FORECAST
 from runout.store.record import Record
 from runout.tables.cells import Convention
@@ -28,6 +30,8 @@ _CELLS_PER_CHUNK = 12_000_000
 _PARQUET_BYTES_PER_CHUNK = 128 * 2**20
 # A narrower strip dirties fewer pages of the index by place, but every strip dirties the index by site again.
 _ROWS_PER_STRIP = 35_000
+# A shape's coordinates are kept to about a centimetre.
+_SHAPE_DECIMALS = 7
 
 
 class Chunk:
@@ -70,7 +74,8 @@ class Chunk:
             severity = pl.when(_SCORED).then(severity_of(self._task, rows)).alias("severity")
             is_trusted = _SCORED | (self._record.kind == FORECAST)
             position = pl.when(is_trusted & _HAS_POSITION).then(pl.col(_SITE_COLUMNS[1:]))
-            self._places.append(rows.select(ROW, severity, SITE_ID, position))
+            shapes = (pl.when(_SCORED).then(name).alias(name) for name in SHAPES if name in rows)
+            self._places.append(rows.select(ROW, severity, SITE_ID, position, *shapes))
             self._values.append(_row_values(self._layout, rows))
         self._bytes += len(parquet)
         self.end = Progress(self.end.part + 1, self.end.rows_before_part + height, 0)
@@ -87,8 +92,13 @@ class Chunk:
             SiteResult(
                 request_id, row, site, names, row_values, layer, None if x is None else (x, y), severity, kind
             )
-            for (row, severity, site, x, y), row_values in zip(places.rows(), values.rows(), strict=True)
+            for (row, severity, site, x, y), row_values in zip(
+                places[:, :5].rows(), values.rows(), strict=True
+            )
         ]
+        for name in SHAPES.keys() & places.columns:
+            for index, shape in _shape_rows(name, places[name]):
+                results[index] = results[index]._replace(shapes=(*results[index].shapes, shape))
         done += len(results)
         return results, self.start._replace(rows_done=done) if done < len(self._order) else self.end
 
@@ -124,6 +134,26 @@ def severity_of(task: Task | None, rows: pl.DataFrame) -> pl.Expr:
     return severity
 
 
+def _shape_rows(name: str, column: pl.Series) -> Iterable[tuple[int, Row]]:
+    """Return the index of each row that has a shape, with the shape's name, box and GeoJSON."""
+    if not column.count():
+        return ()
+    # Whatever stored a shape had this optional library.
+    import shapely
+
+    shapes = shapely.transform(shapely.from_wkb(column.to_numpy()), lambda xy: xy.round(_SHAPE_DECIMALS))
+    # A GIS layer has one type of geometry, and GeoJSON winds a polygon's outer ring anticlockwise.
+    parts, owners = shapely.get_parts(shapes, return_index=True)
+    filled = ~shapely.is_empty(parts)
+    rows, groups = np.unique(owners[filled], return_inverse=True)
+    if not len(rows):
+        return ()
+    collect = shapely.multipolygons if SHAPES[name] == "MultiPolygon" else shapely.multilinestrings
+    shapes = collect(shapely.orient_polygons(parts[filled]), indices=groups)
+    described = zip(shapely.bounds(shapes).tolist(), shapely.to_geojson(shapes), strict=True)
+    return zip(rows.tolist(), ((name, *box, text) for box, text in described), strict=True)
+
+
 def _concatenate(frames: list[pl.DataFrame]) -> pl.DataFrame:
     """Join frames without copying. A column that is empty in one frame may have no type there."""
     return pl.concat(frames, how="diagonal_relaxed", rechunk=False)
@@ -150,7 +180,7 @@ def _row_values(layout: Layout, rows: pl.DataFrame) -> pl.DataFrame:
     results = {
         name: pl.col(name)
         for name in (LATITUDE.name, LONGITUDE.name, *layout.results)
-        if name not in (SITE_ID, *_RECORD_COLUMNS)
+        if name not in (SITE_ID, *_RECORD_COLUMNS, *SHAPES)
     }
     if VALID_AT in rows:
         results[VALID_AT] = pl.col(VALID_AT).dt.strftime(TIME_FORMAT)

@@ -29,6 +29,8 @@ Layer = tuple[str, str]
 Row = tuple[Any, ...]
 
 VALID_AT = "valid_at"
+# The columns of a table that hold shapes, and the type of geometry that each one's layer has.
+SHAPES = {"outline": "MultiPolygon", "line": "MultiLineString"}
 # The index holds a time as text, which sorts as the time does.
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 # A forecast only repeats a site's position, so it places a site that nothing else has placed: on a what-if's

@@ -11,14 +11,14 @@ start and every hour.
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sqlalchemy import ColumnElement, delete, exists, func, select, true, update
+from sqlalchemy import ColumnElement, delete, exists, func, insert, select, true, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.errors import UnavailableError
@@ -64,6 +64,25 @@ class Indexer:
             last = await _last_arrival(connection, task)
         while last and await self._step(task, last):
             pass
+
+    async def withdraw(self, request_id: str, key_name: str | None) -> Record:
+        """Mark a request as withdrawn, and return its record. Doing so again changes nothing.
+
+        The same commit returns it to the backlog, from where its results are taken out of the index.
+        """
+        await self.store.get(request_id)
+        own = requests.c.id == request_id
+        mark = update(requests).where(own, requests.c.withdrawn_at.is_(None))
+        indexed = select(*requests.c["id", "task"]).where(own, requests.c.may_have_sites)
+        # Without the lock, a step that is indexing this request would then clear it from the backlog.
+        async with self.store.index_lock(), self.store.connect() as connection:
+            marked = await connection.execute(
+                mark.values(withdrawn_at=datetime.now(UTC), withdrawn_by=key_name)
+            )
+            if marked.rowcount:
+                await _remove_from_backlog(connection, [request_id])
+                await connection.execute(insert(unindexed).from_select(["request_id", "task"], indexed))
+        return await self.store.get(request_id)
 
     @asynccontextmanager
     async def in_background(self) -> AsyncIterator[None]:
@@ -135,6 +154,9 @@ class Indexer:
     async def _index(self, records: list[Record]) -> None:
         """Index JSON answers, or a table's next rows. Progress is saved last, so a step can be redone."""
         first = records[0]
+        if first.withdrawn_at:
+            await self._unindex(first)
+            return
         async with self.store.connect() as connection:
             done = await _read_progress(connection, first.id)
         if chunk := await self._chunk_at(first, done):
@@ -149,6 +171,13 @@ class Indexer:
                 await _save_progress(connection, first.id, done)
             else:
                 await _remove_from_backlog(connection, [record.id for record in records])
+
+    async def _unindex(self, record: Record) -> None:
+        """Take the next of a withdrawn record's sites out of the index, in one transaction."""
+        withdrawal = await asyncio.to_thread(_import_withdrawal)
+        async with self.store.connect() as connection:
+            if not await withdrawal(connection, record):
+                await _remove_from_backlog(connection, [record.id])
 
     async def _chunk_at(self, record: Record, done: Progress) -> "Chunk | None":
         """Return the chunk of the record's table that begins at `done`, or None if no parts are left."""
@@ -185,6 +214,12 @@ def _new_chunk(record: Record, start: Progress) -> "Chunk":
     return Chunk(record, start)
 
 
+def _import_withdrawal() -> Callable[[AsyncConnection, Record], Awaitable[bool]]:
+    from runout.sites.withdrawal import unindex_some
+
+    return unindex_some
+
+
 async def _in_thread(work: Callable[..., Result], *arguments: Any) -> Result:
     def guarded() -> Result:
         try:
@@ -216,13 +251,14 @@ async def _next_records(
 ) -> list[Record]:
     """Return the next records of the backlog, in the order of their commits.
 
-    They are up to `limit` single predictions, or else one record of another kind, which may be large.
+    They are up to `limit` single predictions, or else one record that is withdrawn or may be large.
     """
-    kind = select(requests.c.kind).where(requests.c.id == unindexed.c.request_id).scalar_subquery()
-    waiting = select(unindexed.c.request_id, kind.label("kind"))
+    is_small = (requests.c.kind == "predict") & requests.c.withdrawn_at.is_(None)
+    of_request = select(is_small).where(requests.c.id == unindexed.c.request_id).scalar_subquery()
+    waiting = select(unindexed.c.request_id, of_request.label("is_small"))
     waiting = waiting.where(*_waiting(task), unindexed.c.arrival <= up_to)
     rows = (await connection.execute(waiting.order_by(unindexed.c.arrival).limit(limit))).all()
-    ids = [row.request_id for row in [*takewhile(lambda row: row.kind == "predict", rows)] or rows[:1]]
+    ids = [row.request_id for row in [*takewhile(lambda row: row.is_small, rows)] or rows[:1]]
     found = await connection.execute(select(requests).where(requests.c.id.in_(ids)))
     records = {row.id: record_of(row) for row in found}
     return [records[request_id] for request_id in ids]

@@ -1,7 +1,7 @@
 """Reads map layers as GeoJSON: for each task, the latest result of every site that has a position.
 
-A layer's columns are listed by `property_names`: the site's id, the task's outputs and
-`COMMON_PROPERTIES`. `_feature` fills them in.
+A task's sites are points. Those that have an outline or a line are also on a layer of those shapes, with the
+same columns: the site's id, the task's outputs and `COMMON_PROPERTIES`. `_feature` fills them in.
 """
 
 import asyncio
@@ -9,33 +9,43 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, RowMapping, Select, and_, func, literal, or_, select, tuple_
+import orjson
+from sqlalchemy import ColumnElement, RowMapping, Select, and_, exists, func, literal, or_, select, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.errors import NotFoundError
 from runout.core.fields import SITE_ID
 from runout.core.task import Task
-from runout.sites.index import Layer, named_values
+from runout.sites.classes import (
+    LATEST_REQUEST,
+    REFUSED,
+    STALE,
+    STATUSES,
+    Wanted,
+    filter_condition,
+    now_as_text,
+    status_of,
+    without_calm,
+)
+from runout.sites.classes import site_counts as site_counts
+from runout.sites.index import NOWHERE, VALID_AT, named_values
 from runout.sites.indexer import Indexer
 from runout.store.history import HEADING_NAMES, follow_indexes
 from runout.store.record import Period, timestamp
-from runout.store.schema import extents, requests, site_results, sites
+from runout.store.schema import extents, requests, site_results, site_shapes, sites
 
 Document = dict[str, Any]
-# A longitude and a site's id. Sites are listed in this order.
+# A longitude and a site's id. Points are listed in this order, and shapes by the id alone.
 SiteKey = tuple[float, str]
 
-
-_ORDER = (sites.c.longitude, sites.c.site_id)
-# A seismogram that is measured without a model is neither in range nor out of it.
-_STATUS_BY_RANGE = {True: "in_range", False: "out_of_range", None: "unscored"}
 # The columns that every layer has after its task's outputs.
 COMMON_PROPERTIES: dict[str, Document] = {
     # This is text and never null, so a GIS that infers its fields from a few features always finds it.
     "status": {
         "type": "string",
-        "enum": (*_STATUS_BY_RANGE.values(), "refused"),
-        "description": "`refused` if the site's newest request had a refused row: the result may be stale.",
+        "enum": STATUSES,
+        "description": "`refused` if the site's newest request had a refused row, or else `stale` if its "
+        "forecast has run out. Either way the result is outdated.",
     },
     "in_range": {"type": "boolean", "description": "False if the model has no evidence for such inputs."},
     "warnings": {"type": "string"},
@@ -48,7 +58,22 @@ COMMON_PROPERTIES: dict[str, Document] = {
     "error": {"type": "string", "description": "Why the site's newest row was refused."},
     "refused_at": {"type": "string", "format": "date-time", "description": "When that row was sent."},
     "refused_request_id": {"type": "string", "description": "The id of that row's record."},
+    VALID_AT: {"type": "string", "format": "date-time", "description": "When a forecast's worst row is due."},
+    STALE: {"type": "boolean", "description": "True once the last time of the site's forecast has passed."},
 }
+
+
+class MapLayer(NamedTuple):
+    """A task's sites, as points or as one of their shapes. `scenario` is empty except for a what-if."""
+
+    task: Task
+    scenario: str = ""
+    shape: str | None = None
+
+    @property
+    def name(self) -> str:
+        """The id of its collection, such as debris-flow-volume or debris-flow-volume.outlines."""
+        return _layer_name(self.task.name, self.shape)
 
 
 class Box(NamedTuple):
@@ -60,7 +85,15 @@ class Box(NamedTuple):
     north: float
 
 
-WORLD = Box(-180, -90, 180, 90)
+_WORLD = Box(-180, -90, 180, 90)
+
+
+class Filters(NamedTuple):
+    """Which sites to list. `period` is that of a site's latest result or refusal."""
+
+    box: Box | None = None
+    period: Period = Period()
+    wanted: Wanted | None = None
 
 
 class Cursor(NamedTuple):
@@ -85,78 +118,96 @@ def property_names(task: Task) -> tuple[str, ...]:
 
 
 async def list_features(
-    indexer: Indexer,
-    task: Task,
-    scenario: str | None,
-    *,
-    box: Box,
-    period: Period,
-    cursor: Cursor | None,
-    offset: int,
-    limit: int,
+    indexer: Indexer, layer: MapLayer, filters: Filters, *, cursor: Cursor | None, offset: int, limit: int
 ) -> Features:
-    """Return a page of the sites in a box whose latest result or refusal falls in a period.
-
-    A cursor overrides `offset`.
-    """
-    layer = task.name, scenario or ""
+    """Return a page of the sites that pass the filters. A cursor overrides `offset`."""
     after, offset = (cursor.after, 0) if cursor else (None, offset)
-    await indexer.catch_up(task.name)
+    await indexer.catch_up(layer.task.name)
+    now = now_as_text()
     async with indexer.store.connect() as connection:
-        rows = await read_sites(connection, layer, box, period, after, limit + 1, offset)
+        await follow_indexes(connection)
+        keys = _keys(layer, filters, after)
+        if filters.wanted:
+            keys = keys.where(await filter_condition(connection, layer.task, filters.wanted, now))
+        rows = await _read_page(connection, layer, keys, offset, limit + 1)
         if cursor:
             matched = cursor.matched
         elif offset or len(rows) > limit:
-            matched = await _count_sites(connection, layer, box, period)
+            matched = await connection.scalar(keys.order_by(None).with_only_columns(func.count())) or 0
         else:
             matched = len(rows)
     page = rows[:limit]
-    following = Cursor((page[-1]["longitude"], page[-1][SITE_ID]), matched) if len(rows) > limit else None
-    return Features(
-        await asyncio.to_thread(lambda: [_feature(task, row) for row in page]), matched, following
+    following = (
+        Cursor((page[-1]["longitude"] or 0, page[-1][SITE_ID]), matched) if len(rows) > limit else None
     )
+    features = await asyncio.to_thread(lambda: [_feature(layer.task, row, now) for row in page])
+    return Features(features, matched, following)
 
 
-async def get_feature(indexer: Indexer, task: Task, scenario: str | None, site_id: str) -> Document:
+async def get_feature(indexer: Indexer, layer: MapLayer, site_id: str) -> Document:
     """Return one site as a GeoJSON feature, or raise `NotFoundError` if it is not on the layer."""
-    await indexer.catch_up(task.name)
-    async with indexer.store.connect() as connection:
-        # Postgres refuses to compare text that holds a NUL.
-        row = (
-            None
-            if "\0" in site_id
-            else await _read_site(connection, (task.name, scenario or ""), site_id.strip())
-        )
+    await indexer.catch_up(layer.task.name)
+    row = None
+    # Postgres refuses to compare text that holds a NUL.
+    if "\0" not in site_id:
+        query = _with_values(layer, _members(layer)).where(sites.c.site_id == site_id.strip())
+        async with indexer.store.connect() as connection:
+            row = (
+                (await connection.execute(query if layer.shape else query.where(_IS_MARKED)))
+                .mappings()
+                .first()
+            )
     if row is None:
-        raise NotFoundError(f"No site with that id has both a result of {task.name} and a position.")
-    return _feature(task, row)
+        place = f"a stored {layer.shape}" if layer.shape else "a position"
+        raise NotFoundError(f"No site with that id has both a result of {layer.task.name} and {place}.")
+    return _feature(layer.task, row, now_as_text())
 
 
-async def list_extents(indexer: Indexer, task: Task | None, scenario: str | None) -> dict[str, Box]:
-    """Return the bounding box of each layer that has had a site, by the name of its task.
+async def list_extents(indexer: Indexer, layer: MapLayer | None, scenario: str) -> dict[str, Box]:
+    """Return the bounding box of each layer that has had a site, by the layer's name.
 
-    With `task`, only that task's box is sure to be up to date.
+    With `layer`, only that one's box is sure to be there and up to date.
     """
-    await indexer.catch_up(task.name if task else None)
+    await indexer.catch_up(layer.task.name if layer else None)
+    of_points = select(*extents.c["task", *Box._fields]).where(extents.c.scenario == scenario)
+    key, (west, south, east, north) = site_shapes.c["task", "shape"], site_shapes.c[Box._fields]
+    of_shapes = select(*key, func.min(west), func.min(south), func.max(east), func.max(north)).group_by(*key)
+    of_shapes = of_shapes.where(site_shapes.c.scenario == scenario)
     async with indexer.store.connect() as connection:
-        return await _read_extents(connection, scenario or "")
+        boxes = {task: Box(*sides) for task, *sides in await connection.execute(of_points)}
+        if layer is None or layer.shape:
+            found = await connection.execute(of_shapes)
+            boxes |= {_layer_name(task, shape): Box(*sides) for task, shape, *sides in found}
+    return boxes
 
 
-def _feature(task: Task, row: RowMapping) -> Document:
-    """Build a GeoJSON feature from a row of `_FEATURES`. A property that has no value is null."""
-    values = {**named_values(row["names"], row["said"]), **row, "received_at": timestamp(row["request_id"])}
-    values["status"] = _STATUS_BY_RANGE[values.get("in_range")]
-    if refused_by := row["refused_by"]:
+def _layer_name(task: str, shape: str | None) -> str:
+    return f"{task}.{shape}s" if shape else task
+
+
+def _feature(task: Task, row: RowMapping, now: str) -> Document:
+    """Build a GeoJSON feature from a row of `_with_values`. A property that has no value is null."""
+    stale, refused_by = (row["valid_until"] or now) < now, row["refused_by"]
+    values = {**named_values(row["names"], row["said"]), **row, STALE: stale}
+    values["received_at"] = row["request_id"] and timestamp(row["request_id"])
+    values["status"] = status_of(values.get("in_range"), stale=stale, refused=bool(refused_by))
+    if stale:
+        values = without_calm(task, values)
+    if refused_by:
         values |= {
-            "status": "refused",
             "error": named_values(row["refusal_names"], row["refusal_said"]).get("error"),
             "refused_at": timestamp(refused_by),
             "refused_request_id": refused_by,
         }
+    geometry: object = None
+    if "geojson" in values:
+        geometry = orjson.Fragment(row["geojson"])
+    elif row["longitude"] != NOWHERE[0]:
+        geometry = {"type": "Point", "coordinates": [row["longitude"], row["latitude"]]}
     return {
         "type": "Feature",
         "id": row[SITE_ID],
-        "geometry": {"type": "Point", "coordinates": [row["longitude"], row["latitude"]]},
+        "geometry": geometry,
         "properties": {name: values.get(name) for name in property_names(task)},
     }
 
@@ -174,72 +225,98 @@ def _stored_row(request_id: ColumnElement[Any], row_number: ColumnElement[Any]) 
     )
 
 
-_RESULT = _stored_row(sites.c.request_id, sites.c.row_number)
+_RESULT = _stored_row(LATEST_REQUEST, func.coalesce(sites.c.forecast_row, sites.c.row_number))
 _REFUSAL = _stored_row(sites.c.refused_by, sites.c.refused_row)
-_FEATURES = select(
-    *sites.c["site_id", "longitude", "latitude", "request_id", "refused_by"],
-    *requests.c["model", "model_version"],
+_VALUES = (
+    *sites.c["site_id", "longitude", "latitude", "refused_by", "valid_until"],
+    LATEST_REQUEST.label("request_id"),
+    *(
+        select(column).where(requests.c.id == LATEST_REQUEST).label(column.name)
+        for column in requests.c["model", "model_version"]
+    ),
     _RESULT.label("said"),
     _RESULT.with_only_columns(HEADING_NAMES).label("names"),
     _REFUSAL.label("refusal_said"),
     _REFUSAL.with_only_columns(HEADING_NAMES).label("refusal_names"),
-).join_from(sites, requests, requests.c.id == sites.c.request_id)
+)
+# A site that has no position is a feature only while its forecast stands refused. Adding 0, here and below,
+# keeps the planner from making two searches of an OR, and sorting what they find.
+_IS_MARKED = sites.c.longitude.is_not(None) & or_(
+    sites.c.longitude + 0 < NOWHERE[0], sites.c.refused_by + "" != ""
+)
 
 
-async def read_sites(
-    connection: AsyncConnection,
-    layer: Layer,
-    box: Box,
-    period: Period,
-    after: SiteKey | None,
-    limit: int,
-    offset: int = 0,
-) -> Sequence[RowMapping]:
-    """Return the sites in a box from west to east, starting after the key `after` and skipping `offset`."""
-    await follow_indexes(connection)
-    if offset:
-        # The skipped sites are counted off in the index, without reading their results.
-        keys = select(*_ORDER).where(*_matching(layer, box, period, after)).order_by(*_ORDER)
-        if (skipped := (await connection.execute(keys.offset(offset - 1).limit(1))).first()) is None:
-            return []
-        after = skipped.longitude, skipped.site_id
-    query = _FEATURES.where(*_matching(layer, box, period, after)).order_by(*_ORDER).limit(limit)
-    return (await connection.execute(query)).mappings().all()
+def _members(layer: MapLayer) -> Select[Any]:
+    """Select the layer's sites that are not retired, each with its latest shape if the layer has shapes."""
+    query = select(sites.c.site_id).select_from(sites).where(sites.c.retired_by.is_(None))
+    if not layer.shape:
+        return query.where(sites.c.task == layer.task.name, sites.c.scenario == layer.scenario)
+    key, later = ("site_id", "task", "scenario"), site_shapes.alias()
+    is_replaced = exists().where(
+        *(later.c[name] == site_shapes.c[name] for name in (*key, "shape")),
+        later.c.request_id > site_shapes.c.request_id,
+    )
+    # Concatenation hides `sites_by_place` from the planner, which then looks each shape's site up by its key.
+    return query.join(site_shapes, and_(*(sites.c[name] == site_shapes.c[name] + "" for name in key))).where(
+        site_shapes.c.scenario == layer.scenario,
+        site_shapes.c.task == layer.task.name,
+        site_shapes.c.shape == layer.shape,
+        ~is_replaced,
+    )
 
 
-async def _count_sites(connection: AsyncConnection, layer: Layer, box: Box, period: Period) -> int:
-    """Count the sites that `read_sites` finds over all its pages."""
-    return await connection.scalar(select(func.count()).where(*_matching(layer, box, period, None))) or 0
+def _with_values(layer: MapLayer, query: Select[Any]) -> Select[Any]:
+    return query.with_only_columns(*_VALUES, *([site_shapes.c.geojson] if layer.shape else []))
 
 
-async def _read_site(connection: AsyncConnection, layer: Layer, site_id: str) -> RowMapping | None:
-    query = _FEATURES.where(*_on_layer(layer), sites.c.site_id == site_id, sites.c.latitude.is_not(None))
-    return (await connection.execute(query)).mappings().first()
+def _keys(layer: MapLayer, filters: Filters, after: SiteKey | None) -> Select[Any]:
+    """Select, in order, the keys of the sites that are in the box and the period and come after a key."""
+    order = [site_shapes.c.site_id] if layer.shape else sites.c["longitude", "site_id"]
+    query = _members(layer).with_only_columns(*order).order_by(*order)
+    if any(filters.period):
+        times = (and_(*filters.period.holds(by + "")) for by in (LATEST_REQUEST, sites.c.refused_by))
+        query = query.where(or_(*times))
+    return query.where(
+        *(_shapes_within(filters.box, after) if layer.shape else _points_within(filters, after))
+    )
 
 
-async def _read_extents(connection: AsyncConnection, scenario: str) -> dict[str, Box]:
-    query = select(*extents.c["task", *Box._fields]).where(extents.c.scenario == scenario)
-    return {task: Box(*sides) for task, *sides in await connection.execute(query)}
-
-
-def _matching(layer: Layer, box: Box, period: Period, after: SiteKey | None) -> list[ColumnElement[bool]]:
-    """Return the conditions that a site is on the layer, in the box and the period, and after a key."""
-    longitude, crosses = sites.c.longitude, box.west > box.east
+def _points_within(filters: Filters, after: SiteKey | None) -> list[ColumnElement[bool]]:
+    box, longitude = filters.box or _WORLD, sites.c.longitude
+    crosses = box.west > box.east
+    in_box: ColumnElement[bool]
+    if not filters.box and REFUSED in (filters.wanted or {}).get("status", ()):
+        in_box = _IS_MARKED
+    elif crosses:
+        in_box = (longitude <= _WORLD.east) & or_(longitude + 0 <= box.east, longitude + 0 >= box.west)
+    else:
+        in_box = longitude <= box.east
     # SQLite seeks to only one lower bound, so the box's edge and `after` are merged. No site's id is empty.
     first = (-180.0 if crosses else float(box.west), "")
-    conditions = [
-        *_on_layer(layer),
+    return [
         longitude.is_not(None),
-        tuple_(*_ORDER) > tuple_(*map(literal, max(first, after or first))),
-        # Adding 0 keeps the planner from making two searches of this, and sorting what they find.
-        or_(longitude + 0 <= box.east, longitude + 0 >= box.west) if crosses else longitude <= box.east,
+        tuple_(longitude, sites.c.site_id) > tuple_(*map(literal, max(first, after or first))),
+        in_box,
         sites.c.latitude.between(box.south, box.north),
     ]
-    if any(period):
-        conditions.append(or_(*(and_(*period.holds(by + "")) for by in sites.c["request_id", "refused_by"])))
+
+
+def _shapes_within(box: Box | None, after: SiteKey | None) -> list[ColumnElement[bool]]:
+    """Return the conditions that a shape's own bounding box meets this one, and that it follows a key."""
+    shape, conditions = site_shapes.c, [site_shapes.c.site_id > (after[1] if after else "")]
+    if box:
+        across = (or_ if box.west > box.east else and_)(shape.east >= box.west, shape.west <= box.east)
+        conditions += [across, shape.north >= box.south, shape.south <= box.north]
     return conditions
 
 
-def _on_layer(layer: Layer) -> tuple[ColumnElement[bool], ...]:
-    task, scenario = layer
-    return sites.c.task == task, sites.c.scenario == scenario
+async def _read_page(
+    connection: AsyncConnection, layer: MapLayer, keys: Select[Any], offset: int, limit: int
+) -> Sequence[RowMapping]:
+    """Return the values of up to `limit` of the sites that `keys` selects, after the first `offset`."""
+    if offset:
+        # The skipped sites are counted off in the index, without reading their results.
+        if (skipped := (await connection.execute(keys.offset(offset - 1).limit(1))).first()) is None:
+            return []
+        keys = keys.where(tuple_(*keys.selected_columns) > tuple_(*map(literal, skipped)))
+    return (await connection.execute(_with_values(layer, keys).limit(limit))).mappings().all()

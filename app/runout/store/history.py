@@ -38,7 +38,7 @@ Row = Mapping[Any, Any]
 # The columns of `requests` that every row of a page has.
 SUMMARY = (
     *("id", "kind", "task", "model", "model_version", "release", "key_name", "scenario", "site_id"),
-    *("status", "duration_ms", "rows", "failed_rows"),
+    *("status", "duration_ms", "rows", "failed_rows", "withdrawn_at", "withdrawn_by"),
 )
 # This kind of request asks how the answer would vary, so its numbers are not a result of the site.
 UNCERTAINTY = "uncertainty"

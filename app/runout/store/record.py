@@ -49,7 +49,12 @@ def time_of(request_id: str) -> datetime:
 
 def timestamp(request_id: str) -> str:
     """Return the time at which a request was received, as RFC 3339 text."""
-    return time_of(request_id).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return time_as_text(time_of(request_id))
+
+
+def time_as_text(time: datetime) -> str:
+    """Return a time in UTC as RFC 3339 text. SQLite gives such a time back without its zone."""
+    return f"{time.replace(tzinfo=None).isoformat(timespec='milliseconds')}Z"
 
 
 def id_prefix(time: datetime) -> str:

@@ -94,7 +94,7 @@ class AccessControl:
             return problem(401, detail, headers={"WWW-Authenticate": "Bearer"})
         scope[KEY_NAME] = key.name
         if key.access != Access.READ_WRITE and scope["method"] not in _READ_METHODS:
-            return problem(403, f'The key "{key.name}" is read-only, and a prediction writes to the record.')
+            return problem(403, f'The key "{key.name}" is read-only, and this request writes to the record.')
         if wait := self._rates.wait_for(key.name):
             detail = f'The key "{key.name}" may make {self._rates.per_second:g} requests a second.'
             return problem(429, detail, headers={"Retry-After": str(math.ceil(wait))})

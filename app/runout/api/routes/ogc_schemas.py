@@ -2,17 +2,28 @@
 
 import struct
 from base64 import urlsafe_b64decode, urlsafe_b64encode
+from functools import cache, partial
 from importlib.metadata import version
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from fastapi import Request
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    WithJsonSchema,
+    create_model,
+    field_validator,
+)
 
 from runout.api.query import Interval, Label, QueryOptions, link_to, parameters
 from runout.api.schemas import describe_outputs
 from runout.core.fields import SITE_ID
 from runout.core.task import Task
-from runout.sites.layers import COMMON_PROPERTIES, Box, Cursor, Document
+from runout.sites.classes import Class, filterable
+from runout.sites.index import NOWHERE, SHAPES
+from runout.sites.layers import COMMON_PROPERTIES, Box, Cursor, Document, MapLayer
 
 MAX_LIMIT = 5000
 _MAX_OFFSET = 2**31 - 1
@@ -29,7 +40,14 @@ OPENAPI = "application/vnd.oai.openapi+json;version=3.0"
 CONFORMANCE = {
     "conformsTo": [
         f"http://www.opengis.net/spec/ogcapi-features-{part}/1.0/conf/{name}"
-        for part, name in ((1, "core"), (1, "oas30"), (1, "geojson"), (5, "schemas"))
+        for part, name in (
+            (1, "core"),
+            (1, "oas30"),
+            (1, "geojson"),
+            (3, "queryables"),
+            (3, "queryables-query-parameters"),
+            (5, "schemas"),
+        )
     ]
 }
 _CRS84 = "http://www.opengis.net/def/crs/OGC/1.3/CRS84"
@@ -46,7 +64,7 @@ def _read_cursor(text: str) -> Cursor:
     try:
         packed = urlsafe_b64decode(text + "==")
         (matched, longitude), site_id = _CURSOR.unpack_from(packed), packed[_CURSOR.size :].decode()
-        if abs(longitude) <= 180 and site_id and "\0" not in site_id:
+        if abs(longitude) <= NOWHERE[0] and site_id and "\0" not in site_id:
             return Cursor((longitude, site_id), matched)
     except (ValueError, struct.error):
         pass
@@ -105,6 +123,30 @@ class ItemOptions(LayerOptions):
         return startindex
 
 
+@cache
+def item_options(task: Task) -> type[ItemOptions]:
+    """Return the query parameters of a task's features, with one for each property that filters them."""
+    fields: dict[str, Any] = {}
+    for name, values in filterable(task).items():
+        schema = _property_schemas(task)[name]
+        one = {key: schema[key] for key in ("type", "enum") if key in schema}
+        reader = BeforeValidator(partial(_read_classes, values))
+        accepted = Annotated[tuple[Class, ...], reader, WithJsonSchema({"type": "array", "items": one})]
+        description = f"Only sites with one of these values. {schema['description']}"
+        fields[name] = accepted | None, Field(None, description=description)
+    return create_model(ItemOptions.__name__, __base__=ItemOptions, **fields)
+
+
+def _read_classes(values: tuple[Class, ...], text: str) -> tuple[Class, ...]:
+    known = {str(value).lower(): value for value in values}
+    # GDAL sends a boolean as a number.
+    spellings = known | {str(int(value)): value for value in values if isinstance(value, bool)}
+    try:
+        return tuple(spellings[word.strip().lower()] for word in text.split(","))
+    except KeyError:
+        raise ValueError(f"Give one or more of {', '.join(known)}, separated by commas") from None
+
+
 class Links(NamedTuple):
     """Makes links under `/ogc` that keep the caller's scenario."""
 
@@ -132,12 +174,12 @@ def landing_page(links: Links) -> Document:
     }
 
 
-def collection(links: Links, task: Task, extent: Box | None) -> Document:
-    """Describe a task's layer. `extent` is None if the layer has never had a site."""
-    path = f"/collections/{task.name}"
+def collection(links: Links, layer: MapLayer, extent: Box | None) -> Document:
+    """Describe a layer. `extent` is None if the layer has never had a site."""
+    task, path = layer.task, f"/collections/{layer.name}"
     return {
-        "id": task.name,
-        "title": f"{task.title} (what-if: {links.scenario})" if links.scenario else task.title,
+        "id": layer.name,
+        "title": f"{_title(layer)} (what-if: {links.scenario})" if links.scenario else _title(layer),
         "description": task.summary,
         "itemType": "feature",
         "crs": [_CRS84],
@@ -147,8 +189,17 @@ def collection(links: Links, task: Task, extent: Box | None) -> Document:
             links.to(f"{path}/items", "items", GEOJSON),
             links.to(f"{path}/schema", "http://www.opengis.net/def/rel/ogc/1.0/schema", JSON_SCHEMA),
             links.to(f"{path}/feature-schema", "describedby", JSON_SCHEMA),
+            links.to(f"{path}/queryables", "http://www.opengis.net/def/rel/ogc/1.0/queryables", JSON_SCHEMA),
         ],
     }
+
+
+def _title(layer: MapLayer) -> str:
+    return f"{layer.task.title}: {layer.shape}s" if layer.shape else layer.task.title
+
+
+def _geometry_type(layer: MapLayer) -> str:
+    return SHAPES[layer.shape] if layer.shape else "Point"
 
 
 def _property_schemas(task: Task) -> dict[str, Document]:
@@ -157,46 +208,57 @@ def _property_schemas(task: Task) -> dict[str, Document]:
     return {SITE_ID: site, **outputs, **COMMON_PROPERTIES}
 
 
-def field_schema(links: Links, task: Task) -> Document:
+def field_schema(links: Links, layer: MapLayer) -> Document:
     """Return the JSON Schema of a layer's fields, in the form of the standard's part 5."""
+    geometry = {"format": f"geometry-{_geometry_type(layer).lower()}", "x-ogc-role": "primary-geometry"}
+    return _schema(links, layer, "schema", {"geometry": geometry, **_property_schemas(layer.task)})
+
+
+def queryables(links: Links, layer: MapLayer) -> Document:
+    """Return the JSON Schema of the fields that filter a layer, in the form of the standard's part 3."""
+    schemas = _property_schemas(layer.task)
+    properties = {name: schemas[name] for name in filterable(layer.task)}
+    return _schema(links, layer, "queryables", properties) | {"additionalProperties": False}
+
+
+def _schema(links: Links, layer: MapLayer, path: str, properties: Document) -> Document:
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "$id": link_to(links.request, f"/ogc/collections/{task.name}/schema"),
-        "title": task.title,
+        "$id": link_to(links.request, f"/ogc/collections/{layer.name}/{path}"),
+        "title": _title(layer),
         "type": "object",
-        "properties": {
-            "geometry": {"format": "geometry-point", "x-ogc-role": "primary-geometry"},
-            **_property_schemas(task),
-        },
+        "properties": properties,
     }
 
 
-def feature_schema(task: Task) -> Document:
+def feature_schema(layer: MapLayer) -> Document:
     """Return the JSON Schema of a whole feature. Without it, GDAL guesses field types from the first page."""
+    task = layer.task
     # GDAL reads a field whose type is ["number", "null"] as text, so this takes OpenAPI 3.0's way to say it.
     fields = {name: schema | {"nullable": True} for name, schema in _property_schemas(task).items()}
-    point = {
-        "type": {"type": "string", "enum": ["Point"]},
-        "coordinates": {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2},
+    position = {"items": {"type": "number"}, "minItems": 2, "maxItems": 2}
+    geometry = {
+        "type": {"type": "string", "enum": [_geometry_type(layer)]},
+        "coordinates": {"type": "array", **({"items": {"type": "array"}} if layer.shape else position)},
     }
     return {
-        "title": task.title,
+        "title": _title(layer),
         "type": "object",
         "required": ["type", "id", "geometry", "properties"],
         "properties": {
             "type": {"type": "string", "enum": ["Feature"]},
             "id": _property_schemas(task)[SITE_ID],
-            "geometry": {"type": "object", "properties": point},
+            "geometry": {"type": "object", "properties": geometry},
             "properties": {"type": "object", "properties": fields},
         },
     }
 
 
-def definition(links: Links, tasks: list[str]) -> Document:
+def definition(links: Links, layers: list[MapLayer]) -> Document:
     """Describe the `/ogc` routes in OpenAPI 3.0, as the standard asks. GIS tools read the page size here."""
     collection_id, feature_id = (
         {"name": name, "in": "path", "required": True, "schema": {"type": "string", **choices}}
-        for name, choices in (("collectionId", {"enum": tasks}), ("featureId", {}))
+        for name, choices in (("collectionId", {"enum": [layer.name for layer in layers]}), ("featureId", {}))
     )
     common = parameters(LayerOptions)
     of_items = {parameter["name"]: parameter for parameter in parameters(ItemOptions)}
@@ -210,6 +272,7 @@ def definition(links: Links, tasks: list[str]) -> Document:
         "/collections/{collectionId}": ("One collection.", JSON, [collection_id, *common]),
         "/collections/{collectionId}/schema": ("Its fields.", JSON_SCHEMA, [collection_id, *common]),
         "/collections/{collectionId}/feature-schema": ("A feature.", JSON_SCHEMA, [collection_id, *common]),
+        "/collections/{collectionId}/queryables": ("Its filters.", JSON_SCHEMA, [collection_id, *common]),
         "/collections/{collectionId}/items": ("A page of sites.", GEOJSON, [collection_id, *items]),
         "/collections/{collectionId}/items/{featureId}": (
             "One site.",
@@ -217,6 +280,9 @@ def definition(links: Links, tasks: list[str]) -> Document:
             [collection_id, feature_id, *common],
         ),
     }
+    for layer in layers:
+        filters = [each for each in parameters(item_options(layer.task)) if each["name"] not in of_items]
+        routes[f"/collections/{layer.name}/items"] = ("A page of sites.", GEOJSON, [*items, *filters])
     paths = {
         path: {
             "get": {
