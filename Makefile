@@ -6,8 +6,9 @@ setup: .venv/.built
 
 .venv/.built: pyproject.toml uv.lock
 	test -x .venv/bin/uv || { $(PYTHON) -m venv .venv && .venv/bin/pip install --quiet uv; }
-	.venv/bin/uv sync --locked --inexact --compile-bytecode --python .venv/bin/python
+	.venv/bin/uv sync --locked --inexact --extra terrain --compile-bytecode --python .venv/bin/python
 	.venv/bin/python -m compileall -q app
+	.venv/bin/python -m runout.terrain
 	touch $@
 
 serve: setup

@@ -9,7 +9,7 @@ COPY migrations migrations
 ARG LEFT_OUT="scikit-learn skl2onnx onnx ml-dtypes joblib narwhals threadpoolctl \
     matplotlib contourpy cycler fonttools kiwisolver pillow"
 RUN UV_PROJECT_ENVIRONMENT=/opt/runout uv sync --locked --no-dev --no-editable --no-cache --compile-bytecode \
-    $(printf -- '--no-install-package %s ' $LEFT_OUT)
+    --extra terrain $(printf -- '--no-install-package %s ' $LEFT_OUT)
 # The libraries' own test suites, and ONNX Runtime's second copy of itself, for programs in C.
 RUN find /opt/runout/lib \( -type d -name tests -o -name 'libonnxruntime.so.*' \) -prune -exec rm -r {} +
 
@@ -17,7 +17,13 @@ FROM python:3.12-slim
 RUN useradd --uid 10001 --home-dir /data --create-home runout
 COPY --from=build /opt/runout /opt/runout
 ENV PATH=/opt/runout/bin:$PATH XDG_DATA_HOME=/data
+# numba keeps compiled loops for one kind of processor, and an image runs on others than it was built on.
+ENV NUMBA_CACHE_DIR=/var/cache/numba NUMBA_CPU_NAME=generic
+# rasterio's wheel links to the system's XML parser, which the slim image lacks.
+RUN apt-get update && apt-get install -y --no-install-recommends libexpat1 && rm -r /var/lib/apt/lists \
+    && install -d -o runout $NUMBA_CACHE_DIR
 USER 10001
+RUN python -m runout.terrain
 WORKDIR /data
 VOLUME /data
 EXPOSE 8000

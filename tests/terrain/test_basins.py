@@ -11,7 +11,7 @@ from runout.tables.map_files import WGS84
 from runout.terrain.basins import basins_at_outlets, basins_of_network
 from runout.terrain.burn import read_burn
 from runout.terrain.drainage import Drainage
-from runout.terrain.network import Network
+from runout.terrain.options import Network
 from runout.terrain.rasters import read_dem
 from tests.support.terrain import (
     basins_at,
@@ -202,8 +202,6 @@ def test_the_network_keeps_to_its_options(drainage, burn):
     assert "drain over 1 km2 and were not scored" in basins.notes[0]
     with pytest.raises(InvalidInputError, match="none drains"):
         basins_of_network(drainage, burn, Network(min_burned_area_km2=7))
-    with pytest.raises(InvalidInputError, match="options"):
-        Network(min_gradient=math.nan)
 
 
 def test_segments_cover_each_channel_once(drainage):

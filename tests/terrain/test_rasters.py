@@ -15,7 +15,7 @@ from runout.terrain.basins import basins_at_outlets
 from runout.terrain.burn import read_burn
 from runout.terrain.drainage import Drainage
 from runout.terrain.hillshade import hillshade
-from runout.terrain.rasters import MAX_CELLS, POSTFIRE_MAX_CELL_M, read_dem
+from runout.terrain.rasters import MAX_CELLS, read_dem
 from tests.support.terrain import (
     EXAMPLE,
     NORTH,
@@ -51,7 +51,7 @@ TEN_METRES = Affine(10, 0, WEST, 0, -10, NORTH)
     ],
 )
 def test_the_same_terrain_in_any_system_gives_the_same_basins(gullies, outlets, crs, options):
-    dem = read_dem(example_in(crs, **options), max_cell_m=POSTFIRE_MAX_CELL_M)
+    dem = read_dem(example_in(crs, **options), max_cell_m=15)
     inputs = basins_at_outlets(Drainage(dem), *outlets, read_burn(dem, dnbr=example("dnbr.tif"))).inputs
     assert dem.grid.cell_m == pytest.approx(10, rel=0.02)
     for name, error in {"basin_area_km2": 0.05, "basin_relief_km": 0.03, "mean_slope_deg": 0.03}.items():
@@ -112,7 +112,7 @@ def test_scaled_integers_upturned_rows_and_ascii_grids_are_read():
 )
 def test_a_bad_terrain_model_is_refused_with_its_name_and_the_cause(make, cause):
     with pytest.raises(InvalidInputError, match=f'^"dem.tif" .*{cause}'):
-        read_dem(make(), max_cell_m=POSTFIRE_MAX_CELL_M)
+        read_dem(make(), max_cell_m=15)
 
 
 @pytest.mark.parametrize("start", [b"", b"II*\0", b"ncols "])

@@ -24,7 +24,8 @@ _GDAL_UTC = 100
 def geopackage_of(layout: Layout, keys: Mapping[int, str], frames: Iterable[pl.DataFrame]) -> bytes:
     """Return the answer's layers, with that of its own `geometry` first. `keys` names the user's columns."""
     frame = pl.concat(frames, how="diagonal_relaxed")
-    own = (_typed(frame, position).alias(key) for position, key in keys.items())
+    inputs = {reading.position for reading in layout.readings.values()}
+    own = (_typed(frame, position, position in inputs).alias(key) for position, key in keys.items())
     table = pl.DataFrame([*own, *frame.select(layout.results)])
     shapes = {"point": _points(frame, "")} | {
         name: shapely.from_wkb(frame[name].to_numpy())
@@ -38,11 +39,15 @@ def geopackage_of(layout: Layout, keys: Mapping[int, str], frames: Iterable[pl.D
     return write_geopackage(layers)
 
 
-def _typed(frame: pl.DataFrame, position: int) -> pl.Series:
+def _typed(frame: pl.DataFrame, position: int, is_input: bool) -> pl.Series:
     """Return a user's column as numbers if every filled cell was read as one, and else as text."""
     text = frame[cell(position)]
     numbers = frame.get_column(number(position), default=None)
-    return numbers if numbers is not None and numbers.count() == text.count() else text
+    if numbers is None or numbers.count() < text.count():
+        return text
+    # A measurement stays real whatever its digits, and a key such as OBJECTID stays whole.
+    whole = text.cast(pl.Int64, strict=False)
+    return whole if not is_input and whole.count() == text.count() else numbers
 
 
 def _points(frame: pl.DataFrame, prefix: str) -> Geometries:

@@ -86,7 +86,7 @@ class Projection:
         if not (crs.is_projected or (of_geometry and crs.is_geographic)):
             message = f"{crs.name} is not projected. Latitude and longitude in WGS84 need no crs."
             raise refusal("invalid", "crs", message)
-        self.name, self._area = crs.name, crs.area_of_use
+        self.crs, self.name, self._area = crs, crs.name, crs.area_of_use
         unit = "m" if crs.axis_info[0].unit_name == "metre" else "ft"
         self.fields = tuple(
             Number(name, unit, "", example=None, minimum=-1e9, maximum=1e9) for name in (EASTING, NORTHING)

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from runout.core.errors import InvalidInputError, Notice
+from runout.core.errors import Notice
 from runout.core.fields import Array, Columns, Indices, Mask
 from runout.tables.map_files import WGS84, Geometries
 from runout.terrain import kernels
 from runout.terrain.burn import MODERATE, Burn
 from runout.terrain.drainage import Drainage
-from runout.terrain.network import MIN_AREA_KM2, Network, find_segments
+from runout.terrain.network import find_segments
+from runout.terrain.options import MIN_AREA_KM2, SNAP_M, Network
 from runout.terrain.rasters import Raster
 
-SNAP_M = 100.0
 _STEEP_GRADIENT = math.tan(math.radians(23))
 _DOUBT_CELLS, _DOUBT_RATIO = 1.5, 1.5
 _MAX_UNKNOWN_SHARE = 0.05
@@ -91,7 +91,7 @@ def basins_of_network(
     inputs, errors, warnings, _ = _measure(drainage, burn, segments.outlets, network.min_area_km2)
     longitude, latitude = drainage.grid.to_wgs84(drainage.grid.centres(segments.outlets)).T
     extras = {"segment_length_m": segments.length_m, "terminal": segments.terminal.astype(float)}
-    ids = list(map(_position_id, longitude, latitude))
+    ids = list(map(position_id, longitude, latitude))
     found = (drainage, segments.outlets, segments.courses)
     return Basins(ids, longitude, latitude, inputs, extras, errors, warnings, segments.notes, *found)
 
@@ -113,8 +113,6 @@ def basins_at_outlets(
         snap_m: How far a position may move.
         min_area_km2: The basin at which a channel starts.
     """
-    if not (0 <= snap_m <= 1000 and min_area_km2 >= 0.001):
-        raise InvalidInputError("snap_m must be from 0 to 1000, and min_area_km2 at least 0.001.")
     grid, channels = drainage.grid, drainage.channels(min_area_km2)
     points = grid.from_crs(np.column_stack([longitude, latitude]), WGS84)
     if (drainage.dem.cells_at(points) < 0).all():
@@ -131,7 +129,7 @@ def basins_at_outlets(
     errors = {int(rows[row]): notice for row, notice in refused.items()}
     for row in np.flatnonzero(outlets < 0).tolist():
         if np.isnan(longitude[row] + latitude[row]):
-            errors[row] = Notice("missing", None, "An outlet needs a position.")
+            errors[row] = Notice("missing", None, "An outlet needs a point, or a latitude and a longitude.")
         elif drainage.dem.cells_at(points[[row]])[0] < 0:
             errors[row] = Notice("off_terrain", None, f'The outlet lies outside "{drainage.dem.name}".')
         else:
@@ -147,7 +145,7 @@ def basins_at_outlets(
     centres = grid.centres(outlets[rows])
     positions = np.column_stack([longitude, latitude])
     positions[rows] = grid.to_wgs84(centres)
-    ids = [_position_id(*at) if cell >= 0 else None for at, cell in zip(positions, outlets, strict=True)]
+    ids = [position_id(*at) if cell >= 0 else None for at, cell in zip(positions, outlets, strict=True)]
     inputs = {input_name: spread(values) for input_name, values in measured.items()}
     extras = {"snap_distance_m": spread(np.hypot(*(centres - points[rows]).T) * grid.cell_m)}
     courses = [kernels.descend(drainage.receivers, *ends) for ends in zip(heads, outlets[rows], strict=True)]
@@ -166,7 +164,8 @@ def basins_at_outlets(
     )
 
 
-def _position_id(longitude: float, latitude: float) -> str | None:
+def position_id(longitude: float, latitude: float) -> str | None:
+    """Return the id of a site at this position, such as 34.60412N-117.84990W."""
     return f"{abs(latitude):.5f}{'NS'[int(latitude < 0)]}-{abs(longitude):.5f}{'EW'[int(longitude < 0)]}"
 
 

@@ -11,10 +11,10 @@ from rasterio.features import rasterize
 from runout.core.fields import Mask
 from runout.tables.map_files import File, Geometries
 from runout.tables.vectors import Features, read_features
+from runout.terrain.options import DNBR_BREAKS
 from runout.terrain.rasters import MAX_CELLS, Dem, Raster, is_raster, read_layer
 
 UNBURNED, LOW, MODERATE, HIGH = 1, 2, 3, 4
-DNBR_BREAKS = (125.0, 250.0, 500.0)
 _DNBR_LIMIT = 2000
 _KF_COLUMNS = ("soil_kf", "kf", "kffact", "kf_factor")
 

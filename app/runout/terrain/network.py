@@ -1,6 +1,6 @@
 """Finds the channel network, cuts it into segments, and keeps those that can carry a debris flow."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,39 +8,9 @@ from runout.core.errors import InvalidInputError
 from runout.core.fields import Array, Indices, Mask
 from runout.terrain.burn import Burn
 from runout.terrain.drainage import Drainage
+from runout.terrain.options import Network
 
-MIN_AREA_KM2 = 0.025
 _BANK_CELLS = 4
-
-
-@dataclass(frozen=True, kw_only=True)
-class Network:
-    """Which channels are scored. The defaults are those of the USGS's wildcat.
-
-    Attributes:
-        min_area_km2: The basin at which a channel starts.
-        min_burned_area_km2: The burned ground that a segment needs above it, if a burn is given.
-        max_length_m: The longest segment.
-        max_area_km2: A larger basin gives floods rather than debris flows, and is left out.
-        min_burned_fraction, min_gradient, max_confinement_deg: What a segment outside a perimeter must meet.
-            Confinement is the angle between its two banks, which is 180 degrees on open ground.
-    """
-
-    min_area_km2: float = MIN_AREA_KM2
-    min_burned_area_km2: float = 0.01
-    max_length_m: float = 500.0
-    max_area_km2: float = 8.0
-    min_burned_fraction: float = 0.25
-    min_gradient: float = 0.12
-    max_confinement_deg: float = 174.0
-
-    def __post_init__(self) -> None:
-        if not all(value >= 0 for value in astuple(self)):
-            raise InvalidInputError("The network's options must be numbers of 0 or more.")
-        if not (0.001 <= self.min_area_km2 <= self.max_area_km2 and self.max_length_m >= 50):
-            raise InvalidInputError(
-                "min_area_km2 must be from 0.001 to max_area_km2, and max_length_m at least 50."
-            )
 
 
 @dataclass(frozen=True)

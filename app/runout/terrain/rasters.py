@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import rasterio
@@ -29,15 +28,13 @@ from scipy import ndimage
 from runout.core.errors import InvalidInputError
 from runout.core.fields import Array, Indices, Mask
 from runout.tables.map_files import WGS84, File, Geometries, coordinate_system, refuse_references
+from runout.terrain.options import ElevationUnit
 
 Raster = NDArray[np.float32]
-ElevationUnit = Literal["m", "ft"]
 
 MAX_CELLS = 64_000_000
 # The post-fire models were fitted on cells of this size, and slopes steepen as cells shrink.
 CELL_M = 10.0
-# The coarsest cell that still gives those models their slopes. A third of an arc-second is 10.3 m.
-POSTFIRE_MAX_CELL_M = 15.0
 
 _FOOT_M = 0.3048
 _UNITS_M = {
