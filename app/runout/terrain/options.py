@@ -11,9 +11,9 @@ FILES = {
     DEM: "The terrain model, as GeoTIFF or Esri ASCII.",
     OUTLETS: "Points whose basins are scored, as a table or a GIS file. Their other columns are inputs. "
     "Without it, every segment of the channel network is scored.",
-    RELEASES: "Points or polygons where slides start, as a table or a GIS file. Their other columns are inputs.",
+    RELEASES: "Where slides start, as points or polygons in a GIS file or a table. Other columns are inputs.",
     "dnbr": "A raster of dNBR, times 1000.",
-    "severity": "A raster of burn severity, from 1 (unburned) to 4 (high). Without it, dNBR gives the classes.",
+    "severity": "A raster of burn severity, from 1 (unburned) to 4 (high). Without it, dNBR gives them.",
     "soil_kf": "The soil's KF factor, as a raster or as polygons with a column KFFACT.",
     "perimeter": "The fire's perimeter, as polygons. Ground outside it is unburned.",
 }

@@ -61,8 +61,8 @@ class Places:
             if np.isnan(chunk.columns.get(LATITUDE.name, np.nan)).all():
                 chunk.raise_errors()
                 raise InvalidInputError(
-                    f"No row is placed. Give {'points' if self._points_only else 'points or polygons'}, or the "
-                    "columns latitude and longitude, or easting and northing with crs."
+                    f"No row is placed. Give {'points' if self._points_only else 'points or polygons'}, "
+                    "or the columns latitude and longitude, or easting and northing with crs."
                 )
         except InvalidInputError as error:
             raise InvalidInputError(f'In "{self.file.name}": {error}', error.notices) from None
