@@ -18,7 +18,18 @@ from runout.api.middleware.limits import Admission, ReadQueue
 from runout.api.middleware.routing import FastPath, PublicAddress
 from runout.api.middleware.telemetry import AccessLog, Telemetry, metrics_router
 from runout.api.openapi import PAGE_OPTIONS, describe
-from runout.api.routes import batch, console, history, ogc, predict, profile, tasks, uncertainty, waveforms
+from runout.api.routes import (
+    batch,
+    console,
+    forecast,
+    history,
+    ogc,
+    predict,
+    profile,
+    tasks,
+    uncertainty,
+    waveforms,
+)
 from runout.service.app import Service
 from runout.settings import Settings, load_settings
 
@@ -28,6 +39,7 @@ ROUTERS = (
     waveforms.router,
     profile.router,
     uncertainty.router,
+    forecast.router,
     tasks.router,
     history.router,
     results.router,

@@ -22,10 +22,12 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Count
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
+from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from runout.api import KEY_NAME, RECORD
 from runout.api.errors import printable, problem_responses
+from runout.api.gauges import SiteGauges
 from runout.service.app import Service
 from runout.store.record import Record
 
@@ -212,15 +214,18 @@ class _ModelGauges(Collector):
 def metrics_router(service: Service) -> APIRouter:
     """Return the `/metrics` route."""
     routes = APIRouter(tags=["Operations"], responses=problem_responses(401, 403, 429))
-    registry = _REGISTRY
+    registry, sites = _REGISTRY, SiteGauges(service)
     if SHARED_FOLDER_VARIABLE in os.environ:
         registry = CollectorRegistry()
         MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
 
     @routes.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-    def get_metrics() -> Response:
-        """Requests, their durations, the rows scored and the models, in Prometheus's text format."""
-        text = generate_latest(registry) + generate_latest(_ModelGauges(service))
+    async def get_metrics() -> Response:
+        """Requests, their durations, the rows scored, the models and the sites, in Prometheus's format."""
+        await sites.refresh()
+        collectors = registry, _ModelGauges(service), sites
+        # Starlette's threads are used, since slow reads of the record may hold all of asyncio's.
+        text = await run_in_threadpool(lambda: b"".join(map(generate_latest, collectors)))
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return routes

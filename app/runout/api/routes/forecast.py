@@ -27,6 +27,7 @@ _DESCRIPTION = """
 Scores stored sites again. Send a table of `site_id`, an optional `valid_at`, and the inputs that change. The
 rest comes from each site's latest real answer. With no body, every site of the task is scored with the inputs
 that are filled in below. The answer is a batch's, with every input that was used.
+To try the example, first send a prediction whose `site_id` is `example`.
 """
 
 # The plus of an offset, typed into a URL, arrives as a space.

@@ -1,0 +1,165 @@
+import csv
+import io
+from uuid import uuid4
+
+import openpyxl
+import polars as pl
+import pytest
+
+from runout.hazards import all_tasks
+from runout.service import forecast as forecasting
+from runout.tables import reader
+
+TASK = "risk-grade-postfire"
+FORECAST, BATCH, ITEMS = f"/v1/forecast/{TASK}", f"/v1/batch/{TASK}", f"/ogc/collections/{TASK}/items"
+RAIN = "rain_intensity_15min_mm_h"
+EXAMPLE = next(task for task in all_tasks() if task.name == TASK).example
+CSV = {"Content-Type": "text/csv"}
+LATER = "2999-01-01T06:00:00Z"
+
+
+def rows(response):
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+def ask(client, table, path=FORECAST, **options):
+    body = {"content": table, "headers": CSV} if isinstance(table, str) else {"json": table}
+    return client.post(path, params={"format": "json", **options}, **body)
+
+
+@pytest.fixture
+def basins(client):
+    """Two new sites, stored with light rain."""
+    stored = [
+        EXAMPLE | {"site_id": uuid4().hex, "latitude": 34.2, "longitude": -118.1, RAIN: 2, "soil_kf": soil}
+        for soil in (0.2, 0.3)
+    ]
+    rows(ask(client, stored, BATCH))
+    return [basin["site_id"] for basin in stored]
+
+
+@pytest.mark.parametrize("task", [task for task in all_tasks() if task.default_model], ids=lambda t: t.name)
+def test_a_forecast_equals_a_batch_of_the_same_full_rows(client, task):
+    changing = next(name for name, value in task.example.items() if not isinstance(value, str))
+    single, surveyed = (
+        task.example | {"site_id": uuid4().hex, "latitude": 46.5, "longitude": 8.25} for _ in range(2)
+    )
+    client.post(f"/v1/predict/{task.name}", json=single).raise_for_status()
+    rows(ask(client, [surveyed], f"/v1/batch/{task.name}"))
+    changes = [
+        {"site_id": site["site_id"], changing: site[changing] * factor}
+        for site, factor in ((single, 1.1), (surveyed, 0.9))
+    ]
+    full = [site | change for site, change in zip((single, surveyed), changes, strict=True)]
+    response = ask(client, changes, f"/v1/forecast/{task.name}", level=0.8)
+    batch = rows(ask(client, full, f"/v1/batch/{task.name}", level=0.8, scenario="same rows"))
+    assert [row["error"] for row in batch] == [None, None]
+    assert [{name: row[name] for name in batch[0]} for row in rows(response)] == batch
+    assert client.get(f"/v1/requests/{response.headers['X-Request-Id']}/result").json() == response.json()
+
+
+def test_no_body_scores_every_site_whatever_the_chunks(make_client, monkeypatch):
+    for module in (forecasting, reader):
+        monkeypatch.setattr(module, "ROWS_PER_CHUNK", 2)
+    client = make_client()
+    assert "No site has stored inputs" in client.post(FORECAST).json()["detail"]
+    stored = [EXAMPLE | {"site_id": name, "soil_kf": 0.1 + n / 20} for n, name in enumerate("ecadb")]
+    rows(ask(client, stored, BATCH))
+    full = sorted((row | {RAIN: 30} for row in stored), key=lambda row: row["site_id"])
+    batch = rows(ask(client, full, BATCH, scenario="same rows"))
+    everywhere = rows(client.post(f"{FORECAST}?format=json&{RAIN}=30&valid_at=2999-01-01T07:00+01:00"))
+    assert [{name: row[name] for name in batch[0]} for row in everywhere] == batch
+    assert {row["valid_at"] for row in everywhere} == {LATER}
+    listed = ask(client, "site_id\n" + "\n".join("abcde"), valid_at=LATER, **{RAIN: 30})
+    assert rows(listed) == everywhere
+    [one] = rows(client.post(FORECAST, params={"format": "json", "site_id": "d"}, files={"file": (None, "")}))
+    assert (one["site_id"], one["soil_kf"], one[RAIN]) == ("d", 0.25, EXAMPLE[RAIN])
+
+
+def test_neither_a_what_if_nor_a_forecast_changes_a_site_s_inputs(client, basins):
+    site = basins[0]
+    rows(ask(client, [EXAMPLE | {"site_id": site, "soil_kf": 0.5}], BATCH, scenario="worse soil"))
+    rows(ask(client, [{"site_id": site, "soil_kf": 0.4, RAIN: 50}]))
+    [row] = rows(ask(client, [{"site_id": site}]))
+    assert (row["soil_kf"], row[RAIN]) == (0.2, 2)
+
+
+def test_an_unknown_site_or_a_bad_value_refuses_only_its_row_and_marks_the_map(client, basins):
+    good, bad = basins
+    table = f"site_id,valid_at,{RAIN}\n{good},,40\nnowhere,,40\n,,40\n"
+    table += f"{bad},,-1\n{bad},,NaN\n{bad},,\n{bad},soon,4"
+    response = ask(client, table)
+    errors = [row["error"] for row in rows(response)]
+    assert errors[0] is None and response.headers["X-Failed-Rows"] == "6"
+    causes = ['"nowhere" has no stored inputs', "A value is required", '"-1" is not possible']
+    causes += ['"NaN" is not a number', "The row changes no input", '"soon" is not a time']
+    for line, (error, cause) in enumerate(zip(errors[1:], causes, strict=True), 3):
+        assert error.startswith(f"Row {line}, column") and cause in error and error.count("Row ") == 1
+    assert client.get(f"{ITEMS}/{good}").json()["properties"]["warn"] == "yes"
+    assert client.get(f"{ITEMS}/{bad}").json()["properties"]["status"] == "refused"
+
+
+def test_a_forecast_whose_every_row_fails_is_refused_and_still_marks_the_map(client, basins):
+    assert ask(client, f"site_id,{RAIN}\n{basins[0]},-5\n").status_code == 422
+    assert client.get(f"{ITEMS}/{basins[0]}").json()["properties"]["status"] == "refused"
+
+
+def test_the_record_holds_every_input_that_was_used(client, basins):
+    table = f"Site;i15 (mm/min);soil_kf\n{basins[0]};0,5;\n{basins[1]};;0,25\n"
+    answer = client.post(FORECAST, content=table, headers=CSV)
+    first, second = csv.DictReader(io.StringIO(answer.text), delimiter=";")
+    assert (first["soil_kf"], second["i15 (mm/min)"][:6]) == ("0,2", "0,0333")
+    assert "soil_kf is empty, so the site's stored value was used." in first["warnings"]
+    assert first["steep_burned_fraction"] == str(EXAMPLE["steep_burned_fraction"]).replace(".", ",")
+    latest = client.get("/v1/requests", params={"site_id": basins[0]}).json()[0]
+    used = EXAMPLE | {RAIN: 30, "soil_kf": 0.2, "kind": "forecast"}
+    assert {name: latest[name] for name in used} == used
+
+
+@pytest.mark.parametrize("format", ["csv", "xlsx", "geojson"])
+def test_an_answer_can_be_sent_as_a_batch_for_the_same_answer(client, basins, format):
+    changes = [{"site_id": site, RAIN: 30} for site in basins]
+    answer = ask(client, changes, format=format).content
+    again = rows(client.post(BATCH, params={"format": "json", "scenario": "again"}, content=answer))
+    probabilities = (
+        pl.DataFrame(of)["debris_flow_probability"] for of in (again, rows(ask(client, changes)))
+    )
+    assert next(probabilities).equals(next(probabilities))
+
+
+def test_the_map_shows_the_worst_hour_of_a_workbook_in_utc(client, basins):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["Site", "Time", "i15 (mm/h)"])
+    for hour, rain in ((6, 3), (7, 60), (8, 5)):
+        book.active.append([basins[0], f"1.1.2999 {hour}:00", rain])
+    book.save(file)
+    assert "?timezone=" in client.post(FORECAST, files={"file": file.getvalue()}).json()["detail"]
+    answer = rows(client.post(f"{FORECAST}?format=json&timezone=+01:00", files={"file": file.getvalue()}))
+    assert not any("same site_id" in (row["warnings"] or "") for row in answer)
+    shown = client.get(f"{ITEMS}/{basins[0]}").json()["properties"]
+    assert (shown["warn"], shown["valid_at"][:16]) == ("yes", LATER[:16])
+
+
+def test_two_rows_for_one_site_and_time_are_pointed_out(client, basins):
+    answer = rows(ask(client, [{"site_id": basins[0], "valid_at": LATER, RAIN: rain} for rain in (3, 60)]))
+    assert all("same site_id and time" in row["warnings"] for row in answer)
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("site_id,precip\n{},60\n", '"precip" would change nothing'),
+        ("site_id,soil_kf,rain_intensty_15min (mm/h)\n{},0.2,60\n", f"?columns={RAIN}="),
+        (f"{RAIN}\n60\n", "site_id: The table has no such column"),
+        ("", "empty"),
+    ],
+)
+def test_a_table_whose_rain_would_be_passed_over_is_refused(client, basins, table, cause):
+    response = ask(client, table.format(basins[0]))
+    assert response.status_code == 422 and cause in response.json()["detail"]
+
+
+def test_a_forecast_never_moves_a_site(client, basins):
+    [row] = rows(ask(client, [{"site_id": basins[0], "latitude": 0, "longitude": 0, RAIN: 9}]))
+    assert (row["latitude"], row["latitude (given)"]) == (34.2, 0)
