@@ -12,7 +12,7 @@ import polars as pl
 from runout.core.errors import refusal, rounded
 from runout.core.fields import SITE_ID, SITE_ID_MAX_LENGTH, Array, Choice, Input, Mask, Number
 from runout.core.findings import Findings
-from runout.tables.grid import cell, number
+from runout.tables.grid import as_numbers, as_text, cell, number
 from runout.tables.names import squash
 from runout.tables.options import MAX_VALUE_LENGTH, Decimal, Reading, Text, how_to_set, quoted
 from runout.tables.positions import read_degrees
@@ -135,6 +135,12 @@ def read_numbers(
 ) -> pl.Series:
     """Return a field's numbers in the column's own unit, and refuse the rows that cannot be read."""
     cells, typed = block[cell(reading.position)], block.get_column(number(reading.position), default=None)
+    if cells.dtype.is_numeric():
+        typed = as_numbers(cells)
+        # Only a fault, or a position that may be in minutes and seconds, needs the cells as text.
+        if typed.is_finite().all() and not (hemispheres(field) and reading.unit != field.unit):
+            return typed
+    cells = as_text(cells)
     if typed is None:
         values = convention.parse(cells)
     elif typed.null_count() == cells.null_count():

@@ -8,12 +8,13 @@ from itertools import islice, zip_longest
 import numpy as np
 import polars as pl
 
-from runout.core.errors import TooLargeError
-from runout.tables.options import MAX_COLUMNS, Dialect
+from runout.core.errors import Notice, TooLargeError
+from runout.tables.options import MAX_COLUMNS, Dialect, quoted
 
 # The header is looked for in this many rows.
 HEADER_SEARCH_ROWS = 100
 CELLS_PER_BLOCK = 1_000_000
+MAX_CELLS = 200_000_000
 ROW = "row"
 COUNT = "count"
 X, Y, IS_POINT = "x", "y", "is point"
@@ -31,11 +32,14 @@ class Grid:
         blocks: Given how many rows to skip and a width, the remaining rows, afresh at each call. A block has
             `ROW`, a `cell` column for each position and a `number` column for those that hold typed numbers.
             The position after the width holds the first filled cell beyond it. A block of text also has
-            `COUNT`, the number of cells that each row was written with.
+            `COUNT`, the number of cells that each row was written with. In a file of typed columns, a `cell`
+            column keeps its type and has no `number` column: see `as_text` and `with_text`.
         is_typed_by_hand: Whether it can have empty rows and totals. A JSON array cannot.
         has_geometry: Whether a block also has `X` and `Y`, a point on each row's geometry, and `IS_POINT`.
             They are NaN for a row that has none, and infinite for one whose geometry is malformed.
         crs: The system of that geometry, as in EPSG:2056, if the file states it.
+        longest_header: The number of characters to which the format cuts a header, if it does.
+        notes: What the user should know of the file, such as a column that was left out.
     """
 
     first_rows: list[list[str]]
@@ -47,6 +51,8 @@ class Grid:
     is_split_at_spaces: bool = False
     has_geometry: bool = False
     crs: str | None = None
+    longest_header: int | None = None
+    notes: tuple[Notice, ...] = ()
 
 
 def cell(position: int) -> str:
@@ -68,6 +74,17 @@ def check_width(width: int) -> None:
     """Refuse a table that has more than `MAX_COLUMNS` columns."""
     if width > MAX_COLUMNS:
         raise TooLargeError(f"A table may have at most {MAX_COLUMNS:,} columns; this one has {width:,}.")
+
+
+def check_size(rows: int, cells: int, max_rows: int | None) -> None:
+    """Refuse a table that has too many rows or cells. With no `max_rows` there is no limit."""
+    if max_rows and rows > max_rows:
+        raise TooLargeError(
+            f"A table may have at most {max_rows:,} rows (RUNOUT_MAX_ROWS). "
+            "Split it, or use runout predict, which has no limit."
+        )
+    if max_rows and cells > MAX_CELLS:
+        raise TooLargeError(f"A table may have at most {MAX_CELLS:,} cells, empty ones included.")
 
 
 def numbered(block: pl.DataFrame, first_row: int) -> pl.DataFrame:
@@ -107,3 +124,59 @@ def block_of(columns: Iterable[Sequence[Cell]], first_row: int) -> pl.DataFrame:
             text = pl.Series(cell(position), [text_of(value) or None for value in values], pl.String)
         series.append(text)
     return numbered(pl.DataFrame(series), first_row)
+
+
+def is_plain(kind: pl.DataType) -> bool:
+    """Return whether a type's values fit in a cell, which lists, records, bytes and durations do not."""
+    return kind.is_numeric() or kind in (pl.String, pl.Boolean, pl.Date, pl.Datetime, pl.Time, pl.Null)
+
+
+def typed_grid(
+    headers: Sequence[str], frames: Callable[[], Iterable[pl.DataFrame]], left_out: Sequence[str] = ()
+) -> Grid:
+    """Return the grid of a file whose columns have types, such as Parquet. The first row is row 1.
+
+    `frames` gives the rows afresh at each call. `left_out` names the columns that are not plain.
+    """
+
+    def blocks(skip: int, width: int) -> Iterator[pl.DataFrame]:
+        first_row = 1
+        for frame in frames():
+            cells = [_with_nulls(column).alias(cell(at)) for at, column in enumerate(frame[:, :width])]
+            beyond = pl.repeat(None, frame.height, dtype=pl.String, eager=True).alias(cell(width))
+            yield numbered(pl.DataFrame([*cells, beyond]), first_row)
+            first_row += frame.height
+
+    listed = ", ".join(map(quoted, left_out[:10]))
+    note = Notice("column_not_used", None, f"Columns that hold no plain values were left out: {listed}.")
+    return Grid([list(headers)], blocks, is_typed_by_hand=False, notes=(note,) if left_out else ())
+
+
+def _with_nulls(column: pl.Series) -> pl.Series:
+    """Mark every missing value as null: pandas and GIS programs also write NaN and empty text."""
+    if column.dtype.is_float():
+        return column.fill_nan(None)
+    return column.cast(pl.String).replace("", None) if column.dtype in (pl.String, pl.Null) else column
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """Return a column as text, as a CSV file would hold it. A whole number has no decimal point."""
+    text = cells.cast(pl.String)
+    return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
+
+
+def as_numbers(cells: pl.Series) -> pl.Series:
+    """Return a numeric column as floats. A single-precision 0.7 is 0.7, and not 0.699999988."""
+    is_exact = cells.dtype == pl.Float64 or cells.dtype.is_integer()
+    return (cells if is_exact else cells.cast(pl.String)).cast(pl.Float64)
+
+
+def with_text(block: pl.DataFrame) -> pl.DataFrame:
+    """Turn a block's typed cells into text, with a `number` column for those that were numbers."""
+    columns = []
+    for name, kind in block.schema.items():
+        if kind != pl.String and (position := name.removeprefix("cell:")) != name:
+            columns.append(as_text(block[name]))
+            if kind.is_numeric() and number(int(position)) not in block:
+                columns.append(as_numbers(block[name]).alias(number(int(position))))
+    return block.with_columns(columns)

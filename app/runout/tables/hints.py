@@ -15,7 +15,7 @@ from runout.core.errors import Notice
 from runout.core.fields import DIMENSIONLESS, LATITUDE, SITE_ID, Choice, Number
 from runout.core.findings import Findings
 from runout.tables.cells import Convention, marks_shown, read_choices, read_numbers
-from runout.tables.grid import Grid, cell
+from runout.tables.grid import Grid, cell, with_text
 from runout.tables.names import as_option, own_units, stem, words
 from runout.tables.options import Field, Reading, Text, how_to_set, quoted
 from runout.tables.units import factor_for, hemispheres, parse_unit
@@ -58,7 +58,7 @@ class UnusedColumns:
 
     @cached_property
     def _sample(self) -> pl.DataFrame:
-        return next(self._grid.blocks(self._skip, self._width), pl.DataFrame()).head(_SAMPLE_ROWS)
+        return with_text(next(self._grid.blocks(self._skip, self._width), pl.DataFrame()).head(_SAMPLE_ROWS))
 
     def absence(self, field: Field) -> Notice | None:
         """Return the error for a required field with no column, or a hint for an optional one."""

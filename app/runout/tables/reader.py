@@ -1,4 +1,4 @@
-"""Reads any list of fields from a table: delimited text, xlsx, JSON or GeoJSON.
+"""Reads any list of fields from a table: delimited text, xlsx, JSON, Parquet or a GIS layer.
 
 `sources` chooses the format's reader, which gives a `Grid`. `headers` finds each field's column, `rows` picks
 the rows of data, and `cells` converts their values. `Table` runs these steps.
@@ -21,7 +21,7 @@ from runout.core.findings import Findings
 from runout.core.scoring import check_limits
 from runout.tables import cells
 from runout.tables.cells import Convention, marks_shown
-from runout.tables.grid import COUNT, IS_POINT, Grid, X, Y, cell, number
+from runout.tables.grid import COUNT, IS_POINT, Grid, X, Y, as_text, cell, number, with_text
 from runout.tables.headers import find_heading
 from runout.tables.names import as_option, squash
 from runout.tables.options import Decimal, Field, ReadOptions, Text, how_to_set
@@ -68,7 +68,8 @@ def checked(table: "Table") -> Chunk:
 class Table:
     """An open table, which can be iterated once for its chunks.
 
-    Opening it reads the header, and refuses a file that lacks a required column.
+    Opening it reads the header, and refuses a file that lacks a required column. With `keep_types`, the
+    cells of a typed column, as in Parquet, keep their type and are not turned into text.
 
     Attributes:
         headers: The user's own, in order.
@@ -78,9 +79,10 @@ class Table:
     """
 
     def __init__(
-        self, source: bytes | IO[bytes], fields: Iterable[Field], options: ReadOptions | None = None
+        self, source: bytes | IO[bytes], fields: Iterable[Field], options: ReadOptions | None = None, *, keep_types: bool = False
     ) -> None:
         self.fields, self._options = list(fields), options or ReadOptions()
+        self._keep_types = keep_types
         file = io.BytesIO(source) if isinstance(source, bytes) else source
         found = iter(grids(file, self._options))
         first = list(islice(found, 1))
@@ -96,7 +98,7 @@ class Table:
         self.readings = {name: at for name, at in heading.readings.items() if name not in self._fixed}
         self._numeric = [f for f in self.fields if isinstance(f, Number) and f.name in self.readings]
         self._blocks = self._settle_convention()
-        self.notes = [*self._conversions(), *heading.notes]
+        self.notes = [*self._conversions(), *heading.grid.notes, *heading.notes]
 
     @property
     def works_out_positions(self) -> bool:
@@ -146,6 +148,7 @@ class Table:
         texts = (
             block[cell(at)].filter(block[number(at)].is_null()) if number(at) in block else block[cell(at)]
             for at in positions
+            if block[cell(at)].dtype == pl.String
         )
         return marks_shown(texts, known)
 
@@ -155,7 +158,7 @@ class Table:
             reading = self.readings[field.name]
             if reading.factor >= 1 or f"{field.name}(%)" in self._options.columns:
                 continue
-            values = self._convention.parse(block[cell(reading.position)])
+            values = self._convention.parse(as_text(block[cell(reading.position)]))
             if (values > 0).any() and not (values > 1).any():
                 mapping = how_to_set("columns", f"{field.name}(-)={as_option(reading.header)}")
                 message = (
@@ -182,12 +185,13 @@ class Table:
                 if field.name in self._fixed:
                     texts[field.name] = pl.repeat(self._fixed[field.name], block.height, eager=True)
                 elif reading:
-                    texts[field.name] = block[cell(reading.position)]
+                    texts[field.name] = as_text(block[cell(reading.position)])
                 if field.name in texts:
                     texts[field.name] = cells.read_text(field, texts[field.name])
                     cells.check_text(field, texts[field.name], findings)
             elif reading and isinstance(field, Choice):
-                columns[field.name] = cells.read_choices(field, block[cell(reading.position)], faults)
+                labels = as_text(block[cell(reading.position)])
+                columns[field.name] = cells.read_choices(field, labels, faults)
             elif reading and isinstance(field, Number):
                 values = cells.read_numbers(field, reading, block, self._convention, faults)
                 numbers.append(values.alias(number(reading.position)))
@@ -202,6 +206,7 @@ class Table:
             columns |= self._geometry.locate(block, columns, findings)
         check_split_positions(self._heading, block, columns, findings)
         block = block.drop(X, Y, IS_POINT, strict=False)
+        block = block if self._keep_types else with_text(block)
         return Chunk(block, columns, texts, findings, self.readings, {f.name: f for f in self._numeric})
 
     def _fill(self, columns: Columns, findings: Findings) -> None:

@@ -12,17 +12,16 @@ from typing import IO
 import numpy as np
 import polars as pl
 
-from runout.core.errors import InvalidInputError, Notice, TooLargeError
+from runout.core.errors import InvalidInputError, Notice
 from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Columns, Mask, Number, some
 from runout.core.findings import Finding, Findings
 from runout.tables.cells import mask
-from runout.tables.grid import COUNT, ROW, cell, number
+from runout.tables.grid import COUNT, ROW, as_text, cell, check_size, number
 from runout.tables.headers import Heading
 from runout.tables.names import squash
 from runout.tables.options import LONGEST_QUOTE, MAX_SHEET_ROWS, Reading, quoted
 from runout.tables.units import is_fraction
 
-MAX_CELLS = 200_000_000
 _MOST_WORDY_ROWS = 100
 _TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|average|mean|summe|gesamt|totale|合计|总计|平均值?)\s*:?\s*$"
 _AXIS = "(gps)?(lat|latitude|lon|lng|long|longitude)"
@@ -94,6 +93,7 @@ class Chunk:
     def _sentences(self, finding: Finding) -> pl.Series:
         reading = self.readings.get(finding.field or "")
         rows = self.cells.select(ROW, typed=cell(reading.position if reading else 0))[finding.rows]
+        rows = rows.with_columns(as_text(rows["typed"]))
         if reading:
             place = f", column {quoted(reading.header)}: "
             if field := self.numbers.get(finding.field or ""):
@@ -177,23 +177,20 @@ def filled_blocks(heading: Heading, max_rows: int | None) -> Generator[pl.DataFr
     for block in heading.grid.blocks(heading.skip, width):
         last_row = block[ROW][-1]
         # Only a row whose first cell is blank needs a closer look.
-        blank = block[cell(0)].str.strip_chars_start().fill_null("") == ""
-        if heading.grid.is_typed_by_hand and blank.any():
+        if heading.grid.is_typed_by_hand and (blank := _is_blank(block[cell(0)])).any():
             filled = block.filter(blank).select(pl.any_horizontal(texts.str.strip_chars() != ""))
             block = block.filter((~blank).scatter(blank.arg_true(), filled.to_series()))
         count += block.height
         # Empty rows cost time too, but a sheet's worth of them is what Excel can leave behind.
-        if max_rows and (count > max_rows or last_row > max_rows + MAX_SHEET_ROWS):
-            raise TooLargeError(
-                f"A table may have at most {max_rows:,} rows (RUNOUT_MAX_ROWS). "
-                "Split it, or use runout predict, which has no limit."
-            )
-        if max_rows and last_row * width > MAX_CELLS:
-            raise TooLargeError(f"A table may have at most {MAX_CELLS:,} cells, empty ones included.")
+        check_size(max(count, last_row - MAX_SHEET_ROWS), last_row * width, max_rows)
         if block.height:
             yield block
     if not count:
         raise InvalidInputError("The table has a header, but no rows below it.")
+
+
+def _is_blank(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars_start().fill_null("") == ""
 
 
 def check_length(heading: Heading, file: IO[bytes], max_rows: int | None) -> None:
@@ -230,7 +227,7 @@ def check_split_positions(
         for position, header in enumerate(heading.headers):
             cells, key = block[cell(position)], squash(header[:40])
             if _HEMISPHERE_HEADER.fullmatch(key):
-                lost = mask(cells.str.contains(negative)) & (columns[name] > 0)
+                lost = mask(as_text(cells).str.contains(negative)) & (columns[name] > 0)
             elif position == heading.readings[name].position + 1 and _MINUTES_HEADER.fullmatch(key):
                 lost = mask(cells.is_not_null()) & (columns[name] % 1 == 0)
             else:

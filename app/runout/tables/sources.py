@@ -16,7 +16,7 @@ from runout.tables.options import ReadOptions
 
 # A kind is its name in a message.
 TEXT, WORKBOOK, JSON, GEOJSON = "text", "an xlsx workbook", "a JSON array", "GeoJSON"
-ZIP = "a zip archive"
+ZIP, PARQUET = "a zip archive", "a Parquet file"
 
 # In a GeoJSON text sequence (RFC 8142), the separator 0x1E stands before each feature.
 _TEXT_START = rb"(\xef\xbb\xbf)?[\s\x1e]*"
@@ -30,7 +30,7 @@ _SIGNATURES = {
     "an ASCII grid, which is a raster": _TEXT_START + rb"(?i:ncols\s+\d+\s+nrows)",
     "one part of a shapefile": rb"\x00\x00\x27\x0a",
     "a dBASE table, as in a shapefile": rb"\x03.[\x01-\x0c][\x01-\x1f]...\x00",
-    "a Parquet file": rb"PAR1[\x00-\x1f]",
+    PARQUET: rb"PAR1[\x00-\x1f]",
     "an Arrow or Feather file": rb"ARROW1\x00",
     "a FlatGeobuf file": rb"fgb\x03",
     "a NetCDF or HDF5 file": rb"CDF[\x01\x02\x05]|\x89HDF",
@@ -70,9 +70,16 @@ def _workbook(file: IO[bytes], options: ReadOptions) -> Iterable[Grid]:
     return reader.grids(file, options.sheet)
 
 
+def _parquet(file: IO[bytes], options: ReadOptions) -> Iterable[Grid]:
+    from runout.tables import parquet
+
+    return [parquet.grid(file, options)]
+
+
 _READERS: dict[str, Callable[[IO[bytes], ReadOptions], Iterable[Grid]]] = {
     TEXT: lambda file, options: delimited.grids(file, options.encoding),
     WORKBOOK: _workbook,
+    PARQUET: _parquet,
     JSON: lambda file, options: [json_rows.grid(file, options.encoding)],
     GEOJSON: lambda file, options: [geojson.grid(file, options)],
 }
@@ -83,7 +90,7 @@ def grids(file: IO[bytes], options: ReadOptions) -> Iterable[Grid]:
     kind = kind_of(file)
     if kind not in _READERS:
         remedy = "Unpack it, and send the table" if kind.endswith("archive") else "Send a table"
-        raise InvalidInputError(f"The file is {kind}. {remedy} as CSV, xlsx, JSON or GeoJSON.")
+        raise InvalidInputError(f"The file is {kind}. {remedy} as CSV, xlsx, JSON, Parquet or a GIS layer.")
     if options.sheet and kind != WORKBOOK:
         raise refusal("invalid", "sheet", "The file is not a workbook, so it has no sheets.")
     return _READERS[kind](file, options)

@@ -1,0 +1,112 @@
+"""Reads a Parquet file as a grid, whose columns keep their types.
+
+A few kilobytes of Parquet can hold billions of cells. So the sizes in its footer are checked before any page
+is read, and the rows come a block at a time, with each repeated text held only once.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from runout.core.errors import InvalidInputError, TooLargeError
+from runout.tables.grid import CELLS_PER_BLOCK, Grid, check_size, check_width, is_plain, typed_grid
+from runout.tables.options import MAX_LINE_LENGTH, ReadOptions
+
+# Its pages, and its text with every repeat spelt out, may each take this much and a multiple of its size.
+_FREE_BYTES = 64 * 2**20
+_PAGES_PER_BYTE, _TEXT_PER_BYTE = 30, 300
+_MAX_FOOTER_ITEMS = 100_000
+
+
+def grid(file: IO[bytes], options: ReadOptions) -> Grid:
+    """Read the columns of plain values. The first row is row 1."""
+    size = file.seek(0, 2)
+    with _readable():
+        footer = pq.ParquetFile(file, thrift_container_size_limit=_MAX_FOOTER_ITEMS)
+        about, schema = footer.metadata, footer.schema_arrow
+        check_width(about.num_columns)
+        groups = [about.row_group(index) for index in range(about.num_row_groups)]
+        chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+    rows = max(about.num_rows, sum(group.num_rows for group in groups))
+    check_size(rows, rows * len(schema), options.max_rows)
+    names = [field.name for field in schema if _is_plain(field.type)]
+    if len(set(names)) < len(names):
+        raise InvalidInputError("The Parquet file has two columns of the same name. Rename one.")
+    chunks = [chunk for chunk in chunks if chunk.path_in_schema in names]
+    if options.max_rows:
+        _check_expansion(sum(chunk.total_uncompressed_size for chunk in chunks), size, _PAGES_PER_BYTE)
+    texts = [chunk for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"]
+    repeated = {chunk.path_in_schema for chunk in texts if chunk.has_dictionary_page}
+    repeated -= {chunk.path_in_schema for chunk in texts if "DELTA" in "".join(chunk.encodings)}
+    # In this encoding each text may copy the last one, and be as long as its whole chunk.
+    copied = sum(chunk.total_uncompressed_size for chunk in texts if "DELTA_BYTE_ARRAY" in chunk.encodings)
+    rows_per_block = CELLS_PER_BLOCK // (len(names) + 1)
+    rows_per_read = max(1, min(rows_per_block, 4 * _FREE_BYTES // max(1, copied)))
+
+    def frames() -> Iterator[pl.DataFrame]:
+        text_bytes = 0
+        with _readable():
+            source = pq.ParquetFile(file, metadata=about, read_dictionary=list(repeated), pre_buffer=False)
+            batches = source.iter_batches(rows_per_read, columns=names, use_threads=False)
+            for table in _gathered(batches, rows_per_block):
+                frame = pl.DataFrame(map(_series, names, table.columns))
+                lengths = [cells.str.len_bytes().cast(pl.Int64) for cells in frame if cells.dtype == pl.String]
+                if any((length > MAX_LINE_LENGTH).any() for length in lengths):
+                    raise TooLargeError(f"A cell may have at most {MAX_LINE_LENGTH:,} characters.")
+                text_bytes += sum(int(length.sum()) for length in lengths)
+                if options.max_rows:
+                    _check_expansion(text_bytes, size, _TEXT_PER_BYTE)
+                yield frame
+
+    return typed_grid(names, frames, left_out=[name for name in schema.names if name not in names])
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    if pa.types.is_dictionary(kind):
+        return _is_plain(kind.value_type)
+    is_odd = pa.types.is_nested(kind) or pa.types.is_decimal256(kind) or isinstance(kind, pa.BaseExtensionType)
+    return not is_odd and is_plain(pl.Series(pa.array([], kind)).dtype)
+
+
+def _gathered(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
+    """Join small batches, such as those of a file with many row groups, into blocks."""
+    held: list[pa.RecordBatch] = []
+    count = size = 0
+    for batch in batches:
+        held.append(batch)
+        count, size = count + len(batch), size + batch.get_total_buffer_size()
+        if 2 * count > rows or size > _FREE_BYTES:
+            yield pa.Table.from_batches(held)
+            held, count, size = [], 0, 0
+    if count:
+        yield pa.Table.from_batches(held)
+
+
+def _series(name: str, column: pa.ChunkedArray) -> pl.Series:
+    """Convert a column. Polars keeps one copy of a text that it gathers into many rows."""
+    # The reader does not check that text is UTF-8, and polars relies on it.
+    column.validate(full=True)
+    if not pa.types.is_dictionary(column.type):
+        return pl.Series(column).alias(name)
+    parts = (pl.Series(part.dictionary).gather(pl.Series(part.indices)) for part in column.chunks)
+    return pl.concat(parts).alias(name)
+
+
+def _check_expansion(unpacked: int, size: int, times: int) -> None:
+    if unpacked > _FREE_BYTES + times * size:
+        raise TooLargeError(
+            f"The Parquet file unpacks to over {_FREE_BYTES // 2**20} MiB and {times} times its own size. "
+            "Split it, or use runout predict, which has no limit."
+        )
+
+
+@contextmanager
+def _readable() -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeDecodeError, pl.exceptions.PolarsError):
+        raise InvalidInputError("The Parquet file is damaged, cut short or encrypted. Save it again.") from None
