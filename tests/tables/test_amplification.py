@@ -5,6 +5,9 @@ import json
 import resource
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
@@ -52,6 +55,24 @@ def shared_text(rows, columns, text="x" * 32_000, sheets=1, merged=False):
     return file.getvalue()
 
 
+def parquet(rows, groups=1, extra=(), **options):
+    """A file of equal rows, which it stores in almost no space."""
+    columns = {name: np.full(rows, 2, np.int8) for name in HEADER.split(",")[1:]}
+    table, file = pa.table(columns | dict(extra)), io.BytesIO()
+    with pq.ParquetWriter(file, table.schema, compression="zstd", store_schema=False, **options) as writer:
+        for _ in range(groups):
+            writer.write_table(table)
+    return file.getvalue()
+
+
+def repeated(rows, text):
+    return {"remark": pa.DictionaryArray.from_arrays(np.zeros(rows, np.int8), [text])}
+
+
+def long_texts(**options):
+    return parquet(100, 10, {"remark": ["x" * 900_000] * 100}, use_dictionary=False, **options)
+
+
 def every_feature_wrong():
     names = json.loads((Path(__file__).parents[2] / "examples" / "rockfall.json").read_text())
     return ",".join(name.ljust(200, "_") for name in names) + "\nx" * 30_000
@@ -63,6 +84,18 @@ UPLOADS = {
     "shared string in one row": (VOLUME, lambda: shared_text(1, 200), 413),
     "shared string on many sheets": (VOLUME, lambda: shared_text(8, 30, sheets=150), 413),
     "merged string": (VOLUME, lambda: shared_text(30_000, 1, merged=True), 413),
+    "Parquet of many rows": (VOLUME, lambda: parquet(1_000_000, 20), 413),
+    "Parquet of one repeated text": (
+        VOLUME,
+        lambda: parquet(30_000, 1, repeated(30_000, "x" * 900_000)),
+        413,
+    ),
+    "Parquet of packed text": (VOLUME, long_texts, 413),
+    "Parquet of copied text": (
+        VOLUME,
+        lambda: long_texts(column_encoding={"remark": "DELTA_BYTE_ARRAY"}),
+        413,
+    ),
     "header like latitude": (VOLUME, lambda: f"{HEADER},latitude{'_' * 32_000}{ROWS}", 200),
     "header as a JSON key": (f"{VOLUME}&format=json", lambda: f"{HEADER},{'h' * 32_000}{ROWS}", 413),
     "unit below a header": (VOLUME, lambda: f"{HEADER}\n,km2{' ' * 32_000}/m*m,km,km{ROWS}", 422),

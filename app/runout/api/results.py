@@ -44,6 +44,7 @@ TABLE_RESPONSE: dict[int | str, dict[str, Any]] = {
             MEDIA_TYPES["json"]: {"schema": {"type": "array", "items": {"type": "object"}}},
             MEDIA_TYPES["geojson"]: {"schema": {"type": "object"}},
             MEDIA_TYPES["gpkg"]: _FILE,
+            MEDIA_TYPES["parquet"]: _FILE,
             MEDIA_TYPES["xlsx"]: _FILE,
         },
     }
@@ -180,7 +181,7 @@ def _table_response(
             notes[-2:] = ["The record has more notes."]
         headers["X-Notes"] = json.dumps(notes)
     # The OpenAPI page shows a reply that it can, and would only offer an attachment as a download.
-    disposition = "attachment" if format in ("gpkg", "xlsx") or size > 2**20 else "inline"
+    disposition = "attachment" if format in ("gpkg", "parquet", "xlsx") or size > 2**20 else "inline"
     headers["Content-Disposition"] = f'{disposition}; filename="{record.task}.{format}"'
     return StreamingResponse(_pieces(file), headers=headers, media_type=MEDIA_TYPES[format])
 

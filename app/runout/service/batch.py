@@ -67,7 +67,7 @@ class Batch(Scoring):
     def __init__(
         self, task: Task, model: Model, level: float, file: IO[bytes], options: ReadOptions, format: Format
     ) -> None:
-        table = Table(file, [SITE, *task.fields.values()], options)
+        table = Table(file, [SITE, *task.fields.values()], options, keep_types=format == "parquet")
         super().__init__(task, model, level, _with_repeats_marked(table), table.notes)
         position = (LATITUDE.name, LONGITUDE.name) if table.works_out_positions else ()
         results = (*position, *task.output_columns, *STATUS_COLUMNS)

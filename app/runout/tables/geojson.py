@@ -34,7 +34,7 @@ def grid(file: IO[bytes], options: ReadOptions) -> Grid:
             properties = feature.get("properties") or ()
             if feature.get("type") != "Feature" or not isinstance(properties, tuple):
                 raise InvalidInputError(f"Row {count} is not a GeoJSON feature. {_SHAPE}")
-            places.append(_place(feature.get("geometry")))
+            places.append(place(feature.get("geometry")))
             # A number there only counts the features, as in Runout's own answers.
             named = (("feature id", feature["id"]),) if isinstance(feature.get("id"), str) else ()
             yield (*((key, _flat(value)) for key, value in properties), *named)
@@ -97,7 +97,7 @@ def _text(value: Any) -> str:
     return value.decode() if isinstance(value, bytes) else json.dumps(value, ensure_ascii=False)
 
 
-def _place(geometry: Any) -> tuple[float, float, bool]:
+def place(geometry: Any) -> tuple[float, float, bool]:
     """Return x and y of a point on the geometry's largest part, and whether the geometry is that point.
 
     They are NaN where there is no geometry, and infinite where it is malformed.

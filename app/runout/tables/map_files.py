@@ -24,7 +24,7 @@ _GEOID_GRID = re.compile(r'VERT_DATUM\["[^"]*",\d+,EXTENSION\["PROJ4_GRIDS"')
 
 @dataclass(frozen=True)
 class File:
-    """An upload's bytes, or the path of a file on this machine. Its name is only ever shown."""
+    """An upload's bytes, or the path of a file on this machine. Its name, if any, is only shown."""
 
     name: str
     content: bytes | Path
@@ -42,10 +42,13 @@ class File:
 
     def fault(self, message: str) -> InvalidInputError:
         """The error for a file that cannot be used. The message follows its name."""
-        return InvalidInputError(f'"{self.name}" {message}')
+        return InvalidInputError(self._about(message))
 
     def too_large(self, message: str) -> TooLargeError:
-        return TooLargeError(f'"{self.name}" {message}')
+        return TooLargeError(self._about(message))
+
+    def _about(self, message: str) -> str:
+        return f'"{self.name}" {message}' if self.name else f"The file {message}"
 
 
 def refuse_references(file: File, definition: str) -> None:

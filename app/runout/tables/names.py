@@ -1,6 +1,7 @@
 """Tells which field a header names, and which unit it states. Headers match by name, never by likeness."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from typing import NamedTuple
@@ -66,12 +67,14 @@ class Match(NamedTuple):
         rank: 0 for the field's own name, and counting up through its aliases.
         units: Every unit that the header states.
         is_exact: Whether it is the field's full name, which needs no unit beside it.
+        is_cut: Whether it is only the start of that name, whose lost end may have held another unit.
     """
 
     field: Field
     rank: int
     units: tuple[str, ...] = ()
     is_exact: bool = False
+    is_cut: bool = False
 
 
 class Vocabulary:
@@ -116,6 +119,14 @@ class Vocabulary:
             for key, (name, unit) in columns.items()
             if key in present and name in self._fields
         }
+        return known
+
+    def cut_to(self, length: int | None) -> "Vocabulary":
+        """Return a copy that also knows each name as cut to a length, unless two are then alike."""
+        cut = [(squash(name[:length]), field) for name, field in self._fields.items()]
+        counts, known = Counter(key for key, _ in cut), copy(self)
+        starts = {key: Match(field, LAST_RESORT, is_cut=True) for key, field in cut if counts[key] == 1}
+        known._names = starts | self._names
         return known
 
     def match(self, header: str) -> Match | None:

@@ -28,7 +28,7 @@ OUTLINE, LINE = "outline", "line"
 # What stands before latitude and longitude in the columns that place a slide's stops.
 STOPS = {"likely": "stop_", "farthest": "farthest_stop_"}
 
-Format = Literal["csv", "json", "geojson", "gpkg", "xlsx"]
+Format = Literal["csv", "json", "geojson", "gpkg", "parquet", "xlsx"]
 Shape = Literal["point", "outline", "line"]
 Decimal = Literal["point", "comma"]
 
@@ -37,17 +37,19 @@ MEDIA_TYPES: dict[Format, str] = {
     "json": "application/json",
     "geojson": "application/geo+json",
     "gpkg": "application/geopackage+sqlite3",
+    "parquet": "application/vnd.apache.parquet",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
 
 # The API and the command line describe these options in the same words.
 HELP = {
     "encoding": "The text's encoding, if it is not UTF-8: windows-1252, gbk, utf-16 and so on.",
-    "sheet": "The workbook's sheet. Leave it out for the one that has the task's columns.",
+    "sheet": "The workbook's sheet, or the layer of a GeoPackage or a zip. Leave it out for the only layer, "
+    "or the sheet that has the task's columns.",
     "columns": "Headers that are not recognised, as INPUT=HEADER, separated by commas.",
     "decimal": "The decimal mark, for a file whose numbers leave it in doubt.",
     "crs": "The projected system of the columns easting and northing, as in EPSG:2056, or that of a "
-    "GeoJSON file which states none.",
+    "GIS layer which states none.",
     "geometry": "What a GeoJSON feature shows, and a GeoPackage's first layer. Terrain's answers have "
     "outlines and lines. A row that lacks the shape shows its point.",
 }

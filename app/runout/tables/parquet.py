@@ -1,11 +1,12 @@
-"""Reads a Parquet file as a grid, whose columns keep their types.
+"""Reads a Parquet file as a grid, whose columns keep their types, and writes frames as one.
 
 A few kilobytes of Parquet can hold billions of cells. So the sizes in its footer are checked before any page
 is read, and the rows come a block at a time, with each repeated text held only once.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import IO
 
 import polars as pl
@@ -54,7 +55,9 @@ def grid(file: IO[bytes], options: ReadOptions) -> Grid:
             batches = source.iter_batches(rows_per_read, columns=names, use_threads=False)
             for table in _gathered(batches, rows_per_block):
                 frame = pl.DataFrame(map(_series, names, table.columns))
-                lengths = [cells.str.len_bytes().cast(pl.Int64) for cells in frame if cells.dtype == pl.String]
+                lengths = [
+                    cells.str.len_bytes().cast(pl.Int64) for cells in frame if cells.dtype == pl.String
+                ]
                 if any((length > MAX_LINE_LENGTH).any() for length in lengths):
                     raise TooLargeError(f"A cell may have at most {MAX_LINE_LENGTH:,} characters.")
                 text_bytes += sum(int(length.sum()) for length in lengths)
@@ -65,10 +68,23 @@ def grid(file: IO[bytes], options: ReadOptions) -> Grid:
     return typed_grid(names, frames, left_out=[name for name in schema.names if name not in names])
 
 
+def write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    """Write frames of one schema, each as a row group."""
+    tables = (frame.to_arrow() for frame in frames)
+    first = next(tables)
+    # Floats seldom repeat, and a dictionary of them takes longer to try than all the rest to write.
+    texts = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+    with pq.ParquetWriter(file, first.schema, use_dictionary=texts, write_statistics=False) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table.cast(first.schema))
+
+
 def _is_plain(kind: pa.DataType) -> bool:
     if pa.types.is_dictionary(kind):
         return _is_plain(kind.value_type)
-    is_odd = pa.types.is_nested(kind) or pa.types.is_decimal256(kind) or isinstance(kind, pa.BaseExtensionType)
+    is_odd = (
+        pa.types.is_nested(kind) or pa.types.is_decimal256(kind) or isinstance(kind, pa.BaseExtensionType)
+    )
     return not is_odd and is_plain(pl.Series(pa.array([], kind)).dtype)
 
 
@@ -109,4 +125,6 @@ def _readable() -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeDecodeError, pl.exceptions.PolarsError):
-        raise InvalidInputError("The Parquet file is damaged, cut short or encrypted. Save it again.") from None
+        raise InvalidInputError(
+            "The Parquet file is damaged, cut short or encrypted. Save it again."
+        ) from None

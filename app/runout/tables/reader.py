@@ -79,7 +79,12 @@ class Table:
     """
 
     def __init__(
-        self, source: bytes | IO[bytes], fields: Iterable[Field], options: ReadOptions | None = None, *, keep_types: bool = False
+        self,
+        source: bytes | IO[bytes],
+        fields: Iterable[Field],
+        options: ReadOptions | None = None,
+        *,
+        keep_types: bool = False,
     ) -> None:
         self.fields, self._options = list(fields), options or ReadOptions()
         self._keep_types = keep_types

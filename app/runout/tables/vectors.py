@@ -4,11 +4,14 @@ GDAL picks a vector driver by a file's content, and several formats can name oth
 ever sees a copy, alone in a private folder, without the parts that can refer elsewhere.
 """
 
+import codecs
 import re
 import sqlite3
 import zlib
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from io import BytesIO
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
@@ -26,8 +29,10 @@ from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
 from shapely.errors import ShapelyError
 
+from runout.core.errors import refusal
 from runout.core.fields import Array
 from runout.tables.map_files import WGS84, File, Geometries, coordinate_system, refuse_references
+from runout.tables.options import quoted
 
 MAX_BYTES = 256 * 2**20
 
@@ -44,6 +49,8 @@ _UNREADABLE = (
 )
 
 _Layer = tuple[pl.DataFrame, Geometries, CRS]
+# Picks one of the names of a file's layers.
+_Choose = Callable[[list[str]], str]
 
 
 @dataclass(frozen=True)
@@ -70,19 +77,28 @@ class Features:
 
 
 def read_features(
-    file: File, *, crs: CRS | None = None, layer: str | None = None, max_bytes: int = MAX_BYTES
+    file: File,
+    *,
+    crs: CRS | None = None,
+    layer: str | None = None,
+    layer_option: str = "layer",
+    encoding: str | None = None,
+    max_bytes: int = MAX_BYTES,
 ) -> Features:
     """Read a vector file, whatever its name. A shapefile on this machine need not be zipped.
 
     Args:
         crs: The coordinate system, if the file states none.
         layer: Which to read, if a GeoPackage or a zip holds several.
+        layer_option: The caller's name for `layer`, for messages.
+        encoding: That of a shapefile's text, in place of the one that it states.
         max_bytes: A file that is larger, once unpacked, is refused before it is read.
     """
     with file.open() as stream:
         _refuse_size(file, stream.seek(0, 2), max_bytes)
         stream.seek(0)
         content = stream.read()
+    choose = partial(_choose, file, layer, layer_option)
     start = content[:1024].removeprefix(b"\xef\xbb\xbf").lstrip()
     try:
         with TemporaryDirectory() as name:
@@ -92,14 +108,21 @@ def read_features(
             elif start.startswith(b"<"):
                 found = _kml(file, content, folder)
             elif content.startswith(b"SQLite format 3\0"):
-                found = _geopackage(file, content, folder, crs, layer)
+                found = _geopackage(file, content, folder, crs, choose)
             elif content.startswith(b"PK"):
-                found = _zip(file, content, folder, crs, layer, max_bytes)
+                parts = _unzipped(file, content, choose, max_bytes)
+                is_kml = ".kml" in parts
+                found = (
+                    _kml(file, parts[".kml"], folder)
+                    if is_kml
+                    else _shapefile(file, parts, folder, crs, encoding)
+                )
             elif content.startswith(_SHAPEFILE_MAGIC) and isinstance(path := file.content, Path):
                 beside = {p.suffix.lower(): p for p in path.parent.iterdir() if p.stem == path.stem}
-                parts = {suffix: beside[suffix] for suffix in _SHAPEFILE_PARTS if suffix in beside}
-                _refuse_size(file, sum(part.stat().st_size for part in parts.values()), max_bytes)
-                found = _shapefile(file, {suffix: p.read_bytes() for suffix, p in parts.items()}, folder, crs)
+                paths = {suffix: beside[suffix] for suffix in _SHAPEFILE_PARTS if suffix in beside}
+                _refuse_size(file, sum(part.stat().st_size for part in paths.values()), max_bytes)
+                parts = {suffix: part.read_bytes() for suffix, part in paths.items()}
+                found = _shapefile(file, parts, folder, crs, encoding)
             elif content.startswith(_SHAPEFILE_MAGIC):
                 raise file.fault("is one part of a shapefile. Zip it together with its .shx, .dbf and .prj.")
             else:
@@ -126,7 +149,7 @@ def _refuse_size(file: File, size: int, max_bytes: int) -> None:
         raise file.too_large(f"holds {size / 2**20:,.0f} MiB, and the limit is {max_bytes / 2**20:,.0f} MiB.")
 
 
-def _choose(file: File, names: list[str], layer: str | None) -> str:
+def _choose(file: File, layer: str | None, option: str, names: list[str]) -> str:
     if not names:
         raise file.fault("holds no layer of features.")
     if len(names) == 1:
@@ -134,13 +157,16 @@ def _choose(file: File, names: list[str], layer: str | None) -> str:
     if layer in names:
         return layer
     raise file.fault(
-        f"holds the layers {', '.join(names)}. Save the one that is meant alone, or name it as layer."
+        f"holds the layers {', '.join(names)}. Save the one that is meant alone, or name it as {option}."
     )
 
 
 def _read(path: Path, layer: str | int = 0, **options: str) -> tuple[pl.DataFrame, Geometries, str | None]:
     with pyogrio.open_arrow(path, layer=layer, **options) as (about, stream):
         table = pl.DataFrame(stream)
+    # Neither GDAL nor polars has checked that the text is UTF-8. This raises `ComputeError` if it is not.
+    for text in table.select(pl.col(pl.String)):
+        text.cast(pl.Binary).cast(pl.String)
     shapes = table.drop_in_place(table.columns[-1])
     return table, shapely.from_wkb(shapes.to_list(), on_invalid="fix"), about["crs"]
 
@@ -181,7 +207,7 @@ def _column(values: list[Any]) -> pl.Series:
     )
 
 
-def _geopackage(file: File, content: bytes, folder: Path, crs: CRS | None, layer: str | None) -> _Layer:
+def _geopackage(file: File, content: bytes, folder: Path, crs: CRS | None, choose: _Choose) -> _Layer:
     path = folder / "layer.gpkg"
     path.write_bytes(content)
     # A virtual table can read another file, and a view can run for ever.
@@ -198,22 +224,20 @@ def _geopackage(file: File, content: bytes, folder: Path, crs: CRS | None, layer
             "SELECT name FROM sqlite_master JOIN gpkg_geometry_columns ON name = table_name ORDER BY name"
         )
         names = [name for (name,) in database.execute(tables)]
-    table, geometries, stated = _read(path, _choose(file, names, layer), IMMUTABLE="YES")
+    table, geometries, stated = _read(path, choose(names), IMMUTABLE="YES")
     if stated and re.fullmatch(r"\w+:\w+", stated):
         stated = CRS.from_authority(*stated.split(":")).to_wkt()
     return table, geometries, coordinate_system(file, stated, crs)
 
 
-def _zip(
-    file: File, content: bytes, folder: Path, crs: CRS | None, layer: str | None, max_bytes: int
-) -> _Layer:
-    """No member is unpacked under its own name, and none but those of the one layer is unpacked at all."""
+def _unzipped(file: File, content: bytes, choose: _Choose, max_bytes: int) -> dict[str, bytes]:
+    """Return the parts of one layer by their extension. No other member is unpacked."""
     with ZipFile(BytesIO(content)) as archive:
         members = {PurePosixPath(member.filename.replace("\\", "/")): member for member in archive.infolist()}
         members = {path: member for path, member in members.items() if not path.name.startswith("._")}
         layers = [path for path in members if path.suffix.lower() in (".shp", ".kml")]
         names = [path.stem for path in layers]
-        main = layers[names.index(_choose(file, names, layer))]
+        main = layers[names.index(choose(names))]
         suffixes = _SHAPEFILE_PARTS if main.suffix.lower() == ".shp" else (".kml",)
         wanted = {
             path.suffix.lower(): member
@@ -224,11 +248,12 @@ def _zip(
         if any(member.flag_bits & 1 for member in wanted.values()):
             raise file.fault("is locked with a password.")
         # A read of a stated length stays within it, even if a member understates its size.
-        parts = {suffix: archive.open(member).read(member.file_size) for suffix, member in wanted.items()}
-    return _kml(file, parts[".kml"], folder) if ".kml" in parts else _shapefile(file, parts, folder, crs)
+        return {suffix: archive.open(member).read(member.file_size) for suffix, member in wanted.items()}
 
 
-def _shapefile(file: File, parts: dict[str, bytes], folder: Path, crs: CRS | None) -> _Layer:
+def _shapefile(
+    file: File, parts: dict[str, bytes], folder: Path, crs: CRS | None, encoding: str | None
+) -> _Layer:
     if missing := [suffix for suffix in (".shp", ".shx", ".dbf") if suffix not in parts]:
         raise file.fault(f"lacks the shapefile's {' and '.join(missing)}.")
     if not parts[".shp"].startswith(_SHAPEFILE_MAGIC):
@@ -237,12 +262,21 @@ def _shapefile(file: File, parts: dict[str, bytes], folder: Path, crs: CRS | Non
     if len(parts[".shp"]) < 2 * int.from_bytes(parts[".shp"][24:28]):
         raise file.fault("holds a .shp that is cut short.")
     stated = coordinate_system(file, parts.pop(".prj", b"").decode("utf-8-sig", "replace").strip(), crs)
+    if encoding:
+        parts[".cpg"] = _code_page(encoding).encode()
     for suffix, content in parts.items():
         (folder / f"layer{suffix}").write_bytes(content)
-    try:
+    with suppress(UnicodeDecodeError, pl.exceptions.ComputeError):
         return *_read(folder / "layer.shp")[:2], stated
-    except (UnicodeDecodeError, pl.exceptions.ComputeError):
-        raise file.fault("has text in an unknown encoding. Save it as UTF-8, with its .cpg.") from None
+    raise file.fault("has text in an unknown encoding. Save it as UTF-8 with its .cpg, or give its encoding.")
+
+
+def _code_page(encoding: str) -> str:
+    """Return GDAL's name for an encoding."""
+    try:
+        return codecs.lookup(encoding).name.upper().replace("ISO8859", "ISO-8859").removesuffix("-SIG")
+    except (LookupError, ValueError):
+        raise refusal("invalid", "encoding", f"{quoted(encoding)} is not a known encoding.") from None
 
 
 def _kml(file: File, content: bytes, folder: Path) -> _Layer:

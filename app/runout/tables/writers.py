@@ -1,4 +1,4 @@
-"""Writes result frames as CSV, JSON, GeoJSON, GeoPackage or xlsx.
+"""Writes result frames as CSV, JSON, GeoJSON, GeoPackage, Parquet or xlsx.
 
 In CSV, a user's text is guarded so that it does not run as a formula when a spreadsheet opens the file.
 """
@@ -13,7 +13,7 @@ import polars as pl
 
 from runout.core.errors import TooLargeError, needing_extra
 from runout.core.fields import LATITUDE, LONGITUDE
-from runout.tables.grid import ROW, cell, number
+from runout.tables.grid import ROW, cell, number, with_text
 from runout.tables.options import Format, Layout
 from runout.tables.results import slices, text_bytes
 
@@ -28,6 +28,12 @@ _JSON_NUMBER = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
 
 def write(format: Format, layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     """Write the frames as they come, holding one at a time."""
+    if format == "parquet":
+        from runout.tables.parquet import write_parquet
+
+        write_parquet(_with_types(layout, frames), file)
+        return
+    frames = map(with_text, frames)
     if format == "csv":
         _write_csv(layout, frames, file)
     elif format == "xlsx":
@@ -43,6 +49,20 @@ def write(format: Format, layout: Layout, frames: Iterable[pl.DataFrame], file: 
         opening, element, closing = _ARRAYS[format]
         pieces = _within_key_limit(layout, frames)
         _write_array(opening, (piece.select(element(layout, piece)) for piece in pieces), closing, file)
+
+
+def _with_types(layout: Layout, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Yield the answer's columns under their own names, with the same types in every frame.
+
+    A typed column keeps its type. Of the columns of text, those that were read as numbers become numbers,
+    with null for a cell that its row's error quotes.
+    """
+    keys = _keys(layout)
+    read = {reading.position for reading in layout.readings.values() if reading.unit}
+    for frame in frames:
+        numeric = {at for at in read if number(at) in frame and frame[cell(at)].dtype == pl.String}
+        own = [frame[number(at) if at in numeric else cell(at)].alias(key) for at, key in keys.items()]
+        yield pl.DataFrame([*own, *(frame[name] for name in (*layout.results, *layout.along))])
 
 
 def _within_key_limit(layout: Layout, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
