@@ -72,6 +72,15 @@ def test_a_frame_gets_the_values_and_types_that_its_rows_get_whatever_its_own_co
     assert scored.schema["volume_m3_low"] == pl.Float64
 
 
+def test_a_pandas_frame_may_have_its_own_index_and_mixed_columns(runout):
+    frame = pytest.importorskip("pandas").DataFrame([GULLY] * 3, index=[9, 4, 4])
+    frame["basin_area_km2"], frame[2024] = [2.5, "2.5", None], [{"a": 1}, 3, "x"]
+    scored = runout.batch_frame(TASK, frame)
+    assert scored.index.tolist() == [9, 4, 4]
+    assert scored["volume_m3"].iloc[0] == scored["volume_m3"].iloc[1] > 0
+    assert "empty" in scored["error"].iloc[2]
+
+
 def test_history_follows_its_pages(runout):
     ids = [runout.predict(TASK, GULLY, scenario="paged")["id"] for _ in range(3)]
     assert [row["id"] for row in runout.history(scenario="paged", limit=2)] == ids[::-1]

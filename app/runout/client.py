@@ -1,6 +1,5 @@
 """A client for a Runout server. It loads nothing heavier than httpx until it is given a frame."""
 
-import csv
 import io
 import json
 import os
@@ -22,10 +21,8 @@ Row = dict[str, Any]
 Table = str | os.PathLike[str] | bytes | IO[bytes] | Sequence[Mapping[str, Any]]
 Frame = TypeVar("Frame")
 
-# Keeps a frame's empty rows from being skipped, and marks where its columns end in the answer.
+# Marks where a frame's own columns end in the answer.
 _MARKER = "runout row"
-# A version may look like a number, and a column that is empty throughout like any type.
-_TEXT_COLUMNS = ("warnings", "model", "model_version", "error")
 
 
 class ServerError(RunoutError):
@@ -83,7 +80,7 @@ class Client:
         return list(self._batch(task, table, {**options, "format": "json"}).json())
 
     def batch_to_file(self, task: str, table: Table, output: str | os.PathLike[str], **options: Any) -> int:
-        """Save the answer as csv, json, geojson or xlsx, by its extension. Returns how many rows failed."""
+        """Save the answer in the format that its extension names. Returns how many rows failed."""
         format = Path(output).suffix.lower().removeprefix(".")
         response = self._batch(task, table, {"format": format, **options})
         Path(output).write_bytes(response.content)
@@ -91,18 +88,15 @@ class Client:
 
     def batch_frame(self, task: str, frame: Frame, **options: Any) -> Frame:
         """Return a polars or pandas frame with the answers added. It keeps its own types and index."""
+        import polars as pl
+
         given: Any = frame
         is_polars = hasattr(given, "write_csv")
-        text = io.BytesIO()
-        if is_polars:
-            given.with_row_index(_MARKER).select(*given.columns, _MARKER).write_csv(text)
-        else:
-            given.assign(**{_MARKER: range(len(given))}).to_csv(text, index=False)
-        reply = self._batch(task, text.getvalue(), {**options, "decimal": "point", "format": "csv"}).content
-        headers = next(csv.reader(io.TextIOWrapper(io.BytesIO(reply), "utf-8", newline="")))
-        answers = _typed_columns(reply, headers[headers.index(_MARKER) + 1 :])
-        if len(answers) != len(given):
-            raise RunoutError("The frame's first rows were read as headers or units. Remove them.")
+        sent = (given if is_polars else _from_pandas(given)).with_columns(pl.lit(0).alias(_MARKER))
+        sent.write_parquet(file := io.BytesIO(), compression="lz4", statistics=False)
+        reply = pl.read_parquet(self._batch(task, file.getvalue(), {**options, "format": "parquet"}).content)
+        headers = reply.columns
+        answers = reply[:, headers.index(_MARKER) + 1 :]
         renamed = {name: f"{name} (given)" for name in answers.columns if f"{name} (given)" in headers}
         scored: Frame
         if is_polars:
@@ -171,19 +165,12 @@ class Client:
         return response
 
 
-def _typed_columns(answer: bytes, names: list[str]) -> "pl.DataFrame":
-    """Read columns of a CSV answer. Each becomes numbers unless it is known to be text or holds labels."""
+def _from_pandas(frame: Any) -> "pl.DataFrame":
+    """Convert a pandas frame, without its index. A column of Python objects, which may be mixed, is text."""
     import polars as pl
 
-    def typed(column: pl.Series) -> pl.Series:
-        if column.name == "in_range":
-            return column == "true"
-        if column.name in _TEXT_COLUMNS:
-            return column
-        numbers = column.cast(pl.Float64, strict=False)
-        return numbers if numbers.null_count() == column.null_count() else column
-
-    return pl.DataFrame([typed(column) for column in pl.read_csv(answer, columns=names, infer_schema=False)])
+    objects = {name: "string" for name, kind in frame.dtypes.items() if kind == "object"}
+    return pl.from_pandas(frame.astype(objects).rename(columns=str))
 
 
 def _parameter(value: Any) -> Any:
