@@ -101,7 +101,12 @@ class Catalog:
         given = {name: inputs[name][asked] for name in task.fields if name in inputs}
         level = query.level[asked] if isinstance(query.level, np.ndarray) else query.level
         answer = score(
-            task, self.model(task, model), given, level, Findings(len(asked), findings.diagnostics)
+            task,
+            self.model(task, model),
+            given,
+            level,
+            Findings(len(asked), findings.diagnostics),
+            rounded=False,
         )
 
         size = len(findings.refused)

@@ -1,4 +1,4 @@
-"""The one prediction path: validate, derive, infer, check. A single request is a batch of one row."""
+"""The one prediction path: validate, derive, infer, check, round. A single request is a batch of one row."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -9,6 +9,7 @@ import numpy as np
 from runout.core.fields import LATITUDE, LONGITUDE, Array, Band, Category, Columns, Input, Mask, some
 from runout.core.findings import Findings
 from runout.core.model import DEFAULT_LEVEL, Level, Model, Outputs, Query
+from runout.core.rounding import significant
 from runout.core.task import Task, Value
 
 
@@ -39,15 +40,24 @@ class Scored:
 
 
 def score(
-    task: Task, model: Model, inputs: Columns, level: Level = DEFAULT_LEVEL, findings: Findings | None = None
+    task: Task,
+    model: Model,
+    inputs: Columns,
+    level: Level = DEFAULT_LEVEL,
+    findings: Findings | None = None,
+    *,
+    rounded: bool = True,
 ) -> Scored:
-    """Answer every row that can be answered. Pass `findings` if a reader has already refused some."""
+    """Answer every row that can be answered. Pass `findings` if a reader has already refused some.
+
+    Outputs that only feed another model are not `rounded`, so that an answer is rounded once.
+    """
     findings = findings or Findings(len(next(iter(inputs.values()))))
     columns = prepare(task, inputs, findings)
     # NaN and overflow are expected on the way, and are caught once, on the outputs.
     with np.errstate(all="ignore"):
         outputs = model.answer(Query(columns, level, findings, model.catalog))
-    return finish(task, model, columns, outputs, findings)
+    return finish(task, model, columns, outputs, findings, rounded=rounded)
 
 
 def prepare(task: Task, inputs: Columns, findings: Findings) -> Columns:
@@ -92,15 +102,17 @@ def check_limits(field: Input, values: Array, findings: Findings) -> None:
     findings.refuse((values < least) | (values > greatest), "impossible", field.name, message, values)
 
 
-def finish(task: Task, model: Model, columns: Columns, outputs: Outputs, findings: Findings) -> Scored:
-    """Put a model's outputs in the task's order, and refuse any row whose answer is not physical."""
+def finish(
+    task: Task, model: Model, columns: Columns, outputs: Outputs, findings: Findings, *, rounded: bool = True
+) -> Scored:
+    """Put a model's outputs in the task's order, refuse any row whose answer is not physical, and round."""
     matrix = _stack(task, outputs, len(findings.refused))
     findings.settle()
     _refuse_unphysical(task, model, matrix, findings)
     if findings.errors:
         matrix[:, findings.refused] = np.nan
         findings.drop_warnings_of_refused()
-    return Scored(task, columns, matrix, findings)
+    return Scored(task, columns, significant(matrix) if rounded else matrix, findings)
 
 
 def _stack(task: Task, outputs: Outputs, size: int) -> Array:

@@ -44,7 +44,7 @@ def test_an_indicator_adds_a_fifth_of_its_weight_at_each_limit_and_not_before(na
     rows = [HARMLESS | {name: limit * nearly} for limit in limits for nearly in (0.9999, 1)]
     scored = score(GRADE_TASK, catalog.model(GRADE_TASK), GRADE_TASK.columns_of(*rows))
     classes = np.array([0, 1, 1, 2, 2, 3, 3, 4, 4, 5])
-    np.testing.assert_allclose(scored.outputs["risk_score"], weight / 68 * classes / 5, atol=1e-11)
+    np.testing.assert_allclose(scored.outputs["risk_score"], weight / 68 * classes / 5, rtol=1e-6)
     assert [row["leading_factor"] for row in scored.rows()] == [None] + [name] * 9
 
 

@@ -203,7 +203,7 @@ def test_more_rain_never_lowers_the_probability_whatever_the_method(learned):
 
 def test_at_the_threshold_the_probability_is_the_regions_cut(learned):
     storms = simulated_storms(200, regions=2)
-    threshold = score(TASK, learned, storms).outputs["threshold_intensity_mm_h"]
+    threshold = score(TASK, learned, storms, rounded=False).outputs["threshold_intensity_mm_h"]
     reached = score(TASK, learned, storms | {RAIN: threshold}).outputs["debris_flow_probability"]
     cuts = [learned.manifest.heads[0].cuts[REGION.labels[int(code)]] for code in storms["region"]]
     np.testing.assert_allclose(reached, cuts, atol=1e-6)

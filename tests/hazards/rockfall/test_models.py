@@ -60,7 +60,7 @@ def test_new_simulated_blocks_are_in_range_and_weighed_as_the_card_says(soil):
         > 0.85
     )
     np.testing.assert_allclose(
-        outputs["kinetic_energy_kj"], outputs["mass_kg"] * outputs["velocity_m_s"] ** 2 / 2000
+        outputs["kinetic_energy_kj"], outputs["mass_kg"] * outputs["velocity_m_s"] ** 2 / 2000, rtol=2e-6
     )
     weighed = ~np.isnan(outputs["mass_kg"])
     assert (outputs["intensity_class"] == (outputs["kinetic_energy_kj"] > 30))[weighed].all()

@@ -148,14 +148,14 @@ def test_off_the_line_of_the_printed_runs_the_bounds_hold_the_gap_between_the_so
     off = ask(CHUTE, **change)
     assert off["in_range"]
     assert reach(off) > np.quantile(gaps, 0.9) > reach(ask(CHUTE))
-    assert off[SPEED] - off[f"{SPEED}_low"] == pytest.approx(reach(off))
+    assert off[SPEED] - off[f"{SPEED}_low"] == pytest.approx(reach(off), abs=2e-6)
 
 
 def test_the_bounds_are_those_of_the_printed_runs_along_their_line_and_widen_gradually(ask, scored):
     usual = reach(ask(CHUTE))
-    np.testing.assert_allclose(reach(scored(PRINTED.features).outputs), usual)
+    np.testing.assert_allclose(reach(scored(PRINTED.features).outputs), usual, atol=2e-6)
     between = {"slope_length_m": 2, "slide_volume_m3": 0.0625, "restitution": 0.42, "rolling_friction": 0.22}
-    assert reach(ask(CHUTE, **between)) == pytest.approx(usual)
+    assert reach(ask(CHUTE, **between)) == pytest.approx(usual, abs=2e-6)
     assert usual < reach(ask(CHUTE, slope_length_m=2.25)) < 1.2 * usual
 
 

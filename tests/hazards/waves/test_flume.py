@@ -42,7 +42,7 @@ def test_the_scored_heads_are_served_unchanged_at_the_tests(flume, shared):
     estimates = flume.estimate(Query(tests.columns, 0.9, Findings(len(tests))))
     for name, measured in tests.measured.items():
         rows = ~np.isnan(measured)
-        np.testing.assert_allclose(served[name][rows], estimates[name].band().value[rows], rtol=1e-9)
+        np.testing.assert_allclose(served[name][rows], estimates[name].band().value[rows], rtol=1e-6)
 
 
 def test_a_decay_record_is_grouped_with_the_test_that_it_repeats(shared):
@@ -127,7 +127,7 @@ def test_every_output_describes_the_same_wave(flume, spread, side):
     assert not (crest > there * (1 + 1e-12))[columns["water_body"] == 0].any()
     # The bounds of the run-up lie further out than the crest's, by that equation's own scatter.
     further = runup / (40 * manual.runup(crest / 40, columns["shore_slope_deg"]))
-    sides = np.sign(np.round(further[np.isfinite(runup)] - 1, 9))
+    sides = np.sign(np.round(further[np.isfinite(runup)] - 1, 5))
     assert set(sides) == {{"": 0, "_low": -1, "_high": 1}[side]}
 
 

@@ -27,7 +27,7 @@ def test_a_known_friction_gives_the_manuals_speed_and_that_speeds_wave(client, m
     direct = predict(client, shared | {"impact_velocity_m_s": speed, "impact_angle_deg": 35}, model=model)[
         "outputs"
     ]
-    assert {name: outputs[name] for name in direct} == pytest.approx(direct)
+    assert {name: outputs[name] for name in direct} == pytest.approx(direct, abs=1e-4)
 
 
 def test_the_same_question_gets_the_same_answer(client):

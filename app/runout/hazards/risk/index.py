@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from runout.core.fields import Array, Columns
+from runout.core.rounding import class_limits
 from runout.hazards.risk.fields import INDICATORS, NAMES
 
 TOP_CLASS = 5
@@ -84,7 +85,7 @@ class Index(_Table):
 
     @cached_property
     def _breaks(self) -> Array:
-        return np.asarray(np.multiply(self.grade_limits, _ON_LIMIT))
+        return class_limits(self.grade_limits, "higher")
 
     def classes(self, values: Array) -> Array:
         """Return how many of its limits each value has reached, from 0 to 5."""

@@ -3,11 +3,12 @@
 import numpy as np
 
 from runout.core.fields import Array
+from runout.core.rounding import class_limits
 
 _INTERCEPT = 3.63
 _QUARTER_HOUR = 0.25
-_LIKELIHOOD_BREAKS = np.array([0.25, 0.5, 0.75])
-_VOLUME_BREAKS_M3 = np.array([1e3, 1e4, 1e5])
+_LIKELIHOOD_BREAKS = class_limits([0.25, 0.5, 0.75], "lower")
+_VOLUME_BREAKS_M3 = class_limits([1e3, 1e4, 1e5], "lower")
 _HAZARD_BREAKS = np.array([3, 6])
 
 

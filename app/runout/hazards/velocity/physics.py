@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from runout.core.fields import GRAVITY, Array
+from runout.core.rounding import class_limits
 from runout.core.task import Ground
 
 VELOCITY_CLASSES = (
@@ -25,7 +26,9 @@ VELOCITY_CLASSES = (
     "extremely_rapid",
 )
 _YEAR_S = 365.25 * 86400
-_CLASS_LIMITS_M_S = np.array([0.016 / _YEAR_S, 1.6 / _YEAR_S, 13 / (_YEAR_S / 12), 1.8 / 3600, 3 / 60, 5])
+_CLASS_LIMITS_M_S = class_limits(
+    [0.016 / _YEAR_S, 1.6 / _YEAR_S, 13 / (_YEAR_S / 12), 1.8 / 3600, 3 / 60, 5], "higher"
+)
 
 SCHEIDEGGER_EXPONENT = 0.15666
 
