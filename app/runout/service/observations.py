@@ -169,7 +169,7 @@ class ObservationTable:
             for name in (field.name for field in self._measurements if field.name in each.reported):
                 if each.site_id and each.precision != "upload":
                     reports[each.site_id, each.observed_at, name][each.reported[name]] = each.id
-        rivals = {}
+        rivals: dict[str, str] = {}
         for ids in (list(by_value.values()) for by_value in reports.values() if len(by_value) > 1):
             rivals |= dict(zip(ids, ids[1:] + ids[:1], strict=True))
         return rivals

@@ -189,10 +189,10 @@ def _score_amounts(task: Task, target: Target, measured: Array, outputs: Columns
         level = round(float(outputs["level"][bounded].mean()), 6)
         row |= {"coverage": float(covered.mean()), "level": level}
         if _falls_short(covered, level):
-            above = np.sum(measured > high)
+            above, below = np.sum(measured > high), np.sum(measured < low)
             warnings.append(
                 f"Only {covered.sum()} of {len(covered)} measurements lie within the {100 * level:.3g}% "
-                f"bounds, too few to be chance: {above} lie above them and {np.sum(~covered) - above} below."
+                f"bounds, too few to be chance: {above} lie above them and {below} below."
             )
     for side, far in (
         ("high", predicted > GROSS_FACTOR * measured),
@@ -250,9 +250,9 @@ def _card(task: Task, manifest: Manifest, target: Target, inputs: Columns) -> Ro
             suited &= ~np.isnan(inputs[name])
         claims.append((int(suited.sum()), head, optional))
         unclaimed &= ~suited
-    count, head, optional = max(claims, key=lambda claim: claim[0], default=(0, None, []))
-    if not (count and head and head.validation.comparisons):
+    if not (claims := [claim for claim in claims if claim[0] and claim[1].validation.comparisons]):
         return {}
+    _, head, optional = max(claims, key=lambda claim: claim[0])
     overall, scores = head.validation.comparisons[0], dict[str, float]()
     # The first table that gives a measure is that of all rows.
     for comparison in reversed(head.validation.comparisons):

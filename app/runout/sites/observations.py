@@ -64,7 +64,7 @@ async def add(indexer: Indexer, task: Task, sent: Sequence[Observation]) -> list
     store, searched_to = indexer.store, _searched_to()
     await update_pairs(indexer, task)
     await pair(store, task, sent)
-    others = {}
+    others: dict[str, Observation] = {}
     for start in range(0, len(sent), _ROWS_PER_COMMIT):
         group = sent[start : start + _ROWS_PER_COMMIT]
         dated = [(each.site_id, each.observed_at) for each in group if each.site_id]
@@ -118,7 +118,8 @@ async def counted(
 ) -> AsyncGenerator[list[Observation], None]:
     """Yield the observations that count, a page at a time, in the order in which they were sent."""
     await update_pairs(indexer, task)
-    columns, conditions = observations.c, [_COUNTS]
+    columns = observations.c
+    conditions: list[ColumnElement[bool]] = [_COUNTS]
     if period.first:
         conditions.append(columns.observed_at >= period.first.astimezone(UTC))
     if period.last:

@@ -149,7 +149,7 @@ def _is_real(task: Task) -> ColumnElement[bool]:
 
 def _asked(names: Sequence[str], rows: Iterable[Sequence[str]]) -> CTE:
     """Return rows of text as a table to query, with their positions in the column `number`."""
-    columns = (column("number", Integer), *(column(name, Text) for name in names))
+    columns: list[ColumnElement[Any]] = [column("number", Integer), *(column(name, Text) for name in names)]
     return values(*columns).data([(number, *row) for number, row in enumerate(rows)]).cte("asked")
 
 
@@ -181,7 +181,8 @@ async def _forecasts(
         .where(valid_at.between(asked.c.earliest, asked.c.latest), _is_real(task))
         .group_by(asked.c.number, valid_at)
     )
-    timely, late = defaultdict(list), defaultdict(list)
+    timely: dict[int, list[_Source]] = defaultdict(list)
+    late: dict[int, list[_Source]] = defaultdict(list)
     for number, time, made_before, made_last in await connection.execute(query):
         source = _Source(str(group[number].site_id), made_before or made_last, time)
         (timely if made_before else late)[number].append(source)
