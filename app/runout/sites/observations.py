@@ -57,20 +57,23 @@ _NEEDS_PAIRING = or_(
 
 
 async def add(indexer: Indexer, task: Task, sent: Sequence[Observation]) -> list[Observation]:
-    """Pair and store an upload's observations, and return the others that stand at their sites and times.
+    """Pair and store an upload's observations, and return others that they may repeat or contradict.
 
-    Those include the earlier copies of any that is sent again.
+    Those include every one that counts and has the id, or the site and time, of one that is sent.
     """
     store, searched_to = indexer.store, _searched_to()
     await update_pairs(indexer, task)
     await pair(store, task, sent)
     others: dict[str, Observation] = {}
-    for start in range(0, len(sent), _ROWS_PER_COMMIT):
-        group = sent[start : start + _ROWS_PER_COMMIT]
-        dated = [(each.site_id, each.observed_at) for each in group if each.site_id]
+    # In this order, each group's sites and span of time hold few observations besides its own.
+    ordered = sorted(sent, key=lambda each: (each.site_id or "", each.observed_at))
+    for start in range(0, len(ordered), _ROWS_PER_COMMIT):
+        group = ordered[start : start + _ROWS_PER_COMMIT]
+        times = [each.observed_at for each in group]
         for alike in (
             observations.c.id.in_([each.id for each in group]),
-            tuple_(*observations.c["site_id", "observed_at"]).in_(dated),
+            observations.c.site_id.in_({each.site_id for each in group if each.site_id})
+            & observations.c.observed_at.between(min(times), max(times)),
         ):
             async with store.connect() as connection:
                 found = await connection.execute(select(observations).where(alike, _COUNTS))

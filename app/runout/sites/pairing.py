@@ -245,14 +245,14 @@ async def _answers(
         asked = _asked(("site_id", "request_id"), wanted[start : start + _OBSERVATIONS_PER_QUERY])
         same = (site_results.c[name] == asked.c[name] for name in ("site_id", "request_id"))
         query = select(
-            *site_results.c["site_id", "request_id", "valid_at", "row_number", "said"],
+            *site_results.c["site_id", "request_id", "valid_at", "row_number", "said", "refused"],
             HEADING_NAMES.label("names"),
             *requests.c["kind", "model", "model_version"],
             # The index does not repeat the inputs of an answer that is not a table.
             case((site_results.c.row_number == 0, requests.c.inputs)).label("inputs"),
         ).join_from(asked, _RESULTS, and_(*same))
-        for row in await connection.execute(query.where(~site_results.c.refused)):
-            if (source := _Source(*row[:3])) in sources:
+        for row in await connection.execute(query):
+            if not row.refused and (source := _Source(*row[:3])) in sources:
                 said = orjson.loads(row.inputs or "{}") | named_values(row.names, row.said)
                 answer = {name: said[name] for name in kept if said.get(name) is not None}
                 answer |= {name: getattr(row, name) for name in ("kind", "model", "model_version")}
