@@ -243,7 +243,11 @@ async def _answers(
     wanted = sorted({source[:2] for source in sources})
     for start in range(0, len(wanted), _OBSERVATIONS_PER_QUERY):
         asked = _asked(("site_id", "request_id"), wanted[start : start + _OBSERVATIONS_PER_QUERY])
-        same = (site_results.c[name] == asked.c[name] for name in ("site_id", "request_id"))
+        # Given two equalities, SQLite builds an index of its own from every row of the table.
+        same = (
+            site_results.c.site_id == asked.c.site_id,
+            site_results.c.request_id.between(asked.c.request_id, asked.c.request_id),
+        )
         query = select(
             *site_results.c["site_id", "request_id", "valid_at", "row_number", "said", "refused"],
             HEADING_NAMES.label("names"),
