@@ -86,6 +86,9 @@ class Chunk:
             return [], self.end
         chosen = self._order[done : done + limit]
         places, values = (_concatenate(frames)[chosen] for frames in (self._places, self._values))
+        # Every reader knows these columns, and takes a missing one for null.
+        known = ("warnings", "error", *(self._task.output_columns if self._task else ()))
+        values = values.drop(name for name in known if name in values and not values[name].count())
         request_id, names, layer = self._record.id, tuple(values.columns), layer_of(self._record)
         kind = self._record.kind
         results = [

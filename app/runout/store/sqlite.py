@@ -8,7 +8,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, suppress
 from datetime import datetime
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, compress, count
 from math import inf
 from pathlib import Path
 from time import monotonic, perf_counter
@@ -32,6 +32,7 @@ _WRITER_PRAGMAS = (
     "PRAGMA wal_autocheckpoint = 0",
 )
 _MAX_PARAMETERS = 32_766
+_ROWS_WORTH_SHARING = 500
 # After a commit quicker than this, the next one runs on the event loop.
 _QUICK_COMMIT_SECONDS = 0.002
 # Steps of SQLite's virtual machine between two checks of the clock, each of which needs the GIL.
@@ -243,9 +244,16 @@ class Checkpoints:
 
 def _execute(connection: sqlite3.Connection, insert: Insert) -> None:
     # One statement for all rows: `executemany` would win the GIL back from the event loop for each.
-    statement = _statement(insert.table, len(insert.rows)) + insert.on_conflict
+    table, rows, on_conflict = insert
+    varies, values = (True,) * len(table.columns), chain.from_iterable(rows)
+    if len(rows) >= _ROWS_WORTH_SHARING:
+        # Binding a value, and above all a null, costs more than storing it. So a constant is bound once.
+        columns = list(zip(*rows, strict=True))
+        varies = tuple(column.count(column[0]) < len(rows) or not at for at, column in enumerate(columns))
+        shared = (column[0] for column, is_varied in zip(columns, varies, strict=True) if not is_varied)
+        values = chain(shared, chain.from_iterable(zip(*compress(columns, varies), strict=True)))
     try:
-        connection.execute(statement, [*chain.from_iterable(insert.rows)])
+        connection.execute(_statement(table, len(rows), varies) + on_conflict, [*values])
     except sqlite3.IntegrityError as error:
         if error.sqlite_errorname in ("SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY"):
             raise DuplicateError from error
@@ -284,7 +292,13 @@ def _configure(connection: Any) -> None:
 
 
 @lru_cache(maxsize=256)
-def _statement(table: Table, rows: int) -> str:
+def _statement(table: Table, rows: int, varies: tuple[bool, ...]) -> str:
+    """Return an INSERT that takes a value for each constant column, and then the others row by row."""
     names = ", ".join(f'"{column.name}"' for column in table.columns)
-    row = f"({', '.join('?' * len(table.columns))})"
-    return f"INSERT INTO {table.name} ({names}) VALUES {', '.join([row] * rows)} "
+    source = "VALUES " + ", ".join([f"({', '.join('?' * sum(varies))})"] * rows)
+    if not all(varies):
+        numbers = count(1)
+        selected = ", ".join(f"column{next(numbers)}" if is_varied else "?" for is_varied in varies)
+        # Without a WHERE, SQLite would take the ON of an ON CONFLICT for a join's.
+        source = f"SELECT {selected} FROM ({source}) WHERE TRUE"
+    return f"INSERT INTO {table.name} ({names}) {source} "
