@@ -95,7 +95,7 @@ def create_app(settings: Settings | None = None, model_copies: Path | None = Non
         stack = CORSMiddleware(
             stack,
             allow_origins=settings.cors_origins,
-            allow_methods=("GET", "POST"),
+            allow_methods=("GET", "POST", "DELETE"),
             allow_headers=("Authorization", "Content-Type", "Idempotency-Key", "X-API-Key"),
             expose_headers=("*",),
         )
