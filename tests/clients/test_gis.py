@@ -5,9 +5,11 @@ from urllib.parse import quote
 import numpy as np
 import pyogrio
 import pytest
+import shapely
 from owslib.ogcapi.features import Features
 
 from runout.core.fields import Quantity
+from tests.support.records import with_shapes, with_store
 from tests.support.sites import ITEMS, TASK, ask, layer, upload
 
 SITES = [(f"{n:04}", 104 + n % 50 / 100, 31 + n // 50 / 100, 1 + n / 100) for n in range(2500)]
@@ -79,3 +81,20 @@ def test_owslib_lists_and_queries(address, catalog):
 def test_an_id_that_looks_encoded_is_decoded_once(server):
     ask(server.http, "?scenario=ids", site_id="a%2Fb/c", longitude=8, latitude=47)
     assert server.http.get(f"{ITEMS}/{quote('a%2Fb/c', safe='')}?scenario=ids").json()["id"] == "a%2Fb/c"
+
+
+def test_gdal_filters_by_class(server, address):
+    sites = {name: feature["properties"] for name, feature in layer(server.http).items()}
+    expected = {name for name, site in sites.items() if site["size_class"] == "medium" and site["in_range"]}
+    assert 0 < len(expected) < len(sites)
+    assert set(read(address, where="size_class = 'medium' AND in_range = 1")["site_id"]) == expected
+
+
+def test_gdal_reads_outlines_and_lines_with_their_types(serve, tmp_path):
+    server, outlines = serve(), [shapely.box(0, 0, 1, 1), shapely.box(2, 2, 3, 3) | shapely.box(4, 4, 5, 5)]
+    record = with_shapes(1, ["A", "B"], outline=outlines, line=[shapely.LineString([(0, 0), (1, 1)]), None])
+    with_store(f"sqlite:///{tmp_path}/runout.db", lambda store: store.add(record))
+    for name, kind, count in (("outlines", "MultiPolygon", 2), ("lines", "MultiLineString", 1)):
+        meta, _, shapes, _ = pyogrio.raw.read(f"OAPIF:{server.url}/ogc", layer=f"{TASK}.{name}")
+        assert (meta["geometry_type"], len(shapes)) == (kind, count)
+        assert dict(zip(meta["fields"], meta["dtypes"], strict=True))["volume_m3"] == "float64"
