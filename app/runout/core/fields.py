@@ -147,7 +147,8 @@ class Category:
 
     `classify` gives its codes from the inputs and the other outputs, so that it follows them when a model's
     error is sampled. `probabilities` names the outputs that hold each label's probability, in the order of
-    the labels, if the task gives them.
+    the labels, if the task gives them. `sentences` say each label to a reader, and name what it was judged
+    against: `{name}` stands for the value of that input or output, with its unit.
     """
 
     name: str
@@ -157,6 +158,7 @@ class Category:
     optional: bool = False
     classify: Callable[[Columns], Array] | None = None
     probabilities: tuple[str, ...] = ()
+    sentences: tuple[str, ...] = ()
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -62,12 +62,14 @@ class Profile:
         whole: Declares what is given once, and what is said of the whole profile.
         points: Declares `DISTANCE` and `ELEVATION`, and what is said at each point.
         example: The distances and elevations that go with the example of `whole`.
+        stop: The output of `whole` that gives the distance at which the motion ends.
         trace: Answers a query of one row. It raises `InvalidInputError` if the ground contradicts it.
     """
 
     whole: "Task"
     points: "Task"
     example: tuple[tuple[float, float], ...]
+    stop: str
     trace: Callable[[Query, Model, Ground], Traced]
 
 
@@ -122,6 +124,7 @@ class Task:
         headline: The amount that users ask this task for; more of it is worse. Where that output needs an
             optional input, others follow it in order of preference.
         verdict: The class that users act on, with its labels from the mildest to the worst.
+        laboratory: Whether it describes a laboratory's experiment, and not a site in the field.
         revision: Counts the changes to the code that shapes its answers, its equations included. It is part
             of every model's version, so raise it with any change that can move an answer.
         asks: The tasks whose default models contribute to its answers.
@@ -145,6 +148,7 @@ class Task:
     default_model: str | None
     headline: tuple[str, ...] = ()
     verdict: str | None = None
+    laboratory: bool = False
     revision: int = 1
     asks: tuple[str, ...] = ()
     derive: Callable[[Columns, Findings], Columns] = _derive_nothing

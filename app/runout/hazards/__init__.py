@@ -1,4 +1,7 @@
-"""The hazards. Each folder has a `tasks` module with `TASKS`, and may have `training` with `RECIPES`."""
+"""The hazards. Each folder has a `tasks` module with `TASKS`.
+
+It may also have a `TITLE`, under which its tasks are listed, and `training` with `RECIPES`.
+"""
 
 import importlib
 import pkgutil
@@ -22,3 +25,13 @@ def all_tasks() -> tuple[Task, ...]:
     return tuple(
         task for name in hazard_packages() for task in importlib.import_module(f"{name}.tasks").TASKS
     )
+
+
+@cache
+def hazard_titles() -> dict[str, str]:
+    """Return the title of each task's hazard, by the task's name."""
+    return {
+        task.name: getattr(importlib.import_module(name), "TITLE", task.title)
+        for name in hazard_packages()
+        for task in importlib.import_module(f"{name}.tasks").TASKS
+    }

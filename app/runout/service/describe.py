@@ -16,10 +16,14 @@ from runout.core.model import Domain, Evidence, Model
 from runout.core.scoring import score
 from runout.core.signals import FeatureExtractor
 from runout.core.task import Profile, Task, Value
+from runout.hazards import hazard_titles
 from runout.seismic.options import options_of
 
 if TYPE_CHECKING:
     from markdown_it.tree import SyntaxTreeNode
+
+# Each input that is traced costs one more prediction on the event loop.
+_MOST_TRACED_INPUTS = 24
 
 
 class InputDescription(BaseModel):
@@ -49,6 +53,9 @@ class OutputDescription(BaseModel):
     labels: tuple[str, ...] | None = None
     probabilities: tuple[str, ...] = Field(
         (), description="The outputs that hold the probability of each of `labels`, in order, if any do."
+    )
+    sentences: tuple[str, ...] = Field(
+        (), description="Each of `labels` in words. `{name}` stands for that input's or output's value."
     )
 
 
@@ -88,6 +95,9 @@ class ProfileDescription(BaseModel):
     summary: str
     inputs: list[InputDescription]
     outputs: list[OutputDescription]
+    headline: tuple[str, ...]
+    verdict: str | None
+    stop: str = Field(description="The output that gives the distance at which the motion ends.")
     example: dict[str, float | str | None]
     place: list[InputDescription] = Field(description="What places a point: its distance and elevation.")
     point_outputs: list[OutputDescription]
@@ -98,6 +108,8 @@ class TaskDescription(BaseModel):
     name: str
     title: str
     summary: str
+    hazard: str = Field(description="The title of the group that it belongs to.")
+    laboratory: bool = Field(description="Whether it describes an experiment, and not a site in the field.")
     inputs: list[InputDescription]
     outputs: list[OutputDescription]
     headline: tuple[str, ...] = Field(
@@ -109,6 +121,7 @@ class TaskDescription(BaseModel):
     example: dict[str, float | str | None]
     default_model: str | None = Field(description="Null if a model must be named.")
     models: list[ModelDescription]
+    delegate: str | None = Field(description="The task whose models, and their cards, it answers through.")
     position: list[InputDescription] = Field(description="The optional inputs that place a site on the map.")
     trainable: bool = Field(description="Whether `runout train` can make a model for it.")
     waveforms: WaveformsDescription | None = Field(description="Null unless /v1/waveforms can ask it.")
@@ -123,6 +136,8 @@ def describe(catalog: Catalog, task: Task, *, with_cards: bool) -> TaskDescripti
         name=task.name,
         title=task.title,
         summary=task.summary,
+        hazard=hazard_titles().get(task.name, task.title),
+        laboratory=task.laboratory,
         inputs=_inputs(task.inputs),
         outputs=_outputs(task.outputs),
         headline=task.headline,
@@ -130,6 +145,7 @@ def describe(catalog: Catalog, task: Task, *, with_cards: bool) -> TaskDescripti
         example=task.example,
         default_model=default,
         models=[_model(model, with_cards) for model in models],
+        delegate=task.delegation.delegate if task.delegation else None,
         position=_inputs((LATITUDE, LONGITUDE)),
         trainable=bool(task.targets),
         waveforms=_waveforms(task.extractor) if task.extractor else None,
@@ -148,6 +164,9 @@ def _profile(profile: Profile) -> ProfileDescription:
         summary=profile.whole.summary,
         inputs=_inputs(profile.whole.inputs),
         outputs=_outputs(profile.whole.outputs),
+        headline=profile.whole.headline,
+        verdict=profile.whole.verdict,
+        stop=profile.stop,
         example=profile.whole.example,
         place=_inputs(profile.points.inputs),
         point_outputs=_outputs(profile.points.outputs),
@@ -186,6 +205,7 @@ class CheckedRange(BaseModel):
     high: float | None = Field(description="Null if there is no upper limit.")
     log: bool = Field(description="Whether distances beyond it are factors.")
     inside: bool
+    inputs: list[str] = Field([], description="For a derived number outside its range, those that move it.")
 
 
 class Explanation(BaseModel):
@@ -198,16 +218,41 @@ def explain(task: Task, model: Model, inputs: Mapping[str, Value]) -> Explanatio
 
     The case is scored again, alone, so that predictions which do not ask pay nothing for it.
     """
-    diagnostics = Diagnostics()
-    score(task, model, task.columns_of(inputs), findings=Findings(1, diagnostics))
+    diagnostics = _diagnose(task, model, inputs)
+    sources = _sources_of_flagged(task, model, inputs, diagnostics)
     return Explanation(
         ranges=[
-            CheckedRange(**reading._asdict())
+            CheckedRange(**reading._asdict(), inputs=sources.get(reading.name, []))
             for reading in dict.fromkeys(diagnostics.ranges)
             if not math.isnan(reading.value)
         ],
         validation=[TargetValidation.of(head) for head in diagnostics.heads],
     )
+
+
+def _diagnose(task: Task, model: Model, inputs: Mapping[str, Value]) -> Diagnostics:
+    diagnostics = Diagnostics()
+    score(task, model, task.columns_of(inputs), findings=Findings(1, diagnostics))
+    return diagnostics
+
+
+def _sources_of_flagged(
+    task: Task, model: Model, inputs: Mapping[str, Value], diagnostics: Diagnostics
+) -> dict[str, list[str]]:
+    """Return the inputs behind each derived number that is out of range, found by changing each a little."""
+    flagged = {reading.name for reading in diagnostics.ranges if not reading.inside} - task.fields.keys()
+    sources: dict[str, list[str]] = {name: [] for name in flagged}
+    if not flagged or len(task.inputs) > _MOST_TRACED_INPUTS:
+        return sources
+    before = {reading.name: reading.value for reading in diagnostics.ranges}
+    for field in task.inputs:
+        if isinstance(value := inputs.get(field.name), int | float):
+            changed = _diagnose(task, model, {**inputs, field.name: value * 0.999})
+            after = {reading.name: reading.value for reading in changed.ranges}
+            for name in flagged & after.keys():
+                if not math.isclose(after[name], before[name], rel_tol=1e-6):
+                    sources[name].append(field.name)
+    return sources
 
 
 class Element(BaseModel):

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,7 +24,8 @@ from runout.store.store import Store
 
 Row = dict[str, Any]
 
-_COLUMNS = ("received_at", *SUMMARY, "row", "in_range", "level", "evidence", "warnings", "error")
+_COLUMNS = ("received_at", *SUMMARY, "row", "in_range", "level", "evidence", "warnings", "error", "file_name")
+_FILE_NAME = re.compile(r'"file_name":("(?:[^"\\]|\\.)*")')
 
 
 class Page(NamedTuple):
@@ -83,6 +85,8 @@ def _flat(row: Row) -> Row:
         said = {"error": said.get("error") or answer["detail"]}
     elif answer:
         said = flat_answer(answer)
+    named = _FILE_NAME.search(row.pop("upload") or "")
+    row["file_name"] = orjson.loads(named[1]) if named else None
     number = row.pop("row_number", None) or None
     return {**inputs, **said, **row, "row": number, "received_at": timestamp(row["id"])}
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # A point every metre for 20 km, which is finer and longer than a block's physics can use.
 MAX_POINTS = 20_000
 POINTS_LIMIT = f"A profile has at most {MAX_POINTS:,} points."
+_CURVE_POINTS = 150
 
 
 class Site(NamedTuple):
@@ -125,6 +126,24 @@ def answer_profile(profile: Profile, model: Model, survey: Survey, level: float)
         warnings=[*survey.notes, *notices_by_row(findings.warnings).get(0, [])],
         points=[{DISTANCE.name: x, ELEVATION.name: z, **outputs} for x, z, outputs in rows],
     )
+
+
+def curve_of(
+    profile: Profile, model: Model, survey: Survey, level: float, answer: ProfileAnswer
+) -> list[dict[str, Value]]:
+    """Answer at points close enough to be joined by straight lines, on the ground of an answered survey.
+
+    They include the surveyed points, the stop and its bounds, and are densest where the slide moves.
+    """
+    surveyed, elevation = survey.points[DISTANCE.name], survey.points[ELEVATION.name]
+    first, last = surveyed[[0, -1]]
+    stops = np.array([answer.outputs[profile.stop + end] for end in ("", "_low", "_high")], dtype=float)
+    stops = stops[np.isfinite(stops)]
+    spans = (np.linspace(first, end, _CURVE_POINTS) for end in (last, *stops))
+    distance = np.unique(np.concatenate([surveyed, *spans]))
+    points = {DISTANCE.name: distance, ELEVATION.name: np.interp(distance, surveyed, elevation)}
+    dense = Survey(survey.inputs, points, Findings(len(distance)), lambda: None)
+    return answer_profile(profile, model, dense, level).points
 
 
 def _check_count(points: int) -> None:

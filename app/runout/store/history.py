@@ -49,6 +49,7 @@ RETIREMENT = "retirement"
 # How many entries of an index are searched for a page whose filters no one index serves. The narrow window
 # fills most pages, and the wide one bounds the work of any.
 _WINDOWS = (2000, 100_000)
+_MOST_SCENARIOS = 200
 
 # Each of these lets Postgres do something slower than reading an index in order.
 _PLANNER_SETTINGS = ("enable_sort", "enable_incremental_sort", "enable_mergejoin", "enable_seqscan", "jit")
@@ -60,6 +61,8 @@ _SINGLE = (requests.c.kind == "predict") & (requests.c.status == 200)
 _JSON = (
     case((_SINGLE, requests.c.inputs)).label("inputs"),
     case((_SINGLE | (requests.c.status != 200), requests.c.answer)).label("answer"),
+    # An upload's description names its first file near the start.
+    case((requests.c.kind != "predict", func.substr(requests.c.inputs, 1, 600))).label("upload"),
 )
 _REQUESTS = select(*requests.c[SUMMARY], *_JSON)
 _SITE_ROWS = select(
@@ -230,6 +233,14 @@ def _filters(selection: Selection) -> list[_Filter]:
 
 def _sql(condition: str) -> ColumnElement[bool]:
     return literal_column(condition)
+
+
+async def scenario_names(connection: AsyncConnection, task: str | None) -> list[str]:
+    """Return the names of the scenarios that were answered, the most recently used first."""
+    names = select(requests.c.scenario).where(requests.c.scenario.is_not(None), requests.c.status == 200)
+    names = names.where(requests.c.task == task) if task else names
+    newest = names.group_by(requests.c.scenario).order_by(func.max(requests.c.id).desc())
+    return list(await connection.scalars(newest.limit(_MOST_SCENARIOS)))
 
 
 async def newest_id(connection: AsyncConnection) -> str | None:

@@ -11,6 +11,7 @@ from runout.tables.grid import Grid, check_width
 from runout.tables.hints import UnusedColumns, mapping
 from runout.tables.names import LAST_RESORT, Match, Vocabulary, as_option, is_unit_of
 from runout.tables.options import (
+    LONGEST_QUOTE,
     MAX_CELL_LENGTH,
     MAX_COLUMNS,
     Field,
@@ -23,6 +24,7 @@ from runout.tables.options import (
 from runout.tables.units import factor_for, hemisphere_in, hemispheres, parse_unit
 
 _MOST_FAULTS = 20
+_SAMPLES = 3
 _NUMERIC = re.compile(r"[\d\s.,+\-eE]*\d[\d\s.,%]*")
 
 
@@ -107,6 +109,45 @@ def find_heading(grids: Iterable[Grid], fields: Sequence[Field], options: ReadOp
     last = next((name for name, reading in readings.items() if reading.position == len(headers) - 1), None)
     ends_with_required = any(field.name == last and field.required for field in fields)
     return Heading(grid, skip, headers, readings, notes, ends_with_required, vocabulary)
+
+
+@dataclass(frozen=True)
+class Preview:
+    """The start of a table, from which a user can choose each field's column.
+
+    Attributes:
+        samples: The first few filled cells of each column.
+        columns: The position of each field's column, even if its unit could not be read.
+        units: The unit in which each number would be read.
+        faults: Why a field's column cannot be read.
+    """
+
+    headers: list[str]
+    samples: list[list[str]]
+    columns: dict[str, int]
+    units: dict[str, str]
+    faults: list[Notice]
+
+
+def preview(grids: Iterable[Grid], fields: Sequence[Field], options: ReadOptions) -> Preview:
+    """Match headers as `find_heading` does, but report what is missing instead of refusing it."""
+    vocabulary = Vocabulary(fields, options.columns)
+    grid, index = _header_row(grids, vocabulary, {field.name for field in fields if field.required})
+    headers = _trimmed(grid.first_rows[index])
+    check_width(len(headers))
+    vocabulary = vocabulary.beside(headers)
+    units, skip = _units_row(grid, index, vocabulary)
+    readings, faults = read_headers(headers, units, vocabulary)
+    named = {match.field.name: at for at, match in enumerate(map(vocabulary.match, headers)) if match}
+    below = grid.first_rows[skip:]
+    filled = ([row[at] for row in below if at < len(row) and row[at].strip()] for at in range(len(headers)))
+    return Preview(
+        headers=[header[:MAX_CELL_LENGTH] for header in headers],
+        samples=[[text[:LONGEST_QUOTE] for text in cells[:_SAMPLES]] for cells in filled],
+        columns=named | {name: reading.position for name, reading in readings.items()},
+        units={name: reading.unit for name, reading in readings.items() if reading.unit},
+        faults=faults,
+    )
 
 
 def read_headers(

@@ -26,7 +26,7 @@ def test_the_ranges_and_scores_are_those_of_the_head_that_answered(client):
 def test_an_equation_explains_its_ranges_too(client):
     ranges = explained(client, GULLY, model="beichuan-power")["explanation"]["ranges"]
     area = {"name": "basin_area_km2", "value": 2.5, "low": 0.3, "high": 26.4, "log": True, "inside": True}
-    assert area in ranges
+    assert area | {"inputs": []} in ranges
 
 
 @pytest.mark.parametrize("task", all_tasks(), ids=lambda task: task.name)

@@ -27,7 +27,7 @@ def test_every_profile_route_answers_its_own_example_as_its_schema_says(client, 
 
     for path, route in routes.items():
         example = route["requestBody"]["content"]["application/json"]["example"]
-        answer = client.post(path, json=example).json()
+        answer = client.post(path, json=example, params={"curve": True}).json()
         promised = properties(route["responses"]["200"]["content"]["application/json"]["schema"])
         assert set(answer) == set(promised)
         assert set(answer["outputs"]) == set(properties(promised["outputs"]))

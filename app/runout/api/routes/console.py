@@ -2,12 +2,18 @@
 
 from importlib.resources import files
 
+import orjson
 from fastapi import APIRouter, Request, Response
 from starlette.staticfiles import StaticFiles
 from xstatic.pkg import leaflet
 
+from runout.api.bodies import Upload, received
+from runout.api.query import Label, ReadingOptions, query_of, read_options
+from runout.core.task import Task
 from runout.service.app import Service
 from runout.service.describe import Element, card_tree
+from runout.store.history import scenario_names
+from runout.tables.options import SITE, ReadOptions
 
 
 def content_security_policy(basemap_url: str | None) -> str:
@@ -60,4 +66,26 @@ def router(service: Service) -> APIRouter:
     def card(task: str, model: str) -> list[Element | str]:
         return card_tree(catalog.model(catalog.task(task), model))
 
+    @routes.get("/v1/console/scenarios")
+    async def scenarios(task: Label | None = None) -> list[str]:
+        async with service.store.connect() as connection:
+            return await scenario_names(connection, task)
+
+    @routes.post("/v1/console/columns/{task}")
+    async def columns(task: str, request: Request) -> Response:
+        """How a table's headers would be read. Nothing is scored or recorded."""
+        declared, options = service.catalog.task(task), read_options(ReadingOptions, query_of(request))
+        async with received(request) as [upload]:
+            reading = options.reading(upload, (), settings.max_rows)
+            found = await service.jobs.run(lambda: _preview(declared, upload, reading))
+        return Response(found, media_type="application/json")
+
     return routes
+
+
+def _preview(task: Task, upload: Upload, options: ReadOptions) -> bytes:
+    """Call this in a job, because reading a table loads polars."""
+    from runout.tables.headers import preview
+    from runout.tables.sources import grids
+
+    return orjson.dumps(preview(grids(upload.file, options), [SITE, *task.fields.values()], options))

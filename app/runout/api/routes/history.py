@@ -108,6 +108,7 @@ class HistoryRow(RequestSummary):
     evidence: str | None
     warnings: str | None
     error: str | None = Field(description="Why the request, or the site's row, was refused.")
+    file_name: str | None = Field(description="The name of the first file that was uploaded.")
 
 
 class RecordedRequest(RequestSummary):

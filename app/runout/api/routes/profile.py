@@ -26,7 +26,7 @@ from runout.core.errors import refusal
 from runout.core.fields import SITE_ID
 from runout.core.task import DISTANCE, ELEVATION, Profile, Task
 from runout.service.app import Service
-from runout.service.profile import MAX_POINTS, POINTS_LIMIT, Site, Survey, answer_profile
+from runout.service.profile import MAX_POINTS, POINTS_LIMIT, Site, Survey, answer_profile, curve_of
 from runout.store.record import Record
 from runout.tables.options import HELP
 
@@ -45,6 +45,7 @@ class SurveyOptions(ReadingOptions):
 
     site_id: SiteId | None = Field(None, description="Your name for the site of a table.")
     crs: str | None = Field(None, description=HELP["crs"])
+    curve: bool = Field(False, description="Adds `curve`: answers between the points too, to draw from.")
 
 
 def router(service: Service) -> TaskRouter:
@@ -72,7 +73,7 @@ def _handler(service: Service, task: Task, profile: Profile) -> Handler:
         inputs = dict(parse_json(body, record, json_body))
         options = read_options(query, record.query)
         record.site_id = inputs[SITE_ID] or None
-        for name in sorted(options.model_fields_set - set(AskOptions.model_fields)):
+        for name in sorted(options.model_fields_set - {*AskOptions.model_fields, "curve"}):
             message = "This parameter is for a table. A JSON object holds its own inputs."
             raise refusal("unknown", name, message)
         return Survey.of(profile, inputs, [vars(point) for point in inputs["points"]]), options
@@ -95,7 +96,9 @@ def _handler(service: Service, task: Task, profile: Profile) -> Handler:
         survey, options = from_json(body, record) if _JSON_OBJECT.match(body) else from_table(upload, record)
         model = options.choose_model(service.catalog, task, record)
         known = provenance(record, model, record.site_id, options.level)
-        return orjson.dumps(known | answer_profile(profile, model, survey, options.level)._asdict())
+        answered = answer_profile(profile, model, survey, options.level)
+        drawn = {"curve": curve_of(profile, model, survey, options.level, answered)} if options.curve else {}
+        return orjson.dumps(known | answered._asdict() | drawn)
 
     async def along_profile(request: Request, record: Record) -> Response:
         # Read first, so that this route's own limit stops a body long before the limit on uploads would.
@@ -130,7 +133,11 @@ def _answer_schema(profile: Profile) -> type[BaseModel]:
     point: Any = create_model(
         type_name(profile.points, "Answer"), **_point_inputs(profile), **output_definitions(profile.points)
     )
-    return answer_schema(profile.whole, points=(list[point], Field(description=profile.points.summary)))
+    return answer_schema(
+        profile.whole,
+        points=(list[point], Field(description=profile.points.summary)),
+        curve=(list[point] | None, Field(None, description="Only with `?curve=true`.")),
+    )
 
 
 def _bodies(profile: Profile) -> dict[str, Any]:

@@ -1,1 +1,3 @@
 """How much a debris flow carries."""
+
+TITLE = "Debris-flow size"

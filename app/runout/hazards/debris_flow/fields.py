@@ -80,6 +80,12 @@ FLOW_OUTPUTS = (
         ("small", "medium", "large", "giant"),
         "Class of the volume: small below 10^4 m3, medium below 10^5, large below 10^6, then giant.",
         classify=lambda outputs: size_class(outputs[VOLUME.name]),
+        sentences=(
+            "A small debris flow: the best estimate is below 10,000 m3.",
+            "A medium debris flow: the best estimate is between 10,000 and 100,000 m3.",
+            "A large debris flow: the best estimate is between 100,000 and 1,000,000 m3.",
+            "A giant debris flow: the best estimate is 1,000,000 m3 or more.",
+        ),
     ),
     Quantity(
         "peak_discharge_m3_s",

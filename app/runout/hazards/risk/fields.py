@@ -146,6 +146,10 @@ WARN = Category(
     "warn",
     ("no", "yes"),
     f"Whether the storm calls for a warning: yes when its rain reaches the threshold. {FIRST_YEARS}",
+    sentences=(
+        "No warning: rain of {rain_intensity_15min_mm_h} is below this basin's threshold.",
+        "Warn: rain of {rain_intensity_15min_mm_h} reaches this basin's threshold.",
+    ),
 )
 HAZARD_CLASS = Category(
     "hazard_class",

@@ -28,6 +28,7 @@ GRADE = Category(
     "How hazardous the gully's debris flows are. It ranks the flow, and hardly the people exposed: "
     "the bundled index gives them 3% of its weight, and buildings and roads none.",
     probabilities=PROBABILITIES,
+    sentences=tuple(f"The risk is {grade}, of five grades from slight to extreme." for grade in GRADES),
 )
 SCORE = Quantity(
     "risk_score",

@@ -245,6 +245,11 @@ ROCKFALL = Task(
             "than any in training it is a lower limit, and never low.",
             optional=True,
             classify=_classify,
+            sentences=(
+                "Low intensity on the Swiss scale, whose low class ends at 30 kJ.",
+                "Medium intensity on the Swiss scale, whose medium class runs from 30 to 300 kJ.",
+                "High intensity on the Swiss scale, whose high class starts at 300 kJ.",
+            ),
         ),
     ),
     headline=("kinetic_energy_kj", "mass_kg", "velocity_m_s"),

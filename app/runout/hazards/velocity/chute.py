@@ -119,10 +119,11 @@ def _conclude(query: Query, model: LearnedModel) -> Outputs:
 FRONT_VELOCITY_CHUTE = Task(
     name="front-velocity-chute",
     title="Front velocity in a laboratory chute",
-    summary="The speed of a granular front down a chute of a few metres. For real slopes: front-velocity.",
+    summary="The speed of a granular front down a chute of a few metres. It suits no real slope.",
     inputs=_INPUTS,
     outputs=(replace(PEAK_SPEED, meaning="Greatest speed of the grains' front on its way to the foot."),),
     headline=("front_velocity_m_s",),
+    laboratory=True,
     default_model="slide-or-roll",
     derive=_refuse_field_sizes,
     targets=(CHUTE_SPEED,),

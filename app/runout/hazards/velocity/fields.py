@@ -72,4 +72,8 @@ VELOCITY_CLASS = Category(
     VELOCITY_CLASSES,
     "Class of the peak speed (Cruden and Varnes).",
     classify=lambda outputs: velocity_class(outputs[PEAK_SPEED.name]),
+    sentences=tuple(
+        f"The slide is {name.replace('_', ' ')} on the Cruden and Varnes scale, at about {{{PEAK_SPEED.name}}}."
+        for name in VELOCITY_CLASSES
+    ),
 )

@@ -184,7 +184,9 @@ ALONG_PROFILE = Profile(
         title="Landslide speed along a surveyed profile",
         summary="Speed and arrival time at each point of a survey, and where the slide stops.",
         inputs=(
-            replace(VOLUME, required=False),
+            replace(
+                VOLUME, required=False, meaning="Volume of the slide. Needed unless a friction is given."
+            ),
             MATERIAL,
             RELEASE,
             replace(FRICTION, meaning="Basal friction. If given, the slide is a plain block to its stop."),
@@ -203,6 +205,8 @@ ALONG_PROFILE = Profile(
             ),
             VELOCITY_CLASS,
         ),
+        headline=("stop_distance_m", PEAK_SPEED.name),
+        verdict=VELOCITY_CLASS.name,
         default_model=None,
         derive=_refuse_contradictions,
     ),
@@ -218,5 +222,6 @@ ALONG_PROFILE = Profile(
         default_model=None,
     ),
     example=((0, 1900), (400, 1560), (900, 1240), (1500, 1090), (2200, 1040), (3500, 1020), (6000, 1000)),
+    stop="stop_distance_m",
     trace=trace,
 )

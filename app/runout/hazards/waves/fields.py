@@ -190,10 +190,15 @@ def _sampled_verdict(case: Columns) -> Array:
 OVERTOPS = Category(
     "overtops",
     ("no", "possibly", "yes"),
-    "yes if the best estimate of the run-up passes the freeboard. no only in range, with the upper bound and "
+    "Yes if the best estimate of the run-up passes the freeboard. No only in range, with the upper bound and "
     "manual_runup_m under the freeboard, and a probability under 0.05. Otherwise possibly.",
     optional=True,
     classify=_sampled_verdict,
+    sentences=(
+        "The wave does not overtop a freeboard of {freeboard_m}.",
+        "The wave may overtop a freeboard of {freeboard_m}.",
+        "The wave overtops a freeboard of {freeboard_m}.",
+    ),
 )
 WAVE_OUTPUTS = (
     HEIGHT,

@@ -84,6 +84,7 @@ WAVE_HEIGHT = Task(
     outputs=WAVE_OUTPUTS,
     headline=("runup_m", "wave_height_at_distance_m", "wave_height_m"),
     verdict="overtops",
+    revision=2,
     default_model="flume",
     derive=derive_impact,
     targets=tuple(

@@ -87,6 +87,12 @@ class Waves(NamedTuple):
     tests: Array
 
 
+_TOO_NEAR = (
+    "A distance of {} m is less than the water's depth, where the slide itself may strike. "
+    "Check that it is in metres, not kilometres."
+)
+
+
 def is_default(level: Level) -> bool:
     """Whether every case asks for 90% bounds, so that a stack needs only three rows."""
     return isinstance(level, float) and level == DEFAULT_LEVEL
@@ -178,6 +184,7 @@ def wave_outputs(query: Query, waves: Waves, manual_crest_m: Array) -> Outputs:
     depth, slope, distance = columns[DEPTH.name], columns[SHORE_SLOPE.name], columns[DISTANCE.name]
     basin, no_shore = WATER_BODY.rows(columns, "basin"), np.isnan(slope)
     _warn_of_unused_inputs(query, basin, no_shore)
+    query.findings.flag_out_of_range((distance > 0) & (distance < depth), DISTANCE.name, _TOO_NEAR, distance)
     crest = waves.crest / depth
     at_shore = np.where(no_shore, np.nan, crest[BEST])
     checked = {DENSITY.name: columns[DENSITY.name], SHORE_SLOPE.name: slope, _CREST: at_shore}

@@ -205,6 +205,7 @@ SLIDE_TO_WAVE = Task(
     outputs=(SPEED, *WAVE_OUTPUTS),
     headline=("runup_m", "wave_height_at_distance_m", "wave_height_m"),
     verdict="overtops",
+    revision=2,
     default_model=WAVE_HEIGHT.default_model,
     derive=_derive,
     delegation=Delegation(WAVE_HEIGHT.name, _through_wave_model, _NOTES),

@@ -165,6 +165,7 @@ VISCOPLASTIC = Task(
     inputs=_AT_IMPACT,
     outputs=(HEIGHT, AMPLITUDE),
     headline=("wave_height_m",),
+    laboratory=True,
     default_model="meng",
     derive=_derive_at_impact,
     targets=_targets(*SLIDE),
@@ -187,6 +188,7 @@ AT_REST = Task(
     ),
     outputs=(HEIGHT, AMPLITUDE),
     headline=("wave_height_m",),
+    laboratory=True,
     default_model=None,
     derive=_derive_at_rest,
     targets=_targets(
@@ -209,6 +211,7 @@ MIXTURE = Task(
     ),
     outputs=(HEIGHT, AMPLITUDE),
     headline=("wave_height_m",),
+    laboratory=True,
     default_model=None,
     derive=_derive_mixture,
     targets=_targets(

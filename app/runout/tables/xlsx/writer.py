@@ -14,7 +14,7 @@ import xlsxwriter
 from xlsxwriter.utility import xl_col_to_name
 
 from runout.core.errors import TooLargeError
-from runout.tables.grid import cell, number
+from runout.tables.grid import ROW, cell, number
 from runout.tables.options import MAX_CELL_LENGTH, MAX_SHEET_ROWS, Layout
 from runout.tables.results import Parts, slices
 
@@ -22,23 +22,35 @@ _SHEET = "xl/worksheets/sheet1.xml"
 _MARKUP_BYTES_PER_CELL = 50
 # Excel keeps 15 digits, so a longer whole number, such as an id, stays text.
 _LONG_ID = r"^-?[0-9]{16,}$"
+_DATE = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}( [0-9]{2}:[0-9]{2}:[0-9.]+)?$"
+# Excel counts days from 1900, and is one out until the March of that year.
+_DAYS_TO_1970, _FIRST_TRUE_DAY = 25_569, 61
 # XML cannot hold most control characters; ECMA-376 spells them _xHHHH_.
 _ESCAPES = {chr(code): f"_x{code:04X}_" for code in (*range(9), 11, 12, *range(14, 32), 0xFFFE, 0xFFFF)}
 _ESCAPES |= {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
 
 
 def write_xlsx(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    """Write the frames as one sheet. Every cell has a type, so no text can become a formula or a link."""
+    """Write the frames as one sheet. Every cell has a type, so no text can become a formula or a link.
+
+    Each row keeps its number in the upload, which its errors quote. If the upload's numbers leave no room for
+    a header, as a JSON array's do, or pass the end of a sheet, they go in a last column, if any row failed.
+    """
     # A sheet states its size before its rows.
-    parts, last_row = Parts(), 1
+    parts, last_row, ends, errors = Parts(), 1, [], 0
     for frame in frames:
         if (last_row := last_row + parts.keep(frame).height) > MAX_SHEET_ROWS:
             raise TooLargeError(
                 f"An Excel sheet holds {MAX_SHEET_ROWS - 1:,} rows and a header. Ask for CSV."
             )
-    headers = [*layout.headers.values(), *layout.results]
+        errors += frame["error"].count() if "error" in frame else 0
+        ends += frame[ROW][[0, -1]].to_list() if ROW in frame and frame.height else ()
+    in_place = bool(ends) and ends[0] > 1 and ends[-1] <= MAX_SHEET_ROWS
+    header_row, last_row = (ends[0] - 1, ends[-1]) if in_place else (1, last_row)
+    results = (*layout.results, ROW) if ends and errors and not in_place else layout.results
+    headers = [*layout.headers.values(), *results]
     with (
-        _empty_workbook(headers, last_row) as empty,
+        _empty_workbook(headers, header_row, last_row) as empty,
         ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as book,
     ):
         for name in empty.namelist():
@@ -48,52 +60,67 @@ def write_xlsx(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) 
         with book.open(_SHEET, "w", force_zip64=last_row * len(headers) > 20_000_000) as sheet:
             sheet.write(before + b"<sheetData>")
             bold = [pl.lit(' s="1"') + _text(pl.lit(header)) for header in headers]
-            sheet.write(_rows(pl.DataFrame({"header": [None]}), bold, 1))
+            sheet.write(_rows(pl.DataFrame({"header": [None]}), bold, pl.Series([header_row])))
             row = 2
             for frame in parts.frames():
-                cells = [_given(at, frame) for at in layout.headers]
-                cells += [_result(name, frame.schema[name]) for name in layout.results]
+                cells = [_given(at, frame, has_dates=bool(layout.sheet)) for at in layout.headers]
+                cells += [_result(name, frame.schema[name]) for name in results]
                 for piece in slices(frame, _MARKUP_BYTES_PER_CELL * len(cells)):
-                    sheet.write(_rows(piece, cells, row))
+                    numbers = piece[ROW] if in_place else pl.int_range(row, row + piece.height, eager=True)
+                    sheet.write(_rows(piece, cells, numbers))
                     row += piece.height
             sheet.write(b"</sheetData>" + after)
 
 
-def _empty_workbook(headers: list[str], last_row: int) -> ZipFile:
+def _empty_workbook(headers: list[str], header_row: int, last_row: int) -> ZipFile:
     file = io.BytesIO()
     with xlsxwriter.Workbook(file, {"in_memory": True}) as book:
         sheet, bold = book.add_worksheet("Results"), book.add_format({"bold": True})
         for column, header in enumerate(headers):
-            sheet.set_column(column, column, min(max(len(header) + 2, 12), 40))
-        sheet.freeze_panes(1, 0)
-        # The two corners give the sheet its size, and make bold its style 1.
-        sheet.write_blank(0, 0, None, bold)
+            sheet.set_column(column, column, min(max(len(header) + 2, 19), 40))
+        sheet.freeze_panes(header_row, 0)
+        # These cells give the sheet its size. Styles are numbered as they are first used: bold is style 1.
+        day, moment = (
+            book.add_format({"num_format": code}) for code in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss")
+        )
         sheet.write_blank(last_row - 1, len(headers) - 1, None, bold)
+        for column, style in enumerate((bold, day, moment)):
+            sheet.write_blank(0, column, None, style)
     return ZipFile(file)
 
 
-def _rows(frame: pl.DataFrame, cells: list[pl.Expr], first_row: int) -> bytes:
+def _rows(frame: pl.DataFrame, cells: list[pl.Expr], numbers: pl.Series) -> bytes:
     """Return the frame's rows as XML. Each of `cells` gives what follows a cell's reference, or null."""
     row, buffer = pl.col("sheet row"), io.BytesIO()
     elements = (
         pl.concat_str(pl.lit(f'<c r="{xl_col_to_name(column)}'), row, pl.lit('"'), rest, pl.lit("</c>"))
         for column, rest in enumerate(cells)
     )
-    numbers = pl.int_range(first_row, first_row + frame.height, eager=True).cast(pl.String)
-    frame.with_columns(numbers.alias("sheet row")).select(
+    frame.with_columns(numbers.cast(pl.String).alias("sheet row")).select(
         pl.concat_str(pl.lit('<row r="'), row, pl.lit('">'), *elements, pl.lit("</row>"), ignore_nulls=True)
     ).write_csv(buffer, include_header=False, quote_style="never")
     return buffer.getvalue()
 
 
-def _given(position: int, frame: pl.DataFrame) -> pl.Expr:
+def _given(position: int, frame: pl.DataFrame, *, has_dates: bool) -> pl.Expr:
     text = pl.col(cell(position))
+    other = _text(text)
+    if has_dates and frame[cell(position)].str.contains(_DATE).any():
+        other = pl.coalesce(_date(text), other)
     if number(position) not in frame:
-        return _text(text)
+        return other
     value = pl.col(number(position))
-    return (
-        pl.when(value.is_finite() & ~text.str.contains(_LONG_ID)).then(_number(value)).otherwise(_text(text))
-    )
+    return pl.when(value.is_finite() & ~text.str.contains(_LONG_ID)).then(_number(value)).otherwise(other)
+
+
+def _date(text: pl.Expr) -> pl.Expr:
+    """Return a date that the workbook reader wrote as text as a date again, or null for any other text."""
+    is_day = text.str.len_bytes() == len("2026-03-01")
+    whole = pl.when(is_day).then(text + " 00:00:00").otherwise(text)
+    moment = whole.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="ms", strict=False)
+    days = moment.dt.epoch("ms") / 86_400_000 + _DAYS_TO_1970
+    style = pl.when(is_day).then(pl.lit(' s="2"')).otherwise(pl.lit(' s="3"'))
+    return pl.when(text.str.contains(_DATE) & (days >= _FIRST_TRUE_DAY)).then(style + _number(days))
 
 
 def _result(name: str, kind: pl.DataType) -> pl.Expr:
