@@ -74,6 +74,14 @@ def test_with_a_key_and_a_base_map_set_all_of_it_still_works(visit_to, serve, se
     field.press("Enter")
     expect(page.locator(".card img")).not_to_have_js_property("naturalWidth", 0)
 
+    page.evaluate("sessionStorage.clear()")
+    visit.open_example("tasks/front-velocity").locator("[name=drop_height_m]").fill("777")
+    visit.press("Predict")
+    page.get_by_role("link", name="Enter a key").click()
+    field.fill(key)
+    field.press("Enter")
+    expect(page.locator("[name=drop_height_m]")).to_have_value("777")
+
     drop_survey(visit)
     expect(page.locator(".leaflet-tile-loaded").first).to_be_visible()
     expect(page.locator(".legend")).to_contain_text("<b>Maps</b>")

@@ -22,14 +22,87 @@ unplaced,,,9,2,5
 """.encode()
 
 
-def drop_survey(visit, content=SURVEY, scenario=None):
+def choose_survey(visit, content=SURVEY, scenario=""):
     page = visit.open(f"{VOLUME}/survey")
-    page.get_by_label("Setting").select_option("post_earthquake")
-    if scenario:
-        page.get_by_text("More options").click()
-        page.get_by_label("Scenario").fill(scenario)
     visit.upload("Survey file", "survey.csv", content)
+    page.get_by_label("Setting for every row").select_option("post_earthquake")
+    page.get_by_label("Scenario").fill(scenario)
     return page
+
+
+def drop_survey(visit, content=SURVEY, scenario=""):
+    page = choose_survey(visit, content, scenario)
+    visit.press("Score the survey")
+    return page
+
+
+def test_a_survey_is_sent_only_on_the_button_and_recorded_once_as_the_what_if_that_it_is(visit, server):
+    page = choose_survey(visit, scenario="once")
+    assert visit.posts("batch") == []
+    with page.expect_request("**/v1/batch/**") as first:
+        visit.press("Score the survey")
+    expect(page.get_by_text("A what-if, in the scenario “once”")).to_be_visible()
+    with page.expect_request("**/v1/batch/**") as second:
+        visit.press("Score the survey")
+    expect(page.locator(".waiting")).to_have_count(0)
+    assert first.value.headers["idempotency-key"] == second.value.headers["idempotency-key"]
+    assert len(server.http.get("/v1/requests?scenario=once").json()) == 1
+    page.get_by_label("Scenario").fill("")
+    visit.press("Score the survey")
+    expect(page.get_by_text("Not a what-if", exact=True)).to_be_visible()
+
+
+def test_a_slow_upload_shows_its_progress_and_can_be_cancelled(visit, server):
+    page = choose_survey(visit, SURVEY + b"more,,,9,2,5\n" * 50_000, scenario="cancelled")
+    slow = {"offline": False, "latency": 0, "downloadThroughput": -1, "uploadThroughput": 20_000}
+    visit.context.new_cdp_session(page).send("Network.emulateNetworkConditions", slow)
+    visit.press("Score the survey")
+    expect(page.locator(".progress")).to_contain_text(re.compile(r"Sent \d+%"))
+    visit.press("Cancel")
+    expect(page.locator(".output")).to_contain_text("nothing was scored")
+    assert server.http.get("/v1/requests?scenario=cancelled&status=200").json() == []
+
+
+def test_columns_are_picked_by_their_values_and_no_shared_value_overrides_one(visit):
+    table = b"Site,A,Basin relief (km),Channel length (km)\ng1,250,1.6,2.06\n"
+    page = choose_survey(visit, table, scenario="picked")
+    area = page.locator("[data-input=basin_area_km2]")
+    expect(page.get_by_label("Basin relief for every row")).to_be_hidden()
+    page.get_by_label("Basin area for every row").fill("9")
+    page.get_by_label("Column of Basin area").select_option("A: 250")
+    page.get_by_label("Unit of Basin area").fill("ha")
+    expect(area.locator(".samples")).to_have_text("250")
+    visit.press("Score the survey")
+    expect(page.locator(".readings")).to_contain_text("Basin area from the column “A”, in ha, times 0.01")
+
+
+def test_an_id_stays_as_typed_and_is_found(visit):
+    row = {"basin_area_km2": 2, "basin_relief_km": 1, "channel_length_km": 2}
+    rows = json.dumps([row | {"site_id": site} for site in (510724004, 12)]).encode()
+    page = drop_survey(visit, rows, scenario="ids")
+    page.get_by_label("Find").fill("510724004")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    assert visit.column("Site") == ["510724004"]
+
+
+def test_a_scenarios_map_is_filtered_by_class_and_leads_to_a_sites_history_and_file(visit, server):
+    route = "/v1/batch/debris-flow-volume?setting=post_earthquake&scenario=classes"
+    sizes = [
+        row["size_class"]
+        for row in server.http.post(f"{route}&format=json", files={"file": ("may.csv", SURVEY)}).json()
+    ]
+    page = visit.open(f"{VOLUME}/map")
+    page.get_by_label("Scenario").select_option("classes")
+    expect(page.get_by_role("heading", name="What-if “classes”")).to_be_visible()
+    page.get_by_label("Size class", exact=True).select_option("Large or above")
+    page.reload()
+    large = sum(size in ("large", "giant") for size in sizes[:3])
+    assert 0 < large < 3
+    expect(page.locator("tbody tr")).to_have_count(large)
+    assert sum(map(int, page.locator(".legend li:has(path[fill]) .muted").all_inner_texts())) == large
+    page.get_by_role("link", name="wide").click()
+    expect(page.get_by_label("Site", exact=True)).to_have_value("wide")
+    expect(page.locator("tbody")).to_contain_text("may.csv")
 
 
 def test_a_survey_gives_a_sortable_table_with_row_errors_and_downloads(visit):
@@ -80,8 +153,12 @@ def test_a_missing_column_is_asked_for_beside_its_field(visit_to, server):
     visit.refusals.append(422)
     page = visit.open(f"{VOLUME}/survey")
     visit.upload("Survey file", "survey.csv", SURVEY)
-    expect(page.get_by_label("Setting")).to_have_accessible_description(re.compile("no such column"))
-    page.get_by_label("Setting").select_option("rainfall")
+    visit.press("Score the survey")
+    expect(page.get_by_label("Column of Setting")).to_have_accessible_description(
+        re.compile("Choose its column")
+    )
+    expect(page.locator("main")).not_to_contain_text(re.compile(r"\?\w+=|--\w|[a-z]_[a-z]"))
+    page.get_by_label("Setting for every row").select_option("rainfall")
     visit.press("Score the survey")
     expect(page.locator("tbody tr")).to_have_count(5)
     assert visit.fits_its_width()
@@ -118,6 +195,7 @@ def test_a_seismic_record_shows_its_traces_with_an_event_for_each_row(visit_to, 
     stations = (RECORDS / "stations.csv").read_bytes()
     visit.upload("Stations", "stations.csv", stations)
     visit.upload("Seismic record", "block.mseed", (RECORDS / "simulated-block-1.mseed").read_bytes())
+    visit.press("Find the events")
     expect(page.locator(".notice.simulated")).to_be_visible()
     events = list(csv.DictReader(io.StringIO(visit.download("CSV").decode())))
     assert len(events) > 5
@@ -127,6 +205,23 @@ def test_a_seismic_record_shows_its_traces_with_an_event_for_each_row(visit_to, 
     expect(traces).to_have_count(len(stations.splitlines()) - 1)
     expect(traces.first.locator(".span")).to_have_text([str(n + 1) for n in range(len(events))])
     assert visit.fits_its_width()
+    page.get_by_label("Go to").select_option("Event 3")
+    expect(traces.first.locator(".span", has_text="3")).to_be_visible()
+    assert traces.first.locator(".span", has_text="3").bounding_box()["width"] > PHONE["width"] / 3
+
+
+def test_several_seismic_files_each_get_their_own_axis(visit):
+    page = visit.open("tasks/rockfall/record?model=simulated-soil")
+    visit.upload("Stations", "stations.csv", (RECORDS / "stations.csv").read_bytes())
+    page.get_by_label("Seismic record", exact=True).set_input_files(sorted(RECORDS.glob("*.mseed"))[:2])
+    visit.press("Find the events")
+    expect(page.get_by_text("Time from the record’s start")).to_have_count(2)
+
+
+def test_a_seismic_form_shows_the_fields_that_its_task_requires(visit):
+    distance = visit.open("tasks/rockfall-volume/record").locator("[name=distance_km]")
+    expect(distance).to_be_visible()
+    expect(distance).to_have_accessible_description(re.compile("Required"))
 
 
 def test_a_long_form_takes_pasted_inputs_and_opens_at_the_one_at_fault(visit, catalog):
@@ -150,14 +245,14 @@ def test_a_sites_history_leads_to_each_answer_again(visit, server, catalog):
     expect(page.get_by_role("img", name=f"Volume (m³) at {site}, over time")).to_be_visible()
     assert visit.column("Status") == ["! Out of range", "✓ In range"]
     page.locator("tbody a").first.click()
-    expect(page.locator(".facts")).to_contain_text("300 km²")
+    expect(page.locator(".facts").last).to_contain_text("300 km²")
     expect(page.locator(".notice.outside")).to_be_visible()
 
 
 def test_a_survey_opens_again_from_its_record_and_its_sites_are_on_the_tasks_map(visit):
     page = drop_survey(visit)
-    page.get_by_text("Recorded as").get_by_role("link").last.click()
-    expect(page.get_by_role("heading", name="Recorded request")).to_be_visible()
+    page.get_by_role("link", name="Open its calculation sheet").click()
+    expect(page.get_by_role("heading", name="Calculation sheet")).to_be_visible()
     expect(page.locator("tbody tr")).to_have_count(5)
     visit.open(f"{VOLUME}/map")
     expect(page.get_by_role("heading", name="Latest results")).to_be_visible()
@@ -172,8 +267,7 @@ def test_a_site_whose_newest_row_was_refused_is_marked_on_the_map_beside_its_las
         inputs = catalog.task("debris-flow-volume").example | place
         server.http.post("/v1/predict/debris-flow-volume?scenario=gauges", json=inputs)
     page = visit.open(f"{VOLUME}/map")
-    page.locator("[name=scenario]").fill("gauges")
-    visit.press("Map this scenario")
+    page.get_by_label("Scenario").select_option("gauges")
     expect(page.locator(".legend").get_by_role("listitem").filter(has_text="Refused")).to_have_text(
         "Refused1"
     )

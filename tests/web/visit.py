@@ -28,6 +28,14 @@ class Visit:
         self.page.goto(f"{self.url}/#/{route}")
         return self.page
 
+    def open_example(self, route):
+        self.open(route)
+        self.press("Fill in the example")
+        return self.page
+
+    def posts(self, route):
+        return [url for url in self.requests if f"/v1/{route}/" in url]
+
     def press(self, name):
         self.page.get_by_role("button", name=name, exact=True).click()
 

@@ -3,9 +3,9 @@
 import { json } from "./lib/api.js";
 import { el, fill } from "./lib/dom.js";
 import { empty, failure } from "./lib/notices.js";
-import { currentRoute, markCurrent, taskLink } from "./lib/routes.js";
+import { currentRoute, markCurrent, taskLink, ViewState } from "./lib/routes.js";
 import { historyView } from "./views/history.js";
-import { homeView } from "./views/home.js";
+import { homeView, taskGroups } from "./views/home.js";
 import { keyView } from "./views/key.js";
 import { requestView } from "./views/request.js";
 import { TaskPage } from "./views/task.js";
@@ -13,6 +13,8 @@ import { TaskPage } from "./views/task.js";
 const main = document.querySelector("main");
 const [sections, sidebar] = ["sections", "tasks"].map((id) => document.getElementById(id));
 let [tasks, pages, refusal] = [[], new Map(), null];
+// Where the reader was before the page for the key.
+let lastAddress = "#/";
 
 async function start() {
   try {
@@ -20,16 +22,18 @@ async function start() {
   } catch (error) {
     [tasks, refusal] = [[], error];
   }
-  pages = new Map(tasks.map((task) => [task.name, new TaskPage(task)]));
+  // A page outlives a change of key, and with it the form, its files and its answer.
+  pages = new Map([...tasks.map((task) => [task.name, new TaskPage(task)]), ...pages]);
+  const links = (some) => some.map((task) => el("a", { href: taskLink(task.name) }, task.title));
   fill(
     sidebar,
-    tasks.map((task) => el("a", { href: taskLink(task.name) }, task.title)),
+    taskGroups(tasks).map(([title, some]) => [el("p", title), links(some)]),
   );
   show();
 }
 
 function keyChanged() {
-  if (currentRoute()[0] === "key") history.replaceState(null, "", "#/");
+  if (currentRoute()[0] === "key") history.replaceState(null, "", lastAddress);
   start().then(() => main.focus());
 }
 
@@ -39,10 +43,10 @@ function view([section, name, ...rest]) {
   if (refusal) return failure(refusal, "The tasks could not be loaded");
   if (!section) return homeView(tasks);
   if (section === "tasks" && pages.has(name)) return pages.get(name).open(...rest);
-  if (section === "history" && name) return requestView(tasks, name);
+  if (section === "history" && name) return requestView(tasks, name, new ViewState());
   if (section === "history") {
     const lead = el("p.lead", "Every question that this server was asked, newest first.");
-    return [el("header", el("h1", "History"), lead), historyView(tasks)];
+    return [el("header", el("h1", "History"), lead), historyView(tasks, new ViewState())];
   }
   return empty("There is no such page", el("p", el("a", { href: "#/" }, "See the tasks")));
 }
@@ -58,7 +62,8 @@ function show() {
     : "Runout";
 }
 
-addEventListener("hashchange", () => {
+addEventListener("hashchange", ({ oldURL }) => {
+  if (currentRoute()[0] === "key") lastAddress = new URL(oldURL).hash || "#/";
   show();
   // From one tab of a task to the next, the focus stays on the tabs.
   if (main.contains(document.activeElement) && document.activeElement !== main) return;
@@ -71,5 +76,9 @@ for (const type of ["dragover", "drop"]) {
     if (event.dataTransfer.types.includes("Files") && event.target.type !== "file") event.preventDefault();
   });
 }
+// Paper cannot be unfolded.
+addEventListener("beforeprint", () => {
+  for (const details of main.querySelectorAll(".sheet details")) details.open = true;
+});
 document.getElementById("skip").addEventListener("click", () => main.focus());
 start();

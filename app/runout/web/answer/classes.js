@@ -20,10 +20,11 @@ export function category(task, output, { outputs, in_range }, chances) {
   return classResult(task, output, heading, chosen, chances);
 }
 
+export const sum = (shares) => shares.reduce((total, share) => total + share, 0);
+
 /** The classes that an interval reaches. The likeliest alone would say "no" to a risk of 49%. */
 export function classSpan(task, output, { level, in_range }, chances) {
   const tail = (1 - level) / 2;
-  const sum = (some) => some.reduce((total, share) => total + share, 0);
   const lowest = chances.findIndex((_, rank) => sum(chances.slice(0, rank + 1)) > tail);
   const highest = chances.findLastIndex((_, rank) => sum(chances.slice(rank)) > tail);
   const ends = [...new Set([lowest, highest])].map((rank) => output.labels[rank]);

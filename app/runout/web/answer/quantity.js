@@ -1,6 +1,6 @@
 // A number with its interval, drawn on an axis.
 
-import { el } from "../lib/dom.js";
+import { el, spaceOut } from "../lib/dom.js";
 import { number, percent, unit } from "../lib/format.js";
 import { boundsText, isChance, label, prose, valueText, valueWithUnit } from "../lib/names.js";
 import { along, amountScale } from "../lib/scale.js";
@@ -40,12 +40,14 @@ export const headline = (title, inRange, text, symbol) => [
 
 // The same figures stand beside it as text.
 function bar({ at, ticks, log, print = number }, low, value, high) {
-  return el(
+  const labels = ticks.map((tick) => el("span.tick", { style: { left: along(at(tick)) } }, print(tick)));
+  const axis = el(
     "div.interval",
     { "aria-hidden": "true" },
     el("span.band", { style: { left: along(at(low)), width: along(at(high) - at(low)) } }),
     el("span.point", { style: { left: along(at(value)) } }),
-    ticks.map((tick) => el("span.tick", { style: { left: along(at(tick)) } }, print(tick))),
+    labels,
     log && el("span.scale-name", "log scale"),
   );
+  return spaceOut(axis, labels);
 }

@@ -32,6 +32,25 @@ export function rangesSection(task, checked) {
   );
 }
 
+const sourcesOf = ({ explanation }, name) =>
+  explanation?.ranges.find((range) => range.name === name && range.inputs?.length)?.inputs ?? [];
+
+/** Names the inputs behind a derived number that is out of range. */
+export function sourcesText(task, answer, name) {
+  const labels = sourcesOf(answer, name).map((source) => label(declared(task, source) ?? { name: source }));
+  return labels.length > 0 && ` It comes from: ${labels.join(", ").toLowerCase()}.`;
+}
+
+/** Why an input is in doubt, by its name: it is out of range, or a number derived from it is. */
+export function flaggedInputs(answer) {
+  const names = answer.warnings.filter(({ code }) => code === "out_of_range").map(({ field }) => field);
+  const through = (name) => `Part of the ${label({ name }).toLowerCase()}, which is out of range.`;
+  return new Map([
+    ...names.flatMap((name) => sourcesOf(answer, name).map((source) => [source, through(name)])),
+    ...names.map((name) => [name, "Out of range."]),
+  ]);
+}
+
 /** Several parts of a model may check one number. It is inside only where all of them have evidence. */
 function narrowest(checked) {
   const byName = new Map();
@@ -49,13 +68,15 @@ function narrowest(checked) {
 
 function row(task, range) {
   const { name, value, low, high, inside } = range;
-  const field = declared(task, name);
+  const own = declared(task, name);
+  // A derived number declares no unit, but its name ends in one.
+  const field = own ?? { name, unit: /_(deg|m|s)$/.exec(name.replace(/_m_s$/, ""))?.[1] };
   const end = (limit) => (Number.isFinite(limit) ? number(limit) : "any");
   return el(
     "li",
     { class: inside ? null : "beyond", "data-range": name },
-    el("span", label(field ?? { name }), !field && el("span.muted", " (derived)")),
-    el("span.own", withUnit(number(value, inside ? 3 : 4), field?.unit)),
+    el("span", label(field), !own && el("span.muted", " (derived)")),
+    el("span.own", withUnit(number(value, inside ? 3 : 4), field.unit)),
     el(
       "span.track",
       { role: "img", "aria-label": `The range is ${end(low)} to ${end(high)}.` },
@@ -63,7 +84,7 @@ function row(task, range) {
       el("span.end.high", end(high)),
       el("span.point", { style: { left: along(place(range)) } }),
     ),
-    el("span.verdict", inside ? "Inside" : value < low ? "▼ Below" : "▲ Above"),
+    el("span.side", inside ? "Inside" : value < low ? "▼ Below" : "▲ Above"),
   );
 }
 

@@ -1,29 +1,33 @@
 // A plot on two axes. Its lines stretch with the page, and its text, being HTML, keeps its size.
 
-import { el, svg } from "../lib/dom.js";
+import { el, spaceOut, svg } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { along } from "../lib/scale.js";
 
 const SIZE = 1000;
+const LEAST_DRAG_PX = 5;
 
 /** `x` and `y` are scales, each with an optional `title` and `print`. `name` says what it shows. */
 export class Chart {
   constructor(name, x, y) {
     Object.assign(this, { x, y });
     this.drawing = svg("svg", { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none" });
+    const labels = x.ticks.map((tick) =>
+      el("span.x-tick", { style: { left: along(x.at(tick)) } }, printed(x, tick)),
+    );
     this.area = el(
       "div.plot",
       { role: "img", "aria-label": name },
       y.ticks.map((tick) =>
         el("span.y-tick", { style: { bottom: along(y.at(tick)) } }, el("span", printed(y, tick))),
       ),
-      x.ticks.map((tick) => el("span.x-tick", { style: { left: along(x.at(tick)) } }, printed(x, tick))),
+      labels,
       this.drawing,
     );
     this.node = el(
       "figure.chart",
       y.title && el("figcaption", y.title),
-      this.area,
+      spaceOut(this.area, labels),
       x.title && el("p.x-title", x.title),
     );
   }
@@ -61,9 +65,54 @@ export class Chart {
   }
 
   /** Shades a stretch of the x axis. */
-  span(from, to, text) {
+  span(from, to, text, kind) {
     const style = { left: along(this.x.at(from)), width: along(this.x.at(to) - this.x.at(from)) };
-    this.drawing.before(el("span.span", { style }, text && el("span", text)));
+    this.drawing.before(el("span.span", { style, class: kind }, text && el("span", text)));
+    return this;
+  }
+
+  /** A vertical line. Its text stands on the side that has more room. */
+  rule(x, text, kind) {
+    const words = text && el("span", { class: this.x.at(x) > 0.5 ? "before" : null }, text);
+    this.area.append(el("span.rule", { style: { left: along(this.x.at(x)) }, class: kind }, words));
+    return this;
+  }
+
+  /** Gives a function that moves a vertical line to a value, or hides it. */
+  cursor() {
+    const line = this.area.appendChild(el("span.rule", { hidden: true }));
+    return (x) => {
+      line.hidden = x == null;
+      line.style.left = along(this.x.at(x ?? 0));
+    };
+  }
+
+  /** Where a pointer is along the x axis, from 0 to 1. */
+  shareAt({ clientX }) {
+    const { left, width } = this.area.getBoundingClientRect();
+    return Math.min(1, Math.max(0, (clientX - left) / width));
+  }
+
+  /** Calls `chosen` with the two shares of the x axis between which a mouse was dragged. */
+  onDrag(chosen) {
+    const { area } = this;
+    area.onpointerdown = (down) => {
+      if (down.pointerType === "touch" || down.button) return;
+      const [start, shade] = [this.shareAt(down), area.appendChild(el("span.span.stops"))];
+      area.setPointerCapture(down.pointerId);
+      area.onpointermove = (event) => {
+        const end = this.shareAt(event);
+        Object.assign(shade.style, {
+          left: along(Math.min(start, end)),
+          width: along(Math.abs(end - start)),
+        });
+      };
+      area.onpointerup = (event) => {
+        area.onpointermove = area.onpointerup = null;
+        shade.remove();
+        if (Math.abs(event.clientX - down.clientX) > LEAST_DRAG_PX) chosen(start, this.shareAt(event));
+      };
+    };
     return this;
   }
 

@@ -1,5 +1,6 @@
 // One site's results over time.
 
+import { mainOutput } from "../answer/verdict.js";
 import { el } from "../lib/dom.js";
 import { isScale, labelWithUnit, valueText } from "../lib/names.js";
 import { amountScale, extent, linearScale } from "../lib/scale.js";
@@ -7,9 +8,9 @@ import { Chart } from "./chart.js";
 
 const DAY = 86_400_000;
 
-/** The task's first output, from rows of /v1/requests. What-ifs are not the site's history. */
+/** The task's headline, from rows of /v1/requests. What-ifs are not the site's history. */
 export function siteChart(task, site, rows) {
-  const [output] = task.outputs;
+  const output = mainOutput(task, rows);
   const answered = rows.filter((row) => row[output.name] != null && !row.scenario);
   if (answered.length < 2 || (output.labels && !isScale(task, output))) return null;
   const points = answered.map((row) => ({

@@ -5,8 +5,7 @@ import { number } from "../lib/format.js";
 import { Field } from "./field.js";
 
 export class FileField extends Field {
-  /** With `submits`, choosing a file sends the form. */
-  constructor({ multiple = false, submits = false, ...input }) {
+  constructor({ multiple = false, ...input }) {
     super({ type: "file", missing: "Choose a file.", ...input });
     const { control, node } = this;
     this.chosen = el("span", { id: uniqueId() });
@@ -23,7 +22,6 @@ export class FileField extends Field {
       this.keep([...control.files]);
       // Otherwise the same file, mended and chosen again, would not count as a change.
       control.value = "";
-      if (submits) control.form.requestSubmit();
     });
     this.keep([]);
   }

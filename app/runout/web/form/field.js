@@ -1,7 +1,7 @@
 // One labelled control, with its unit, its meaning and a place for its error.
 
 import { el, fill, uniqueId } from "../lib/dom.js";
-import { parseNumber, powers, unit } from "../lib/format.js";
+import { parseNumber, powers, unit, withUnit } from "../lib/format.js";
 import { label, words } from "../lib/names.js";
 
 // In half a form's width, more characters than this would make a tall column of text.
@@ -20,22 +20,23 @@ export class Field {
       id,
       name: input.name,
       "aria-required": input.required ? "true" : null,
-      "aria-describedby": `${id}-fault ${id}-hint`,
+      "aria-describedby": `${id}-fault ${id}-flag ${id}-hint`,
     });
     this.hint = el("p.hint", { id: `${id}-hint` }, input.meaning);
     this.faultLine = el("p.fault", { id: `${id}-fault` });
+    this.flagLine = el("p.flag", { id: `${id}-flag` });
+    this.title = input.title ?? label(input);
     const symbol = unit(input.unit);
     this.node = el(
       "div.field",
-      { class: input.meaning?.length > LONG_MEANING ? "wide" : null, oninput: () => this.fault(null) },
-      el(
-        "label",
-        { for: id },
-        input.title ?? label(input),
-        symbol !== "" && el("span.unseen", ` (${symbol})`),
-      ),
+      {
+        class: input.lines || input.meaning?.length > LONG_MEANING ? "wide" : null,
+        oninput: () => this.unmark(),
+      },
+      el("label", { for: id }, this.title, symbol !== "" && el("span.unseen", ` (${symbol})`)),
       el("div.control", this.control, symbol !== "" && el("span.unit", { "aria-hidden": "true" }, symbol)),
       this.faultLine,
+      this.flagLine,
       this.hint,
     );
   }
@@ -52,7 +53,32 @@ export class Field {
 
   set value(value) {
     this.control.value = value ?? "";
+    this.unmark();
+  }
+
+  /** Whether its value came from the example, and has not been changed since. */
+  get isExample() {
+    return this.node.classList.contains("example");
+  }
+
+  set isExample(marked) {
+    this.node.classList.toggle("example", marked && this.text !== "");
+  }
+
+  /** As in "Freeboard 22 m". */
+  get description() {
+    return this.input.lines ? this.title : `${this.title} ${withUnit(words(this.text), this.input.unit)}`;
+  }
+
+  unmark() {
+    this.isExample = false;
     this.fault(null);
+    this.flag(null);
+  }
+
+  /** Says why a value that was answered is in doubt. */
+  flag(message) {
+    fill(this.flagLine, message);
   }
 
   /** What is wrong with it, as far as its description can tell. The server checks the rest. */
@@ -104,6 +130,27 @@ export function valuesOf(fields) {
   return Object.fromEntries(
     fields.map((field) => [field.name, field.value]).filter(([, value]) => value !== undefined),
   );
+}
+
+/** Fills the fields from a `ViewState`, and keeps it up to date. Files cannot be kept. */
+export function keepInAddress(form, fields, state) {
+  const kept = fields.filter((field) => field instanceof Field && field.control.type !== "file");
+  const examples = state.values.example?.split(",") ?? [];
+  for (const field of kept) {
+    if ((state.values[field.name] ?? field.text) === field.text) continue;
+    field.value = state.values[field.name];
+    field.isExample = examples.includes(field.name);
+    field.control.dispatchEvent(new Event("change"));
+    // A value that is folded away would count without being seen.
+    field.node.closest("details")?.setAttribute("open", "");
+  }
+  form.addEventListener("input", () => {
+    const example = kept.filter((field) => field.isExample).map(({ name }) => name);
+    state.keep({
+      ...Object.fromEntries(kept.map(({ name, text }) => [name, text])),
+      example: example.join(),
+    });
+  });
 }
 
 export const grid = (fields) =>

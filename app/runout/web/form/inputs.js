@@ -23,11 +23,15 @@ export function siteFields(task) {
   return [name, ...fieldsOf(task, task.position)];
 }
 
-/** The fields, filled with the example, with the optional ones apart. `others` are pasted into as well. */
-export function inputsSection(fields, example, others = []) {
+/**
+ * The fields, empty until the example is asked for, with the optional ones apart. `others` are pasted into
+ * as well. A `file` stands after the required ones, and is cleared with them.
+ */
+export function inputsSection(fields, example, others = [], file = null) {
   const paste = pasteField([...fields, ...others]);
   const fillWith = (values) => {
-    for (const field of fields) field.value = values[field.name];
+    for (const field of fields) Object.assign(field, { value: values[field.name], isExample: true });
+    file?.keep([]);
     paste.value = null;
     fill(paste.hint, paste.input.meaning);
     section.dispatchEvent(new Event("input", { bubbles: true }));
@@ -45,17 +49,16 @@ export function inputsSection(fields, example, others = []) {
     ),
     isLong(fields)
       ? [paste.node, folded(`All ${fields.length} inputs`, finder(fields), grid(fields))]
-      : requiredFirst(fields),
+      : requiredFirst(fields, file),
   );
-  fillWith(example);
   return section;
 }
 
-function requiredFirst(fields) {
+function requiredFirst(fields, file) {
   const required = fields.filter((field) => field.input.required);
   const optional = fields.filter((field) => !field.input.required);
   if (!required.length || !optional.length) return grid(fields);
-  return [grid(required), el("fieldset", el("legend", "Optional"), grid(optional))];
+  return [grid(required), file?.node, el("fieldset", el("legend", "Optional"), grid(optional))];
 }
 
 function finder(fields) {
@@ -75,7 +78,7 @@ function pasteField(fields) {
   const box = new Field({
     name: "pasted",
     title: "Paste the inputs as JSON",
-    meaning: "An object of names and values, as the API takes it. Until then the form holds the example.",
+    meaning: "An object of names and values.",
   });
   box.control.addEventListener("input", () => {
     let values = {};

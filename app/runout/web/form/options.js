@@ -1,6 +1,7 @@
 // What every question can be told: the model, the interval's level and a scenario.
 
 import { evidenceName } from "../answer/evidence.js";
+import { json } from "../lib/api.js";
 import { fill } from "../lib/dom.js";
 import { percent, powers } from "../lib/format.js";
 import { Field } from "./field.js";
@@ -45,5 +46,13 @@ export function levelField() {
   return field;
 }
 
-export const scenarioField = (meaning = "Name a what-if to keep it off the map of real results.") =>
-  new Field({ name: "scenario", meaning });
+export const scenarioField = () =>
+  new Field({ name: "scenario", meaning: "Name a what-if to keep it off the map of real results." });
+
+/** A choice among the scenarios on record, of one task or of all. */
+export async function scenarioChoice(task, blank, chosen) {
+  const names = new Set(
+    [...(await json("v1/console/scenarios", { task: task?.name })), chosen].filter(Boolean),
+  );
+  return new Field({ name: "scenario", choices: [...names].map((name) => [name, name]), blank });
+}

@@ -1,66 +1,88 @@
 // A form beside its answer. An answer never stands unmarked beside inputs that it was not given for.
 
-import { announce, el, fill } from "../lib/dom.js";
-import { powers } from "../lib/format.js";
-import { failure, forForms, notice } from "../lib/notices.js";
+import { announce, button, el, fill } from "../lib/dom.js";
+import { percent } from "../lib/format.js";
+import { prose } from "../lib/names.js";
+import { failure, notice } from "../lib/notices.js";
+import { keepInAddress } from "./field.js";
 
 /**
- * `ask()` resolves to the answer's node. `fields` are checked before it, and take the errors that name them.
- * A `stacked` answer has the page's whole width.
+ * `ask(job)` resolves to the answer's node, and passes `job` on to its request. `fields` are checked before
+ * it, take the errors that name them, and are kept in `state`. A `stacked` answer has the page's whole width.
  */
-export function workbench({ fields, content, verb, ask, placeholder, stacked = false }) {
+export function workbench({ task, state, fields, content, verb, ask, placeholder, stacked = false }) {
   const output = el("section.output", { "aria-label": "Answer", tabindex: "-1" }, placeholder);
   const submit = el("button.primary", { type: "submit" }, verb);
+  const progress = new Progress(cancel);
   const form = el(
     "form.panel.stack",
-    { novalidate: true, onsubmit, oninput },
+    { novalidate: true, onsubmit },
     content,
-    el("div.submit", submit),
+    el("div.submit.buttons", submit, progress.node),
   );
-  const stale = notice(
-    "note",
-    null,
-    el("p", `The inputs have changed since this answer. Press ${verb} again.`),
-  );
+  const stale = note(`The inputs have changed since this answer. Press ${verb} again.`);
   stale.classList.add("stale");
-  let [answered, edited, latest] = [false, false, 0];
+  let [answered, edited, running, idempotencyKey] = [false, false, null, null];
+  keepInAddress(form, fields, state);
 
-  function oninput() {
-    edited = true;
+  form.addEventListener("input", () => {
+    [edited, idempotencyKey] = [true, null];
     if (answered) output.prepend(stale);
-  }
+  });
 
   async function onsubmit(event) {
     event.preventDefault();
-    // A second press must not record the same question twice.
-    if (submit.ariaBusy && !edited) return;
+    if (running && !edited) return;
     if (showFaults(fields.map((field) => [field, field.check()]))) return;
-    const turn = ++latest;
-    [answered, edited, submit.ariaBusy] = [false, false, "true"];
-    output.classList.add("waiting");
+    for (const field of fields) field.flag(null);
+    running?.abort();
+    const own = (running = new AbortController());
+    // The key lasts until the form changes, so a second press or a retry makes no second record.
+    idempotencyKey ??= crypto.getRandomValues(new Uint32Array(4)).join("-");
+    const examples = exampleNotice(fields);
+    [answered, edited] = [false, false];
+    setBusy(true);
     announce("Working…");
-    const outcome = await ask().then(
+    const outcome = await ask({ idempotencyKey, signal: own.signal, progress: progress.show }).then(
       (node) => ({ node }),
       (error) => ({ error }),
     );
-    if (turn !== latest) return;
-    submit.ariaBusy = null;
-    output.classList.remove("waiting");
+    if (own.signal.aborted) return;
+    running = null;
+    setBusy(false);
     if (outcome.error) refuse(outcome.error);
-    else show(outcome.node);
+    else show(examples, outcome.node);
   }
 
-  function show(node) {
+  function setBusy(busy) {
+    submit.ariaBusy = busy ? "true" : null;
+    output.classList.toggle("waiting", busy);
+    progress.reset(busy);
+  }
+
+  function cancel() {
+    const text = progress.isSent
+      ? "Cancelled. The server may already have it, and may still answer and record it: see History."
+      : "Cancelled before the upload was complete, so nothing was scored.";
+    running.abort();
+    running = null;
+    setBusy(false);
+    fill(output, note(text));
+    announce(text);
+    submit.focus();
+  }
+
+  function show(...nodes) {
     answered = true;
-    fill(output, edited && stale, node);
+    fill(output, edited && stale, nodes);
     announce(output.querySelector("[data-summary]")?.dataset.summary ?? "The answer is ready.");
     reveal();
   }
 
   function refuse(error) {
-    fill(output, failure(error));
+    fill(output, failure(error, "No answer", task));
     const message = ({ name }) => error.errors?.find((fault) => fault.field === name)?.message ?? "";
-    if (!showFaults(fields.map((field) => [field, powers(forForms(message(field)))]))) reveal();
+    if (!showFaults(fields.map((field) => [field, prose(task, message(field))]))) reveal();
   }
 
   /** Beside the form, the focus stays where it is, for the next change. Below it, the answer takes it. */
@@ -73,6 +95,43 @@ export function workbench({ fields, content, verb, ask, placeholder, stacked = f
 
   return el("div.workbench", { class: stacked ? "stacked" : null }, form, output);
 }
+
+const note = (text) => notice("note", null, el("p", text));
+
+/** How far a request has got, with a way to stop it. */
+class Progress {
+  constructor(cancel) {
+    [this.bar, this.text] = [el("progress", { "aria-label": "Progress" }), el("span.muted")];
+    this.node = el("span.buttons.progress", { hidden: true }, this.bar, this.text, button("Cancel", cancel));
+  }
+
+  reset(shown) {
+    this.node.hidden = !shown;
+    this.show(1);
+  }
+
+  /** `share` of the upload has been sent. After that the server gives no measure of its work. */
+  show = (share) => {
+    this.isSent = share >= 1;
+    if (this.isSent) this.bar.removeAttribute("value");
+    else this.bar.value = share;
+    fill(this.text, this.isSent ? "Working…" : `Sent ${percent(Math.floor(100 * share) / 100)}`);
+  };
+}
+
+/** Names the values that came from the example, so that they cannot pass for the user's own. */
+function exampleNotice(fields) {
+  const examples = fields.filter((field) => field.isExample);
+  if (!examples.length) return null;
+  const isWhole = !fields.some((field) => field.input.limits && field.text && !field.isExample);
+  const node = isWhole
+    ? notice("caution", "This is the example, not a case of yours.")
+    : notice("caution", "Some values are the example’s, not yours", el("p", listed(examples)));
+  node.classList.add("example");
+  return node;
+}
+
+const listed = (fields) => `${fields.map((field) => field.description).join("; ")}.`;
 
 function showFaults(faults) {
   for (const [field, message] of faults) field.fault(message);

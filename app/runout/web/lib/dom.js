@@ -22,16 +22,29 @@ export function button(text, onclick, attributes = {}) {
 }
 
 /** A labelled menu of `[value, text]` pairs that acts as soon as it changes. */
-export function menu(label, choices, choose) {
+export function menu(label, choices, choose, chosen) {
   const id = uniqueId();
   const options = choices.map(([value, text]) => el("option", { value }, text));
   const select = el("select", { id, onchange: () => choose(select.value) }, options);
+  if (chosen != null) select.value = chosen;
   return el("div.inline-field", el("label", { for: id }, label), select);
 }
 
 /** Tells a screen reader what has just changed elsewhere on the page. */
 export function announce(text) {
   document.getElementById("announcer").textContent = text;
+}
+
+/** Hides each of a row of labels that would touch the one before it, at whatever width `box` gets. */
+export function spaceOut(box, labels) {
+  new ResizeObserver(() => {
+    const edges = labels.map((label) => label.getBoundingClientRect());
+    const fits = (stride) =>
+      edges.every(({ left }, at) => at < stride || left > edges[at - stride].right + 6);
+    const stride = labels.findIndex((_, at) => fits(at + 1)) + 1;
+    labels.forEach((label, at) => label.classList.toggle("crowded", at % stride > 0));
+  }).observe(box);
+  return box;
 }
 
 let ids = 0;

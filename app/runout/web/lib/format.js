@@ -4,6 +4,7 @@ const SUPERSCRIPTS = Object.fromEntries([..."-0123456789"].map((sign, at) => [si
 const superscript = (digits) => [...digits].map((sign) => SUPERSCRIPTS[sign]).join("");
 const PLAIN = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 15 });
 const TIME = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "medium" });
+const ZONED_TIME = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "long" });
 
 export const powerOfTen = (exponent) => `10${superscript(String(exponent))}`;
 
@@ -54,7 +55,7 @@ export function powers(text) {
 }
 
 /** In the reader's own time zone. */
-export const time = (iso) => TIME.format(new Date(iso));
+export const time = (iso, { withZone } = {}) => (withZone ? ZONED_TIME : TIME).format(new Date(iso));
 
 const DECIMAL = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 

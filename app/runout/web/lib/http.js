@@ -20,31 +20,23 @@ export function address(path, query = {}) {
   return url.href;
 }
 
-/** `[part, file]` pairs as a body. */
-export function formOf(parts) {
-  const form = new FormData();
-  for (const [part, file] of parts) form.append(part, file);
-  return form;
-}
+export const headersFor = (key, idempotencyKey) => ({
+  ...(key && { Authorization: `Bearer ${key}` }),
+  ...(idempotencyKey && { "Idempotency-Key": idempotencyKey }),
+});
 
-/** The response, or a `Problem`. With a `body` (a form or plain data) it is a POST. */
-export async function send(url, key, body) {
-  const headers = key ? { Authorization: `Bearer ${key}` } : {};
-  if (body && !(body instanceof FormData)) {
-    headers["Content-Type"] = "application/json";
-    body = JSON.stringify(body);
-  }
-  const response = await fetch(url, { method: body ? "POST" : "GET", headers, body }).catch(() => {
-    const upload =
-      body instanceof FormData ? " If the file has changed since you chose it, choose it again." : "";
-    throw new Problem({ detail: `The server could not be reached.${upload}` });
-  });
+/** A proxy's own error page is no problem document, so `document` may be null. */
+export const problemOf = (status, document) =>
+  new Problem({ detail: `The server answered ${status}.`, ...document, status });
+
+export const unreachable = (advice = "") =>
+  new Problem({ detail: `The server could not be reached.${advice}` });
+
+/** The response, or a `Problem`. With a `body` of plain data it is a POST. */
+export async function send(url, key, body, { idempotencyKey, signal } = {}) {
+  const headers = { ...headersFor(key, idempotencyKey), ...(body && { "Content-Type": "application/json" }) };
+  const options = { method: body ? "POST" : "GET", headers, body: body && JSON.stringify(body), signal };
+  const response = await fetch(url, options).catch(() => Promise.reject(unreachable()));
   if (response.ok) return response;
-  // A proxy's own error page is no problem document.
-  const problem = await response.json().catch(() => ({}));
-  throw new Problem({
-    detail: `The server answered ${response.status}.`,
-    ...problem,
-    status: response.status,
-  });
+  throw problemOf(response.status, await response.json().catch(() => null));
 }

@@ -14,20 +14,43 @@ export function label({ name, unit: code }) {
 export const labelWithUnit = (field) =>
   unit(field.unit) ? `${label(field)} (${unit(field.unit)})` : label(field);
 
-/** The input or output of that name, if the task declares one. */
+/** The input or output of that name, if there is a task and it declares one. */
 export function declared(task, name) {
-  const { options = [], extras = [] } = task.waveforms ?? {};
-  return [...task.inputs, ...task.outputs, ...options, ...extras].find((field) => field.name === name);
+  const { inputs = [], outputs = [], position = [], waveforms, profile } = task ?? {};
+  const others = [waveforms?.options, waveforms?.extras, profile?.place, profile?.point_outputs];
+  return [inputs, outputs, position, ...others].flat().find((field) => field?.name === name);
 }
 
-/** A sentence from the server, with names as the form prints them. */
+// The server's advice names an option as a URL and a command would. Here it is a field.
+const OPTION = /\?(\w+)=(.+?) \(--.+? on the command line\)/g;
+const SETTING = /\??\b(sensitivity|samples|model)=([\w-]+)/g;
+const OPTION_TITLES = { crs: "coordinate system", decimal: "decimal mark" };
+const NAME = /\b[a-z][a-z\d]*(_[a-z\d]+)+\b(?!\.\w)/g;
+
+const asField = (_, name, value) =>
+  name === "columns" ? "the choice of columns" : `“${words(value)}” as the ${OPTION_TITLES[name] ?? name}`;
+
+/** A sentence from the server, with names as the form prints them. What it quotes is the user's, and stays. */
 export function prose(task, text) {
-  const named = text.replace(/\b[a-z][a-z\d]*(_[a-z\d]+)+\b/g, (name) => {
-    const field = declared(task, name);
-    return field ? label(field).toLowerCase() : words(name);
-  });
-  // A sentence that starts with a symbol, as in "m v^2", keeps its case.
-  return powers(/^[a-z\d]+_/.test(text) ? capital(named) : named);
+  function named(name, _, at, whole) {
+    const plain = name === "site_id" ? "site" : label(declared(task, name) ?? { name }).toLowerCase();
+    // A sentence that starts with a symbol, as in "m v^2", keeps its case.
+    return /(^|[.?] )$/.test(whole.slice(Math.max(0, at - 2), at)) ? capital(plain) : plain;
+  }
+  const own = (piece) =>
+    powers(
+      piece
+        .replace(OPTION, asField)
+        .replace(SETTING, asField)
+        .replace("add ?site_id=NAME", "fill in Site")
+        .replace(NAME, named)
+        .replace(/\bnull\b/g, "blank")
+        .replace(/\bNull\b/g, "Blank"),
+    );
+  return text
+    .split(/("[^"]*")/)
+    .map((piece, at) => (at % 2 ? piece : own(piece)))
+    .join("");
 }
 
 export const isChance = (output) => Boolean(output.is_probability);

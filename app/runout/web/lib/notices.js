@@ -2,6 +2,7 @@
 
 import { button, el, fill } from "./dom.js";
 import { Problem } from "./http.js";
+import { prose } from "./names.js";
 
 const SIGNS = { note: "i", caution: "!", outside: "!", simulated: "≈", error: "×" };
 
@@ -14,15 +15,22 @@ export function notice(kind, title, ...body) {
   );
 }
 
-/** The server's advice names an option as a URL and a command would. Here it is a field. */
-export const forForms = (message) =>
-  message.replace(
-    /\?(\w+)=(.+?) \(--.+? on the command line\)/g,
-    (_, name, value) => `“${value}” in the field ${name}`,
-  );
+/** Says whether an answer counts as a real result. */
+export const scenarioNotice = (scenario) =>
+  scenario
+    ? notice(
+        "note",
+        `A what-if, in the scenario “${scenario}”`,
+        el("p", "It stays off the map of real results."),
+      )
+    : notice(
+        "note",
+        "Not a what-if",
+        el("p", "Each site with a position shows this result on the task’s map."),
+      );
 
 /** Why a request failed. Anything but a refusal is a fault of the console, and is logged too. */
-export function failure(error, title = "No answer") {
+export function failure(error, title, task) {
   if (!(error instanceof Problem)) {
     reportError(error);
     return notice("error", "The console could not show this", el("p", error.message));
@@ -34,7 +42,7 @@ export function failure(error, title = "No answer") {
       el("p", el("a", { href: "#/key" }, "Enter a key")),
     );
   }
-  return notice("error", title, el("p", forForms(error.detail)));
+  return notice("error", title, el("p", prose(task, error.detail)));
 }
 
 export const empty = (title, ...body) => el("div.empty", el("h2", title), body);

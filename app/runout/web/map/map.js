@@ -1,5 +1,6 @@
 // The sites of a table on a map, marked by one of the task's outputs, with a legend.
 
+import { mainOutput, verdictOf } from "../answer/verdict.js";
 import { json } from "../lib/api.js";
 import { el, fill, menu, svg } from "../lib/dom.js";
 import { count, exact, number, percent } from "../lib/format.js";
@@ -13,11 +14,9 @@ import {
   valueWithUnit,
 } from "../lib/names.js";
 import { classSymbol, NO_VALUE, symbolIcon } from "../lib/symbols.js";
-import { hasResult, standing } from "../table/columns.js";
+import { hasResult, siteHistory, standing } from "../table/columns.js";
 import { MapCanvas } from "./canvas.js";
 import { CROSS, RING, Sites } from "./sites.js";
-
-const POPUP_OUTPUTS = 2;
 
 /** `naming` is the column that names a site, if any does. */
 export async function siteMap(task, rows, naming) {
@@ -25,7 +24,7 @@ export async function siteMap(task, rows, naming) {
   // Classes come first: a grade is what a map is usually wanted for.
   const outputs = [...task.outputs.filter((o) => isScale(task, o)), ...task.outputs.filter((o) => !o.labels)];
   const legend = el("div.legend");
-  let [output, sites] = [outputs[0], null];
+  let [output, sites] = [outputs.find(({ name }) => rows.tally.filled.includes(name)) ?? outputs[0], null];
   const canvas = new MapCanvas(
     basemap,
     (context, map) => sites?.draw(context, map),
@@ -62,8 +61,11 @@ export async function siteMap(task, rows, naming) {
   async function show(index) {
     if (index == null) return;
     const { row, number: place, position } = await rows.at(index);
-    const name = row[naming] ?? (place ? `${rows.tally.numbering} ${place}` : "Unnamed site");
-    canvas.popup(position, popup(task, output, row, name));
+    const name = row[naming]?.toString() ?? (place ? `${rows.tally.numbering} ${place}` : "Unnamed site");
+    canvas.popup(
+      position,
+      popup(task, output, row, name, siteHistory(task, String(row[naming] ?? ""), "Its history")),
+    );
   }
 
   function locate(index) {
@@ -81,6 +83,7 @@ export async function siteMap(task, rows, naming) {
     "Mark by",
     outputs.map((other) => [other.name, label(other)]),
     markBy,
+    output.name,
   );
   return { node: el("div.site-map", canvas.node, el("div.stack", choice, legend)), refresh, locate };
 }
@@ -108,12 +111,12 @@ function binNames(output, breaks) {
   return [`Below ${limits[0]}`, ...between, `${limits.at(-1)} or more`];
 }
 
-function popup(task, marked, row, name) {
-  const shown = [...new Set([marked, ...task.outputs.slice(0, POPUP_OUTPUTS)])];
+function popup(task, marked, row, name, history) {
+  const shown = [...new Set([marked, verdictOf(task), mainOutput(task, [row])])].filter(Boolean);
   const line = (output) => {
     const bounds = boundsText(task, output, row);
     const value = el("strong", valueWithUnit(task, output, row[output.name]));
     return el("div", `${label(output)}: `, value, bounds && el("div.hint", bounds));
   };
-  return el("div.popup", el("h3", name), hasResult(row) && shown.map(line), standing(row));
+  return el("div.popup", el("h3", name), hasResult(row) && shown.map(line), standing(task, row), history);
 }

@@ -1,14 +1,16 @@
 // What a table of answers shows of each row.
 
 import { evidenceBadge } from "../answer/evidence.js";
+import { mainOutput } from "../answer/verdict.js";
 import { el } from "../lib/dom.js";
-import { exact, percent, powers, time } from "../lib/format.js";
-import { boundsText, declared, isScale, labelWithUnit, valueText } from "../lib/names.js";
-import { requestLink } from "../lib/routes.js";
+import { percent, time } from "../lib/format.js";
+import { boundsText, declared, isScale, labelWithUnit, prose, valueText, words } from "../lib/names.js";
+import { requestLink, siteLink } from "../lib/routes.js";
 import { classSymbol, symbolIcon } from "../lib/symbols.js";
 
 // A row's standing says these, or a line beside the table does.
 const SAID_ELSEWHERE = ["in_range", "warnings", "error", "model", "model_version"];
+const TITLES = { site_id: "Site", start_time: "Start time", channels: "Channels", scenario: "Scenario" };
 
 /** For rows that come from many requests, as a layer's do. Each column `covers` the names that it shows. */
 export const PROVENANCE = [
@@ -32,17 +34,31 @@ export const PROVENANCE = [
 ];
 
 /**
- * The `leading` columns name a row. Its standing and its outputs come next, being what the reader came for.
+ * The `leading` columns name a row, and the first is its site. Its standing and its outputs come next, being what the reader came for.
  * `filled` are the columns in which any row has a value.
  */
 export function columnsOf(task, filled, leading, trailing = []) {
   const answers = task.outputs.flatMap(({ name }) => [name, `${name}_low`, `${name}_high`]);
   const shown = [...leading, ...answers, ...SAID_ELSEWHERE, ...trailing.flatMap(({ covers }) => covers)];
+  const first = [
+    task.verdict,
+    mainOutput(task, [Object.fromEntries(filled.map((name) => [name, true]))]).name,
+  ];
+  const outputs = [...new Set([...first, ...task.outputs.map(({ name }) => name)])].filter((name) =>
+    filled.includes(name),
+  );
   return [
-    ...leading.filter((name) => filled.includes(name)).map((name) => ownColumn(task, name)),
+    ...leading
+      .filter((name) => filled.includes(name))
+      .map((name) => ownColumn(task, name, name === leading[0])),
     { name: "in_range", title: "Status", cell: statusTag },
-    ...task.outputs.filter(({ name }) => filled.includes(name)).map((output) => outputColumn(task, output)),
-    { name: "warnings", title: "Warnings", said: true, cell: remark },
+    ...outputs.map((name) =>
+      outputColumn(
+        task,
+        task.outputs.find((output) => output.name === name),
+      ),
+    ),
+    { name: "warnings", title: "Warnings", said: true, cell: (row) => remark(task, row) },
     ...trailing,
     ...filled.filter((name) => !shown.includes(name)).map((name) => ownColumn(task, name)),
   ];
@@ -70,22 +86,29 @@ function outputColumn(task, output) {
 }
 
 /** A user's own cells are shown as they were given. */
-function ownColumn(task, name) {
+function ownColumn(task, name, isSite = false) {
   const field = declared(task, name);
-  const cell = ({ [name]: value }) => (typeof value === "number" ? exact(value) : String(value ?? ""));
-  const title = field ? labelWithUnit(field) : name === "site_id" ? "Site" : name;
+  function cell({ [name]: value }) {
+    const text = String(value ?? "");
+    return isSite ? siteHistory(task, text) : field?.labels ? words(text) : text;
+  }
+  const title = field ? labelWithUnit(field) : (TITLES[name] ?? name);
   return { name, title, kind: field?.unit ? "numeric" : "text", cell };
 }
+
+export const siteHistory = (task, site, text = site) =>
+  site.trim() !== "" &&
+  el("a", { href: siteLink(task.name, site.trim()), title: "This site’s history" }, text);
 
 /** A site of a layer keeps its last result when a newer row is refused. */
 export const hasResult = (row) => !row.error || Boolean(row.refused_request_id);
 
 /** A refused row has its error in place of all that was `said` of the others. */
-export function cellsOf(columns, row) {
+export function cellsOf(task, columns, row) {
   const cell = ({ kind, cell }) => el("td", { class: kind }, cell(row));
   if (hasResult(row)) return columns.map(cell);
   const said = columns.filter((column) => column.said);
-  const error = el("td.reason", { colspan: said.length }, row.error);
+  const error = el("td.reason", { colspan: said.length }, prose(task, row.error));
   return columns.map((column) => (column === said[0] ? error : !column.said && cell(column)));
 }
 
@@ -97,16 +120,22 @@ function statusTag({ error, in_range, warnings }) {
   return el("span.muted", in_range ? "✓ In range" : "Answered");
 }
 
-function remark({ error, warnings, refused_at, refused_request_id }) {
-  if (!refused_request_id) return (error || warnings) && el("p.hint.remark", error ?? powers(warnings));
+function remark(task, { error, warnings, refused_at, refused_request_id }) {
+  if (!refused_request_id) return (error || warnings) && el("p.hint.remark", prose(task, error ?? warnings));
   const when = el("a", { href: requestLink(refused_request_id) }, time(refused_at));
   return [
-    el("p.hint.remark", "This result may be stale. A row was refused on ", when, ". ", error),
-    warnings && el("p.hint.remark", powers(warnings)),
+    el(
+      "p.hint.remark",
+      "This result may be stale. A row was refused on ",
+      when,
+      ". ",
+      prose(task, error ?? ""),
+    ),
+    warnings && el("p.hint.remark", prose(task, warnings)),
   ];
 }
 
-export const standing = (row) => [statusTag(row), remark(row)];
+export const standing = (task, row) => [statusTag(row), remark(task, row)];
 
 export const rowClass = ({ error, in_range }) => (error ? "refused" : in_range === false ? "outside" : null);
 

@@ -1,12 +1,13 @@
 // Many answers at once: their tally, their map and their table.
 
 import { evidenceBadge, servedModel, simulatedNotice } from "../answer/evidence.js";
+import { verdictOf } from "../answer/verdict.js";
 import { folded } from "../form/field.js";
 import { download } from "../lib/api.js";
 import { el } from "../lib/dom.js";
-import { count, exact, percent, powers, unit } from "../lib/format.js";
-import { declared, label } from "../lib/names.js";
-import { action, notice } from "../lib/notices.js";
+import { count, exact, percent, unit } from "../lib/format.js";
+import { declared, label, prose, valueText, words } from "../lib/names.js";
+import { action, notice, scenarioNotice } from "../lib/notices.js";
 import { requestLink, taskLink } from "../lib/routes.js";
 import { columnsOf } from "./columns.js";
 import { sortableTable } from "./table.js";
@@ -14,7 +15,7 @@ import { sortableTable } from "./table.js";
 const FORMATS = { csv: "CSV", xlsx: "Excel", geojson: "GeoJSON", json: "JSON" };
 
 /** The answer to a table. `record` is as /v1/requests/{id} gives it, and `rows` are loaded. */
-export async function tableResults(task, record, rows, { noun = "row", leading, picture } = {}) {
+export async function tableResults(task, record, rows, { noun = "row", leading, picture, state } = {}) {
   const { id, model, model_version, failed_rows } = record;
   const { evidence, level, readings } = record.answer;
   const notes = record.answer.notes.map(({ message }) => message);
@@ -30,6 +31,8 @@ export async function tableResults(task, record, rows, { noun = "row", leading, 
       el("div.buttons", el("h2", size), evidenceBadge(evidence)),
       downloads(record, rows.tally.placed),
     ),
+    await verdictCounts(task, rows, noun),
+    scenarioNotice(record.scenario),
     simulatedNotice(evidence),
     notes.length > 0 &&
       notice(
@@ -37,11 +40,12 @@ export async function tableResults(task, record, rows, { noun = "row", leading, 
         null,
         el(
           "ul",
-          notes.map((note) => el("li", powers(note))),
+          notes.map((note) => el("li", prose(task, note))),
         ),
       ),
     picture,
-    record.rows > 0 && (await rowsSection(task, rows, leading ?? [readings.site_id?.header])),
+    record.rows > 0 &&
+      (await rowsSection(task, rows, { leading: leading ?? [readings.site_id?.header], state })),
     !rows.tally.whole &&
       el("p", `The downloads hold all ${size}, with the ${exact(failed_rows)} that were refused.`),
     howRead(task, record.answer),
@@ -50,12 +54,27 @@ export async function tableResults(task, record, rows, { noun = "row", leading, 
       // A record that was only measured has no level, and may have no model.
       level && hasBounds && `The small figures are ${percent(level)} intervals. `,
       level && ["Model ", card ?? model, `, version ${model_version}. `],
-      ["Recorded as ", el("a", { href: requestLink(id) }, id)],
+      el("a.recorded", { href: requestLink(id) }, "Open its calculation sheet"),
     ),
   );
 }
 
-export async function rowsSection(task, rows, leading, trailing) {
+/** How many rows have each verdict, the worst first. */
+export async function verdictCounts(task, rows, noun) {
+  const verdict = verdictOf(task);
+  if (!rows.tally.filled.includes(verdict?.name)) return null;
+  const labels = verdict.labels.toReversed();
+  const counts = await Promise.all(labels.map((name) => rows.countOf(verdict.name, name)));
+  const said = labels.map(
+    (name, at) => counts[at] && `${exact(counts[at])} ${valueText(task, verdict, name).toLowerCase()}`,
+  );
+  const unjudged = rows.tally.all - counts.reduce((total, some) => total + some);
+  const parts = [...said, unjudged && `${count(unjudged, noun)} without a verdict`].filter(Boolean);
+  const scope = rows.tally.whole ? "" : `, in the first ${count(rows.tally.all, noun)}`;
+  return el("p.sentence", `${label(verdict)}${scope}: ${parts.join(", ")}.`);
+}
+
+export async function rowsSection(task, rows, { leading, trailing, state }) {
   const { all, inside, outside, refused, whole, placed, filled } = rows.tally;
   // Leaflet is the largest part of the console, and is fetched only once there is something to map.
   const map = placed ? await (await import("../map/map.js")).siteMap(task, rows, leading[0]) : null;
@@ -75,8 +94,7 @@ export async function rowsSection(task, rows, leading, trailing) {
       ),
       outside > 0 && notice("outside", null, el("p", doubt)),
     ),
-    map?.node,
-    await sortableTable(rows, columnsOf(task, filled, leading, trailing), map),
+    await sortableTable(task, rows, columnsOf(task, filled, leading, trailing), { map, state }),
   ];
 }
 
@@ -101,7 +119,7 @@ function howRead(task, { readings, fixed }) {
         ` from the column “${header}”${factor === 1 ? "" : `, in ${unit(given)}, times ${exact(factor)}`}`,
       ),
     ),
-    ...Object.entries(fixed).map(([name, value]) => item(name, ` is ${value} in every row`)),
+    ...Object.entries(fixed).map(([name, value]) => item(name, ` is ${words(String(value))} in every row`)),
   ];
   return items.length > 0 && folded("How it was read", el("ul.readings", items));
 }

@@ -13,15 +13,15 @@ export class Rows {
     abandoned.register(this, this.#worker);
   }
 
-  /** Posts `files`, as `[part, file]` pairs, or else gets the address. GeoJSON has each row's position. */
-  static ofTable = (path, query, files) =>
-    new Rows().#load("load", path, { ...query, format: "geojson" }, files);
+  /** A recorded table, as GeoJSON, which has each row's position. */
+  static ofRecord = (id) => new Rows().#load("load", `v1/requests/${id}/result`, { format: "geojson" });
   static ofLayer = (path, query) => new Rows().#load("loadLayer", path, query);
 
   dropNotes = (notes) => this.#call("dropNotes", notes);
   arrange = (view) => this.#call("arrange", view);
   page = (offset, length) => this.#call("page", offset, length);
   at = (index) => this.#call("at", index);
+  countOf = (name, label) => this.#call("countOf", name, label);
   points = (output) => this.#call("points", output);
 
   /** For rows that come from no spreadsheet. `title` heads their numbers. */
@@ -30,8 +30,8 @@ export class Rows {
     this.tally.numbering = title;
   }
 
-  async #load(method, path, query, files) {
-    this.tally = await this.#call(method, address(path, query), apiKey(), files);
+  async #load(method, path, query) {
+    this.tally = await this.#call(method, address(path, query), apiKey());
     return this;
   }
 

@@ -1,8 +1,10 @@
 // A sortable table that draws one page at a time, however many rows there are.
 
+import { verdictOf } from "../answer/verdict.js";
 import { Field } from "../form/field.js";
 import { announce, button, el, fill, menu } from "../lib/dom.js";
 import { exact } from "../lib/format.js";
+import { label } from "../lib/names.js";
 import { cellsOf, rowClass, scrolling } from "./columns.js";
 
 const PAGE = 50;
@@ -14,9 +16,21 @@ const STANDINGS = [
   ["refused", "Refused"],
 ];
 
-/** `map`, if there is one, follows the table's filters, and shows a row's site on request. */
-export async function sortableTable(rows, columns, map) {
-  const view = { standing: "all", search: "", sort: null, descending: false };
+/**
+ * `map`, if there is one, follows the table's filters, and shows a row's site on request. `state`, if
+ * given, keeps the filters in the address.
+ */
+export async function sortableTable(task, rows, columns, { map, state }) {
+  const verdict = rows.tally.filled.includes(task.verdict) ? verdictOf(task) : null;
+  const kept = state?.values ?? {};
+  const ranks = verdict ? classChoices(verdict) : [];
+  const known = (choices, value) => (choices.find(([name]) => name === value) ?? choices[0])?.[0];
+  const filters = {
+    standing: known(STANDINGS, kept.standing),
+    class: known(ranks, kept.class),
+    search: kept.search ?? "",
+  };
+  const view = { sort: null, descending: false };
   const { numbering } = rows.tally;
   const [body, position] = [el("tbody"), el("span.muted")];
   const [back, onward] = [button("Previous", () => turn(-PAGE)), button("Next", () => turn(PAGE))];
@@ -41,17 +55,26 @@ export async function sortableTable(rows, columns, map) {
     const text = numbering ? String(number) : null;
     const toMap = { class: "quiet", "aria-label": `Show ${text ? `${numbering} ${text}` : "it"} on the map` };
     const first = placed ? button(text ?? "Show", () => map.locate(index), toMap) : text;
-    return el("tr", { class: rowClass(row) }, lead && el("td.numeric.muted", first), cellsOf(columns, row));
+    return el(
+      "tr",
+      { class: rowClass(row) },
+      lead && el("td.numeric.muted", first),
+      cellsOf(task, columns, row),
+    );
   }
 
   async function change(changes) {
-    listed = await rows.arrange(Object.assign(view, changes));
+    const labels = ranks.find(([name]) => name === filters.class)?.[2];
+    const classes = labels && { name: verdict.name, labels };
+    listed = await rows.arrange({ ...Object.assign(view, changes), ...filters, classes });
     offset = 0;
     await draw();
   }
 
   async function filter(changes) {
-    await change(changes);
+    Object.assign(filters, changes);
+    state?.keep(changes);
+    await change({});
     announce(position.textContent);
     map?.refresh();
   }
@@ -81,18 +104,31 @@ export async function sortableTable(rows, columns, map) {
   const search = new Field({ name: "search", title: "Find", type: "search" });
   search.node.className = "inline-field";
   search.control.addEventListener("input", () => filter({ search: search.text }));
+  search.value = filters.search;
   await change({});
+  if (listed < rows.tally.all) await map?.refresh();
   return el(
     "div.stack",
     el(
-      "div.heading",
-      el(
-        "div.buttons",
-        menu("Show", STANDINGS, (standing) => filter({ standing })),
-        search.node,
-      ),
-      el("div.buttons", position, back, onward),
+      "div.buttons.unprinted",
+      verdict && menu(label(verdict), ranks, (name) => filter({ class: name }), filters.class),
+      menu("Show", STANDINGS, (standing) => filter({ standing }), filters.standing),
+      search.node,
     ),
+    map?.node,
+    el("div.buttons.pager", position, back, onward),
     box,
   );
+}
+
+/** `[value, text, labels]` for each class, and for each class together with those above it. */
+function classChoices({ labels }) {
+  const choices = labels.flatMap((name, rank) => {
+    const [alone, upwards] = [
+      [name, label({ name }), [name]],
+      [`${name}-up`, `${label({ name })} or above`, labels.slice(rank)],
+    ];
+    return rank > 0 && rank < labels.length - 1 ? [alone, upwards] : [alone];
+  });
+  return [["", "Any"], ...choices.reverse()];
 }

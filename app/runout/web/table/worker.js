@@ -1,7 +1,7 @@
 // Holds a table's rows, and sorts, filters and pages them away from the page. rows.js is its handle.
 
 import { parseNumber } from "../lib/format.js";
-import { formOf, send } from "../lib/http.js";
+import { send } from "../lib/http.js";
 import { pointsOf } from "./points.js";
 import { readLayer, readTable } from "./reading.js";
 
@@ -17,11 +17,7 @@ const NATURAL = new Intl.Collator("en", { numeric: true });
 let [rows, positions, numbers, listed] = [[], [], [], []];
 
 const methods = {
-  async load(url, key, files) {
-    const response = await send(url, key, files && formOf(files));
-    return { id: response.headers.get("X-Request-Id"), ...keep(await readTable(response)) };
-  },
-
+  load: async (url, key) => keep(await readTable(await send(url, key))),
   loadLayer: async (url, key) => keep(await readLayer(url, key)),
 
   /** Some remarks on the whole file end each row's warnings, where they would bury the row's own. */
@@ -33,11 +29,17 @@ const methods = {
   numberInOrder() {
     numbers = rows.map((_, at) => at + 1);
   },
-  arrange({ standing, search, sort, order, descending }) {
+
+  /** `classes`, if given, has the `name` of a class and the `labels` to list. */
+  arrange({ standing, search, classes, sort, order, descending }) {
     const wanted = search.toLowerCase();
     const holds = (row) =>
-      Object.values(row).some((cell) => typeof cell === "string" && cell.toLowerCase().includes(wanted));
-    listed = [...rows.keys()].filter((at) => STANDINGS[standing](rows[at]) && (!wanted || holds(rows[at])));
+      Object.values(row).some((cell) => cell != null && String(cell).toLowerCase().includes(wanted));
+    const passes = (row) =>
+      STANDINGS[standing](row) &&
+      (!classes || classes.labels.includes(row[classes.name])) &&
+      (!wanted || holds(row));
+    listed = [...rows.keys()].filter((at) => passes(rows[at]));
     const keys = rows.map((row, at) => (sort === null ? at : sortKey(row, sort, order)));
     listed.sort((one, other) => compare(keys[one], keys[other], descending ? -1 : 1));
     return listed.length;
@@ -45,6 +47,7 @@ const methods = {
 
   page: (offset, length) => listed.slice(offset, offset + length).map(methods.at),
   at: (index) => ({ index, row: rows[index], number: numbers[index], position: positions[index] }),
+  countOf: (name, label) => rows.filter((row) => row[name] === label).length,
   points: (output) => pointsOf(rows, positions, listed, output),
 };
 

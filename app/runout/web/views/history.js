@@ -1,14 +1,16 @@
 // The record, filtered and paged, and one site's results over time.
 
+import { mainOutput, verdictOf } from "../answer/verdict.js";
 import { siteChart } from "../charts/site.js";
-import { Field, grid, valuesOf } from "../form/field.js";
+import { Field, grid, keepInAddress, valuesOf } from "../form/field.js";
+import { scenarioChoice } from "../form/options.js";
 import { download, request } from "../lib/api.js";
 import { announce, el, fill } from "../lib/dom.js";
 import { count, exact, time } from "../lib/format.js";
 import { boundsText, capital, label, valueWithUnit } from "../lib/names.js";
 import { action, empty, eventually } from "../lib/notices.js";
-import { requestLink, taskLink } from "../lib/routes.js";
-import { rowClass, scrolling, standing } from "../table/columns.js";
+import { requestLink } from "../lib/routes.js";
+import { rowClass, scrolling, siteHistory, standing } from "../table/columns.js";
 
 const PAGE = 50;
 const MOST_IN_A_FILE = 1000;
@@ -23,7 +25,9 @@ const KINDS = {
 export const kindName = (kind) => KINDS[kind] ?? capital(kind);
 
 /** The history of these tasks, which are all of them or one. */
-export function historyView(tasks, site) {
+export const historyView = (tasks, state) => eventually(() => filtered(tasks, state));
+
+async function filtered(tasks, state) {
   const only = tasks.length === 1 ? tasks[0] : null;
   const filters = [
     only
@@ -41,7 +45,7 @@ export function historyView(tasks, site) {
     { name: "since", title: "From", type: "date" },
     { name: "until", title: "To", type: "date" },
   ].map((filter) => new Field(filter));
-  filters[1].value = site;
+  filters.splice(2, 0, await scenarioChoice(only, "Any", state.values.scenario));
   const results = el("div");
 
   function search(event) {
@@ -55,14 +59,15 @@ export function historyView(tasks, site) {
     );
   }
 
-  search();
   const form = el(
     "form.panel.filters",
     { onsubmit: search, "aria-label": "Filters" },
     grid(filters),
     el("button", "Search"),
   );
-  return el("div.stack", form, results);
+  keepInAddress(form, filters, state);
+  search();
+  return [form, results];
 }
 
 const moment = (day, clock) => day && new Date(`${day}T${clock}`).getTime();
@@ -133,7 +138,6 @@ async function listing(tasks, query) {
 const hasResults = (query) => Boolean(query.task || query.site_id);
 
 function line(task, row, query) {
-  const siteLink = (site) => (task ? el("a", { href: taskLink(task.name, "history", site) }, site) : site);
   const size =
     row.rows > 1 &&
     `${count(row.rows, "row")}${row.failed_rows ? `, ${exact(row.failed_rows)} refused` : ""}`;
@@ -145,12 +149,13 @@ function line(task, row, query) {
     el(
       "td",
       kindName(row.kind),
+      row.file_name && el("p.hint.file", row.file_name),
       size && el("p.hint", size),
       row.scenario && el("p.hint", `What-if: ${row.scenario}`),
     ),
-    el("td.text", row.site_id && siteLink(row.site_id)),
+    el("td.text", row.site_id && (task ? siteHistory(task, row.site_id) : row.site_id)),
     hasResults(query) && el("td", task && result(task, row)),
-    el("td.brief", standing(row)),
+    el("td.brief", standing(task, row)),
     el(
       "td",
       row.model,
@@ -160,10 +165,16 @@ function line(task, row, query) {
 }
 
 function result(task, row) {
-  const [output] = task.outputs;
+  const [verdict, output] = [verdictOf(task), mainOutput(task, [row])];
   if (row[output.name] == null) return null;
   const bounds = boundsText(task, output, row);
   return [
+    row[verdict?.name] &&
+      el(
+        "p",
+        el("span.muted", `${label(verdict)} `),
+        el("strong.said", valueWithUnit(task, verdict, row[verdict.name])),
+      ),
     el("span.muted", `${label(output)} `),
     el("strong.said", valueWithUnit(task, output, row[output.name])),
     bounds && el("p.hint", bounds),

@@ -37,7 +37,7 @@ export function keyView(changed, { demanded }) {
       { novalidate: true, onsubmit },
       field.node,
       el("div.buttons", el("button.primary", "Use this key"), apiKey() && button("Forget the key", forget)),
-      el("p.muted", "Whoever runs the server can make one with ", el("code", "runout keys create NAME"), "."),
+      el("p.muted", "Whoever runs the server can make one for you."),
     ),
   ];
 }

@@ -4,13 +4,19 @@ import { evidenceBadge, simulatedNotice } from "../answer/evidence.js";
 import { blobAddress, json } from "../lib/api.js";
 import { el } from "../lib/dom.js";
 import { powers } from "../lib/format.js";
-import { eventually } from "../lib/notices.js";
+import { empty, eventually } from "../lib/notices.js";
 import { taskLink } from "../lib/routes.js";
 
 const PLAIN_TAGS = new Set("p ul ol li em strong code pre blockquote hr br thead tbody tr th td".split(" "));
+// A DOI, or a name and a year.
+const CITATION = /\bdoi\b|(\p{Lu}\p{L}+|et al\.),? \(?(19|20)\d\d\b/u;
 
-export function modelsView(task, name) {
-  const shown = task.models.find((model) => model.name === name) ?? task.models[0];
+export function modelsView(task, _state, name) {
+  const shown = name ? task.models.find((model) => model.name === name) : task.models[0];
+  if (!shown) {
+    const others = el("a", { href: taskLink(task.name, "models") }, "See the models that it has");
+    return empty(`This task has no model named “${name}”`, el("p", others));
+  }
   const card = `v1/console/cards/${task.name}/${shown.name}`;
   const path = `v1/tasks/${task.name}/models/${shown.name}`;
   const entry = (model) =>
@@ -29,6 +35,18 @@ export function modelsView(task, name) {
       return el("article.panel.card", simulatedNotice(shown.evidence), blocks);
     }),
   );
+}
+
+/** The paragraphs and list items of a card that cite a publication. */
+export async function citations(task, model) {
+  const textOf = (node) => (typeof node === "string" ? node : node.children.map(textOf).join(""));
+  const passages = (node) =>
+    ["p", "li"].includes(node.tag) ? [node] : (node.children ?? []).flatMap(passages);
+  const card = await json(`v1/console/cards/${task}/${model}`);
+  return card
+    .flatMap(passages)
+    .map(textOf)
+    .filter((text) => CITATION.test(text));
 }
 
 /** Only known tags are made, and none takes an attribute from the card but a link to the web. */

@@ -3,25 +3,29 @@
 import { el, fill } from "../lib/dom.js";
 import { powers } from "../lib/format.js";
 import { empty } from "../lib/notices.js";
-import { markCurrent, taskLink } from "../lib/routes.js";
+import { currentValues, markCurrent, taskLink, ViewState, withQuery } from "../lib/routes.js";
 import { caseView } from "./case.js";
 import { historyView } from "./history.js";
 import { layerView } from "./layer.js";
 import { modelsView } from "./models.js";
 import { profileView } from "./profile.js";
-import { recordView } from "./record.js";
+import { seismicView } from "./seismic.js";
 import { surveyView } from "./survey.js";
 import { whatIfView } from "./what-if.js";
 
-// A tab that `asks` keeps its form and answer while the reader looks elsewhere. The others are read afresh.
+/**
+ * `view(task, state, detail)` gives a tab's content, from its `ViewState` and the rest of its path.
+ * A tab that `asks` keeps its form and answer while the reader looks elsewhere; the others are read afresh.
+ * It is shown if the task's description has what it `needs`, and takes the values of the tab that it `follows`.
+ */
 const TABS = [
   { name: "case", title: "One case", view: caseView, asks: true },
   { name: "survey", title: "Survey", view: surveyView, asks: true },
-  { name: "record", title: "Seismic record", view: recordView, asks: true, needs: "waveforms" },
+  { name: "record", title: "Seismic record", view: seismicView, asks: true, needs: "waveforms" },
   { name: "profile", title: "Ground profile", view: profileView, asks: true, needs: "profile" },
-  { name: "what-if", title: "What if", view: whatIfView, asks: true },
+  { name: "what-if", title: "What if", view: whatIfView, asks: true, follows: "case" },
   { name: "map", title: "Map", view: layerView },
-  { name: "history", title: "History", view: (task, site) => historyView([task], site) },
+  { name: "history", title: "History", view: (task, state) => historyView([task], state) },
   { name: "models", title: "Models", view: modelsView },
 ];
 
@@ -30,34 +34,53 @@ export class TaskPage {
     this.task = task;
     this.tabs = TABS.filter(({ needs }) => !needs || task[needs]);
     this.kept = new Map();
-    const links = this.tabs.map(({ name, title }) => el("a", { href: taskLink(task.name, name) }, title));
-    this.nav = el("nav.tabs", { "aria-label": "Views of this task" }, links);
+    this.links = new Map(this.tabs.map((tab) => [tab, el("a", { href: this.pathOf(tab) }, tab.title)]));
+    this.nav = el("nav.tabs", { "aria-label": "Views of this task" }, [...this.links.values()]);
     this.panel = el("div");
     const header = el("header", el("h1", task.title), el("p.lead", powers(task.summary)));
     this.node = el("div.stack", header, this.nav, this.panel);
   }
 
+  pathOf = (tab) => taskLink(this.task.name, tab.name);
+
   open(name, detail) {
     const tab = this.tabs.find((tab) => tab.name === name) ?? this.tabs[0];
-    markCurrent(this.nav, (href) => href === taskLink(this.task.name, tab.name));
+    history.replaceState(
+      null,
+      "",
+      withQuery(detail ? location.hash.split("?")[0] : this.pathOf(tab), currentValues()),
+    );
+    markCurrent(this.nav, (href) => href === this.pathOf(tab));
     fill(this.panel, this.content(tab, detail));
     return this.node;
   }
 
   content(tab, detail) {
     if (!this.task.models.length && (tab.asks || tab.name === "models")) return withoutModel(this.task);
-    if (!tab.asks) return tab.view(this.task, detail);
-    if (!this.kept.has(tab)) this.kept.set(tab, tab.view(this.task));
-    return this.kept.get(tab);
+    const values = currentValues();
+    if (!tab.asks) return tab.view(this.task, new ViewState(values), detail);
+    const kept = this.kept.get(tab);
+    if (kept && ["", queryOf(kept.state.values)].includes(queryOf(values))) {
+      history.replaceState(null, "", withQuery(this.pathOf(tab), kept.state.values));
+      return kept.node;
+    }
+    const state = new ViewState(values, (changed) => this.relink(tab, changed));
+    this.kept.set(tab, { state, node: tab.view(this.task, state) });
+    this.relink(tab, values);
+    return this.kept.get(tab).node;
+  }
+
+  relink(tab, values) {
+    for (const [other, link] of this.links) {
+      if (other === tab || other.follows === tab.name) link.href = withQuery(this.pathOf(other), values);
+    }
   }
 }
 
+const queryOf = (values) => withQuery("", values);
+
 function withoutModel(task) {
-  return empty(
-    "This task has no model yet",
-    task.trainable && [
-      el("p", "Train one on your own measurements, then start the server again:"),
-      el("pre", `runout train ${task.name} DATA --name NAME`),
-    ],
-  );
+  const advice =
+    "Whoever runs this server can train one on your own measurements: see Training in the manual.";
+  return empty("This task has no model yet", task.trainable && el("p", advice));
 }

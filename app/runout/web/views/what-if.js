@@ -7,8 +7,8 @@ import { levelField, modelField } from "../form/options.js";
 import { workbench } from "../form/workbench.js";
 import { json } from "../lib/api.js";
 import { el } from "../lib/dom.js";
-import { exact, parseNumber } from "../lib/format.js";
-import { labelWithUnit } from "../lib/names.js";
+import { exact, parseNumber, unit } from "../lib/format.js";
+import { declared, isChance, label } from "../lib/names.js";
 import { empty } from "../lib/notices.js";
 
 const VARIED_IN_EXAMPLE = 3;
@@ -39,22 +39,46 @@ class RangeField extends Field {
   }
 }
 
-export function whatIfView(task) {
+/** A threshold in the unit that the console prints its output in, which for a probability is percent. */
+class ThresholdField extends Field {
+  constructor(task, output) {
+    super({ name: "threshold", meaning: "Gives the chance that the output passes it.", ...ANY_AMOUNT });
+    this.subject = () => declared(task, output.value);
+    const symbol = this.control.parentNode.appendChild(el("span.unit"));
+    const relabel = () => {
+      const subject = this.subject() ?? {};
+      symbol.textContent = isChance(subject) ? "%" : unit(subject.unit) || "–";
+    };
+    output.control.addEventListener("change", relabel);
+    relabel();
+  }
+
+  get amount() {
+    return this.text && isChance(this.subject()) ? this.value / 100 : this.value;
+  }
+
+  check() {
+    if (!this.text) return null;
+    if (!this.subject()) return "Choose the output that this threshold is for.";
+    return (
+      super.check() ?? (isChance(this.subject()) && this.value > 100 ? "It must be at most 100%." : null)
+    );
+  }
+}
+
+export function whatIfView(task, state) {
   const inputs = fieldsOf(task, task.inputs, { Kind: RangeField });
-  const isHeadline = ({ name }) => name === task.headline[0];
   const amounts = task.outputs
     .filter((output) => !output.labels)
-    .sort((one, other) => isHeadline(other) - isHeadline(one))
-    .map((output) => [output.name, labelWithUnit(output)]);
-  const asked = [
-    new Field({ name: "output", title: "Output to study", choices: amounts, blank: "" }),
-    new Field({
-      name: "threshold",
-      meaning: "In that output’s unit. Gives the chance of passing it.",
-      ...ANY_AMOUNT,
-    }),
-    modelField(task),
-  ];
+    .map((output) => [output.name, label(output)]);
+  const output = new Field({
+    name: "output",
+    title: "Output to study",
+    choices: amounts,
+    blank: "The main result",
+  });
+  const [threshold, model] = [new ThresholdField(task, output), modelField(task)];
+  const asked = [output, threshold, model];
   const sensitivity = new Field({
     name: "sensitivity",
     title: "Sensitivity",
@@ -72,6 +96,8 @@ export function whatIfView(task) {
   });
   const options = [levelField(), samples, sensitivity];
   return workbench({
+    task,
+    state,
     fields: [...inputs, ...asked, ...options],
     content: [inputsSection(inputs, exampleRanges(task)), grid(asked), folded("More options", grid(options))],
     verb: "Explore",
@@ -79,12 +105,13 @@ export function whatIfView(task) {
       "How much does your doubt matter?",
       el(
         "p",
-        "Write any input as a range, such as “20 to 40”. You get the spread of the answer, and the inputs that are most worth measuring better.",
+        "This form starts from your case. Write any input as a range, such as “20 to 40”. You get the spread of the answer, and the inputs that are most worth measuring better.",
       ),
     ),
-    async ask() {
-      const query = valuesOf([...asked, ...options]);
-      return spreadPicture(task, await json(`v1/uncertainty/${task.name}`, query, valuesOf(inputs)));
+    async ask(job) {
+      const query = { ...valuesOf([output, model, ...options]), threshold: threshold.amount };
+      const body = valuesOf(inputs);
+      return spreadPicture(task, await json(`v1/uncertainty/${task.name}`, query, body, job), body);
     },
   });
 }
