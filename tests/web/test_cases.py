@@ -216,7 +216,8 @@ def test_a_what_if_calls_an_unknown_model_error_unknown_and_its_labels_do_not_to
     expect(page.get_by_role("rowheader", name="Model error")).to_have_count(0)
     page.wait_for_function(
         """() => [...document.querySelectorAll(".plot")].every((plot) => {
-            const boxes = [...plot.querySelectorAll(".x-tick:not(.crowded)")].map((tick) => tick.getBoundingClientRect());
+            const shown = [...plot.querySelectorAll(".x-tick:not(.crowded)")];
+            const boxes = shown.map((tick) => tick.getBoundingClientRect());
             return boxes.length > 1 && boxes.slice(1).every((box, at) => box.left > boxes[at].right);
         })"""
     )

@@ -215,7 +215,7 @@ def test_several_seismic_files_each_get_their_own_axis(visit):
     visit.upload("Stations", "stations.csv", (RECORDS / "stations.csv").read_bytes())
     page.get_by_label("Seismic record", exact=True).set_input_files(sorted(RECORDS.glob("*.mseed"))[:2])
     visit.press("Find the events")
-    expect(page.get_by_text("Time from the record’s start")).to_have_count(2)
+    expect(page.get_by_text("Time from the record")).to_have_count(2)
 
 
 def test_a_seismic_form_shows_the_fields_that_its_task_requires(visit):

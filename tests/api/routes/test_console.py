@@ -81,3 +81,10 @@ def test_a_workbook_keeps_its_row_numbers_and_dates_and_the_history_names_it(cli
     assert client.get("/v1/requests?scenario=dated").json()[0]["file_name"] == "gullies é.xlsx"
     assert "dated" in client.get(f"/v1/console/scenarios?task={VOLUME}").json()
     assert "dated" not in client.get("/v1/console/scenarios?task=wave-height").json()
+
+
+def test_a_workbook_of_json_rows_gives_the_numbers_that_its_errors_quote(client):
+    rows = [{"basin_area_km2": area, "basin_relief_km": 1, "channel_length_km": 2} for area in (2, -1)]
+    answer = client.post(f"/v1/batch/{VOLUME}?setting=rainfall&format=xlsx", json=rows)
+    *_, error, number = list(openpyxl.load_workbook(io.BytesIO(answer.content)).active.values)[-1]
+    assert error.startswith(f"Row {number},")

@@ -73,7 +73,7 @@ VELOCITY_CLASS = Category(
     "Class of the peak speed (Cruden and Varnes).",
     classify=lambda outputs: velocity_class(outputs[PEAK_SPEED.name]),
     sentences=tuple(
-        f"The slide is {name.replace('_', ' ')} on the Cruden and Varnes scale, at about {{{PEAK_SPEED.name}}}."
+        f"The slide is {name.replace('_', ' ')} (Cruden and Varnes), at about {{{PEAK_SPEED.name}}}."
         for name in VELOCITY_CLASSES
     ),
 )

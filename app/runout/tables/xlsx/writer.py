@@ -37,17 +37,19 @@ def write_xlsx(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) 
     a header, as a JSON array's do, or pass the end of a sheet, they go in a last column, if any row failed.
     """
     # A sheet states its size before its rows.
-    parts, last_row, ends, errors = Parts(), 1, [], 0
+    parts, last_row, errors = Parts(), 1, 0
+    numbered: list[pl.Series] = []
     for frame in frames:
         if (last_row := last_row + parts.keep(frame).height) > MAX_SHEET_ROWS:
             raise TooLargeError(
                 f"An Excel sheet holds {MAX_SHEET_ROWS - 1:,} rows and a header. Ask for CSV."
             )
         errors += frame["error"].count() if "error" in frame else 0
-        ends += frame[ROW][[0, -1]].to_list() if ROW in frame and frame.height else ()
-    in_place = bool(ends) and ends[0] > 1 and ends[-1] <= MAX_SHEET_ROWS
-    header_row, last_row = (ends[0] - 1, ends[-1]) if in_place else (1, last_row)
-    results = (*layout.results, ROW) if ends and errors and not in_place else layout.results
+        numbered += [frame[ROW]] if ROW in frame and frame.height else []
+    place = _rows_in_upload(numbered)
+    header_row, last_row = place or (1, last_row)
+    needs_numbers = numbered and errors and not place and ROW not in layout.results
+    results = (*layout.results, ROW) if needs_numbers else layout.results
     headers = [*layout.headers.values(), *results]
     with (
         _empty_workbook(headers, header_row, last_row) as empty,
@@ -66,10 +68,21 @@ def write_xlsx(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) 
                 cells = [_given(at, frame, has_dates=bool(layout.sheet)) for at in layout.headers]
                 cells += [_result(name, frame.schema[name]) for name in results]
                 for piece in slices(frame, _MARKUP_BYTES_PER_CELL * len(cells)):
-                    numbers = piece[ROW] if in_place else pl.int_range(row, row + piece.height, eager=True)
+                    numbers = piece[ROW] if place else pl.int_range(row, row + piece.height, eager=True)
                     sheet.write(_rows(piece, cells, numbers))
                     row += piece.height
             sheet.write(b"</sheetData>" + after)
+
+
+def _rows_in_upload(numbered: list[pl.Series]) -> tuple[int, int] | None:
+    """Return the header's row and the last row, or None if the rows cannot keep these numbers in a sheet."""
+    if not numbered:
+        return None
+    numbers = pl.concat(numbered)
+    rises = not numbers.has_nulls() and (numbers[1:] > numbers[:-1]).all()
+    return (
+        (numbers[0] - 1, numbers[-1]) if rises and numbers[0] > 1 and numbers[-1] <= MAX_SHEET_ROWS else None
+    )
 
 
 def _empty_workbook(headers: list[str], header_row: int, last_row: int) -> ZipFile:

@@ -21,6 +21,13 @@ export const PROVENANCE = [
     cell: (row) => el("a", { href: requestLink(row.request_id) }, time(row.received_at)),
   },
   {
+    name: "valid_at",
+    title: "Forecast for",
+    covers: ["valid_at", "stale"],
+    cell: ({ valid_at }) => (valid_at ? time(valid_at) : ""),
+    optional: true,
+  },
+  {
     name: "model",
     title: "Model",
     covers: ["evidence", "level"],
@@ -59,7 +66,7 @@ export function columnsOf(task, filled, leading, trailing = []) {
       ),
     ),
     { name: "warnings", title: "Warnings", said: true, cell: (row) => remark(task, row) },
-    ...trailing,
+    ...trailing.filter(({ name, optional }) => !optional || filled.includes(name)),
     ...filled.filter((name) => !shown.includes(name)).map((name) => ownColumn(task, name)),
   ];
 }
@@ -112,8 +119,10 @@ export function cellsOf(task, columns, row) {
   return columns.map((column) => (column === said[0] ? error : !column.said && cell(column)));
 }
 
-function statusTag({ error, in_range, warnings }) {
+function statusTag({ error, in_range, warnings, stale, withdrawn_at }) {
+  if (withdrawn_at) return el("span.tag.warned", "Withdrawn");
   if (error) return el("span.tag.error", "× Refused");
+  if (stale) return el("span.tag.outside", "! Stale");
   if (in_range === false) return el("span.tag.outside", "! Out of range");
   // In a wide table the warning itself may be out of sight.
   if (in_range && warnings) return el("span.tag.warned", "In range, with a warning");

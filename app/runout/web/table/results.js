@@ -32,7 +32,7 @@ export async function tableResults(task, record, rows, { noun = "row", leading, 
       downloads(record, rows.tally.placed),
     ),
     await verdictCounts(task, rows, noun),
-    scenarioNotice(record.scenario),
+    !record.withdrawn_at && scenarioNotice(record.scenario),
     simulatedNotice(evidence),
     notes.length > 0 &&
       notice(

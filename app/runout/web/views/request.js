@@ -51,6 +51,7 @@ async function sheet(tasks, id, state) {
       kind.tab && el("a.button", { href: formLink(task, kind.tab, record, asked) }, "Open in the form"),
       action("Download the record", save),
     ),
+    record.withdrawn_at && notice("error", `Withdrawn on ${time(record.withdrawn_at)}`),
     el("section.panel.stack", el("h2", task?.title ?? record.task), facts(provenance(task, record, asked))),
     inputs.length > 0 && el("section.panel.stack", el("h2", "Inputs"), facts(inputs)),
     record.kind === "profile" && record.status === 200 && task && ground(task, record.answer.points),

@@ -27,7 +27,7 @@ export function surveyView(task, state) {
     name: "file",
     title: "Survey file",
     required: true,
-    meaning: "CSV, Excel or GeoJSON, with a row for each site. Add latitude and longitude to get a map.",
+    meaning: "CSV, Excel or a GIS file, with a row for each site. Add latitude and longitude to get a map.",
   });
   const options = [modelField(task), scenarioField(), levelField()];
   const reading = READING.map((option) => new Field(option));
