@@ -25,7 +25,7 @@ from runout.store.record import time_of, timestamp
 from runout.tables.cells import mask
 from runout.tables.grid import ROW, cell
 from runout.tables.measured import measurement_fields, open_measured
-from runout.tables.options import SITE, ReadOptions, how_to_set
+from runout.tables.options import SITE, Format, Layout, ReadOptions, how_to_set
 from runout.tables.reader import checked
 from runout.tables.rows import Chunk
 from runout.tables.times import read_times, time_field
@@ -113,10 +113,11 @@ class ObservationTable:
             chunk.cells[ROW],
             _sites(chunk),
             times.instants,
+            chunk.texts.get(OBSERVED_AT.name, times.instants),
             _values(chunk, [*measurements, *inputs]),
             strict=True,
         )
-        for is_left_out, (number, site_id, time, reported) in zip(left_out, rows, strict=True):
+        for is_left_out, (number, site_id, time, typed, reported) in zip(left_out, rows, strict=True):
             if not is_left_out:
                 # Without a site and a time, only its inputs tell one event from another.
                 said = {name: reported.get(name) for name in names} if site_id and time else reported
@@ -129,13 +130,13 @@ class ObservationTable:
                         row_number=number,
                         site_id=site_id,
                         observed_at=time or now,
-                        precision="upload" if not time else "day" if times.are_days else "instant",
+                        precision="upload" if not time else "day" if typed in times.dates else "instant",
                         reported=reported,
                     )
                 )
 
-    def answer(self, others: Sequence[Observation]) -> pl.DataFrame:
-        """Return what became of each row, given the `others` that stood at the same sites and times."""
+    def answer(self, others: Sequence[Observation], format: Format) -> tuple[Layout, pl.DataFrame]:
+        """Return a table of what became of each row, given the `others` that it may repeat or contradict."""
         first = {each.id: each for each in reversed([*others, *self.sound])}
         counting = [first[each.id] for each in self.sound]
         rivals = self._contradictions(first.values())
@@ -160,7 +161,12 @@ class ObservationTable:
         ]
         names = (ROW, "status", *shown, "error")
         columns = {name: pl.Series([row.get(name) for row in every], strict=False) for name in names}
-        return pl.DataFrame(columns).with_columns(pl.col(pl.Null).cast(pl.String))
+        for name in (LATITUDE.name, LONGITUDE.name):
+            columns[name] = pl.Series(
+                self._chunk.columns.get(name, np.full(len(every), np.nan)), nan_to_null=True
+            )
+        layout = Layout(results=names, format=format, notes=tuple(self.notes))
+        return layout, pl.DataFrame(columns).with_columns(pl.col(pl.Null).cast(pl.String))
 
     def _contradictions(self, observations: Iterable[Observation]) -> dict[str, str]:
         """Map each observation's id to that of one with another value for the same site, time and column."""

@@ -124,9 +124,9 @@ async def counted(
     columns = observations.c
     conditions: list[ColumnElement[bool]] = [_COUNTS]
     if period.first:
-        conditions.append(columns.observed_at >= period.first.astimezone(UTC))
+        conditions.append(columns.observed_at >= _in_utc(period.first))
     if period.last:
-        conditions.append(columns.observed_at <= period.last.astimezone(UTC))
+        conditions.append(columns.observed_at <= _in_utc(period.last))
     if site_id is not None:
         conditions.append(columns.site_id == site_id)
     if paired is not None:
@@ -181,6 +181,11 @@ def _observation(row: Row[Any]) -> Observation:
         answer_id=row.answer_id,
         answer=orjson.loads(row.answer or "null"),
     )
+
+
+def _in_utc(time: datetime) -> datetime:
+    """Convert a time to UTC, as SQLite compares it. The calendar's first and last days would overflow."""
+    return min(max(time, datetime(2, 1, 1, tzinfo=UTC)), datetime(9999, 1, 1, tzinfo=UTC)).astimezone(UTC)
 
 
 def _json(values: dict[str, Any] | None) -> str | None:

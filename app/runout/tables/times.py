@@ -96,10 +96,12 @@ class Times(NamedTuple):
     Attributes:
         instants: Each row's time as an `INSTANT`, or null where the cell is empty or cannot be read.
         are_days: Whether the column has dates alone. Each instant is then the start of its day.
+        dates: The text of each cell that has no time of day.
     """
 
     instants: pl.Series
     are_days: bool
+    dates: frozenset[str] = frozenset()
 
 
 class _Written(NamedTuple):
@@ -164,7 +166,8 @@ def read_times_together(
     columns = (
         chunk.texts[name].replace_strict(*known, default=None, return_dtype=INSTANT) for chunk in chunks
     )
-    return [Times(column.alias(name), are_days) for column in columns]
+    dates = frozenset(cell for cell, time in written.items() if time and time.clock is None)
+    return [Times(column.alias(name), are_days, dates) for column in columns]
 
 
 def zone_named(name: str) -> tzinfo:

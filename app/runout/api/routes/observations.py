@@ -38,7 +38,7 @@ from runout.service.skill import measured_targets, read_observed, skill_columns,
 from runout.sites import observations
 from runout.sites.pairing import Observation
 from runout.store.record import OBSERVATIONS, Period, Record
-from runout.tables.options import HELP, MEDIA_TYPES, Layout
+from runout.tables.options import HELP, MEDIA_TYPES, Format
 
 MOST_ROWS = 100_000
 
@@ -53,7 +53,7 @@ _AS_CSV: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {"sche
 class ObservationOptions(UploadOptions, TimeOptions):
     """The query parameters of an upload of observations."""
 
-    format: Literal["json", "csv", "xlsx"] = Field("json", description="The answer's format.")
+    format: Format = Field("json", description="The answer's format.")
     crs: str | None = Field(None, description=HELP["crs"])
     site_id: SiteId | None = Field(None, description="For a table whose rows are all of one site.")
     observed_at: Label | None = Field(None, description="For a table whose rows are all of one time.")
@@ -168,8 +168,7 @@ def _handler(service: Service, task: Task) -> Handler:
         reading = options.reading(upload, given, most, options.crs)
         table = ObservationTable(task, record.id, upload.file, reading, options.timezone, options.date_order)
         others = service.jobs.on_loop(observations.add(service.indexer, task, table.sound)).result()
-        frame = table.answer(others)
-        layout = Layout(results=tuple(frame.columns), format=options.format, notes=tuple(table.notes))
+        layout, frame = table.answer(others, options.format)
         return answer_with_table(service, record, layout, [frame])
 
     async def observe(request: Request, record: Record) -> Response:
