@@ -251,6 +251,7 @@ def test_the_descriptions_the_api_page_and_the_metrics_follow(make_client, root,
     assert "own" in offered()
     assert "own" in [model["name"] for model in client.get(f"/v1/tasks/{VOLUME}").json()["models"]]
     assert client.get(f"/v1/tasks/{VOLUME}/models/own/plot.svg").is_success
+    assert client.get(f"/v1/console/cards/{VOLUME}/own").is_success
     assert "runout_broken_models 0.0" in client.get("/metrics").text
     (folder / "model.onnx").unlink()
     eventually(lambda: "runout_broken_models 1.0" in client.get("/metrics").text)

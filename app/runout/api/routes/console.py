@@ -29,7 +29,7 @@ def content_security_policy(basemap_url: str | None) -> str:
 def router(service: Service) -> APIRouter:
     """Return the console's routes, which the OpenAPI document leaves out."""
     routes = APIRouter(include_in_schema=False)
-    catalog, settings = service.catalog, service.settings
+    settings = service.settings
     own, leaflets = (
         StaticFiles(directory=str(files("runout") / "web")),
         StaticFiles(directory=leaflet.BASE_DIR),
@@ -64,7 +64,7 @@ def router(service: Service) -> APIRouter:
 
     @routes.get("/v1/console/cards/{task}/{model}")
     def card(task: str, model: str) -> list[Element | str]:
-        return card_tree(catalog.model(catalog.task(task), model))
+        return card_tree(service.catalog.model(service.catalog.task(task), model))
 
     @routes.get("/v1/console/scenarios")
     async def scenarios(task: Label | None = None) -> list[str]:
