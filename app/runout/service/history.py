@@ -1,4 +1,4 @@
-"""The history of recorded requests: listing it as flat rows for dashboards, and pruning what is old."""
+"""The history of recorded requests: listing it as flat rows, retiring a site, and pruning what is old."""
 
 import asyncio
 import io
@@ -11,15 +11,19 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import orjson
+from sqlalchemy import select
 
 from runout.core.catalog import Catalog
+from runout.core.errors import NotFoundError
+from runout.core.fields import SITE_ID
 from runout.service.app import Service
 from runout.sites.extract import flat_answer
 from runout.sites.index import named_values
 from runout.sites.indexer import Indexer
-from runout.store.history import SUMMARY, Selection, read_page
+from runout.store.history import RETIREMENT, SUMMARY, Selection, read_page
 from runout.store.pruning import delete_requests, delete_stray_parts, forget_empty_layers, old_requests
-from runout.store.record import timestamp
+from runout.store.record import Record, time_as_text, timestamp
+from runout.store.schema import sites
 from runout.store.store import Store
 
 Row = dict[str, Any]
@@ -88,7 +92,31 @@ def _flat(row: Row) -> Row:
     named = _FILE_NAME.search(row.pop("upload") or "")
     row["file_name"] = orjson.loads(named[1]) if named else None
     number = row.pop("row_number", None) or None
+    row["withdrawn_at"] = row["withdrawn_at"] and time_as_text(row["withdrawn_at"])
     return {**inputs, **said, **row, "row": number, "received_at": timestamp(row["id"])}
+
+
+async def retire_site(service: Service, site_id: str, task: str | None, key_name: str | None) -> list[Record]:
+    """Take a site off its layers, or off those of one task, and return a new record for each of them.
+
+    A layer from which it has already been retired gets none.
+    """
+    await service.indexer.catch_up(task)
+    query = select(*sites.c["task", "scenario", "retired_by"]).where(sites.c.site_id == site_id)
+    async with service.store.connect() as connection:
+        # Postgres refuses to compare text that holds a NUL.
+        found = [] if "\0" in site_id else (await connection.execute(query)).all()
+    if not (layers := [layer for layer in found if task in (None, layer.task)]):
+        raise NotFoundError(f"No site of {task} has that id." if task else "No site has that id.")
+    site = orjson.dumps({SITE_ID: site_id}).decode()
+    alike: Row = {"site_id": site_id, "key_name": key_name, "rows": 0, "inputs": site, "answer": site}
+    records = [
+        Record(kind=RETIREMENT, task=layer.task, scenario=layer.scenario or None, **alike)
+        for layer in layers
+        if not layer.retired_by
+    ]
+    await asyncio.gather(*map(service.store.add, records))
+    return records
 
 
 @dataclass

@@ -12,7 +12,7 @@ from runout.core.errors import UnavailableError
 from runout.tables.temporary import closing_spools
 
 # The history and the maps have a queue each, since a map may have to wait for the index of sites.
-_READ_PATHS = ("/v1/requests", "/v1/console/scenarios", "/ogc/collections")
+_READ_PATHS = ("/v1/requests", "/v1/sites", "/v1/console/scenarios", "/ogc/collections")
 _READS_PER_QUEUE = 2
 _READS_AT_ONCE = 6
 _READ_WAIT_SECONDS = 60

@@ -1,4 +1,4 @@
-"""`GET /v1/requests`: lists recorded requests page by page, or gives one in full."""
+"""`/v1/requests` lists recorded requests, gives one in full, or withdraws it. `/v1/sites` retires a site."""
 
 import asyncio
 from datetime import datetime
@@ -9,6 +9,7 @@ import orjson
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
+from runout.api import KEY_NAME
 from runout.api.errors import problem_responses
 from runout.api.query import (
     Label,
@@ -21,9 +22,9 @@ from runout.api.query import (
     read_options,
 )
 from runout.service.app import Service
-from runout.service.history import as_csv, list_requests
+from runout.service.history import as_csv, list_requests, retire_site
 from runout.store.history import Selection
-from runout.store.record import Period
+from runout.store.record import Period, Record, time_as_text
 
 _PATH = "/v1/requests"
 _TIME = "A time, a day (UTC), or milliseconds since 1970."
@@ -78,6 +79,12 @@ class HistoryOptions(QueryOptions):
         return (request_id, int(row)) if self.cursor else None
 
 
+class RetireOptions(QueryOptions):
+    """The query parameters of retiring a site."""
+
+    task: Label | None = Field(None, description="Retires it from this task only. Leave it out for all.")
+
+
 class RequestSummary(BaseModel):
     """A recorded request, without what was asked and said."""
 
@@ -95,6 +102,8 @@ class RequestSummary(BaseModel):
     duration_ms: float = Field(description="The time taken to answer, before the commit.")
     rows: int
     failed_rows: int
+    withdrawn_at: datetime | None = Field(description="When it was withdrawn from the maps, if it was.")
+    withdrawn_by: str | None = Field(description="The name of the key that withdrew it.")
 
 
 class HistoryRow(RequestSummary):
@@ -122,7 +131,7 @@ class RecordedRequest(RequestSummary):
 
 
 def router(service: Service) -> APIRouter:
-    """Return the routes that read the history."""
+    """Return the routes that read the history, and those that correct the maps."""
     routes = APIRouter(tags=["Record"], responses=problem_responses(401, 403, 404, 422, 429, 503))
 
     @routes.get(
@@ -160,11 +169,43 @@ def router(service: Service) -> APIRouter:
     async def get_request(id: str) -> Response:
         """What was asked and what was said."""
         record = await service.store.get(id)
-        document = {name: getattr(record, name) for name in RequestSummary.model_fields} | {
+        document = _summary(record) | {
             "options": dict(parse_qsl(record.query)),
             "inputs": orjson.Fragment(record.inputs),
             "answer": orjson.Fragment(record.answer),
         }
-        return Response(orjson.dumps(document, option=orjson.OPT_UTC_Z), media_type="application/json")
+        return _reply(document)
+
+    @routes.delete("/v1/requests/{id}", response_model=RequestSummary)
+    async def withdraw_request(id: str, request: Request) -> Response:
+        """Maps and site histories fall back to what stood before. The record stays, and says who did this."""
+        read_options(QueryOptions, query_of(request))
+        return _reply(_summary(await service.indexer.withdraw(id, request.scope.get(KEY_NAME))))
+
+    @routes.delete(
+        "/v1/sites/{site_id:text}",
+        operation_id="retire_site",
+        summary="Retire Site",
+        response_model=list[RequestSummary],
+        openapi_extra={"parameters": parameters(RetireOptions)},
+    )
+    async def retire(site_id: str, request: Request) -> Response:
+        """Takes a site off the maps and out of forecasts, until a new answer for it. Its history stays.
+
+        The reply is a record for each layer that it left. Withdraw one to put the site back.
+        """
+        options = read_options(RetireOptions, query_of(request))
+        task = options.task and service.catalog.task(options.task).name
+        records = await retire_site(service, site_id.strip(), task, request.scope.get(KEY_NAME))
+        return _reply([_summary(record) for record in records])
 
     return routes
+
+
+def _summary(record: Record) -> dict[str, object]:
+    summary = {name: getattr(record, name) for name in RequestSummary.model_fields}
+    return summary | {"withdrawn_at": record.withdrawn_at and time_as_text(record.withdrawn_at)}
+
+
+def _reply(document: object) -> Response:
+    return Response(orjson.dumps(document, option=orjson.OPT_UTC_Z), media_type="application/json")
