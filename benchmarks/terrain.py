@@ -1,4 +1,4 @@
-"""From terrain files to a GeoPackage of measured basins, against the routing alone of pysheds.
+"""`runout terrain`, from files to a GeoPackage of scored basins, against the routing alone of pysheds.
 
     python -m benchmarks.terrain DEM [--venvs FOLDER] [--no-peer]
 
@@ -13,24 +13,29 @@ import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import perf_counter
 
 import numpy as np
-import polars as pl
+import pyogrio
 import rasterio
 from affine import Affine
 from rasterio.vrt import WarpedVRT
 from rasterio.warp import Resampling
 
 from benchmarks.report import print_table
-from runout.tables.geopackage import write_geopackage
-from runout.tables.map_files import File
-from runout.terrain.basins import basins_of_network
-from runout.terrain.burn import read_burn
-from runout.terrain.drainage import Drainage
-from runout.terrain.rasters import CELL_M, read_dem
+from runout.cli.common import SOME_ROWS_FAILED
+from runout.terrain.rasters import CELL_M
 
 PEER = Path(__file__).parent / "peers" / "pysheds_routing.py"
 SHARES = {"warm-up": 0.01, "tenth": 0.1, "whole": 1.0}
+INPUTS = ("region=southern_california", "soil_kf=0.25", "rain_intensity_15min_mm_h=24")
+# The command prints its own peak memory, since the peak that `wait4` gives starts from the parent's.
+COMMAND = """
+import atexit
+atexit.register(lambda: print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]))
+from runout.cli import app
+app()
+"""
 
 
 def write_files(source: Path, folder: Path, share: float) -> None:
@@ -58,17 +63,6 @@ def write_files(source: Path, folder: Path, share: float) -> None:
             out.write(values, 1)
 
 
-def map_basins(folder: Path) -> None:
-    dem = read_dem(File.of(folder / "dem.tif"))
-    basins = basins_of_network(Drainage(dem), read_burn(dem, dnbr=File.of(folder / "dnbr.tif")))
-    table = pl.DataFrame({"site_id": basins.ids, **basins.inputs, **basins.extras})
-    layers = {"segments": (table, basins.lines()), "basins": (table, basins.outlines())}
-    (folder / "basins.gpkg").write_bytes(write_geopackage(layers))
-    # The peak that `getrusage` gives starts from the parent's.
-    peak_kb = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
-    print(dem.elevation[1:-1, 1:-1].size, len(basins), int(peak_kb) // 1000)
-
-
 def run(*command: object) -> tuple[str, float]:
     """A process's output and its CPU seconds."""
     one_thread = os.environ | dict.fromkeys(("NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
@@ -77,16 +71,31 @@ def run(*command: object) -> tuple[str, float]:
     ) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if os.waitstatus_to_exitcode(status) not in (0, SOME_ROWS_FAILED):
         raise RuntimeError(f"{command} failed")
     return output, usage.ru_utime + usage.ru_stime
 
 
 def time_size(folder: Path, peer: Path | None) -> tuple[object, ...]:
-    output, seconds = run(sys.executable, "-m", "benchmarks.terrain", folder, "--once")
+    """Run the command on one size of terrain, and then pysheds."""
+    answer = folder / "basins.gpkg"
+    command = (
+        "terrain",
+        "risk-grade-postfire",
+        folder / "dem.tif",
+        "--dnbr",
+        folder / "dnbr.tif",
+        "-o",
+        answer,
+    )
+    started = perf_counter()
+    peak_kb, seconds = run(sys.executable, "-c", COMMAND, *command, *(f"--set={given}" for given in INPUTS))
+    elapsed = perf_counter() - started
     routing = peer and float(run(peer, PEER, folder.with_name("warm-up") / "dem.tif", folder / "dem.tif")[0])
-    file_mb = (folder / "basins.gpkg").stat().st_size / 1e6
-    return *output.split(), file_mb, seconds, routing, routing and seconds / routing
+    with rasterio.open(folder / "dem.tif") as dem:
+        size = dem.width * dem.height, pyogrio.read_info(answer, layer="lines")["features"]
+    memory = int(peak_kb) // 1000, answer.stat().st_size / 1e6
+    return *size, *memory, elapsed, seconds, routing, routing and seconds / routing
 
 
 def install_pysheds(venvs: Path) -> Path:
@@ -102,8 +111,17 @@ def compare(source: Path, scratch: Path, peer: Path | None) -> None:
         write_files(source, scratch / name, share)
     time_size(scratch / "warm-up", None)
     print_table(
-        "A channel network with its basins' measures, lines and outlines",
-        ("Cells", "Segments", "Peak memory (MB)", "File (MB)", "CPU (s)", "pysheds routing (s)", "Ratio"),
+        "runout terrain: a scored channel network, with its lines and outlines",
+        (
+            "Cells",
+            "Segments",
+            "Peak memory (MB)",
+            "File (MB)",
+            "Elapsed (s)",
+            "CPU (s)",
+            "pysheds routing (s)",
+            "Ratio",
+        ),
         (time_size(scratch / name, peer) for name in ("tenth", "whole")),
     )
 
@@ -113,11 +131,7 @@ if __name__ == "__main__":
     parser.add_argument("dem", type=Path)
     parser.add_argument("--venvs", type=Path, help="keep the environment of pysheds here")
     parser.add_argument("--no-peer", action="store_true")
-    parser.add_argument("--once", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.once:
-        map_basins(options.dem)
-    else:
-        with TemporaryDirectory() as scratch:
-            peer = None if options.no_peer else install_pysheds((options.venvs or Path(scratch)).absolute())
-            compare(options.dem, Path(scratch), peer)
+    with TemporaryDirectory() as scratch:
+        peer = None if options.no_peer else install_pysheds((options.venvs or Path(scratch)).absolute())
+        compare(options.dem, Path(scratch), peer)

@@ -29,6 +29,7 @@ from runout.api.routes import (
     predict,
     profile,
     tasks,
+    terrain,
     uncertainty,
     waveforms,
 )
@@ -40,6 +41,8 @@ from runout.tables.options import MEDIA_TYPES
 ROUTERS = (
     batch.router,
     waveforms.router,
+    terrain.router,
+    terrain.progress_router,
     profile.router,
     uncertainty.router,
     forecast.router,

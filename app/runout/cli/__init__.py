@@ -9,7 +9,7 @@ import typer
 # that other work needs.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-from runout.cli import admin, predict, serve, simulate, train
+from runout.cli import admin, predict, serve, simulate, terrain, train
 from runout.cli.common import explained
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app = typer.Typer(
 _COMMANDS: tuple[Callable[..., None], ...] = (
     serve.serve,
     predict.predict,
+    terrain.terrain,
     predict.tasks,
     train.train,
     train.index,

@@ -62,8 +62,8 @@ class Profile:
         whole: Declares what is given once, and what is said of the whole profile.
         points: Declares `DISTANCE` and `ELEVATION`, and what is said at each point.
         example: The distances and elevations that go with the example of `whole`.
-        stop: The output of `whole` that gives the distance at which the motion ends.
         trace: Answers a query of one row. It raises `InvalidInputError` if the ground contradicts it.
+        stop: The output of `whole` that gives the distance at which the motion ends.
     """
 
     whole: "Task"
@@ -71,6 +71,14 @@ class Profile:
     example: tuple[tuple[float, float], ...]
     stop: str
     trace: Callable[[Query, Model, Ground], Traced]
+
+
+@dataclass(frozen=True)
+class FromTerrain:
+    """The inputs of a task that are measures of a basin, and the coarsest grid that gives them truly."""
+
+    inputs: tuple[str, ...]
+    max_cell_m: float = np.inf
 
 
 @dataclass(frozen=True)
@@ -137,7 +145,8 @@ class Task:
         default_model: None if no model is safe to use unasked.
         delegation: Lets it answer through another task's models. Its default then follows that task's.
         extractor: Lets it be asked with a seismogram.
-        profile: Lets it be asked along a surveyed line of ground.
+        profile: Lets it be asked along a surveyed line of ground, or one that is traced on a terrain model.
+        terrain: Lets it be asked with a terrain model, on which its basins are measured.
     """
 
     name: str
@@ -160,6 +169,7 @@ class Task:
     delegation: Delegation | None = None
     extractor: FeatureExtractor | None = None
     profile: Profile | None = None
+    terrain: FromTerrain | None = None
 
     @cached_property
     def fields(self) -> dict[str, Input]:

@@ -15,9 +15,10 @@ from runout.core.learned.model import LearnedModel
 from runout.core.model import Domain, Evidence, Model
 from runout.core.scoring import score
 from runout.core.signals import FeatureExtractor
-from runout.core.task import Profile, Task, Value
+from runout.core.task import FromTerrain, Profile, Task, Value
 from runout.hazards import hazard_titles
 from runout.seismic.options import options_of
+from runout.terrain.options import files_of
 
 if TYPE_CHECKING:
     from markdown_it.tree import SyntaxTreeNode
@@ -89,6 +90,14 @@ class WaveformsDescription(BaseModel):
     extras: list[OutputDescription]
 
 
+class TerrainDescription(BaseModel):
+    """What `/v1/terrain` takes for a task, and what it works out."""
+
+    files: tuple[str, ...] = Field(description="The files of its form.")
+    inputs: tuple[str, ...] = Field(description="The inputs that terrain can give.")
+    max_cell_m: float | None = Field(description="A coarser terrain model is refused.")
+
+
 class ProfileDescription(BaseModel):
     """What is given and said once, and what at each point of the ground."""
 
@@ -126,6 +135,7 @@ class TaskDescription(BaseModel):
     trainable: bool = Field(description="Whether `runout train` can make a model for it.")
     waveforms: WaveformsDescription | None = Field(description="Null unless /v1/waveforms can ask it.")
     profile: ProfileDescription | None = Field(description="Null unless /v1/profile can ask it.")
+    terrain: TerrainDescription | None = Field(description="Null unless /v1/terrain can ask it.")
 
 
 def describe(catalog: Catalog, task: Task, *, with_cards: bool) -> TaskDescription:
@@ -150,6 +160,7 @@ def describe(catalog: Catalog, task: Task, *, with_cards: bool) -> TaskDescripti
         trainable=bool(task.targets),
         waveforms=_waveforms(task.extractor) if task.extractor else None,
         profile=_profile(task.profile) if task.profile else None,
+        terrain=_terrain(task) if files_of(task) else None,
     )
 
 
@@ -157,6 +168,12 @@ def _waveforms(extractor: FeatureExtractor) -> WaveformsDescription:
     return WaveformsDescription(
         options=_inputs(options_of(extractor).values()), extras=_outputs(extractor.extras)
     )
+
+
+def _terrain(task: Task) -> TerrainDescription:
+    terrain = task.terrain or FromTerrain(())
+    limit = terrain.max_cell_m if terrain.max_cell_m < float("inf") else None
+    return TerrainDescription(files=files_of(task), inputs=terrain.inputs, max_cell_m=limit)
 
 
 def _profile(profile: Profile) -> ProfileDescription:

@@ -49,16 +49,19 @@ class Survey:
     ) -> "Survey":
         """Make a survey from values that already have the right types."""
         _check_count(len(points))
-        findings = Findings(len(points))
+        return cls.of_columns(profile.whole.columns_of(inputs), profile.points.columns_of(*points))
+
+    @classmethod
+    def of_columns(cls, inputs: Columns, points: Columns) -> "Survey":
+        """Make a survey from columns, whose points are numbered from 1."""
+        findings = Findings(len(points[DISTANCE.name]))
 
         def raise_errors() -> None:
             if faults := notices_by_row(findings.errors):
                 error = InvalidInputError.of(*faults[min(faults)])
                 raise InvalidInputError(f"Point {min(faults) + 1}, {error}", error.notices)
 
-        return cls(
-            profile.whole.columns_of(inputs), profile.points.columns_of(*points), findings, raise_errors
-        )
+        return cls(inputs, points, findings, raise_errors)
 
     @classmethod
     def read(

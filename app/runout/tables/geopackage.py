@@ -19,6 +19,8 @@ Geometries = NDArray[np.object_]
 Layer = tuple[pl.DataFrame, Geometries]
 
 _GDAL_UTC = 100
+# GDAL holds the GIL while it writes, so single predictions are answered only between two writes.
+_ROWS_PER_WRITE = 4096
 
 
 def geopackage_of(layout: Layout, keys: Mapping[int, str], frames: Iterable[pl.DataFrame]) -> bytes:
@@ -84,19 +86,22 @@ def write_geopackage(layers: Mapping[str, Layer]) -> bytes:
             in_utc = [
                 c for c, kind in zip(columns, table.dtypes, strict=True) if getattr(kind, "time_zone", None)
             ]
-            pyogrio.raw.write(
-                path,
-                shapely.to_wkb(geometries),
-                [_field(column) for column in table],
-                columns,
-                field_mask=[column.is_null().to_numpy() for column in table],
-                layer=name,
-                driver="GPKG",
-                geometry_type=examples[0].geom_type if len(examples) == 1 else "Unknown",
-                crs="EPSG:4326",
-                layer_options={"FID": key, "GEOMETRY_NAME": shape},
-                gdal_tz_offsets={column: np.full(len(table), _GDAL_UTC) for column in in_utc},
-            )
+            for start in range(0, max(len(table), 1), _ROWS_PER_WRITE):
+                part = table.slice(start, _ROWS_PER_WRITE)
+                pyogrio.raw.write(
+                    path,
+                    shapely.to_wkb(geometries[start : start + len(part)]),
+                    [_field(column) for column in part],
+                    columns,
+                    field_mask=[column.is_null().to_numpy() for column in part],
+                    layer=name,
+                    append=start > 0,
+                    driver="GPKG",
+                    geometry_type=examples[0].geom_type if len(examples) == 1 else "Unknown",
+                    crs="EPSG:4326",
+                    layer_options={"FID": key, "GEOMETRY_NAME": shape},
+                    gdal_tz_offsets={column: np.full(len(part), _GDAL_UTC) for column in in_utc},
+                )
         return path.read_bytes()
 
 

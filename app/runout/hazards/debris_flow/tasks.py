@@ -16,7 +16,7 @@ from runout.core.learned.model import LearnedModel
 from runout.core.model import Domain, Equation, Outputs, Query
 from runout.core.ranges import RangeCheck
 from runout.core.target import Feature, Target
-from runout.core.task import Task, Trend
+from runout.core.task import FromTerrain, Task, Trend
 from runout.hazards.debris_flow import beichuan
 from runout.hazards.debris_flow.fields import (
     BASIN_AREA,
@@ -178,6 +178,7 @@ VOLUME_TASK = Task(
     headline=("volume_m3",),
     verdict="size_class",
     default_model="surveys",
+    terrain=FromTerrain(tuple(field.name for field in BASIN)),
     derive=_derive_gully,
     targets=tuple(
         volume_target(setting, with_deposit=with_deposit)
@@ -218,6 +219,9 @@ def _conclude_postfire(query: Query, model: LearnedModel) -> Outputs:
     return flow_outputs(model.estimate(query)[VOLUME.name].band())
 
 
+# The post-fire models were fitted on cells of 10 m. Coarser ones give gentler slopes, on the unsafe side.
+POSTFIRE_MAX_CELL_M = 15.0
+
 POSTFIRE_VOLUME_TASK = Task(
     name="debris-flow-volume-postfire",
     title="Debris-flow volume after wildfire",
@@ -227,6 +231,7 @@ POSTFIRE_VOLUME_TASK = Task(
     headline=("volume_m3",),
     verdict="size_class",
     default_model="western-us",
+    terrain=FromTerrain(tuple(field.name for field in BURNED_BASIN), POSTFIRE_MAX_CELL_M),
     derive=_derive_postfire,
     targets=(YIELD,),
     conclude=_conclude_postfire,

@@ -10,7 +10,7 @@ from runout.core.learned.model import LearnedModel
 from runout.core.model import Domain, Equation, Evidence, Outputs, Query
 from runout.core.ranges import Range, RangeCheck
 from runout.core.target import Feature, Target
-from runout.core.task import Task, Trend
+from runout.core.task import FromTerrain, Task, Trend
 from runout.hazards.debris_flow.fields import BASIN_AREA
 from runout.hazards.risk.fields import GRADES, INDICATORS, MAX_OUTFLOW, NAMES, PROBABILITIES
 from runout.hazards.risk.index import BUNDLED_INDEX, RANKS, Index, SurveyError, indicator_matrix, ranks, tidy
@@ -173,6 +173,15 @@ GRADE_TASK = Task(
     headline=("risk_score",),
     verdict="risk_grade",
     default_model="index",
+    terrain=FromTerrain(
+        (
+            "basin_area_km2",
+            "channel_length_km",
+            "basin_relief_km",
+            "drainage_density_km_km2",
+            "channel_sinuosity",
+        )
+    ),
     derive=_derive,
     targets=(GRADE_TARGET,),
     conclude=_conclude,

@@ -10,7 +10,7 @@ from runout.core.learned.model import LearnedModel
 from runout.core.model import Domain, Equation, Outputs, Query
 from runout.core.ranges import Range, RangeCheck
 from runout.core.target import Feature, Target, Trigger
-from runout.core.task import Task, Trend
+from runout.core.task import FromTerrain, Task, Trend
 from runout.hazards.debris_flow.fields import (
     BASIN_AREA,
     BURNED_AREA,
@@ -23,7 +23,7 @@ from runout.hazards.debris_flow.fields import (
     region_columns,
 )
 from runout.hazards.debris_flow.gartner import GARTNER
-from runout.hazards.debris_flow.tasks import BURNED_BASIN, POSTFIRE_VOLUME_TASK
+from runout.hazards.debris_flow.tasks import BURNED_BASIN, POSTFIRE_MAX_CELL_M, POSTFIRE_VOLUME_TASK
 from runout.hazards.risk import staley
 from runout.hazards.risk.fields import (
     BURN,
@@ -203,6 +203,7 @@ POSTFIRE_RISK_TASK = Task(
     verdict="warn",
     asks=(POSTFIRE_VOLUME_TASK.name,),
     default_model="western-us",
+    terrain=FromTerrain(tuple(field.name for field in (*BURN, *BURNED_BASIN)), POSTFIRE_MAX_CELL_M),
     derive=_derive,
     targets=(OCCURRENCE,),
     conclude=_conclude,
