@@ -16,10 +16,12 @@ from sqlalchemy import select
 from runout.core.catalog import Catalog
 from runout.core.errors import NotFoundError
 from runout.core.fields import SITE_ID
+from runout.hazards import all_tasks
 from runout.service.app import Service
 from runout.sites.extract import flat_answer
 from runout.sites.index import named_values
 from runout.sites.indexer import Indexer
+from runout.sites.observations import update_pairs
 from runout.store.history import RETIREMENT, SUMMARY, Selection, read_page
 from runout.store.pruning import delete_requests, delete_stray_parts, forget_empty_layers, old_requests
 from runout.store.record import Record, time_as_text, timestamp
@@ -134,7 +136,11 @@ async def prune(store: Store, before: datetime, *, keep_maps: bool, delete: bool
     With `keep_maps`, a request stays while a map shows a result of it: a site that vanished from a hazard
     map would look safe, and one that stayed without its record could not be accounted for.
     """
-    await Indexer(store).catch_up()
+    indexer = Indexer(store)
+    await indexer.catch_up()
+    # An observation whose answer was withdrawn needs the one before it.
+    for task in all_tasks():
+        await update_pairs(indexer, task)
     tally = Tally()
     async for group in old_requests(store, before, keep_maps=keep_maps):
         going = [old for old in group if not old.kept]

@@ -1,6 +1,7 @@
 """Limits how many heavy requests and reads of the record a worker handles at once."""
 
 import asyncio
+import re
 from collections import Counter, defaultdict
 from contextlib import AsyncExitStack
 
@@ -12,7 +13,9 @@ from runout.core.errors import UnavailableError
 from runout.tables.temporary import closing_spools
 
 # The history and the maps have a queue each, since a map may have to wait for the index of sites.
-_READ_PATHS = ("/v1/requests", "/v1/sites", "/v1/console/scenarios", "/ogc/collections")
+_READ_PATHS = re.compile(
+    r"/v1/(requests|sites|observations|console/scenarios|tasks(?=/[^/]+/skill))|/ogc/collections"
+)
 _READS_PER_QUEUE = 2
 _READS_AT_ONCE = 6
 _READ_WAIT_SECONDS = 60
@@ -62,8 +65,9 @@ class ReadQueue:
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path = next(filter(scope.get("path", "").startswith, _READ_PATHS), None)
-        if path is None:
+        path = _READ_PATHS.match(scope.get("path", ""))
+        # An upload has had its place from `Admission`.
+        if path is None or scope.get("method") == "POST":
             await self._app(scope, receive, send)
             return
         turn = AsyncExitStack()
@@ -76,7 +80,7 @@ class ReadQueue:
             reply = self._app
             try:
                 async with asyncio.timeout(_READ_WAIT_SECONDS):
-                    await turn.enter_async_context(self._queues[scope.get(KEY_NAME), path])
+                    await turn.enter_async_context(self._queues[scope.get(KEY_NAME), path[0]])
                     await turn.enter_async_context(self._running)
             except TimeoutError:
                 reply = _busy(f"This read waited {_READ_WAIT_SECONDS} s behind other reads of the record.")
