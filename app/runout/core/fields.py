@@ -49,6 +49,7 @@ class Number:
 
     Its limits are physical: what lies beyond them is a mistake and is refused. What a model has seen
     is narrower, and belongs to the model. `aliases` are other headers that mean this column.
+    An `expected` one is not required, but an answer without it is incomplete, and training needs it.
     """
 
     name: str
@@ -60,6 +61,7 @@ class Number:
     maximum: float
     minimum_allowed: bool = False
     required: bool = True
+    expected: bool = False
     aliases: tuple[str, ...] = ()
 
     @property

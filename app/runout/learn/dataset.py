@@ -15,11 +15,23 @@ from runout.core.target import Target, feature_matrix
 from runout.core.task import Task
 from runout.learn.methods.common import varies
 from runout.learn.validation import TrainingSet
+from runout.tables.options import is_expected
 
 FEWEST_ROWS = 6
 # One to test on, one to choose the method with, and one to learn from.
 FEWEST_GROUPS = 3
 MOST_ROWS = 50_000
+COMPLETE_ROWS = "Training needs complete rows."
+
+
+def prepare_complete(task: Task, inputs: Columns, findings: Findings) -> Columns:
+    """Validate and derive as a request does, but also refuse the rows that lack an expected input."""
+    columns = prepare(task, inputs, findings)
+    for field in filter(is_expected, task.inputs):
+        findings.refuse(
+            np.isnan(columns[field.name]), "missing", field.name, f"It is unknown. {COMPLETE_ROWS}"
+        )
+    return columns
 
 
 @dataclass(frozen=True)
@@ -41,7 +53,7 @@ class Dataset:
     ) -> "Dataset":
         """Build a dataset, taking the inputs through the same validation and derivation as a request."""
         findings = Findings(len(groups))
-        columns = prepare(task, inputs, findings)
+        columns = prepare_complete(task, inputs, findings)
         if faults := notices_by_row(findings.errors):
             row = min(faults)
             raise InvalidInputError(f"Training row {row + 1}: {InvalidInputError.of(*faults[row])}")

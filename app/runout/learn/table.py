@@ -13,12 +13,11 @@ from scipy.sparse.csgraph import connected_components
 from runout.core.errors import InvalidInputError
 from runout.core.fields import SITE_ID, Columns
 from runout.core.findings import Findings, notices_by_row
-from runout.core.scoring import prepare
 from runout.core.task import Task
-from runout.learn.dataset import FEWEST_GROUPS, Dataset, own_targets
+from runout.learn.dataset import COMPLETE_ROWS, FEWEST_GROUPS, Dataset, own_targets, prepare_complete
 from runout.tables.measured import measurement_fields, open_measured
 from runout.tables.names import Vocabulary
-from runout.tables.options import SITE, Field, ReadOptions, Text
+from runout.tables.options import SITE, Field, ReadOptions, Text, is_expected
 from runout.tables.reader import checked
 from runout.tables.rows import Chunk
 
@@ -51,7 +50,10 @@ def read_training_table(
     with path.open("rb") as file:
         table, instead = open_measured(task, file, fields, measurements, options)
         chunk = checked(table)
-    columns = prepare(task, chunk.columns, chunk.findings)
+    if lacking := [f.name for f in task.inputs if is_expected(f) and f.name not in chunk.columns]:
+        hints = "".join(f" {note.message}" for note in table.notes if note.field in (*lacking, None))
+        raise InvalidInputError(f"{COMPLETE_ROWS} The table has no column for {', '.join(lacking)}.{hints}")
+    columns = prepare_complete(task, chunk.columns, chunk.findings)
     sound = ~chunk.findings.refused
     notes = [notice.message for notice in table.notes]
     if instead:
@@ -89,7 +91,7 @@ def recorded_table(
             "and check that RUNOUT_DATABASE_URL names the server's database."
         )
     findings = Findings(len(groups))
-    columns = prepare(task, inputs, findings)
+    columns = prepare_complete(task, inputs, findings)
     notes = []
     if faults := notices_by_row(findings.errors):
         notes.append(

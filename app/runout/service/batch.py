@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import islice
 from typing import IO
 
@@ -15,7 +16,7 @@ from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Mask
 from runout.core.model import Model
 from runout.core.scoring import score
 from runout.core.task import Task
-from runout.tables.options import GIVEN, SITE, Format, Layout, ReadOptions
+from runout.tables.options import GIVEN, SITE, Format, Layout, ReadOptions, is_expected
 from runout.tables.reader import Table
 from runout.tables.results import STATUS_COLUMNS, result_frame
 from runout.tables.rows import Chunk
@@ -68,6 +69,10 @@ class Batch(Scoring):
         self, task: Task, model: Model, level: float, file: IO[bytes], options: ReadOptions, format: Format
     ) -> None:
         table = Table(file, [SITE, *task.fields.values()], options, keep_types=format == "parquet")
+        expected = {field.name: replace(field, required=True) for field in filter(is_expected, task.inputs)}
+        if expected and expected.keys().isdisjoint([*table.readings, *options.fixed]):
+            # Such a table is not incomplete: its headers were not understood. This refuses it, with hints.
+            Table(file, [SITE, *(task.fields | expected).values()], options)
         super().__init__(task, model, level, _with_repeats_marked(table), table.notes)
         position = (LATITUDE.name, LONGITUDE.name) if table.works_out_positions else ()
         results = (*position, *task.output_columns, *STATUS_COLUMNS)

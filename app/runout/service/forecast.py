@@ -20,7 +20,17 @@ from runout.core.task import Task
 from runout.service.batch import Scoring, repeated_headers
 from runout.tables.cells import mask
 from runout.tables.grid import ROW, cell, number, numbered
-from runout.tables.options import SITE, Dialect, Format, Layout, Reading, ReadOptions, how_to_set, quoted
+from runout.tables.options import (
+    SITE,
+    Dialect,
+    Format,
+    Layout,
+    Reading,
+    ReadOptions,
+    how_to_set,
+    is_expected,
+    quoted,
+)
 from runout.tables.reader import ROWS_PER_CHUNK, Table, fixed_values
 from runout.tables.results import STATUS_COLUMNS
 from runout.tables.rows import Chunk
@@ -106,8 +116,9 @@ class Forecast(Scoring):
 def _check_columns(task: Task, table: Table, options: ReadOptions) -> None:
     """Refuse a table whose changes would be passed over, since the stored values could answer "calm"."""
     inputs = [field.name for field in task.inputs]
+    needed = [field.name for field in task.inputs if field.required or is_expected(field)]
     for note in table.notes:
-        if note.code == "column_not_used" and note.field in inputs and task.fields[note.field].required:
+        if note.code == "column_not_used" and note.field in needed:
             remedy = f"To keep each site's stored value, use {how_to_set('columns', f'{note.field}=')}."
             raise refusal("missing_column", note.field, f"{note.message} {remedy}")
     read = {reading.position for reading in table.readings.values()}
@@ -191,7 +202,8 @@ def _refuse_missing_changes(task: Task, chunk: Chunk) -> None:
     given = [field for field in task.inputs if field.name in chunk.readings]
     unread = ~chunk.findings.refused
     for field in given:
-        if field.required and (missing := np.isnan(chunk.columns[field.name]) & unread).any():
+        is_needed = field.required or is_expected(field)
+        if is_needed and (missing := np.isnan(chunk.columns[field.name]) & unread).any():
             is_filled = mask(chunk.cells[cell(chunk.readings[field.name].position)].str.strip_chars() != "")
             wanted = field.limits if isinstance(field, Choice) else "a number"
             chunk.findings.refuse(missing & is_filled, "unreadable", field.name, f"{{}} is not {wanted}.")

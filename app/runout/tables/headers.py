@@ -19,6 +19,7 @@ from runout.tables.options import (
     ReadOptions,
     Text,
     how_to_set,
+    is_expected,
     quoted,
 )
 from runout.tables.units import factor_for, hemisphere_in, hemispheres, parse_unit
@@ -36,7 +37,7 @@ class Heading:
         skip: The number of rows above the first row of data.
         readings: The column of each field that has one, by the field's name.
         notes: Remarks on columns that were not used.
-        ends_with_required: Whether the last column holds a required field.
+        last_field: The field that the last column holds, if any.
     """
 
     grid: Grid
@@ -44,7 +45,7 @@ class Heading:
     headers: list[str]
     readings: dict[str, Reading]
     notes: list[Notice]
-    ends_with_required: bool
+    last_field: Field | None
     vocabulary: Vocabulary
 
     def is_contradicted_by(self, row: Sequence[str]) -> bool:
@@ -72,7 +73,7 @@ def _place(reading: Reading) -> tuple[int, float]:
 def find_heading(grids: Iterable[Grid], fields: Sequence[Field], options: ReadOptions) -> Heading:
     """Take the row that names the most fields as the header. Refuse a table that lacks a column."""
     vocabulary = Vocabulary(fields, options.columns)
-    needed = {field.name for field in fields if field.required and field.name not in options.fixed}
+    needed = {f.name for f in fields if (f.required or is_expected(f)) and f.name not in options.fixed}
     grid, index = _header_row(grids, vocabulary, needed)
     headers = _trimmed(grid.first_rows[index])
     vocabulary = vocabulary.beside(headers)
@@ -92,12 +93,16 @@ def find_heading(grids: Iterable[Grid], fields: Sequence[Field], options: ReadOp
     notes: list[Notice] = []
     if grid.has_geometry:
         settled |= {LATITUDE.name, LONGITUDE.name}
-    # The required fields have the first pick of the unused columns.
-    for field in sorted(fields, key=lambda field: not field.required):
+    expected = {field.name for field in fields if is_expected(field)}
+    # The needed fields have the first pick of the unused columns.
+    for field in sorted(fields, key=lambda field: field.name not in needed):
         is_open = field.name not in settled and (field.required or field.name not in vocabulary.mapped_fields)
         if is_open and len(faults) < _MOST_FAULTS and (notice := unused.absence(field)):
             (faults if field.required else notes).append(notice)
     accounted_for = {*settled, *vocabulary.mapped_fields, *(note.field for note in notes)}
+    lacking = [field.name for field in fields if field.name in expected - accounted_for]
+    if lacking and (notice := unused.unread(lacking)):
+        notes.append(notice)
     if LATITUDE in fields and LATITUDE.name not in accounted_for and (notice := unused.unused_position()):
         notes.append(notice)
     if faults:
@@ -107,8 +112,8 @@ def find_heading(grids: Iterable[Grid], fields: Sequence[Field], options: ReadOp
         raise InvalidInputError(f"{error} The headers in row {index + 1}{where} are {found}.", error.notices)
     headers = _with_units(headers, units, vocabulary)
     last = next((name for name, reading in readings.items() if reading.position == len(headers) - 1), None)
-    ends_with_required = any(field.name == last and field.required for field in fields)
-    return Heading(grid, skip, headers, readings, notes, ends_with_required, vocabulary)
+    last_field = next((field for field in fields if field.name == last), None)
+    return Heading(grid, skip, headers, readings, notes, last_field, vocabulary)
 
 
 @dataclass(frozen=True)

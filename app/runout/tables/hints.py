@@ -22,6 +22,7 @@ from runout.tables.units import factor_for, hemispheres, parse_unit
 
 _LONGEST_HINTED = 100
 _SAMPLE_ROWS = 200
+_MOST_LISTED = 10
 # Tables mark a missing value with -9999 and the like, so not every cell need be possible.
 _SHARE_POSSIBLE = 0.8
 # With no unit to go by, values this many times from a field's example are likely on another scale.
@@ -71,6 +72,21 @@ class UnusedColumns:
         else:
             remedy = question or f"Add it, or name its header: {mapping({field.name: 'HEADER'})}."
         return Notice("missing_column", field.name, f"The table has no such column. {remedy.strip()}")
+
+    def unread(self, lacking: Sequence[str]) -> Notice | None:
+        """Return a hint if inputs have no column while some columns were not recognised."""
+        placing = {*self._named(_PROJECTED), *self._named(_POSITION)}
+        if not (left := [at for at in self._headers if at not in placing and self._has_numbers(at)]):
+            return None
+        headers = ", ".join(quoted(self._headers[at]) for at in left[:_MOST_LISTED])
+        message = (
+            f"No column gives {', '.join(lacking)}, and these were not recognised: {headers}. "
+            f"If one holds an input, name it: {mapping({lacking[0]: 'HEADER'})}."
+        )
+        return _unused(None, message)
+
+    def _has_numbers(self, at: int) -> bool:
+        return cell(at) in self._sample and self._sample[cell(at)].str.contains(r"^\W*\d").any()
 
     def unused_position(self) -> Notice | None:
         """Return a hint if the table places no site, but seems to hold positions."""
@@ -184,5 +200,5 @@ def _digits(text: str) -> list[str]:
     return re.findall(r"\d+", text)
 
 
-def _unused(name: str, message: str) -> Notice:
+def _unused(name: str | None, message: str) -> Notice:
     return Notice("column_not_used", name, message)

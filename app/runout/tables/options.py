@@ -13,7 +13,7 @@ import orjson
 from pydantic import TypeAdapter
 
 from runout.core.errors import Notice, refusal
-from runout.core.fields import SITE_ID, Input
+from runout.core.fields import SITE_ID, Input, Number
 
 MAX_COLUMNS = 1_000
 MAX_CELL_LENGTH = 32_767  # Excel's own. It limits a header, and a cell of an xlsx answer.
@@ -68,6 +68,12 @@ class Text:
 
 
 Field = Input | Text
+
+
+def is_expected(field: Field) -> bool:
+    """Return whether a field may be left out, at the cost of an incomplete answer."""
+    return isinstance(field, Number) and field.expected
+
 
 SITE = Text(
     SITE_ID,

@@ -19,7 +19,7 @@ from runout.tables.cells import mask
 from runout.tables.grid import COUNT, ROW, as_text, cell, check_size, number
 from runout.tables.headers import Heading
 from runout.tables.names import squash
-from runout.tables.options import LONGEST_QUOTE, MAX_SHEET_ROWS, Reading, quoted
+from runout.tables.options import LONGEST_QUOTE, MAX_SHEET_ROWS, Reading, is_expected, quoted
 from runout.tables.units import is_fraction
 
 _MOST_WORDY_ROWS = 100
@@ -252,12 +252,17 @@ def check_shapes(heading: Heading, block: pl.DataFrame, findings: Findings) -> N
     lengths = [len(row) for row in grid.first_rows[heading.skip :] if any(row)]
     written = max(len(grid.first_rows[heading.skip - 1]), width)
     usual = max(written, min(lengths, default=0))
-    if not heading.ends_with_required:
+    last = heading.last_field
+    if not (last and last.required):
         # In "A,2,5,1.6," a decimal comma has pushed a number into a last column that was left empty.
         if some(long := counts > usual):
             beyond = beyond | (long & mask(block[cell(width - 1)].is_not_null()))
         message = f"It has fewer cells than the header's {width}. Check that none is missing in between."
-        findings.warn(counts < width, "short_row", None, message)
+        if last and is_expected(last):
+            # The missing cell would pass for an unknown value, with those before it in the wrong columns.
+            findings.refuse(counts < width, "ragged", None, f"{message} Leave an unknown one empty.")
+        else:
+            findings.warn(counts < width, "short_row", None, message)
     message = (
         f"It has more cells than the header's {width}. "
         "Quote a cell that holds the separator, or give the extra column a header."

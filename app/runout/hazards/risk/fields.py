@@ -21,9 +21,9 @@ from runout.hazards.risk import staley
 
 
 def _printed(field: Number, header: str, symbol: str) -> Number:
-    """Return the field with the paper's header as an alias, both with and without its symbol."""
+    """Return an indicator, which may be unknown. The paper's header is an alias, with its symbol or not."""
     aliases = (*field.aliases, header.lower(), f"{header} {symbol}".lower())
-    return replace(field, aliases=tuple(dict.fromkeys(aliases)))
+    return replace(field, required=False, expected=True, aliases=tuple(dict.fromkeys(aliases)))
 
 
 MAX_OUTFLOW = Number(

@@ -1,19 +1,21 @@
 """The task `risk-grade`: five grades of danger, from ten indicators of a gully."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
-from runout.core.fields import DIMENSIONLESS, Array, Category, Columns, Quantity
+from runout.core.fields import DIMENSIONLESS, Array, Category, Columns, Mask, Quantity, some
 from runout.core.findings import Findings
-from runout.core.learned.model import LearnedModel
-from runout.core.model import Domain, Equation, Evidence, Outputs, Query
+from runout.core.learned.model import Estimates, LearnedModel
+from runout.core.model import DEFAULT_LEVEL, Domain, Equation, Evidence, Outputs, Query
 from runout.core.ranges import Range, RangeCheck
 from runout.core.target import Feature, Target
 from runout.core.task import FromTerrain, Task, Trend
 from runout.hazards.debris_flow.fields import BASIN_AREA
 from runout.hazards.risk.fields import GRADES, INDICATORS, MAX_OUTFLOW, NAMES, PROBABILITIES
 from runout.hazards.risk.index import BUNDLED_INDEX, RANKS, Index, SurveyError, indicator_matrix, ranks, tidy
+from runout.hazards.risk.unknowns import Graded, Span, span, warn_of_unknowns
 
 # The key of a manifest's facts under which an agency's own index keeps its table.
 INDEX_FACT = "index"
@@ -21,12 +23,14 @@ INDEX_FACT = "index"
 _SUSPICIOUS_OUTFLOW_M3 = 200
 # A grade less likely than this seems to contradict its own probabilities.
 _UNLIKELY = 0.25
+_NO_INDICATOR = f"No indicator is given. Give those that are known of: {', '.join(NAMES)}."
 
 GRADE = Category(
     "risk_grade",
     GRADES,
     "How hazardous the gully's debris flows are. It ranks the flow, and hardly the people exposed: "
-    "the bundled index gives them 3% of its weight, and buildings and roads none.",
+    "the bundled index gives them 3% of its weight, and buildings and roads none. "
+    "With unknown indicators, it is the highest grade that the gully could have.",
     probabilities=PROBABILITIES,
     sentences=tuple(f"The risk is {grade}, of five grades from slight to extreme." for grade in GRADES),
 )
@@ -41,6 +45,21 @@ LEADING_FACTOR = Category(
     "leading_factor",
     NAMES,
     "The indicator that adds most to the index (for a trained model, the bundled index). Null if none adds.",
+    optional=True,
+)
+INCOMPLETE = Category(
+    "incomplete", ("no", "yes"), "Whether any indicator is unknown, so that the grade and score err high."
+)
+LOWEST_GRADE = Category(
+    "lowest_grade",
+    GRADES,
+    "The lowest grade that the gully could have, whatever its unknown indicators are. Null if none is.",
+    optional=True,
+)
+SURVEY_NEXT = Category(
+    "survey_next",
+    NAMES,
+    "The unknown indicator most worth surveying, since it moves the score most. Null if none is unknown.",
     optional=True,
 )
 GRADE_TARGET = Target(
@@ -85,19 +104,53 @@ def _derive(columns: Columns, findings: Findings) -> Columns:
         "max_outflow_m3 was read as {} m3. If the survey gives it in 10^4 m3, the grade is too low.",
         outflow,
     )
-    return dict(zip(RANKS, ranks(indicator_matrix(columns)), strict=True))
+    values = indicator_matrix(columns)
+    if some(unknown := np.isnan(values)):
+        findings.refuse(unknown.all(axis=0), "missing", None, _NO_INDICATOR)
+    return _ranked(values)
 
 
-def _outputs(grade: Array, score: Array, probabilities: Array, leading_factor: Array) -> Outputs:
-    named = dict(zip(PROBABILITIES, tidy(probabilities), strict=True))
-    return {GRADE.name: grade, SCORE.name: score, LEADING_FACTOR.name: leading_factor, **named}
+def _ranked(values: Array) -> Columns:
+    return dict(zip(RANKS, ranks(values), strict=True))
 
 
-def _by_index(index: Index, error: SurveyError, query: Query, score: Array | None = None) -> Outputs:
+def _outputs(graded: Graded, leading_factor: Array) -> Columns:
+    return {
+        GRADE.name: graded.grade,
+        SCORE.name: graded.score,
+        LEADING_FACTOR.name: leading_factor,
+        INCOMPLETE.name: np.zeros(len(leading_factor)),
+        **dict(zip(PROBABILITIES, tidy(graded.probabilities), strict=True)),
+    }
+
+
+def _with_spans(outputs: Columns, unknown: Mask, spans: Span, findings: Findings) -> Columns:
+    """Replace the outputs of the incomplete gullies by their spans."""
+    warn_of_unknowns(unknown, findings)
+    rows = unknown.any(axis=0)
+    own = _outputs(spans.worst, outputs[LEADING_FACTOR.name][rows]) | {
+        INCOMPLETE.name: np.ones(len(spans.lowest_grade)),
+        LOWEST_GRADE.name: spans.lowest_grade,
+        SURVEY_NEXT.name: spans.survey_next,
+    }
+    for name, values in own.items():
+        outputs.setdefault(name, np.full(len(rows), np.nan))[rows] = values
+    return outputs
+
+
+def _by_index(index: Index, error: SurveyError, query: Query) -> Outputs:
+    def score(values: Array) -> Array:
+        return index.score(index.classes(values))
+
+    def graded(values: Array) -> Graded:
+        return Graded(index.grade(own := score(values)), own, error.probabilities(values))
+
     values = indicator_matrix(query.columns)
+    # An unknown indicator reaches no limit, so it is never the leading factor.
     classes = index.classes(values)
-    score = index.score(classes) if score is None else tidy(score)
-    grade, probabilities = index.grade(score), error.probabilities(values)
+    scores = index.score(classes)
+    grade, probabilities = index.grade(scores), error.probabilities(values)
+    # The probabilities of an incomplete gully are NaN here, so it is not warned.
     query.findings.warn(
         probabilities[grade.astype(np.intp), np.arange(len(grade))] < _UNLIKELY,
         "borderline_grade",
@@ -105,16 +158,20 @@ def _by_index(index: Index, error: SurveyError, query: Query, score: Array | Non
         "Values lie on or near their class limits, so a new survey would more likely give another grade. "
         "risk_grade follows the values as given, and one on a limit takes the higher class.",
     )
-    return _outputs(grade, score, probabilities, index.leading_factor(classes))
+    outputs = _outputs(Graded(grade, scores, probabilities), index.leading_factor(classes))
+    if not some(unknown := np.isnan(values)):
+        return outputs
+    spans = span(values[:, unknown.any(axis=0)], index, graded, score)
+    return _with_spans(outputs, unknown, spans, query.findings)
 
 
-def _by_probabilities(probabilities: Array, columns: Columns) -> Outputs:
+def _likeliest(estimates: Estimates) -> Graded:
     """Answer with the likeliest grade. The score is the distribution's median, kept inside that grade."""
+    probabilities = estimates.odds(GRADE.name).probabilities
     grade = probabilities.argmax(axis=1)
     below = np.where(np.arange(len(GRADES)) < grade[:, None], probabilities, 0.0).sum(axis=1)
     within = ((0.5 - below) / probabilities.max(axis=1)).clip(0.001, 0.999)
-    leading = BUNDLED_INDEX.leading_factor(BUNDLED_INDEX.classes(indicator_matrix(columns)))
-    return _outputs(grade.astype(np.float64), tidy((grade + within) / len(GRADES)), probabilities.T, leading)
+    return Graded(grade.astype(np.float64), tidy((grade + within) / len(GRADES)), probabilities.T)
 
 
 @cache
@@ -124,10 +181,28 @@ def _own_index(model: LearnedModel) -> tuple[Index, SurveyError]:
 
 
 def _conclude(query: Query, model: LearnedModel) -> Outputs:
-    estimates = model.estimate(query)
+    values = indicator_matrix(query.columns)
+    is_incomplete = some(unknown := np.isnan(values))
+    estimates = model.estimate(_with_stand_ins(query, model) if is_incomplete else query)
     if INDEX_FACT in model.manifest.facts:
-        return _by_index(*_own_index(model), query, estimates[SCORE.name].band().value)
-    return _by_probabilities(estimates.odds(GRADE.name).probabilities, query.columns)
+        return _by_index(*_own_index(model), query)
+    outputs = _outputs(_likeliest(estimates), BUNDLED_INDEX.leading_factor(BUNDLED_INDEX.classes(values)))
+    if not is_incomplete:
+        return outputs
+
+    def graded(complete: Array) -> Graded:
+        columns = dict(zip(NAMES, complete, strict=True)) | _ranked(complete)
+        return _likeliest(model.estimate(Query(columns, DEFAULT_LEVEL, Findings(complete.shape[1]))))
+
+    spans = span(values[:, unknown.any(axis=0)], BUNDLED_INDEX, graded, lambda rows: graded(rows).score)
+    return _with_spans(outputs, unknown, spans, query.findings)
+
+
+def _with_stand_ins(query: Query, model: LearnedModel) -> Query:
+    """Put each unknown number inside the model's range, so that only the known ones can be flagged."""
+    inside = {known.name: known.high for domain in model.domains for known in domain.ranges}
+    filled = {name: np.nan_to_num(query.columns[name], nan=inside.get(name, 1.0)) for name in model.reads}
+    return replace(query, columns=query.columns | filled)
 
 
 @cache
@@ -169,6 +244,9 @@ GRADE_TASK = Task(
             for name, grade in zip(PROBABILITIES, GRADES, strict=True)
         ),
         LEADING_FACTOR,
+        INCOMPLETE,
+        LOWEST_GRADE,
+        SURVEY_NEXT,
     ),
     headline=("risk_score",),
     verdict="risk_grade",
@@ -182,6 +260,7 @@ GRADE_TASK = Task(
             "channel_sinuosity",
         )
     ),
+    revision=2,
     derive=_derive,
     targets=(GRADE_TARGET,),
     conclude=_conclude,
