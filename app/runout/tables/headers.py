@@ -76,7 +76,7 @@ def find_heading(grids: Iterable[Grid], fields: Sequence[Field], options: ReadOp
     needed = {f.name for f in fields if (f.required or is_expected(f)) and f.name not in options.fixed}
     grid, index = _header_row(grids, vocabulary, needed)
     headers = _trimmed(grid.first_rows[index])
-    vocabulary = vocabulary.beside(headers)
+    vocabulary = vocabulary.beside(headers).cut_to(grid.longest_header)
     if not grid.is_text:
         # In a sheet no cell can have slipped sideways, so a column with no header is only a remark.
         width = max(len(_trimmed(row)) for row in grid.first_rows[index:])
@@ -215,6 +215,10 @@ def _reading(position: int, header: str, match: Match, below: str) -> Reading:
         return Reading(position, header)
     stated = [unit for unit in (*match.units, below) if unit.strip()]
     if not stated:
+        if match.is_cut:
+            raise refusal(
+                "no_unit", field.name, f'The name "{header}" was cut short, so its unit is unknown.'
+            )
         if match.is_exact or field.unit == DIMENSIONLESS or field in (LATITUDE, LONGITUDE):
             return Reading(position, header, field.unit)
         remedy = f'Add the one that it is in, as in "{header} ({field.unit})".'

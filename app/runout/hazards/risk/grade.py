@@ -134,7 +134,7 @@ def _with_spans(outputs: Columns, unknown: Mask, spans: Span, findings: Findings
         SURVEY_NEXT.name: spans.survey_next,
     }
     for name, values in own.items():
-        outputs.setdefault(name, np.full(len(rows), np.nan))[rows] = values
+        outputs.setdefault(name, np.full(rows.shape, np.nan))[rows] = values
     return outputs
 
 
