@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from runout.core.rounding import class_limits, significant
+from runout.core.scoring import score
 from runout.hazards import all_tasks
+from runout.hazards.debris_flow.fields import RAIN_INTENSITY
 
 
 def test_a_number_is_rounded_to_the_float_that_its_seven_digits_spell():
@@ -34,3 +36,18 @@ def test_single_batch_and_stored_answers_are_short_and_the_same(task, client):
     assert {name: row[name] for name in outputs} == outputs
     assert client.get(f"/v1/requests/{single['id']}/result").json()["outputs"] == outputs
     assert all(value == float(f"{value:.7g}") for value in outputs.values() if isinstance(value, float))
+
+
+def test_a_storm_at_the_threshold_as_printed_is_warned_of(catalog):
+    task = catalog.task("risk-grade-postfire")
+    basins = task.columns_of(*(task.example | {"mean_dnbr": dnbr} for dnbr in range(300, 500, 10)))
+    threshold = score(task, catalog.model(task), basins).outputs["threshold_intensity_mm_h"]
+    assert score(task, catalog.model(task), basins | {RAIN_INTENSITY.name: threshold}).outputs["warn"].all()
+
+
+def test_a_run_up_that_is_printed_as_the_freeboard_does_not_pass_it(catalog):
+    task = catalog.task("wave-height")
+    shores = task.columns_of(*(task.example | {"shore_slope_deg": slope} for slope in range(25, 45)))
+    runup = score(task, catalog.model(task), shores).outputs["runup_m"]
+    rows = score(task, catalog.model(task), shores | {"freeboard_m": runup}).rows()
+    assert {row["overtops"] for row in rows} == {"possibly"}

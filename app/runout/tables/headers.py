@@ -137,10 +137,12 @@ class Preview:
 def preview(grids: Iterable[Grid], fields: Sequence[Field], options: ReadOptions) -> Preview:
     """Match headers as `find_heading` does, but report what is missing instead of refusing it."""
     vocabulary = Vocabulary(fields, options.columns)
-    grid, index = _header_row(grids, vocabulary, {field.name for field in fields if field.required})
+    grid, index = _header_row(
+        grids, vocabulary, {field.name for field in fields if field.required or is_expected(field)}
+    )
     headers = _trimmed(grid.first_rows[index])
     check_width(len(headers))
-    vocabulary = vocabulary.beside(headers)
+    vocabulary = vocabulary.beside(headers).cut_to(grid.longest_header)
     units, skip = _units_row(grid, index, vocabulary)
     readings, faults = read_headers(headers, units, vocabulary)
     named = {match.field.name: at for at, match in enumerate(map(vocabulary.match, headers)) if match}

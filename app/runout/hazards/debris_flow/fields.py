@@ -8,6 +8,7 @@ import numpy as np
 from runout.core.fields import Array, Band, Category, Choice, Columns, Number, Quantity
 from runout.core.findings import Findings
 from runout.core.model import Outputs
+from runout.core.rounding import class_limits
 from runout.core.target import Feature
 
 # The upper limits also catch a length in metres under a header in kilometres.
@@ -68,7 +69,7 @@ BURNED_AREA = Number(
 )
 REGION_FEATURES = tuple(Feature(f"in_{label}", log=False) for label in REGION.labels)
 
-SIZE_BREAKS_M3 = (1e4, 1e5, 1e6)
+SIZE_BREAKS_M3 = class_limits((1e4, 1e5, 1e6), "higher")
 
 VOLUME = Quantity(
     "volume_m3", "m3", "Volume of solid material that one debris flow carries out of the basin."

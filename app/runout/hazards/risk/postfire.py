@@ -9,6 +9,7 @@ from runout.core.findings import Findings
 from runout.core.learned.model import LearnedModel
 from runout.core.model import Domain, Equation, Outputs, Query
 from runout.core.ranges import Range, RangeCheck
+from runout.core.rounding import significant
 from runout.core.target import Feature, Target, Trigger
 from runout.core.task import FromTerrain, Task, Trend
 from runout.hazards.debris_flow.fields import (
@@ -104,7 +105,7 @@ def _warning(query: Query, threshold: Array) -> dict[str, Array]:
     rain = columns[RAIN_INTENSITY.name]
     return {
         THRESHOLD.name: np.where(unreachable, np.nan, threshold),
-        WARN.name: ((rain >= deciding) & (rain > 0)).astype(np.float64),
+        WARN.name: ((rain >= significant(deciding)) & (rain > 0)).astype(np.float64),
     }
 
 

@@ -16,6 +16,7 @@ from runout.core.findings import Findings
 from runout.core.learned.intervals import Estimate
 from runout.core.learned.model import LearnedModel
 from runout.core.model import Outputs, Query
+from runout.core.rounding import class_limits
 from runout.core.signals import FeatureExtractor
 from runout.core.target import Feature, Target
 from runout.core.task import Task, Trend
@@ -25,7 +26,7 @@ from runout.hazards.rockfall.impacts import FASTEST_HZ, RATE, SLOWEST_HZ
 from runout.hazards.rockfall.regional import CUT_SHORT
 
 # The Swiss intensity classes for rockfall.
-INTENSITY_LIMITS_KJ = (30.0, 300.0)
+INTENSITY_LIMITS_KJ = class_limits((30.0, 300.0), "lower")
 # In diameters of the training data's envelope, or widths of a range. Beyond it a signal is no known impact.
 FAR_OUT = 0.25
 # A model keeps the least and the greatest mass that it was trained on under this name among its facts.

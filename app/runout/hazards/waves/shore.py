@@ -13,6 +13,7 @@ from runout.core.fields import Array, Band, Columns, Mask, some
 from runout.core.findings import Findings
 from runout.core.model import DEFAULT_LEVEL, Level, Outputs, Query
 from runout.core.ranges import Range, RangeCheck
+from runout.core.rounding import significant
 from runout.hazards.waves import manual
 from runout.hazards.waves.fields import (
     ACCEPTED_PROBABILITY,
@@ -171,10 +172,14 @@ def verdict(query: Query, runup: Band, manual_runup: Array, probability: Array) 
     probability under 5%. Where the range or the manual forbids `no`, the probability is at least 5%.
     """
     freeboard = query.columns[FREEBOARD.name]
+    # The verdict follows the numbers as the answer gives them.
+    best, high, manual_runup, probability = significant(
+        np.array([runup.value, runup.high, manual_runup, probability])
+    )
     supported = query.findings.in_range & (manual_runup < freeboard)
     probability = np.maximum(probability, ACCEPTED_PROBABILITY * ~supported)
-    cleared = (probability < ACCEPTED_PROBABILITY) & (runup.high < freeboard)
-    passes = np.heaviside(runup.value - freeboard, 0.0)
+    cleared = (probability < ACCEPTED_PROBABILITY) & (high < freeboard)
+    passes = np.heaviside(best - freeboard, 0.0)
     return {OVERTOPPING.name: probability, OVERTOPS.name: np.maximum(2 * passes, ~cleared)}
 
 
