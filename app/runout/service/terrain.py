@@ -15,7 +15,7 @@ import polars as pl
 import shapely
 
 from runout.core.errors import InvalidInputError, Notice, TooLargeError, refusal
-from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Array, Choice, Columns, Input
+from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Array, Choice, Columns, Input, Number
 from runout.core.findings import Finding, Findings
 from runout.core.model import Model
 from runout.core.scoring import score
@@ -131,6 +131,9 @@ class TerrainAnalysis:
         # The table reader names a missing column well, but knows nothing of the rasters.
         optional = {*self._measured, *SOURCES}
         fields = [replace(field, required=False) if field.name in optional else field for field in fields]
+        fields = [
+            replace(f, expected=False) if f.name in optional and isinstance(f, Number) else f for f in fields
+        ]
         scenarios = []
         for chosen in product(*given.values()):
             values, chunk = dict(zip(given, chosen, strict=True)), None
