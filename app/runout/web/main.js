@@ -32,6 +32,20 @@ async function start() {
   show();
 }
 
+/** The server's models change while it runs. Open forms keep what was typed, and gain the new choices. */
+async function followModels() {
+  if (refusal) return;
+  for (const fresh of await json("v1/tasks").catch(() => [])) {
+    const page = pages.get(fresh.name);
+    if (!page || JSON.stringify(page.task.models) === JSON.stringify(fresh.models)) continue;
+    for (const task of [page.task, ...tasks.filter(({ name }) => name === fresh.name)]) {
+      task.models = fresh.models;
+    }
+    dispatchEvent(new Event("models"));
+    if (main.contains(page.node)) show();
+  }
+}
+
 function keyChanged() {
   if (currentRoute()[0] === "key") history.replaceState(null, "", lastAddress);
   start().then(() => main.focus());
@@ -70,6 +84,7 @@ addEventListener("hashchange", ({ oldURL }) => {
   main.focus({ preventScroll: true });
   scrollTo(0, 0);
 });
+for (const type of ["hashchange", "focus"]) addEventListener(type, followModels);
 // A file that misses its drop zone would take the browser away from the page, and from its answers.
 for (const type of ["dragover", "drop"]) {
   addEventListener(type, (event) => {

@@ -9,15 +9,14 @@ import { Field } from "./field.js";
 const LEVELS = [0.5, 0.8, 0.9, 0.95, 0.99];
 const USUAL_LEVEL = 0.9;
 
+const titleOf = (model) => `${model.name} · ${evidenceName(model.evidence).toLowerCase()}`;
+
 export function modelField(task) {
   const hasDefault = task.models.some((model) => model.name === task.default_model);
   const field = new Field({
     name: "model",
     required: true,
-    choices: task.models.map((model) => [
-      model.name,
-      `${model.name} · ${evidenceName(model.evidence).toLowerCase()}`,
-    ]),
+    choices: task.models.map((model) => [model.name, titleOf(model)]),
     blank: hasDefault ? "" : "Choose a model…",
     missing: "Choose a model: this task has no default.",
   });
@@ -29,6 +28,14 @@ export function modelField(task) {
     );
   };
   field.control.addEventListener("change", describe);
+  addEventListener("models", () => {
+    // A removed model stays while it is chosen, so that the server refuses it and no other answers unasked.
+    const { control } = field;
+    const chosen = control.selectedOptions[0];
+    const others = task.models.filter(({ name }) => name !== chosen.value);
+    for (const option of [...control.options]) if (option !== chosen && option.value) option.remove();
+    control.append(...others.map((model) => new Option(titleOf(model), model.name)));
+  });
   field.node.classList.add("wide");
   describe();
   return field;
