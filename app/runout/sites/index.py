@@ -7,7 +7,7 @@ until its date comes.
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter, itemgetter
@@ -37,6 +37,10 @@ TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 # layer, for example. Its `placed_by` is therefore prefixed, to sort before every request's id.
 LOWEST_ID = "0"
 _BY_FORECAST = "-"
+# A site is usually placed by its answer. To save space, `placed_by` then holds this mark, and each of the
+# columns in `PLACED_LIKE` is to be read from its counterpart.
+BY_ANSWER = "="
+PLACED_LIKE = {"placed_by": "request_id", "placed_by_severity": "severity", "placed_by_row": "row_number"}
 # Where a site is kept if its forecast was refused and it has no position. This is off the globe.
 NOWHERE = 181.0, 0.0
 
@@ -213,12 +217,14 @@ def merge_sites(layer: Layer, results: Iterable[SiteResult], future: str) -> Mer
     for site in sorted(newest.keys() | retired.keys()):
         answer, latest, last = real.get(site, none[:3]), shown.get(site, none), newest.get(site, ("", -1))
         until, retirement = horizon.get(site, none), retired.get(site, ("",))[0]
+        place = placed.get(site, none)
         rows.append(
             (
                 site,
                 *layer,
                 *answer,
-                *placed.get(site, none),
+                *((BY_ANSWER, None, None) if place[0] and place[:3] == answer else place[:3]),
+                *place[3:],
                 *(last if last[1] >= 0 else none[:2]),
                 *(none if latest[0] == answer[0] else latest)[:3],
                 latest[3],
@@ -241,40 +247,51 @@ def _upsert_later(future: str) -> str:
     """Return the clause that keeps each site's latest answer, forecast, position, refusal and retirement."""
 
     def is_later(*key: str) -> str:
-        """In each part of the key, `@` stands for the row, and commas separate fallbacks for a null."""
-        parts = [f"coalesce({part})" if "," in part else part for part in key]
-        new, old = ([part.replace("@", f"{row}.") for part in parts] for row in ("excluded", "sites"))
+        new, old = ([part.replace("@", f"{row}.") for part in key] for row in ("excluded", "sites"))
         return (
             f"{old[0]} IS NULL OR ({', '.join(new)}) >= ({', '.join(old)}) "
             f"OR ({old[0]} > '{future}' AND {old[0]} <> {new[0]})"
         )
 
+    def first_of(*names: str, default: str = "NULL") -> str:
+        return f"coalesce({', '.join(f'@{name}' for name in names)}, {default})"
+
+    # In these expressions, `@` stands for the old row or the new.
+    placement = {
+        name: f"CASE WHEN @placed_by = '{BY_ANSWER}' THEN @{like} ELSE @{name} END"
+        for name, like in PLACED_LIKE.items()
+    }
     # A later result clears a forecast, a refusal and a retirement, since its own columns for them are null.
-    latest = "@forecast_id, @request_id"
-    return _replace_if(
-        sites,
-        {
-            ("request_id", "severity", "row_number"): is_later("@request_id", "@severity", "@row_number"),
-            ("placed_by", "placed_by_severity", "placed_by_row", "longitude", "latitude"): is_later(
-                "@placed_by", "@placed_by_severity", "@placed_by_row"
-            ),
-            ("refused_by", "refused_row"): is_later(f"@refused_by, {latest}", "@refused_row, -1"),
-            ("forecast_id", "forecast_severity", "forecast_row", "class_set"): is_later(
-                latest, "@forecast_severity, @severity", "@forecast_row, @row_number"
-            ),
-            ("valid_until",): is_later(latest, "@valid_until, ''"),
-            ("retired_by",): is_later(f"@retired_by, {latest}"),
-        },
-    )
+    latest = "forecast_id", "request_id"
+    conditions = {
+        ("request_id", "severity", "row_number"): is_later("@request_id", "@severity", "@row_number"),
+        (*placement, "longitude", "latitude"): is_later(*placement.values()),
+        ("refused_by", "refused_row"): is_later(
+            first_of("refused_by", *latest), first_of("refused_row", default="-1")
+        ),
+        ("forecast_id", "forecast_severity", "forecast_row", "class_set"): is_later(
+            first_of(*latest),
+            first_of("forecast_severity", "severity"),
+            first_of("forecast_row", "row_number"),
+        ),
+        ("valid_until",): is_later(first_of(*latest), first_of("valid_until", default="''")),
+        ("retired_by",): is_later(first_of("retired_by", *latest)),
+    }
+    return _replace_if(sites, conditions, placement)
 
 
-def _replace_if(table: Table, conditions: dict[tuple[str, ...], str]) -> str:
-    """Return an ON CONFLICT clause that replaces each group of columns only if its condition holds."""
-    changes = (
-        f"{name} = CASE WHEN {condition} THEN excluded.{name} ELSE {table.name}.{name} END"
-        for names, condition in conditions.items()
-        for name in names
-    )
+def _replace_if(table: Table, conditions: dict[tuple[str, ...], str], values: Mapping[str, str]) -> str:
+    """Return an ON CONFLICT clause that replaces each group of columns only if its condition holds.
+
+    `values` has an expression for each column that is not simply copied, with `@` for the row.
+    """
+    changes = []
+    for names, condition in conditions.items():
+        for name in names:
+            new, old = (
+                values.get(name, f"@{name}").replace("@", f"{row}.") for row in ("excluded", table.name)
+            )
+            changes.append(f"{name} = CASE WHEN {condition} THEN {new} ELSE {old} END")
     return f"ON CONFLICT ({', '.join(table.primary_key.columns.keys())}) DO UPDATE SET {', '.join(changes)}"
 
 
@@ -283,4 +300,5 @@ _WIDEN_EXTENT = _replace_if(
     extents,
     {(side,): f"excluded.{side} < extents.{side}" for side in ("west", "south")}
     | {(side,): f"excluded.{side} > extents.{side}" for side in ("east", "north")},
+    {},
 )

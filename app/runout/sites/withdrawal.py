@@ -11,23 +11,33 @@ from itertools import count
 from typing import Any
 
 import polars as pl
-from sqlalchemy import Row, RowMapping, case, delete, func, insert, select, text
+from sqlalchemy import Row, case, delete, func, insert, select, text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.fields import LATITUDE, LONGITUDE
 from runout.sites.extract import layer_of, results_of_answers
 from runout.sites.extract_table import severity_of
-from runout.sites.index import NOWHERE, SiteResult, declared_task, merge_sites, named_values
+from runout.sites.index import (
+    BY_ANSWER,
+    NOWHERE,
+    PLACED_LIKE,
+    SiteResult,
+    declared_task,
+    merge_sites,
+    named_values,
+)
 from runout.store.history import FORECAST, HEADING_NAMES, RETIREMENT, follow_indexes
 from runout.store.record import Record, start_of_future
 from runout.store.schema import ANY_ROW, class_sets, extents, requests, site_results, site_shapes, sites
 from runout.store.store import record_of
 
+Site = dict[str, Any]
+
 _ROWS_PER_STEP = 1000
 # Each search of a site's history goes this many times as far back as the one before.
 _WIDENING = 8
 _ANSWER = ("request_id", "severity", "row_number")
-_PLACE = ("placed_by", "placed_by_severity", "placed_by_row", "longitude", "latitude")
+_PLACE = (*PLACED_LIKE, "longitude", "latitude")
 _POINTERS = ("request_id", "forecast_id", "placed_by", "refused_by", "retired_by")
 
 
@@ -40,7 +50,8 @@ async def unindex_some(connection: AsyncConnection, record: Record) -> bool:
         await _fit_extent(connection, record)
         return False
     found = await connection.execute(select(sites).where(*_on_layer(record), sites.c.site_id.in_(site_ids)))
-    old = {row.site_id: row for row in found.mappings() if any(_is_by(row[by], record) for by in _POINTERS)}
+    held = map(_spelt_out, found.mappings())
+    old = {row["site_id"]: row for row in held if any(_is_by(row[by], record) for by in _POINTERS)}
     results = await _read_back(connection, record, old)
     rows, used = await asyncio.to_thread(_fallen_back, record, old, results)
     # A request that an earlier release indexed may never have had its classes noted.
@@ -61,13 +72,19 @@ def _on_layer(record: Record) -> tuple[Any, ...]:
     return sites.c.task == task, sites.c.scenario == scenario
 
 
+def _spelt_out(row: Mapping[Any, Any]) -> Site:
+    """Return a row of `sites` that says what placed it, even if that was its answer."""
+    is_implied = row["placed_by"] == BY_ANSWER
+    return {**row, **{name: row[like] for name, like in PLACED_LIKE.items() if is_implied}}
+
+
 def _is_by(pointer: str | None, record: Record) -> bool:
     """Return whether a column of `sites` points at a record. A forecast's `placed_by` has a prefix."""
     return pointer is not None and pointer.endswith(record.id)
 
 
 async def _read_back(
-    connection: AsyncConnection, record: Record, old: Mapping[str, RowMapping]
+    connection: AsyncConnection, record: Record, old: Mapping[str, Site]
 ) -> list[SiteResult]:
     """Return enough of each site's other results to replace all that the record gave it."""
     results: list[SiteResult] = []
@@ -146,8 +163,8 @@ def _results_of(withdrawn: Record, rows: Sequence[Row[*tuple[Any, ...]]]) -> lis
 
 
 def _fallen_back(
-    record: Record, old: Mapping[str, RowMapping], results: list[SiteResult]
-) -> tuple[list[dict[str, Any]], set[tuple[Any, ...]]]:
+    record: Record, old: Mapping[str, Site], results: list[SiteResult]
+) -> tuple[list[Site], set[tuple[Any, ...]]]:
     """Return the new rows of `sites`, and those of `class_sets` that they refer to."""
     # A later forecast only repeated the position that is being withdrawn.
     trusted = (
@@ -158,7 +175,7 @@ def _fallen_back(
     )
     merged, rows = merge_sites(layer_of(record), trusted, start_of_future()), []
     for values in merged.sites:
-        row = dict(zip(sites.c.keys(), values, strict=True))
+        row = _spelt_out(dict(zip(sites.c.keys(), values, strict=True)))
         before = old[row["site_id"]]
         # These may be older than the search went, and the request that placed a site may have been pruned.
         for columns in (_ANSWER, _PLACE):

@@ -181,7 +181,7 @@ sites = Table(
     Column("request_id", _Id),
     Column("severity", Double),
     Column("row_number", Integer),
-    # The worst row of the latest request that gave a position.
+    # The worst row of the latest request that gave a position. `runout.sites.index` explains its marks.
     Column("placed_by", _Id),
     Column("placed_by_severity", Double),
     Column("placed_by_row", Integer),
