@@ -85,8 +85,9 @@ def test_the_commands_of_a_page_work_as_printed(page, keyless_server, serve, tmp
     if not shutil.which("curl"):
         missing("curl")
     examples = blocks(page, RUNNERS)
-    # One key locks a server for good, so a page that makes one gets its own, on the commands' database.
-    server = serve() if any("runout keys" in block.content for block in examples) else keyless_server
+    # A page whose commands use the server's database gets its own, since one key locks a server for good.
+    uses_database = any(re.search("runout keys|--from-record", block.content) for block in examples)
+    server = serve() if uses_database else keyless_server
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / ".curlrc").write_text(CURLRC)
     environment = os.environ | {

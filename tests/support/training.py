@@ -73,7 +73,7 @@ def around_the_example(task, teacher, rows=36):
             truth = target.from_learned(np.full(len(data), -1.0 - len(truths) / 4), data.columns)
         if target.classes:
             table[target.name] = [
-                "" if np.isnan(p).any() else random.choice(target.classes, p=p) for p in truth
+                "" if np.isnan(p).any() else random.choice(target.classes, p=p / p.sum()) for p in truth
             ]
         else:
             table[target.name], truths[target.name] = truth * random.lognormal(0, 0.03, len(data)), truth[0]

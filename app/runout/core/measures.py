@@ -97,7 +97,7 @@ def comparison(title: str, rows: int, scores: Mapping[str, Mapping[str, float]])
 
 def papers_measures(observed: Array, predicted: Array) -> dict[str, float]:
     """Return the further measures of amounts that the papers print. R2, as usually defined, is the NSE."""
-    scores = {"mae": np.mean(np.abs(predicted - observed))}
+    scores: dict[str, float] = {"mae": float(np.mean(np.abs(predicted - observed)))}
     scores["r2"] = scores["nse"] = _r2(observed, predicted)
     scores["rrmse"] = np.sqrt(np.mean((predicted - observed) ** 2)) / np.mean(observed)
     if np.ptp(predicted) > 0:
