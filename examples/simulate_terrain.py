@@ -18,10 +18,10 @@ from numba import njit
 from pyproj import CRS
 from scipy.ndimage import gaussian_filter, laplace, map_coordinates
 
+from runout.tables.map_files import WGS84, File
 from runout.terrain import kernels
 from runout.terrain.basins import basins_at_outlets, basins_of_network
 from runout.terrain.drainage import Drainage
-from runout.tables.map_files import WGS84, File
 from runout.terrain.rasters import read_dem
 
 ROWS, COLUMNS, CELL_M = 340, 440, 10.0
