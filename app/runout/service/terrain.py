@@ -130,7 +130,10 @@ class TerrainAnalysis:
         missing = [f for f in fields if f.required and f.name not in (*given, *self._measured)]
         # The table reader names a missing column well, but knows nothing of the rasters.
         optional = {*self._measured, *SOURCES}
-        fields = [replace(field, required=False) if field.name in optional else field for field in fields]
+        fields = [
+            replace(f, required=False, expected=False) if f.name in optional and isinstance(f, Number) else f
+            for f in fields
+        ]
         fields = [
             replace(f, expected=False) if f.name in optional and isinstance(f, Number) else f for f in fields
         ]

@@ -94,6 +94,14 @@ def test_the_other_tasks_are_answered_from_outlets(post, route):
     assert (len(rows), rows["error"].count()) == (6, 0)
 
 
+def test_a_grade_from_terrain_alone_is_incomplete_and_asks_for_no_measure_of_the_basin(post, gullies):
+    response = post("risk-grade?", outlets=csv(gullies.select("latitude", "longitude", surveyed=1990)))
+    rows = table(response)
+    assert set(rows["incomplete"]) == {"yes"}
+    assert "max_daily_rain_mm" in rows["warnings"][0]
+    assert "basin_area_km2" not in rows["warnings"][0] + response.headers["X-Notes"]
+
+
 def test_the_record_keeps_each_files_hash_and_gives_the_shapes_again(post, client):
     response = post(f"{VOLUME}&format=geojson", outlets=OUTLETS)
     url = f"/v1/requests/{response.headers['X-Request-Id']}"
