@@ -12,7 +12,7 @@ from typing import IO
 import numpy as np
 import polars as pl
 
-from runout.core.errors import InvalidInputError, refusal
+from runout.core.errors import InvalidInputError, Notice, refusal
 from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Array, Choice, Input, Number
 from runout.core.findings import Findings
 from runout.core.model import Model
@@ -20,6 +20,8 @@ from runout.core.task import Task
 from runout.service.batch import Scoring, repeated_headers
 from runout.tables.cells import mask
 from runout.tables.grid import ROW, cell, number, numbered
+from runout.tables.hints import mapping
+from runout.tables.names import is_unit_of, own_units
 from runout.tables.options import (
     SITE,
     Dialect,
@@ -41,6 +43,7 @@ VALID_AT = time_field(
     required=False,
     aliases=("valid time", "valid", "forecast time", "date time", "timestamp", "time", "date"),
 )
+_MOST_NOTES = 3
 _POSITION = (LATITUDE.name, LONGITUDE.name)
 
 # Returns the stored inputs of these sites, or of every site of the task if given None.
@@ -69,8 +72,8 @@ class Forecast(Scoring):
         fields = [replace(SITE, required=True), VALID_AT, *(replace(f, required=False) for f in task.inputs)]
         fixed = fixed_values(fields, options)
         table = Table(file, fields, options) if file else None
+        notes = (*table.notes, *_check_columns(task, table, options)) if table else ()
         if table:
-            _check_columns(task, table, options)
             chunks = list(table)
             ids = pl.concat([chunk.texts[SITE_ID] for chunk in chunks]).alias(SITE_ID)
             stored = stored_inputs(ids.drop_nulls().unique()).with_columns(is_stored=True)
@@ -85,7 +88,8 @@ class Forecast(Scoring):
         wanted = [SITE_ID, *([VALID_AT.name] if VALID_AT.name in fixed else []), *task.fields]
         added = [name for name in wanted if name not in own and name not in _POSITION]
         width = len(table.headers) if table else 0
-        readings = own | {name: Reading(at, name) for at, name in enumerate(added, width)}
+        units = {field.name: field.unit for field in task.inputs if isinstance(field, Number)}
+        readings = own | {name: Reading(at, name, units.get(name)) for at, name in enumerate(added, width)}
         results = (*_POSITION, *task.output_columns, *STATUS_COLUMNS)
         self.layout = Layout(
             headers=(repeated_headers(table, [*added, *results]) if table else {})
@@ -96,7 +100,7 @@ class Forecast(Scoring):
             sheet=table.sheet if table else None,
             # The time is no input: it has a stored column of its own.
             readings={name: reading for name, reading in readings.items() if name != VALID_AT.name},
-            notes=tuple(table.notes) if table else (),
+            notes=notes,
             evidence=model.evidence,
             level=level,
         )
@@ -110,11 +114,14 @@ class Forecast(Scoring):
                 chunk.findings.warn(mask(pl.Series(repeated)), "repeated", SITE_ID, message)
                 yield _complete(task, chunk, pl.DataFrame(sites), valid_at, readings, self.layout.dialect)
 
-        super().__init__(task, model, level, completed(), self.layout.notes)
+        super().__init__(task, model, level, completed(), notes)
 
 
-def _check_columns(task: Task, table: Table, options: ReadOptions) -> None:
-    """Refuse a table whose changes would be passed over, since the stored values could answer "calm"."""
+def _check_columns(task: Task, table: Table, options: ReadOptions) -> list[Notice]:
+    """Refuse a table whose changes would be passed over, since the stored values could answer "calm".
+
+    Return a note for each column that only may be such a change, as it has the unit of a required input.
+    """
     inputs = [field.name for field in task.inputs]
     needed = [field.name for field in task.inputs if field.required or is_expected(field)]
     for note in table.notes:
@@ -123,13 +130,21 @@ def _check_columns(task: Task, table: Table, options: ReadOptions) -> None:
             raise refusal("missing_column", note.field, f"{note.message} {remedy}")
     read = {reading.position for reading in table.readings.values()}
     unread = [header for at, header in enumerate(table.headers) if at not in read and header.strip()]
-    if unread and {*table.readings, *options.fixed, *options.columns}.isdisjoint(inputs):
+    settled = {*table.readings, *options.fixed, *options.columns}
+    if unread and settled.isdisjoint(inputs):
         message = (
             f"No column is an input of {task.name}, so {', '.join(map(quoted, unread[:5]))} would change "
             f"nothing. Rename it, or use {how_to_set('columns', 'INPUT=HEADER')}. "
             f"The inputs are: {', '.join(inputs)}."
         )
         raise refusal("missing_column", None, message)
+    notes = []
+    stored = [field for field in task.inputs if field.name in needed and field.name not in settled]
+    for header in unread:
+        if like := [f.name for f in stored if any(is_unit_of(unit, f) for unit in own_units(header, f))]:
+            message = f"{quoted(header)} is not an input, and changed nothing. If it is {like[0]}, use "
+            notes.append(Notice("column_not_used", like[0], f"{message}{mapping({like[0]: header})}."))
+    return notes[:_MOST_NOTES]
 
 
 def _every_site(task: Task, stored_inputs: StoredInputs, fixed: dict[str, float | str]) -> pl.DataFrame:

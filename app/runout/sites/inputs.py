@@ -9,7 +9,8 @@ from typing import Any
 
 import orjson
 import polars as pl
-from sqlalchemy import Row, case, select
+from sqlalchemy import Row, Select, case, select
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Choice, Input
 from runout.core.findings import Findings
@@ -61,19 +62,36 @@ async def _read_pointers(store: Store, task: Task, site_ids: pl.Series | None) -
         sites.c.request_id.is_not(None),
         sites.c.retired_by.is_(None),
     )
-    queries = [query]
-    if site_ids is not None:
-        ids = site_ids.cast(pl.String).drop_nulls().unique().sort()
-        # Postgres refuses to compare text that holds a NUL.
-        groups = ids.filter(~ids.str.contains("\0", literal=True)).to_frame().iter_slices(_IDS_PER_QUERY)
-        queries = [query.where(sites.c.site_id.in_(group.to_series().to_list())) for group in groups]
     rows: list[Row[Any]] = []
     async with store.connect() as connection:
         await follow_indexes(connection)
-        for each in queries:
-            rows += (await connection.execute(each)).all()
+        if site_ids is None or await _is_most_of(connection, query, len(site_ids)):
+            rows += (await connection.execute(query)).all()
+        else:
+            ids = site_ids.cast(pl.String).drop_nulls().unique().sort()
+            # Postgres refuses to compare text that holds a NUL.
+            for group in (
+                ids.filter(~ids.str.contains("\0", literal=True)).to_frame().iter_slices(_IDS_PER_QUERY)
+            ):
+                wanted = sites.c.site_id.in_(group.to_series().to_list())
+                rows += (await connection.execute(query.where(wanted))).all()
     columns = list(zip(*rows, strict=True)) or None
-    return await asyncio.to_thread(pl.DataFrame, columns, _POINTER, orient="col")
+    pointers = await asyncio.to_thread(pl.DataFrame, columns, _POINTER, orient="col")
+    return (
+        pointers
+        if site_ids is None
+        else pointers.filter(pl.col(SITE_ID).is_in(site_ids.cast(pl.String).implode()))
+    )
+
+
+async def _is_most_of(connection: AsyncConnection, layer: Select[Any], count: int) -> bool:
+    """Return whether `count` sites are many, and half of a layer or more. Reading it all is then quicker."""
+    if count <= _IDS_PER_QUERY:
+        return False
+    return (
+        await connection.scalar(layer.with_only_columns(sites.c.row_number).offset(2 * count).limit(1))
+        is None
+    )
 
 
 async def _inputs_of_answers(store: Store, task: Task, pointers: pl.DataFrame) -> pl.DataFrame:

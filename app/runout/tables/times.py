@@ -74,6 +74,7 @@ _FORMS = (
 
 _NOT_A_TIME = "{} is not a time. Write it as 2026-03-01 14:00 UTC, or as 2026-03-01T14:00+01:00."
 _DAY_NUMBER = "{} may be a spreadsheet's count of days. Format the column as dates, and save it again."
+_NO_DAY = "{} is not a time without its date. Put both in one column, as in 2026-03-01 14:00."
 _NO_ORDER = (
     "{} does not show which number is the day and which the month. "
     "Use ?date_order=dmy, mdy or ymd, or write it as 2026-03-01."
@@ -149,10 +150,7 @@ def read_times_together(
     instants: dict[str, datetime] = {}
     faults: dict[str, list[str]] = {}
     for cell, time in written.items():
-        if time is None:
-            read: datetime | str = _DAY_NUMBER if re.fullmatch(r"\d{5}([.,]\d+)?", cell) else _NOT_A_TIME
-        else:
-            read = _instant(time, orders, zone or (UTC if are_days else None))
+        read = _instant(time, orders, zone or (UTC if are_days else None)) if time else _fault(texts[cell])
         if isinstance(read, str):
             faults.setdefault(read, []).append(cell)
         else:
@@ -226,6 +224,13 @@ def _parse(text: str) -> _Written | None:
         hour = hour % 12 + 12 * (parts["half"] == "p")
     clock = timedelta(hours=hour, minutes=int(parts["minute"] or 0), seconds=second)
     return _Written(days, clock, zone) if clock <= timedelta(days=1) else None
+
+
+def _fault(text: str) -> str:
+    """Return the message for a cell that is not a time."""
+    if re.fullmatch(r"\d{5}([.,]\d+)?", text):
+        return _DAY_NUMBER
+    return _NO_DAY if re.fullmatch(_CLOCK, text) else _NOT_A_TIME
 
 
 def _split(moment: datetime) -> _Written:

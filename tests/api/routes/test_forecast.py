@@ -8,6 +8,7 @@ import pytest
 
 from runout.hazards import all_tasks
 from runout.service import forecast as forecasting
+from runout.sites import inputs
 from runout.tables import reader
 
 TASK = "risk-grade-postfire"
@@ -59,10 +60,11 @@ def test_a_forecast_equals_a_batch_of_the_same_full_rows(client, task):
     assert client.get(f"/v1/requests/{response.headers['X-Request-Id']}/result").json() == response.json()
 
 
-def test_no_body_scores_every_site_whatever_the_chunks(make_client, monkeypatch):
+def test_no_body_scores_every_site_whatever_the_chunks(make_client, database_url, monkeypatch):
     for module in (forecasting, reader):
         monkeypatch.setattr(module, "ROWS_PER_CHUNK", 2)
-    client = make_client()
+    monkeypatch.setattr(inputs, "_IDS_PER_QUERY", 1)
+    client = make_client(database_url=database_url)
     assert "No site has stored inputs" in client.post(FORECAST).json()["detail"]
     stored = [EXAMPLE | {"site_id": name, "soil_kf": 0.1 + n / 20} for n, name in enumerate("ecadb")]
     rows(ask(client, stored, BATCH))
@@ -71,8 +73,9 @@ def test_no_body_scores_every_site_whatever_the_chunks(make_client, monkeypatch)
     everywhere = rows(client.post(f"{FORECAST}?format=json&{RAIN}=30&valid_at=2999-01-01T07:00+01:00"))
     assert [{name: row[name] for name in batch[0]} for row in everywhere] == batch
     assert {row["valid_at"] for row in everywhere} == {LATER}
-    listed = ask(client, "site_id\n" + "\n".join("abcde"), valid_at=LATER, **{RAIN: 30})
-    assert rows(listed) == everywhere
+    for count in (2, 4):
+        listed = ask(client, "site_id\n" + "\n".join("abcd"[:count]), valid_at=LATER, **{RAIN: 30})
+        assert rows(listed) == everywhere[:count]
     [one] = rows(client.post(FORECAST, params={"format": "json", "site_id": "d"}, files={"file": (None, "")}))
     assert (one["site_id"], one["soil_kf"], one[RAIN]) == ("d", 0.25, EXAMPLE[RAIN])
 
@@ -117,7 +120,7 @@ def test_the_record_holds_every_input_that_was_used(client, basins):
     assert {name: latest[name] for name in used} == used
 
 
-@pytest.mark.parametrize("format", ["csv", "xlsx", "geojson"])
+@pytest.mark.parametrize("format", ["csv", "xlsx", "geojson", "parquet"])
 def test_an_answer_can_be_sent_as_a_batch_for_the_same_answer(client, basins, format):
     changes = [{"site_id": site, RAIN: 30} for site in basins]
     answer = ask(client, changes, format=format).content
@@ -158,6 +161,11 @@ def test_two_rows_for_one_site_and_time_are_pointed_out(client, basins):
 def test_a_table_whose_rain_would_be_passed_over_is_refused(client, basins, table, cause):
     response = ask(client, table.format(basins[0]))
     assert response.status_code == 422 and cause in response.json()["detail"]
+
+
+def test_a_column_in_the_unit_of_an_input_is_not_passed_over_in_silence(client, basins):
+    [row] = rows(ask(client, [{"site_id": basins[0], "soil_kf": 0.2, "precip_mm_h": 80, "gauge": 7}]))
+    assert f"?columns={RAIN}=precip_mm_h" in row["warnings"] and "gauge" not in row["warnings"]
 
 
 def test_a_forecast_never_moves_a_site(client, basins):
