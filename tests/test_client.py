@@ -1,5 +1,7 @@
 import subprocess
 import sys
+from datetime import UTC, datetime
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -9,6 +11,8 @@ import pytest
 from runout import Client, ServerError
 from tests.support.tables import CASES, SURVEY
 
+EXAMPLES = Path(__file__).parents[1] / "examples"
+RAIN = "rain_intensity_15min_mm_h"
 TASK = "debris-flow-volume"
 GULLY = {
     "setting": "rainfall",
@@ -84,6 +88,62 @@ def test_a_pandas_frame_may_have_its_own_index_and_mixed_columns(runout):
 def test_history_follows_its_pages(runout):
     ids = [runout.predict(TASK, GULLY, scenario="paged")["id"] for _ in range(3)]
     assert [row["id"] for row in runout.history(scenario="paged", limit=2)] == ids[::-1]
+
+
+def test_the_whole_watch_loop(make_client, tmp_path):
+    runout, task = Client("http://localhost", http=make_client()), "risk-grade-postfire"
+    due = datetime(2999, 1, 1, 6, tzinfo=UTC)
+
+    def mapped(**filters):
+        return sorted(feature["id"] for feature in runout.layer(task, limit=2, **filters))
+
+    basins = [row["site_id"] for row in runout.batch(task, EXAMPLES / "burned-basins-simulated.csv")]
+    assert runout.forecast_to_file(task, None, tmp_path / "all.xlsx", valid_at=due, **{RAIN: 3}) == 0
+    [storm] = runout.forecast(task, [{"site_id": basins[0], "valid_at": due, RAIN: 80}])
+    assert (storm["warn"], storm["soil_kf"]) == ("yes", 0.28)
+    assert mapped(warn="yes") == mapped(warn="yes", in_range=storm["in_range"]) == [basins[0]]
+    assert mapped(warn=["yes", "no"], bbox=(-119, 34, -118, 35)) == sorted(basins)
+    runout.withdraw(runout.last_request_id)
+    assert mapped(warn="yes") == []
+
+    then = datetime(2020, 1, 9, 12, tzinfo=UTC)
+    runout.forecast(task, valid_at=then, **{RAIN: 80})
+    runout.observe(task, [{"site_id": site, "observed_at": then, "debris_flow": "yes"} for site in basins])
+    observed = list(runout.observations(task, limit=2))
+    assert [row["paired"] for row in observed] == [True] * 3
+    runout.withdraw_observation(task, observed[0]["id"])
+    assert {row["observations"] for row in runout.skill(task)} == {2}
+
+    [retirement] = runout.retire(basins[0], task)
+    assert [row["site_id"] for row in runout.forecast(task)] == sorted(basins[1:])
+    runout.withdraw(retirement["id"])
+    assert mapped() == sorted(basins)
+
+
+@pytest.mark.parametrize("library", ["polars", "pandas"])
+def test_a_frame_of_changes_gains_its_sites_inputs_and_the_answers(runout, library):
+    runout.predict(TASK, GULLY | {"site_id": "007"})
+    due = datetime(2999, 1, 1, 6, tzinfo=UTC)
+    changes = {"site_id": ["007", "unknown"], "valid_at": [due, due], "basin_area_km2": [3.0, 3.0]}
+    scored = runout.forecast_frame(TASK, pytest.importorskip(library).DataFrame(changes))
+    expected = runout.predict(TASK, GULLY | {"basin_area_km2": 3})["outputs"]["volume_m3"]
+    assert (scored["volume_m3"][0], scored["channel_length_km"][0]) == (pytest.approx(expected), 2)
+    assert "no stored inputs" in scored["error"][1]
+
+
+def test_terrain_files_are_sent_and_a_list_gives_a_row_for_each_value(runout, tmp_path):
+    pytest.importorskip("rasterio")
+    task, folder = "risk-grade-postfire", EXAMPLES / "terrain-simulated"
+    options = {
+        "outlets": folder / "outlets.geojson",
+        "dnbr": (folder / "dnbr.tif").read_bytes(),
+        "soil_kf": 0.25,
+    }
+    options |= {"region": "southern_california", RAIN: [12, 24], "scenario": "client"}
+    rows = runout.terrain(task, folder / "dem.tif", **options)
+    assert {(row[RAIN], row["soil_kf"], row["error"]) for row in rows} == {(12, 0.25, None), (24, 0.25, None)}
+    assert runout.terrain_to_file(task, folder / "dem.tif", tmp_path / "basins.geojson", **options) == 0
+    assert (tmp_path / "basins.geojson").read_text().count('"Feature"') == len(rows)
 
 
 def test_the_key_comes_from_the_environment_and_a_proxys_page_is_quoted(monkeypatch):
