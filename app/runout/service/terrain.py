@@ -134,9 +134,6 @@ class TerrainAnalysis:
             replace(f, required=False, expected=False) if f.name in optional and isinstance(f, Number) else f
             for f in fields
         ]
-        fields = [
-            replace(f, expected=False) if f.name in optional and isinstance(f, Number) else f for f in fields
-        ]
         scenarios = []
         for chosen in product(*given.values()):
             values, chunk = dict(zip(given, chosen, strict=True)), None
