@@ -103,7 +103,9 @@ class Table:
         self.readings = {name: at for name, at in heading.readings.items() if name not in self._fixed}
         self._numeric = [f for f in self.fields if isinstance(f, Number) and f.name in self.readings]
         self._blocks = self._settle_convention()
-        self.notes = [*self._conversions(), *heading.grid.notes, *heading.notes]
+        # The columns of an earlier answer that are not recognised are its outputs.
+        hints = (note for note in heading.notes if note.field or not self.is_an_answer)
+        self.notes = [*self._conversions(), *heading.grid.notes, *hints]
 
     @property
     def works_out_positions(self) -> bool:

@@ -96,6 +96,12 @@ def test_a_column_that_was_not_recognised_is_named_with_the_way_to_map_it(header
     assert batch(client, table, columns=f"events_per_century={header}").json()[0]["incomplete"] == "no"
 
 
+def test_an_incomplete_answer_sent_again_gets_the_same_warnings(client):
+    table = as_csv(without("events_per_century"))
+    [again] = batch(client, batch(client, table, format="csv").text).json()
+    assert again["warnings"] == batch(client, table).json()[0]["warnings"]
+
+
 def test_an_empty_cell_is_unknown_but_a_row_short_of_a_cell_is_refused(client):
     rows = [EXAMPLE | {"events_per_century": mark} for mark in ("", "n/a", "often")]
     empty, marked, word, short = batch(client, as_csv(*rows, without("max_daily_rain_mm"))).json()
