@@ -44,4 +44,4 @@ def class_limits(limits: Iterable[float], on_limit: Literal["higher", "lower"]) 
     edges = significant(np.fromiter(limits, np.float64))
     decade = _DECADES.searchsorted(edges, side="left" if on_limit == "higher" else "right")
     half = _DOWN[decade] / _UP[decade] / 2
-    return edges - half if on_limit == "higher" else edges + half
+    return np.asarray(edges - half if on_limit == "higher" else edges + half)

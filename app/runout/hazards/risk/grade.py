@@ -106,7 +106,7 @@ def _derive(columns: Columns, findings: Findings) -> Columns:
     )
     values = indicator_matrix(columns)
     if some(unknown := np.isnan(values)):
-        findings.refuse(unknown.all(axis=0), "missing", None, _NO_INDICATOR)
+        findings.refuse(np.asarray(unknown.all(axis=0)), "missing", None, _NO_INDICATOR)
     return _ranked(values)
 
 
