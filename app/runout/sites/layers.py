@@ -10,7 +10,17 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import ColumnElement, RowMapping, Select, and_, exists, func, literal, or_, select, tuple_
+from sqlalchemy import (
+    ColumnElement,
+    FromClause,
+    Select,
+    and_,
+    func,
+    literal,
+    or_,
+    select,
+    tuple_,
+)
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.errors import NotFoundError
@@ -30,7 +40,7 @@ from runout.sites.classes import (
 from runout.sites.classes import site_counts as site_counts
 from runout.sites.index import NOWHERE, VALID_AT, named_values
 from runout.sites.indexer import Indexer
-from runout.store.history import HEADING_NAMES, follow_indexes
+from runout.store.history import HEADING_NAMES, Row, follow_indexes
 from runout.store.record import Period, timestamp
 from runout.store.schema import extents, requests, site_results, site_shapes, sites
 
@@ -126,9 +136,10 @@ async def list_features(
     now = now_as_text()
     async with indexer.store.connect() as connection:
         await follow_indexes(connection)
-        keys = _keys(layer, filters, after)
-        if filters.wanted:
-            keys = keys.where(await filter_condition(connection, layer.task, filters.wanted, now))
+        wanted = (
+            [await filter_condition(connection, layer.task, filters.wanted, now)] if filters.wanted else []
+        )
+        keys = _keys(layer, filters, after, wanted)
         rows = await _read_page(connection, layer, keys, offset, limit + 1)
         if cursor:
             matched = cursor.matched
@@ -147,20 +158,17 @@ async def list_features(
 async def get_feature(indexer: Indexer, layer: MapLayer, site_id: str) -> Document:
     """Return one site as a GeoJSON feature, or raise `NotFoundError` if it is not on the layer."""
     await indexer.catch_up(layer.task.name)
-    row = None
+    rows: Sequence[Row] = []
     # Postgres refuses to compare text that holds a NUL.
     if "\0" not in site_id:
-        query = _with_values(layer, _members(layer)).where(sites.c.site_id == site_id.strip())
+        own = (site_shapes if layer.shape else sites).c.site_id == site_id.strip()
+        keys = _members(layer, [] if layer.shape else [_IS_MARKED]).where(own)
         async with indexer.store.connect() as connection:
-            row = (
-                (await connection.execute(query if layer.shape else query.where(_IS_MARKED)))
-                .mappings()
-                .first()
-            )
-    if row is None:
+            rows = await _read_page(connection, layer, keys, 0, 1)
+    if not rows:
         place = f"a stored {layer.shape}" if layer.shape else "a position"
         raise NotFoundError(f"No site with that id has both a result of {layer.task.name} and {place}.")
-    return _feature(layer.task, row, now_as_text())
+    return _feature(layer.task, rows[0], now_as_text())
 
 
 async def list_extents(indexer: Indexer, layer: MapLayer | None, scenario: str) -> dict[str, Box]:
@@ -185,8 +193,8 @@ def _layer_name(task: str, shape: str | None) -> str:
     return f"{task}.{shape}s" if shape else task
 
 
-def _feature(task: Task, row: RowMapping, now: str) -> Document:
-    """Build a GeoJSON feature from a row of `_with_values`. A property that has no value is null."""
+def _feature(task: Task, row: Row, now: str) -> Document:
+    """Build a GeoJSON feature from a row of `_read_page`. A property that has no value is null."""
     stale, refused_by = (row["valid_until"] or now) < now, row["refused_by"]
     values = {**named_values(row["names"], row["said"]), **row, STALE: stale}
     values["received_at"] = row["request_id"] and timestamp(row["request_id"])
@@ -246,39 +254,40 @@ _IS_MARKED = sites.c.longitude.is_not(None) & or_(
 )
 
 
-def _members(layer: MapLayer) -> Select[Any]:
-    """Select the layer's sites that are not retired, each with its latest shape if the layer has shapes."""
-    query = select(sites.c.site_id).select_from(sites).where(sites.c.retired_by.is_(None))
+def _on_layer(layer: MapLayer, table: FromClause) -> tuple[ColumnElement[bool], ...]:
+    return table.c.task == layer.task.name, table.c.scenario == layer.scenario
+
+
+def _members(layer: MapLayer, conditions: Sequence[ColumnElement[bool]]) -> Select[Any]:
+    """Select the keys of the layer's points or latest shapes, whose sites meet some conditions."""
+    chosen = (*_on_layer(layer, sites), sites.c.retired_by.is_(None), *conditions)
     if not layer.shape:
-        return query.where(sites.c.task == layer.task.name, sites.c.scenario == layer.scenario)
-    key, later = ("site_id", "task", "scenario"), site_shapes.alias()
-    is_replaced = exists().where(
-        *(later.c[name] == site_shapes.c[name] for name in (*key, "shape")),
-        later.c.request_id > site_shapes.c.request_id,
+        return select(*sites.c["longitude", "site_id"]).where(*chosen)
+    # These are subqueries, because Postgres joins a layer that it has not yet counted in quadratic time.
+    other, site_id = site_shapes.alias(), site_shapes.c.site_id
+    site = select(sites.c.site_id).where(sites.c.site_id == site_id, *chosen)
+    latest = select(func.max(other.c.request_id)).where(
+        *_on_layer(layer, other), other.c.shape == layer.shape, other.c.site_id == site_id
     )
-    # Concatenation hides `sites_by_place` from the planner, which then looks each shape's site up by its key.
-    return query.join(site_shapes, and_(*(sites.c[name] == site_shapes.c[name] + "" for name in key))).where(
-        site_shapes.c.scenario == layer.scenario,
-        site_shapes.c.task == layer.task.name,
+    return select(site_id).where(
+        *_on_layer(layer, site_shapes),
         site_shapes.c.shape == layer.shape,
-        ~is_replaced,
+        site_shapes.c.request_id == latest.scalar_subquery(),
+        site.scalar_subquery().is_not(None),
     )
 
 
-def _with_values(layer: MapLayer, query: Select[Any]) -> Select[Any]:
-    return query.with_only_columns(*_VALUES, *([site_shapes.c.geojson] if layer.shape else []))
-
-
-def _keys(layer: MapLayer, filters: Filters, after: SiteKey | None) -> Select[Any]:
-    """Select, in order, the keys of the sites that are in the box and the period and come after a key."""
-    order = [site_shapes.c.site_id] if layer.shape else sites.c["longitude", "site_id"]
-    query = _members(layer).with_only_columns(*order).order_by(*order)
+def _keys(
+    layer: MapLayer, filters: Filters, after: SiteKey | None, wanted: Sequence[ColumnElement[bool]]
+) -> Select[Any]:
+    """Select, in order, the keys of the wanted sites that are in the box and the period, and follow a key."""
+    conditions = list(wanted)
     if any(filters.period):
         times = (and_(*filters.period.holds(by + "")) for by in (LATEST_REQUEST, sites.c.refused_by))
-        query = query.where(or_(*times))
-    return query.where(
-        *(_shapes_within(filters.box, after) if layer.shape else _points_within(filters, after))
-    )
+        conditions.append(or_(*times))
+    within = _shapes_within(filters.box, after) if layer.shape else _points_within(filters, after)
+    keys = _members(layer, conditions).where(*within)
+    return keys.order_by(*keys.selected_columns)
 
 
 def _points_within(filters: Filters, after: SiteKey | None) -> list[ColumnElement[bool]]:
@@ -312,11 +321,16 @@ def _shapes_within(box: Box | None, after: SiteKey | None) -> list[ColumnElement
 
 async def _read_page(
     connection: AsyncConnection, layer: MapLayer, keys: Select[Any], offset: int, limit: int
-) -> Sequence[RowMapping]:
+) -> Sequence[Row]:
     """Return the values of up to `limit` of the sites that `keys` selects, after the first `offset`."""
     if offset:
         # The skipped sites are counted off in the index, without reading their results.
         if (skipped := (await connection.execute(keys.offset(offset - 1).limit(1))).first()) is None:
             return []
         keys = keys.where(tuple_(*keys.selected_columns) > tuple_(*map(literal, skipped)))
-    return (await connection.execute(_with_values(layer, keys).limit(limit))).mappings().all()
+    if not layer.shape:
+        return (await connection.execute(keys.with_only_columns(*_VALUES).limit(limit))).mappings().all()
+    shapes = dict((await connection.execute(keys.add_columns(site_shapes.c.geojson).limit(limit))).all())
+    query = select(*_VALUES).where(*_on_layer(layer, sites), sites.c.site_id.in_(shapes))
+    found = await connection.execute(query.order_by(sites.c.site_id))
+    return [{**row, "geojson": shapes[row[SITE_ID]]} for row in found.mappings()]
