@@ -330,7 +330,8 @@ async def _read_page(
         keys = keys.where(tuple_(*keys.selected_columns) > tuple_(*map(literal, skipped)))
     if not layer.shape:
         return (await connection.execute(keys.with_only_columns(*_VALUES).limit(limit))).mappings().all()
-    shapes = dict((await connection.execute(keys.add_columns(site_shapes.c.geojson).limit(limit))).all())
+    page = await connection.execute(keys.add_columns(site_shapes.c.geojson).limit(limit))
+    shapes: dict[str, str] = dict(page.all())
     query = select(*_VALUES).where(*_on_layer(layer, sites), sites.c.site_id.in_(shapes))
     found = await connection.execute(query.order_by(sites.c.site_id))
     return [{**row, "geojson": shapes[row[SITE_ID]]} for row in found.mappings()]
