@@ -93,7 +93,8 @@ def test_a_choice_may_be_uncertain_too(client):
     answer = ask(
         client, EXAMPLE | {"water_body": {"channel": 1, "basin": 1}}, output="runup_m", sensitivity="log"
     )
-    assert answer["sobol"][0]["factor"] == "water_body"
+    shares = {index["factor"]: index["total"] for index in answer["sobol"]}
+    assert shares["water_body"] > 0.3
     assert answer["one_at_a_time"][0]["values"] == ["channel", "basin"]
 
 
