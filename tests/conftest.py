@@ -31,6 +31,13 @@ def long_form(request):
     return request.config.getoption("--long")
 
 
+@pytest.fixture(scope="session")
+def long_only(long_form):
+    """Skips a test outside the long form. Named in `pytestmark`, it does so before anything is started."""
+    if not long_form:
+        pytest.skip("runs only with --long")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_settings(tmp_path_factory):
     """No test reads the developer's settings, or touches their database and models."""
