@@ -9,12 +9,12 @@ from pathlib import Path
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.middleware.cors import CORSMiddleware
-from starlette.middleware.gzip import DEFAULT_EXCLUDED_CONTENT_TYPES, GZipMiddleware
 from starlette.types import ASGIApp
 
 from runout.api import results
 from runout.api.errors import explain_errors
 from runout.api.middleware.auth import AccessControl
+from runout.api.middleware.compression import Compression
 from runout.api.middleware.limits import Admission, ReadQueue
 from runout.api.middleware.routing import FastPath, PublicAddress
 from runout.api.middleware.telemetry import AccessLog, Telemetry, metrics_router
@@ -35,7 +35,6 @@ from runout.api.routes import (
 )
 from runout.service.app import Service
 from runout.settings import Settings, load_settings
-from runout.tables.options import MEDIA_TYPES
 
 # In the order of the OpenAPI page, after the predictions.
 ROUTERS = (
@@ -95,16 +94,8 @@ def create_app(settings: Settings | None = None, model_copies: Path | None = Non
     # From the inside out. CORS is outside access control, so that a dashboard can read why it was refused.
     stack: ASGIApp = PublicAddress(app, settings.public_url)
     stack = Admission(ReadQueue(stack), settings.max_heavy_jobs + settings.max_waiting_jobs)
-    # Single predictions take the fast path, and so never meet this. The lowest level saves nearly
-    # as much as the usual one, in a fifth of the time. All but small bodies are compressed in a thread.
-    stack = GZipMiddleware(
-        stack,
-        minimum_size=1400,
-        compresslevel=1,
-        thread_minimum_size=32 * 1024,
-        exclude_content_types=(*DEFAULT_EXCLUDED_CONTENT_TYPES, MEDIA_TYPES["parquet"], MEDIA_TYPES["xlsx"]),
-    )
-    stack = AccessControl(FastPath(stack, predictions.routes), service)
+    # Single predictions take the fast path, and so are never compressed.
+    stack = AccessControl(FastPath(Compression(stack), predictions.routes), service)
     if settings.cors_origins:
         stack = CORSMiddleware(
             stack,

@@ -36,3 +36,17 @@ def test_single_predictions_and_packed_formats_are_left_alone(client):
     for reply in (single, post(client, SURVEY, GZIP, format="parquet")):
         assert reply.status_code == 200
         assert "Content-Encoding" not in reply.headers
+
+
+def test_a_caller_that_rules_out_gzip_gets_none(client):
+    for accepted, encoding in (("gzip;q=0", None), ("br, gzip; q=0.0, *", None), ("br, GZIP;q=0.5", "gzip")):
+        reply = client.get("/v1/tasks/wave-height", headers={"Accept-Encoding": accepted})
+        assert (reply.headers.get("Content-Encoding"), reply.json()["name"]) == (encoding, "wave-height")
+
+
+def test_an_answer_sent_in_many_pieces_unpacks_whole(client, monkeypatch):
+    plain = post(client, SURVEY, {"Accept-Encoding": "identity"}, format="csv")
+    monkeypatch.setattr("runout.api.results._PIECE_BYTES", 100_000)
+    packed = post(client, SURVEY, GZIP, format="csv")
+    assert packed.headers["Content-Encoding"] == "gzip"
+    assert packed.content == plain.content
