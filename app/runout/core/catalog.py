@@ -1,6 +1,6 @@
 """The catalog of every task and the models that answer it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from runout.core.errors import ModelError, NotFoundError, refusal
-from runout.core.fields import Band, Columns, Indices, Mask
-from runout.core.findings import Finding, Findings
+from runout.core.fields import Band, Columns, Mask
+from runout.core.findings import Findings
 from runout.core.learned.model import LearnedModel
 from runout.core.model import Domain, Equation, Model, Outputs, Query
 from runout.core.scoring import score
@@ -99,25 +99,12 @@ class Catalog:
             return {}
         task = self.task(task_name)
         given = {name: inputs[name][asked] for name in task.fields if name in inputs}
-        level = query.level[asked] if isinstance(query.level, np.ndarray) else query.level
-        answer = score(
-            task,
-            self.model(task, model),
-            given,
-            level,
-            Findings(len(asked), findings.diagnostics),
-            rounded=False,
-        )
-
-        size = len(findings.refused)
-        for error in answer.findings.errors:
-            _pass_on(error, task_name, asked, size, findings.refuse)
-        for warning in answer.findings.warnings:
-            _pass_on(warning, task_name, asked, size, findings.warn)
-        findings.in_range[asked] &= answer.findings.in_range
-
-        matrix = np.full((len(answer.matrix), size), np.nan)
-        matrix[:, asked] = answer.matrix
+        own = Findings(len(asked), findings.diagnostics)
+        matrix = score(task, self.model(task, model), given, query.level_of(asked), own, rounded=False).matrix
+        findings.merge(own, asked, prefix=f"From {task_name}: ")
+        if len(asked) < len(findings.refused):
+            answered, matrix = matrix, np.full((len(matrix), len(findings.refused)), np.nan)
+            matrix[:, asked] = answered
         columns = dict(zip(task.output_columns, matrix, strict=True))
         parts = {output.name: [columns[name] for name in output.columns] for output in task.outputs}
         return {name: Band(*part) if len(part) > 1 else part[0] for name, part in parts.items()}
@@ -158,13 +145,3 @@ def model_folders(root: Path) -> Iterator[Path]:
             part.startswith((".", "_")) for part in folder.relative_to(root).parts
         ):
             yield folder
-
-
-def _pass_on(finding: Finding, source: str, asked: Indices, size: int, note: Callable[..., None]) -> None:
-    """Repeat another task's finding, through `note`, for the rows that asked that task."""
-    rows, values = np.zeros(size, dtype=np.bool_), None
-    rows[asked[finding.rows]] = True
-    if finding.values is not None:
-        values = np.zeros(size)
-        values[rows] = finding.values
-    note(rows, finding.code, finding.field, f"From {source}: {finding.message}", values)

@@ -121,6 +121,27 @@ class Findings:
         if self.errors:
             self._open = ~self.refused
 
+    def take(self, rows: Indices) -> "Findings":
+        """Return new findings for some rows, which may repeat. They keep their flags, but no messages."""
+        part = Findings(0, self.diagnostics)
+        part.refused, part.in_range = self.refused[rows], self.in_range[rows]
+        return part
+
+    def merge(self, part: "Findings", rows: Indices, *, start: int = 0, prefix: str = "") -> None:
+        """Add what was found about `rows` in another batch, where they lie in order from position `start`."""
+        stop = start + len(rows)
+        self.in_range[rows] &= part.in_range[start:stop]
+        for found, note in ((part.errors, self.refuse), (part.warnings, self.warn)):
+            for finding in found:
+                own = slice(*finding.rows.searchsorted((start, stop)))
+                places = rows[finding.rows[own] - start]
+                marked, values = np.zeros(len(self.refused), dtype=np.bool_), None
+                marked[places] = True
+                if finding.values is not None:
+                    values = np.zeros(len(marked))
+                    values[places] = finding.values[own]
+                note(marked, finding.code, finding.field, prefix + finding.message, values)
+
     def drop_warnings_of_refused(self) -> None:
         """Remove the warnings of refused rows, and clear their `in_range`."""
         self.in_range &= ~self.refused

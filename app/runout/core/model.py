@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol
 
-from runout.core.fields import Array, Band, Columns, Mask
+import numpy as np
+
+from runout.core.fields import Array, Band, Columns, Indices, Mask
 from runout.core.findings import Findings
 from runout.core.ranges import Range
 
@@ -48,6 +50,15 @@ class Query:
     level: Level
     findings: Findings
     catalog: "OtherTasks | None" = None
+
+    def level_of(self, rows: Indices) -> Level:
+        """Return the level of some rows."""
+        return self.level[rows] if isinstance(self.level, np.ndarray) else self.level
+
+    def take(self, rows: Indices) -> "Query":
+        """Return a query of copies of some rows. `Findings.merge` brings back what is found about them."""
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return Query(columns, self.level_of(rows), self.findings.take(rows), self.catalog)
 
     def ask(
         self, task: str, inputs: Columns, rows: Mask | bool = True, model: str | None = None

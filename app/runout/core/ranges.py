@@ -52,10 +52,13 @@ class RangeCheck:
             return squared
         values = np.array([columns[r.name] for r in self.ranges])
         outside = ((values < self._low) | (values > self._high)) & rows
-        if findings.diagnostics and np.all(rows):
-            for span, value, beyond in zip(self.ranges, values[:, 0].tolist(), outside[:, 0], strict=True):
-                reading = RangeReading(span.name, span.low, span.high, span.log, value, not beyond)
-                findings.diagnostics.ranges.append(reading)
+        if findings.diagnostics:
+            # The one case that is explained may be answered as several rows.
+            for row in np.flatnonzero(np.broadcast_to(rows, len(squared))):
+                findings.diagnostics.ranges.extend(
+                    RangeReading(span.name, span.low, span.high, span.log, float(value), not beyond)
+                    for span, value, beyond in zip(self.ranges, values[:, row], outside[:, row], strict=True)
+                )
         if not some(outside):
             return squared
         for index in np.flatnonzero(outside.any(axis=1)).tolist():

@@ -4,12 +4,11 @@ No test was made in one, so a case is answered as both, and the two answers are 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
+from itertools import permutations, product
 
 import numpy as np
 
-from runout.core.fields import Array, Band, Columns, Mask, some
+from runout.core.fields import Array, Band, Columns, Indices, Mask, some
 from runout.core.findings import Findings
 from runout.core.model import Domain, Level, Outputs, Query
 from runout.hazards.waves.fields import (
@@ -33,7 +32,7 @@ Derive = Callable[[Columns, Findings], Columns]
 # The half-width of the 50% interval, as a multiple of that at 90%.
 _QUARTILE = logistic_width(0.5)
 # These take the more dangerous of their two values. The manual itself says to try both shapes.
-_WORSE = {
+_WORSE: dict[str, Callable[[Array, Array], Array]] = {
     MANUAL_RUNUP.name: np.maximum,
     CELERITY.name: np.maximum,
     SOURCE_EXTENT.name: np.maximum,
@@ -41,34 +40,41 @@ _WORSE = {
 }
 
 
+def _geometric_mean(one: Array, other: Array) -> Array:
+    return np.sqrt(one * other)
+
+
 def between(channel: Band, basin: Band, level: Level) -> Band:
     """Return the geometric mean of two bands, from the lower of their lows to the higher of their highs.
 
     Below a level of 50% the bounds close in on the mean, so that sampled errors also fall between the shapes.
     """
-    value = np.sqrt(channel.value * basin.value)
-    bounds = np.array([np.minimum(channel.low, basin.low), np.maximum(channel.high, basin.high)])
+    value = _geometric_mean(channel.value, basin.value)
+    low, high = np.minimum(channel.low, basin.low), np.maximum(channel.high, basin.high)
     if some(np.less(level, 0.5)):
-        bounds = value * (bounds / value) ** np.minimum(logistic_width(level) / _QUARTILE, 1.0)
-    return Band(value, bounds[0], bounds[1])
+        low, high = value * (np.array([low, high]) / value) ** np.minimum(
+            logistic_width(level) / _QUARTILE, 1.0
+        )
+    return Band(value, low, high)
 
 
-def overtopping_between(query: Query, runup_m: Array, shapes: Sequence[Band], chances: Array) -> Array:
+def overtopping_between(
+    runup_m: Array, shapes: Band, chances: Array, freeboard_m: Array, level: Level
+) -> Array:
     """Return the probability of overtopping that agrees with the bounds of `between`, at every level.
 
+    `shapes` and `chances` are the run-up and its probability, with a row for the channel and for the basin.
     Outside the 50% interval it is that of the shape which sets the bound on the freeboard's side. Inside,
     a shape's bound lies (offset + width x) x / _QUARTILE from the mean at x half-widths: solve for x.
     """
-    margin = np.log(query.columns[FREEBOARD.name] / runup_m)
+    margin = np.log(freeboard_m / runup_m)
     above = margin >= 0
     side = np.where(above, 1.0, -1.0)
-    values = np.array([shape.value for shape in shapes])
-    bounds = np.array([np.where(above, shape.high, shape.low) for shape in shapes])
-    offset = side * np.log(values / runup_m)
-    width = side * np.log(bounds / values) / logistic_width(query.level)
-    roots = (np.sqrt(offset**2 + 4 * width * np.abs(margin) * _QUARTILE) - offset) / (2 * width)
-    nearest = np.minimum(*roots)
-    outside = np.where(above, np.maximum(*chances), np.minimum(*chances))
+    offset = side * np.log(shapes.value / runup_m)
+    width = side * np.log(np.where(above, shapes.high, shapes.low) / shapes.value) / logistic_width(level)
+    roots = (np.sqrt(offset**2 + 4 * _QUARTILE * np.abs(margin) * width) - offset) / (2 * width)
+    nearest = np.minimum(roots[0], roots[1])
+    outside = np.where(above, np.maximum(chances[0], chances[1]), np.minimum(chances[0], chances[1]))
     return np.where(nearest < _QUARTILE, logistic_exceedance(side * nearest), outside)
 
 
@@ -77,87 +83,91 @@ def answer_with_lakes(
 ) -> Outputs:
     """Answer cases in any water with a model that knows only channels and basins.
 
+    One pass answers them all: each lake is a channel in its own row, and a basin in a row added at the end.
     If the model's `domains` hold only one of the two, the manual stands in for the other side of a lake.
     """
-    lake = WATER_BODY.rows(query.columns, "lake")
-    return _either(query, lake, partial(_in_lake, by_model, by_manual, domains, derive), by_model)
+    [lakes] = WATER_BODY.rows(query.columns, "lake").nonzero()
+    if not len(lakes):
+        return by_model(query)
+    size = len(query.findings.refused)
+    cases, added = np.arange(size), np.arange(size, size + len(lakes))
+    shaped = query.take(np.concatenate([cases, lakes]))
+    _shape_lakes(shaped.columns, lakes, size, derive)
+    pairs = np.array([lakes, added])
+    outputs = _either(shaped, _left_to_manual(shaped, pairs, domains), by_manual, by_model)
+    query.findings.merge(shaped.findings, cases)
+    query.findings.settle()
+    query.findings.merge(shaped.findings, lakes, start=size)
+    query.findings.settle()
+    return _joined(query, outputs, pairs)
 
 
-def _in_lake(
-    by_model: Answerer, by_manual: Answerer, domains: Sequence[Domain], derive: Derive, query: Query
-) -> Outputs:
-    columns, findings = query.columns, query.findings
-    trained = [_trained_in(body, domains, columns) for body in TESTED_BODIES]
-    answers = []
-    for body, own, other in zip(TESTED_BODIES, trained, reversed(trained), strict=True):
-        shaped = columns | {WATER_BODY.name: np.full(len(own), WATER_BODY.code(body))}
-        if body == "basin":
-            shaped |= derive(shaped, findings)
-        else:
-            # A lake's derived numbers are already a channel's, in which no direction counts.
-            shaped[DIRECTION.name] = np.full(len(own), np.nan)
-        message = f"The model was trained in no {body}, so the manual gives that side of the lake's answer."
-        findings.warn(other & ~own, "manual_stands_in", WATER_BODY.name, message)
-        answers.append(_either(replace(query, columns=shaped), other & ~own, by_manual, by_model))
-        findings.settle()
-    return _joined(query, *answers)
+def _shape_lakes(columns: Columns, lakes: Indices, first_added: int, derive: Derive) -> None:
+    """Make channels of the lakes' own rows and basins of the added rows, in place."""
+    # A lake's derived numbers are already a channel's, in which no direction counts.
+    columns[WATER_BODY.name][lakes], columns[DIRECTION.name][lakes] = WATER_BODY.code("channel"), np.nan
+    basins = {name: values[first_added:] for name, values in columns.items()}
+    basins[WATER_BODY.name].fill(WATER_BODY.code("basin"))
+    for name, values in derive(basins, Findings(len(lakes))).items():
+        basins[name][:] = values
 
 
-def _trained_in(body: str, domains: Sequence[Domain], columns: Columns) -> Mask:
-    """Mark the cases whose kind of slide the model knows in this kind of water."""
-    kinds = {domain.when.get(SLIDE_TYPE.name) for domain in domains if domain.when[WATER_BODY.name] == body}
-    known = np.array([not kinds.isdisjoint((None, kind)) for kind in SLIDE_TYPE.labels])
-    return known[columns[SLIDE_TYPE.name].astype(np.intp)]
+def _left_to_manual(shaped: Query, pairs: Indices, domains: Sequence[Domain]) -> Mask:
+    """Mark, and warn of, the sides of lakes whose kind of slide the model knows only on the other side."""
+    known = {(domain.when[WATER_BODY.name], domain.when.get(SLIDE_TYPE.name)) for domain in domains}
+    left = np.zeros(len(shaped.findings.refused), dtype=np.bool_)
+    for (body, other), kind in product(permutations(TESTED_BODIES), SLIDE_TYPE.labels):
+        if known.isdisjoint([(body, kind), (body, None)]) and known & {(other, kind), (other, None)}:
+            side, rows = pairs[TESTED_BODIES.index(body)], np.zeros_like(left)
+            rows[side] = SLIDE_TYPE.rows(shaped.columns, kind)[side]
+            message = (
+                f"The model was trained in no {body}, so the manual gives that side of the lake's answer."
+            )
+            shaped.findings.warn(rows, "manual_stands_in", WATER_BODY.name, message)
+            left |= rows
+    return left
 
 
-def _joined(query: Query, channel: Outputs, basin: Outputs) -> Outputs:
-    bands: dict[str, Band] = {}
+def _joined(query: Query, outputs: Outputs, pairs: Indices) -> Outputs:
+    """Return the query's outputs. `pairs` has the rows of the lakes as channels, and then as basins."""
+    size, lakes = len(query.findings.refused), pairs[0]
+    level = query.level_of(lakes)
+    bands = {name: output for name, output in outputs.items() if isinstance(output, Band)}
+    # By measure, then value and bounds, then row.
+    stack = np.array([(band.value, band.low, band.high) for band in bands.values()])
+    channel, basin = (Band(*stack.take(side, axis=2).swapaxes(0, 1)) for side in pairs)
+    lake = between(channel, basin, level)
+    stack[:, 0, lakes], stack[:, 1, lakes], stack[:, 2, lakes] = lake.value, lake.low, lake.high
+    joined = {name: Band(own[0], own[1], own[2]) for name, own in zip(bands, stack[..., :size], strict=True)}
+
     plain: Columns = {}
-    for name in channel.keys() & basin.keys():
-        one, other = channel[name], basin[name]
-        if isinstance(one, Band) and isinstance(other, Band):
-            bands[name] = between(one, other, query.level)
-        else:
-            one, other = np.asarray(one), np.asarray(other)
-            plain[name] = _WORSE[name](one, other) if name in _WORSE else np.sqrt(one * other)
-    if runup := bands.get(RUNUP.name):
-        shapes = [band for answer in (channel, basin) if isinstance(band := answer[RUNUP.name], Band)]
-        chances = np.array([channel[OVERTOPPING.name], basin[OVERTOPPING.name]])
-        probability = overtopping_between(query, runup.value, shapes, chances)
+    for name, values in outputs.items():
+        if not isinstance(values, Band):
+            plain[name] = values[:size].copy()
+            plain[name][lakes] = _WORSE.get(name, _geometric_mean)(values[lakes], values[size:])
+    if runup := joined.get(RUNUP.name):
+        own, probability = bands[RUNUP.name], plain[OVERTOPPING.name]
+        shapes = Band(own.value[pairs], own.low[pairs], own.high[pairs])
+        chances, freeboard = (
+            np.asarray(outputs[OVERTOPPING.name])[pairs],
+            query.columns[FREEBOARD.name][lakes],
+        )
+        probability[lakes] = overtopping_between(runup.value[lakes], shapes, chances, freeboard, level)
         plain |= verdict(query, runup, plain[MANUAL_RUNUP.name], probability)
-    return {**bands, **plain}
+    return {**joined, **plain}
 
 
 def _either(query: Query, rows: Mask, for_rows: Answerer, for_others: Answerer) -> Outputs:
     """Answer some rows in one way and the rest in another."""
-    if (count := some(rows)) in (0, len(rows)):
-        return for_rows(query) if count else for_others(query)
+    if not some(rows):
+        return for_others(query)
     stacks: Columns = {}
-    for part, answer in ((rows, for_rows), (~rows, for_others)):
-        for name, output in _answer_part(query, part, answer).items():
+    for chosen, answer in ((rows, for_rows), (~rows, for_others)):
+        part = query.take(places := np.flatnonzero(chosen))
+        for name, output in answer(part).items():
             values = [output.value, output.low, output.high] if isinstance(output, Band) else [output]
             if name not in stacks:
                 stacks[name] = np.full((len(values), len(rows)), np.nan)
-            stacks[name][:, part] = values
+            stacks[name][:, places] = values
+        query.findings.merge(part.findings, places)
     return {name: Band(*stack) if len(stack) > 1 else stack[0] for name, stack in stacks.items()}
-
-
-def _answer_part(query: Query, part: Mask, answer: Answerer) -> Outputs:
-    """Answer some rows alone, and note what is found about them in the whole query's findings."""
-    whole, [places] = query.findings, part.nonzero()
-    own = Findings(len(places))
-    own.refused, own.in_range = whole.refused[places], whole.in_range[places]
-    level = query.level[places] if isinstance(query.level, np.ndarray) else query.level
-    columns = {name: values[places] for name, values in query.columns.items()}
-    outputs = answer(Query(columns, level, own, query.catalog))
-    whole.in_range[places] = own.in_range
-    for found, note in ((own.errors, whole.refuse), (own.warnings, whole.warn)):
-        for finding in found:
-            rows, values = np.zeros_like(part), np.zeros(len(part))
-            rows[places[finding.rows]] = True
-            if finding.values is not None:
-                values[rows] = finding.values
-            note(
-                rows, finding.code, finding.field, finding.message, None if finding.values is None else values
-            )
-    return outputs
