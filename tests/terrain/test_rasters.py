@@ -69,7 +69,7 @@ def test_feet_that_a_file_does_not_state_are_asked_for(drainage):
         assert summit == pytest.approx(np.nanmax(drainage.dem.elevation), abs=2)
 
 
-@pytest.mark.parametrize("mark", [-9999, -32768, -3.4e38, np.nan, np.inf])
+@pytest.mark.parametrize("mark", [-9999, -32768, -999, -99, -1, 0, -3.4e38, np.nan, np.inf])
 def test_missing_data_need_not_be_declared(mark):
     ground = example_values()
     ground[:9] = mark
@@ -81,6 +81,13 @@ def test_zeros_outside_a_clip_are_missing_even_where_they_join_the_sea():
     ground[:60] = 0
     islands = np.tile([[0], [0], [1]], (4, 101))
     ground = np.vstack([ground.clip(0), islands])
+    assert basins_at(drain(ground), 50, 100).errors[0].code == "basin_cut"
+
+
+def test_zeros_that_resampling_blended_into_the_ground_do_not_pass_for_a_divide():
+    ground = open_book()
+    ground[:60] = 0
+    ground[60] *= 0.6
     assert basins_at(drain(ground), 50, 100).errors[0].code == "basin_cut"
 
 
@@ -176,6 +183,12 @@ def test_the_limit_holds_for_burn_layers_and_for_the_resampled_grid(drainage):
     ("layer", "change", "cause"),
     [
         ("dnbr", lambda v: v / 1000, "scale of -1 to 1"),
+        ("dnbr", lambda v: np.where(v < 100, -999, v / 1000), "scale of -1 to 1"),
+        ("dnbr", lambda v: np.where(v < 100, 255, v / 1000), "scale of -1 to 1"),
+        ("dnbr", lambda v: v / 10, "times 100"),
+        ("dnbr", lambda v: ((v + 275) / 5).clip(0, 255), "BARC256"),
+        ("dnbr", lambda v: -v, "sign were reversed"),
+        ("dnbr", lambda v: v * 0, "is 0 all over"),
         ("dnbr", lambda v: v * 10, "beyond 2000"),
         ("dnbr", lambda v: ((v + 275) // 5).clip(0, 255).astype(np.uint8), "BARC256"),
         ("dnbr", lambda v: np.digitize(v, [-9e9, 125, 250, 500]).astype(np.uint8), "Give it as severity"),
@@ -196,6 +209,19 @@ def test_dnbr_in_a_stated_scale_and_its_classes_give_the_same_burn(drainage):
     np.testing.assert_array_equal(read_burn(drainage.dem, severity=classes).severity, expected)
     scaled = read_burn(drainage.dem, dnbr=geotiff(dnbr / 1000), dnbr_scale=1000)
     np.testing.assert_array_equal(scaled.severity, expected)
+
+
+def test_a_dnbr_scale_given_upside_down_is_refused(drainage):
+    with pytest.raises(InvalidInputError, match=r"Set dnbr_scale to 1\.$"):
+        read_burn(drainage.dem, dnbr=example("dnbr.tif"), dnbr_scale=0.001)
+
+
+@pytest.mark.parametrize(("layer", "value", "mark"), [("dnbr", 600, -999), ("soil_kf", 0.3, 0)])
+def test_a_layers_undeclared_gap_does_not_lower_the_basins_mean(layer, value, mark):
+    drainage, values = drain(open_book()), np.full((140, 101), value, np.float32)
+    values[:40] = mark
+    basins = basins_at(drainage, 50, 119, read_burn(drainage.dem, **{layer: geotiff(values)}))
+    assert basins.errors[0].code == "layer_incomplete"
 
 
 def test_ground_without_dnbr_is_unburned_only_outside_a_perimeter():

@@ -16,6 +16,8 @@ from runout.terrain.rasters import MAX_CELLS, Dem, Raster, is_raster, read_layer
 
 UNBURNED, LOW, MODERATE, HIGH = 1, 2, 3, 4
 _DNBR_LIMIT = 2000
+# Regrowth seldom takes dNBR below the first. BARC256 stays under the second, even once it is resampled.
+_REGROWTH, _LIGHT_BURN = -500, 300
 _KF_COLUMNS = ("soil_kf", "kf", "kffact", "kf_factor")
 
 
@@ -75,36 +77,60 @@ def read_burn(
             classes[~inside] = UNBURNED
         if ratio is not None:
             ratio[~inside & np.isnan(ratio)] = 0
+    if dnbr and ratio is not None:
+        _refuse_reversed(dnbr, ratio if inside is None else ratio[inside])
     soil = None
     if soil_kf:
         soil = layer(soil_kf) if is_raster(soil_kf) else _soil_map(read_features(soil_kf, crs=crs), dem)
-        # The US soil surveys mark water and bare rock with -0.1.
-        soil[soil < 0] = np.nan
+        # The US soil surveys mark water and bare rock with -0.1, and clipping tools leave zeros.
+        soil[soil <= 0] = np.nan
         if (soil > 1).any():
             raise soil_kf.fault(f"has values up to {np.nanmax(soil):g}. A KF factor lies from 0 to 1.")
     return Burn(ratio, classes, soil, inside)
 
 
 def _dnbr(file: File, values: Raster, scale: float | None) -> Raster:
+    """Return dNBR times 1000. Most other scales would pass for a light burn, so they are refused."""
     values *= scale or 1
+    # Such a value is an undeclared mark of missing data, such as -999, or else a stray cell.
+    if np.nanmax(values) > (lowest := np.nanmin(values)) < _REGROWTH:
+        values[values == lowest] = np.nan
     found = np.abs(values[np.abs(values) > 0])
     advice = "Runout needs dNBR times 1000, which runs from about 0 to 1000."
     if np.count_nonzero(found > _DNBR_LIMIT) > 0.02 * found.size:
         raise file.fault(
             f"has many values beyond {_DNBR_LIMIT}. {advice} If it is times 10,000, set dnbr_scale to 0.1."
         )
-    if found.size and scale is None:
-        whole = np.nanmin(values) >= 0 and (found == np.round(found)).all()
-        if whole and 2 <= found.max() <= 6:
-            raise file.fault(f"holds classes up to {found.max():.0f}, not dNBR. Give it as severity.")
-        if np.count_nonzero(found > 2) < 0.01 * found.size:
-            raise file.fault(f"holds dNBR on the scale of -1 to 1. {advice} Set dnbr_scale to 1000.")
-        if whole and found.max() <= 255 and found.min() < found.max():
-            raise file.fault(
-                f"holds only whole numbers from 0 to 255, as BARC256 does. {advice} Give the dNBR itself, or "
-                "its classes as severity. If this is the dNBR of a light burn, set dnbr_scale to 1."
-            )
+    highest, whole = found.max(initial=0), found == np.round(found)
+    if scale is None and whole.all() and np.nanmin(values) >= 0 and 2 <= highest <= 6:
+        raise file.fault(f"holds classes up to {highest:.0f}, not dNBR. Give it as severity.")
+    # The largest value may mark missing data, and then says nothing of the scale.
+    measured = found if whole.all() else found[~whole | (found < highest)]
+    if np.count_nonzero(measured > 2) < 0.01 * measured.size:
+        raise file.fault(
+            f"holds dNBR on the scale of -1 to 1{f' once multiplied by {scale:g}' if scale else ''}. "
+            f"{advice} Set dnbr_scale to {1000 * (scale or 1):g}."
+        )
+    if scale is None and not found.size:
+        raise file.fault("is 0 all over the terrain. If none of that ground burned, set dnbr_scale to 1.")
+    if scale is None and found.min() < highest <= _LIGHT_BURN:
+        raise file.fault(
+            f"holds no value above {highest:.0f}, like BARC256 or dNBR times 100. {advice} In place of "
+            "BARC256 give the dNBR itself, or its classes as severity. Set dnbr_scale to 10 if it is times "
+            "100, or to 1 if this is a light burn."
+        )
     return values.clip(-_DNBR_LIMIT, _DNBR_LIMIT)
+
+
+def _refuse_reversed(file: File, dnbr: Raster) -> None:
+    """Subtracted the wrong way round, dNBR shows a severe burn as no burn at all."""
+    burned, greened = (np.count_nonzero(sign * dnbr > _LIGHT_BURN) for sign in (1, -1))
+    if greened > max(2 * burned, 0.01 * np.count_nonzero(np.abs(dnbr) > 0)):
+        raise file.fault(
+            f"is below -{_LIGHT_BURN} far more often than above {_LIGHT_BURN}, as if its sign were reversed. "
+            "dNBR is the NBR before the fire minus the NBR after it. If those cells are cloud, snow or "
+            "regrowth, declare them as nodata or give a perimeter that leaves them out."
+        )
 
 
 def _severity(file: File, values: Raster) -> Raster:

@@ -143,7 +143,8 @@ def read_dem(
         values = _decoded(values, source)
         transform = source.transform
     values *= unit_m or 1.0
-    _drop_zero_collar(values, grid.cell_m)
+    for mark in _fill_values(values):
+        _drop_fill(values, mark, grid.cell_m)
     if np.isnan(values).all():
         raise file.fault("holds no elevations: every cell is missing.")
     if resampling is None:
@@ -248,7 +249,8 @@ def _working_grid(
     if sides_m.max() > max_cell_m:
         raise file.fault(
             f"has cells of {sides_m.max():.0f} m, too coarse for this model, which needs {max_cell_m:.0f} m "
-            "or finer. Coarse cells flatten the slopes, and so understate the hazard."
+            "or finer. Coarse cells flatten the slopes, and so understate the hazard. Resampling them to "
+            "smaller ones does not bring the slopes back."
         )
 
     nominal_m = transform.a * crs.axis_info[0].unit_conversion_factor
@@ -288,18 +290,31 @@ def _elevation_unit_m(
     return None
 
 
-def _drop_zero_collar(elevation: Raster, cell_m: float) -> None:
-    """Clipping tools often leave zeros outside the clip. Unlike the sea, those end in a wall.
+def _fill_values(elevation: Raster) -> list[float]:
+    """The values that may stand for missing data undeclared: the commonest below zero, and zero."""
+    below, counts = np.unique(elevation[elevation < 0], return_counts=True)
+    return [*below[np.argsort(counts)[-1:]], 0]
 
-    Where the sea and such a collar are one patch, only the foot of each wall is taken to be missing.
+
+def _drop_fill(elevation: Raster, mark: float, cell_m: float) -> None:
+    """Clipping tools often leave one value, such as 0, outside the clip. Unlike the sea, it ends in a wall.
+
+    Where the sea and such a fill are one patch, only the foot of each wall is taken to be missing.
     """
-    zero = elevation == 0
-    if not zero.any():
+    filled = elevation == mark
+    if not filled.any():
         return
-    tallest = ndimage.maximum_filter(np.nan_to_num(elevation), 3)
-    wall = zero & (tallest > 5 * cell_m)
-    mostly_walls = 2 * np.count_nonzero(wall) > np.count_nonzero(zero & (tallest > 0))
-    elevation[zero if mostly_walls else wall] = np.nan
+    rise = ndimage.maximum_filter(np.nan_to_num(elevation, nan=mark), 3)
+    rise -= elevation
+    below_wall = rise > 5 * cell_m
+    if not (foot := filled & below_wall).any():
+        return
+    mostly_walls = 2 * np.count_nonzero(foot) > np.count_nonzero(filled & (rise > 0))
+    elevation[filled if mostly_walls else foot] = np.nan
+    # Resampling blends the fill into the ground beside it, which then seems to fall away as at a divide.
+    beside = ndimage.maximum_filter(foot, 3) & ~filled
+    if np.count_nonzero(beside & below_wall) > 0.1 * np.count_nonzero(beside):
+        elevation[ndimage.maximum_filter(foot, 7)] = np.nan
 
 
 def _refuse_unearthly(file: File, elevation: Raster, cell_m: float, *, unit_stated: bool) -> None:
