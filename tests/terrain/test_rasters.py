@@ -84,10 +84,11 @@ def test_zeros_outside_a_clip_are_missing_even_where_they_join_the_sea():
     assert basins_at(drain(ground), 50, 100).errors[0].code == "basin_cut"
 
 
-def test_zeros_that_resampling_blended_into_the_ground_do_not_pass_for_a_divide():
+@pytest.mark.parametrize("share", [0.05, 0.6])
+def test_zeros_that_resampling_blended_into_the_ground_do_not_pass_for_a_divide(share):
     ground = open_book()
     ground[:60] = 0
-    ground[60] *= 0.6
+    ground[60] *= share
     assert basins_at(drain(ground), 50, 100).errors[0].code == "basin_cut"
 
 

@@ -92,8 +92,8 @@ def read_burn(
 def _dnbr(file: File, values: Raster, scale: float | None) -> Raster:
     """Return dNBR times 1000. Most other scales would pass for a light burn, so they are refused."""
     values *= scale or 1
-    # Such a value is an undeclared mark of missing data, such as -999, or else a stray cell.
-    if np.nanmax(values) > (lowest := np.nanmin(values)) < _REGROWTH:
+    # So low a value is an undeclared mark of missing data, such as -999, or else a stray cell.
+    if (lowest := np.nanmin(values)) < _REGROWTH and lowest < np.nanmax(values):
         values[values == lowest] = np.nan
     found = np.abs(values[np.abs(values) > 0])
     advice = "Runout needs dNBR times 1000, which runs from about 0 to 1000."

@@ -307,14 +307,14 @@ def _drop_fill(elevation: Raster, mark: float, cell_m: float) -> None:
     rise = ndimage.maximum_filter(np.nan_to_num(elevation, nan=mark), 3)
     rise -= elevation
     below_wall = rise > 5 * cell_m
-    if not (foot := filled & below_wall).any():
-        return
+    # Resampling blends the fill into the ground beside it, so a wall can start one cell further in.
+    blended = below_wall & ~filled & ndimage.maximum_filter(filled, 3)
+    foot = filled & (below_wall | ndimage.maximum_filter(blended, 3))
     mostly_walls = 2 * np.count_nonzero(foot) > np.count_nonzero(filled & (rise > 0))
     elevation[filled if mostly_walls else foot] = np.nan
-    # Resampling blends the fill into the ground beside it, which then seems to fall away as at a divide.
-    beside = ndimage.maximum_filter(foot, 3) & ~filled
-    if np.count_nonzero(beside & below_wall) > 0.1 * np.count_nonzero(beside):
-        elevation[ndimage.maximum_filter(foot, 7)] = np.nan
+    # Blended ground seems to fall away, as at a divide.
+    if np.count_nonzero(blended) > 0.1 * np.count_nonzero(foot):
+        elevation[ndimage.maximum_filter(foot, 5)] = np.nan
 
 
 def _refuse_unearthly(file: File, elevation: Raster, cell_m: float, *, unit_stated: bool) -> None:
