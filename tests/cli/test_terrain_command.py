@@ -43,6 +43,13 @@ def test_a_refusal_names_its_cause_and_keeps_the_earlier_map(tmp_path, arguments
     assert cause in result.stderr
 
 
+def test_a_shapefile_is_not_overwritten_with_csv(tmp_path):
+    (path := tmp_path / "basins.shp").write_text("earlier")
+    result = CliRunner().invoke(app, [*VOLUME, "-o", str(path)])
+    assert (result.exit_code, path.read_text()) == (1, "earlier")
+    assert "name a .gpkg" in result.stderr
+
+
 def test_without_the_extra_the_application_starts_and_the_command_says_what_to_install():
     program = (
         "import sys; sys.modules.update(dict.fromkeys(['numba', 'pyogrio', 'rasterio', 'shapely']));"

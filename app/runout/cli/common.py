@@ -65,8 +65,12 @@ def check_request(level: float, output: Path | None, inputs: Iterable[Path | Non
 
 
 def format_of(output: Path | None) -> Format:
-    """Return the format that a file's extension names, or CSV."""
+    """Return the format that a file's extension names, or CSV. Refuse the name of another kind of map."""
     suffix = output.suffix.lower() if output else ""
+    if suffix in (".shp", ".kml", ".kmz", ".tif", ".tiff"):
+        raise InvalidInputError(
+            f"Runout does not write {suffix} files. For a map, name a .gpkg or a .geojson."
+        )
     return next((format for format in MEDIA_TYPES if suffix == f".{format}"), "csv")
 
 
