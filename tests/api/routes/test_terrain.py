@@ -128,6 +128,13 @@ def test_several_storms_give_each_basin_a_row_for_each(post):
     assert ((mild < usual) & (usual < severe)).all()
 
 
+def test_the_record_shows_every_storm(post, client):
+    response = post(f"{FIRE}&{RAIN}=40", outlets=OUTLETS, **BURN)
+    options = client.get(f"/v1/requests/{response.headers['X-Request-Id']}").json()["options"]
+
+    assert (options[RAIN], options["region"]) == (["24", "40"], "southern_california")
+
+
 def test_outlets_are_read_as_any_survey(post, gullies):
     x, y = Transformer.from_crs(4326, UTM, always_xy=True).transform(
         *gullies["longitude", "latitude"].to_numpy().T

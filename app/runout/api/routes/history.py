@@ -3,7 +3,7 @@
 import asyncio
 from datetime import datetime
 from typing import Literal, Self
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qs
 
 import orjson
 from fastapi import APIRouter, Request, Response
@@ -123,7 +123,7 @@ class HistoryRow(RequestSummary):
 class RecordedRequest(RequestSummary):
     """A recorded request in full."""
 
-    options: dict[str, str] = Field(description="Its query parameters.")
+    options: dict[str, str | list[str]] = Field(description="Its query parameters, with a list for a repeat.")
     inputs: JsonValue = Field(description="Its body, or a description of its upload.")
     answer: JsonValue = Field(
         description="The answer, the reason for its refusal, or a description of its table."
@@ -170,7 +170,7 @@ def router(service: Service) -> APIRouter:
         """What was asked and what was said."""
         record = await service.store.get(id)
         document = _summary(record) | {
-            "options": dict(parse_qsl(record.query)),
+            "options": {name: v if len(v) > 1 else v[0] for name, v in parse_qs(record.query).items()},
             "inputs": orjson.Fragment(record.inputs),
             "answer": orjson.Fragment(record.answer),
         }
