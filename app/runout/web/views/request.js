@@ -98,6 +98,7 @@ function described(task, asked) {
 
 /** A value or a range as a form takes it. Any other distribution is spelt out, and the form will refuse it. */
 function asText(value, print = String) {
+  if (Array.isArray(value)) return value.join(", ");
   if (typeof value !== "object") return typeof value === "number" ? print(value) : String(value);
   if (Object.keys(value).sort().join() === "max,min") return `${print(value.min)} to ${print(value.max)}`;
   return Object.entries(value)
