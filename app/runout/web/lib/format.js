@@ -14,7 +14,12 @@ export function number(value, digits = 3) {
   const rounded = Number(value.toPrecision(digits));
   const size = Math.abs(rounded);
   if (size === 0 || (size >= 1e-4 && size < 1e10)) return PLAIN.format(rounded || 0).replace("-", "−");
-  const [mantissa, exponent] = rounded.toExponential().split("e");
+  return scientific(rounded, digits);
+}
+
+/** Always with a power of ten. */
+export function scientific(value, digits = 3) {
+  const [mantissa, exponent] = Number(value.toPrecision(digits)).toExponential().split("e");
   const power = powerOfTen(Number(exponent));
   return mantissa === "1" ? power : `${mantissa.replace("-", "−")}\u00a0×\u00a0${power}`;
 }

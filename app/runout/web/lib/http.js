@@ -25,9 +25,17 @@ export const headersFor = (key, idempotencyKey) => ({
   ...(idempotencyKey && { "Idempotency-Key": idempotencyKey }),
 });
 
+const DOWN = "Runout is not running or cannot be reached. Try again in a moment.";
+const PROXY_ERRORS = {
+  413: "The file is larger than the proxy in front of Runout allows.",
+  502: DOWN,
+  503: DOWN,
+  504: "The proxy in front of Runout stopped waiting. The answer may still be recorded: see History.",
+};
+
 /** A proxy's own error page is no problem document, so `document` may be null. */
 export const problemOf = (status, document) =>
-  new Problem({ detail: `The server answered ${status}.`, ...document, status });
+  new Problem({ detail: PROXY_ERRORS[status] ?? `The server answered ${status}.`, ...document, status });
 
 export const unreachable = (advice = "") =>
   new Problem({ detail: `The server could not be reached.${advice}` });

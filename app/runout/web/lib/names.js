@@ -1,6 +1,6 @@
 // Words for a task's inputs and outputs, made from their names and units alone.
 
-import { chance, number, powers, unit, withUnit } from "./format.js";
+import { chance, number, powers, scientific, unit, withUnit } from "./format.js";
 
 export const words = (name) => name.replaceAll("_", " ");
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
@@ -72,5 +72,8 @@ export const valueWithUnit = (task, output, value) =>
 export function boundsText(task, output, row, printLast = valueText) {
   const [low, high] = [row[`${output.name}_low`], row[`${output.name}_high`]];
   if (high == null) return low == null ? null : `${printLast(task, output, low)} or more`;
-  return `${low == null ? "up" : valueText(task, output, low)} to ${printLast(task, output, high)}`;
+  const last = printLast(task, output, high);
+  if (low == null) return `up to ${last}`;
+  // In "1.57 to 2.47 × 10¹⁰", the power would seem to hold for both ends.
+  return `${low && last.includes("×") ? scientific(low) : valueText(task, output, low)} to ${last}`;
 }

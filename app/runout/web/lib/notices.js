@@ -23,7 +23,7 @@ export const scenarioNotice = (scenario) =>
         `A what-if, in the scenario “${scenario}”`,
         el("p", "It stays off the map of real results."),
       )
-    : notice("note", "Not a what-if", el("p", "These results count for their sites, and go on the map."));
+    : notice("note", "Not a what-if", el("p", "It counts as real. Sites with a position go on the map."));
 
 /** Why a request failed. Anything but a refusal is a fault of the console, and is logged too. */
 export function failure(error, title, task) {

@@ -2,9 +2,20 @@
 
 import * as Leaflet from "../leaflet/leaflet-src.esm.js";
 import { el } from "../lib/dom.js";
+import { notice } from "../lib/notices.js";
 import { drawGraticule } from "./graticule.js";
 
 const CLOSEST_FIT = 14;
+
+/** A tile that fails leaves a blank, which could pass for empty ground, so the map says so. */
+function addBasemap(map, url) {
+  const warning = Leaflet.control({ position: "topright" });
+  warning.onAdd = () => notice("caution", null, el("p", "Some of the base map could not be loaded."));
+  Leaflet.tileLayer(url, { maxZoom: 19 })
+    .on("tileerror", () => warning.addTo(map))
+    .addTo(map);
+  map.on("zoomstart viewprereset", () => warning.remove());
+}
 
 export class MapCanvas {
   /** `paint(context, map)` draws over the graticule. `pick(point)` hears of a click. */
@@ -25,7 +36,7 @@ export class MapCanvas {
     }).setView([0, 0], 1));
     Leaflet.control.zoom({ position: "bottomright" }).addTo(map);
     Leaflet.control.scale({ imperial: false }).addTo(map);
-    if (basemap.url) Leaflet.tileLayer(basemap.url, { maxZoom: 19 }).addTo(map);
+    if (basemap.url) addBasemap(map, basemap.url);
     this.canvas = map.getPane("overlayPane").appendChild(el("canvas"));
     map.on("move zoom", () => this.redraw());
     map.on("click", ({ containerPoint }) => pick(containerPoint));
