@@ -31,7 +31,7 @@ _BYTES_WORTH_A_COMMIT = 2**20
 _MAX_KEY_BYTES = 2**30
 # A proxy holds all of a reply's headers in 4 KiB by default.
 _MAX_NOTE_BYTES = 2000
-_PIECE_BYTES = 4 * 2**20
+_PIECE_BYTES = 2**20
 _FILE = {"schema": {"type": "string", "format": "binary"}}
 
 # The OpenAPI description of a reply that is a table.

@@ -21,6 +21,8 @@ from runout.tables.options import MAX_LINE_LENGTH, ReadOptions
 _FREE_BYTES = 64 * 2**20
 _PAGES_PER_BYTE, _TEXT_PER_BYTE = 30, 300
 _MAX_FOOTER_ITEMS = 100_000
+# Nothing is written until the first block is scored, and nothing overlaps the writing of the last.
+_MAX_BLOCK_ROWS = 16_384
 
 
 def grid(file: IO[bytes], options: ReadOptions) -> Grid:
@@ -45,7 +47,7 @@ def grid(file: IO[bytes], options: ReadOptions) -> Grid:
     repeated -= {chunk.path_in_schema for chunk in texts if "DELTA" in "".join(chunk.encodings)}
     # In this encoding each text may copy the last one, and be as long as its whole chunk.
     copied = sum(chunk.total_uncompressed_size for chunk in texts if "DELTA_BYTE_ARRAY" in chunk.encodings)
-    rows_per_block = CELLS_PER_BLOCK // (len(names) + 1)
+    rows_per_block = min(CELLS_PER_BLOCK // (len(names) + 1), _MAX_BLOCK_ROWS)
     rows_per_read = max(1, min(rows_per_block, 4 * _FREE_BYTES // max(1, copied)))
 
     def frames() -> Iterator[pl.DataFrame]:

@@ -65,7 +65,7 @@ def result_frame(
 def part_of(frame: pl.DataFrame) -> bytes:
     """Return a frame as the Parquet bytes that the record stores."""
     part = io.BytesIO()
-    frame.write_parquet(part, compression="lz4", statistics=False)
+    frame.write_parquet(part, compression="snappy", statistics=False)
     return part.getvalue()
 
 
