@@ -1,5 +1,7 @@
 """Makes varied inputs for any task, by scattering its example."""
 
+import io
+
 import numpy as np
 import polars as pl
 
@@ -43,6 +45,12 @@ def table_in_range(
     while (kept := pool.filter(score(task, model, _columns(task, pool)).findings.in_range)).height < rows:
         pool = table(task, 2 * pool.height, located=located, seed=seed)
     return kept.head(rows)
+
+
+def parquet(rows: pl.DataFrame) -> bytes:
+    """Return the rows as a Parquet file."""
+    rows.write_parquet(file := io.BytesIO())
+    return file.getvalue()
 
 
 def features(model: LearnedModel, rows: pl.DataFrame) -> np.ndarray:
