@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import orjson
-from sqlalchemy import CTE, ColumnElement, Integer, Text, and_, case, column, func, select, values
+from sqlalchemy import CTE, JSON, ColumnElement, Integer, and_, case, cast, column, func, literal, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.fields import Category, Choice, Columns, Input, Output
@@ -148,9 +148,14 @@ def _is_real(task: Task) -> ColumnElement[bool]:
 
 
 def _asked(names: Sequence[str], rows: Iterable[Sequence[str]]) -> CTE:
-    """Return rows of text as a table to query, with their positions in the column `number`."""
-    columns: list[ColumnElement[Any]] = [column("number", Integer), *(column(name, Text) for name in names)]
-    return values(*columns).data([(number, *row) for number, row in enumerate(rows)]).cte("asked")
+    """Return rows of text as a table to query, with their positions in the column `number`.
+
+    They travel as one JSON value. A list of VALUES would be compiled afresh each time, on the event loop.
+    """
+    numbered = {str(number): list(row) for number, row in enumerate(rows)}
+    each = func.json_each(literal(numbered, JSON)).table_valued("key", column("value", JSON))
+    texts = (each.c.value[place].as_string().label(name) for place, name in enumerate(names))
+    return select(cast(each.c.key, Integer).label("number"), *texts).cte("asked")
 
 
 def _after_all_ids(time: datetime) -> str:
