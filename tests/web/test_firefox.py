@@ -119,6 +119,7 @@ def test_a_survey_is_uploaded_mapped_filtered_and_downloaded(tab, tmp_path, down
     assert tab.find(".popup h3").text == "<b>B</b>"
     tab.find("[type=search]").send_keys("007")
     eventually(lambda: "1 to 1 of 1" in tab.find(".output").text)
+    eventually(lambda: "<b>B</b>" not in tab.find(".map").text)
     assert tab.fits_its_width()
 
     tab.press("CSV")

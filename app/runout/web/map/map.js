@@ -33,6 +33,8 @@ export async function siteMap(task, rows, naming) {
 
   /** Draws the rows that the table now lists. */
   async function refresh() {
+    // An open site may no longer be listed.
+    canvas.map.closePopup();
     const marked = output;
     const points = await rows.points(marked);
     const names =
