@@ -190,6 +190,9 @@ class Client:
 
     def _post_table(self, kind: str, task: str, table: Table | None, options: Row) -> httpx.Response:
         path = ["v1", kind, task]
+        if kind == "forecast":
+            # A failed gauge may give None. If it were left out, the stored value would answer for it.
+            options = {name: "" if value is None else value for name, value in options.items()}
         if table is None:
             return self._send("POST", path, options)
         if _is_file(table):

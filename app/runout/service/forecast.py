@@ -18,7 +18,8 @@ from runout.core.findings import Findings
 from runout.core.model import Model
 from runout.core.task import Task
 from runout.service.batch import Scoring, repeated_headers
-from runout.tables.cells import mask
+from runout.sites.index import VALID_UNTIL
+from runout.tables.cells import fixed_value, mask
 from runout.tables.grid import ROW, cell, number, numbered
 from runout.tables.hints import mapping
 from runout.tables.names import is_unit_of, own_units
@@ -36,7 +37,7 @@ from runout.tables.options import (
 from runout.tables.reader import ROWS_PER_CHUNK, Table, fixed_values
 from runout.tables.results import STATUS_COLUMNS
 from runout.tables.rows import Chunk
-from runout.tables.times import read_times_together, time_field
+from runout.tables.times import Times, is_time, read_times_together, time_field
 
 VALID_AT = time_field(
     "valid_at",
@@ -53,7 +54,8 @@ StoredInputs = Callable[[pl.Series | None], pl.DataFrame]
 class Forecast(Scoring):
     """One forecast being scored. Making it reads the whole table and its sites' stored inputs.
 
-    With no `file`, it has a row for each stored site. `options.fixed` may give `site_id` and `valid_at`.
+    With no `file`, it has a row for each stored site. `options.fixed` may give `site_id` and `valid_at`,
+    and has "" for an input that was named with no value.
     """
 
     def __init__(
@@ -70,19 +72,27 @@ class Forecast(Scoring):
         date_order: str | None = None,
     ) -> None:
         fields = [replace(SITE, required=True), VALID_AT, *(replace(f, required=False) for f in task.inputs)]
-        fixed = fixed_values(fields, options)
-        table = Table(file, fields, options) if file else None
+        faults = _faults_of_fixed_inputs(task, options)
+        sound = replace(
+            options, fixed={k: v for k, v in options.fixed.items() if v != "" and k not in faults}
+        )
+        fixed = fixed_values(fields, sound)
+        table = Table(file, fields, sound) if file else None
         notes = (*table.notes, *_check_columns(task, table, options)) if table else ()
         if table:
             chunks = list(table)
+            notes += _unread_times(table, chunks[0])
+            # A column gives what the query left empty.
+            faults = {k: v for k, v in faults.items() if options.fixed[k] != "" or k not in table.readings}
             ids = pl.concat([chunk.texts[SITE_ID] for chunk in chunks]).alias(SITE_ID)
             stored = stored_inputs(ids.drop_nulls().unique()).with_columns(is_stored=True)
             stored = ids.to_frame().join(stored, SITE_ID, "left", maintain_order="left")
         else:
             stored = _every_site(task, stored_inputs, fixed).with_columns(is_stored=True)
             chunks = list(_chunks_of(stored[SITE_ID], fixed))
-        times = [read.instants for read in read_times_together(VALID_AT.name, chunks, timezone, date_order)]
-        repeats = stored.select(SITE_ID, pl.concat(times)).is_duplicated() & stored["is_stored"]
+        times = read_times_together(VALID_AT.name, chunks, timezone, date_order)
+        instants = pl.concat([each.instants for each in times])
+        repeats = stored.select(SITE_ID, instants).is_duplicated() & stored["is_stored"]
 
         own = table.readings if table else {}
         wanted = [SITE_ID, *([VALID_AT.name] if VALID_AT.name in fixed else []), *task.fields]
@@ -110,11 +120,50 @@ class Forecast(Scoring):
             for chunk, valid_at in zip(chunks, times, strict=True):
                 sites, repeated = (rows.slice(start, len(chunk)) for rows in (stored, repeats))
                 start += len(chunk)
+                for name, fault in faults.items():
+                    chunk.findings.refuse(np.ones(len(chunk), np.bool_), "impossible", name, fault)
                 message = "Another row of this table has the same site_id and time. The map shows the worst."
                 chunk.findings.warn(mask(pl.Series(repeated)), "repeated", SITE_ID, message)
                 yield _complete(task, chunk, pl.DataFrame(sites), valid_at, readings, self.layout.dialect)
 
         super().__init__(task, model, level, completed(), notes)
+
+
+def _faults_of_fixed_inputs(task: Task, options: ReadOptions) -> dict[str, str]:
+    """Return a message for each input whose value for every row is impossible, or is required and empty.
+
+    It is what a failed gauge gives. Each row is refused for it, so that no site keeps an old all-clear.
+    """
+    faults = {}
+    for field in task.inputs:
+        if (given := options.fixed.get(field.name)) == "":
+            if _is_needed(field):
+                faults[field.name] = "Its value for every row is empty. Give one, or leave it out."
+        elif given is not None:
+            try:
+                fixed_value(field, given)
+            except InvalidInputError:
+                faults[field.name] = f"Its value for every row is not possible: it must be {field.limits}."
+    return faults
+
+
+def _is_needed(field: Input) -> bool:
+    return field.required or is_expected(field)
+
+
+def _unread_times(table: Table, first: Chunk) -> tuple[Notice, ...]:
+    """Point out a column of times that was not recognised, since rows with no time never go stale."""
+    if VALID_AT.name in first.texts:
+        return ()
+    read = {reading.position for reading in table.readings.values()}
+    for at, header in enumerate(table.headers):
+        if at not in read and any(map(is_time, first.cells[cell(at)].drop_nulls().head(1).cast(pl.String))):
+            message = (
+                f"{quoted(header)} was not read, so the rows are for now and will not go stale. "
+                f"If it is their time, use {mapping({VALID_AT.name: header})}."
+            )
+            return (Notice("column_not_used", VALID_AT.name, message),)
+    return ()
 
 
 def _check_columns(task: Task, table: Table, options: ReadOptions) -> list[Notice]:
@@ -123,7 +172,7 @@ def _check_columns(task: Task, table: Table, options: ReadOptions) -> list[Notic
     Return a note for each column that only may be such a change, as it has the unit of a required input.
     """
     inputs = [field.name for field in task.inputs]
-    needed = [field.name for field in task.inputs if field.required or is_expected(field)]
+    needed = [field.name for field in task.inputs if _is_needed(field)]
     for note in table.notes:
         if note.code == "column_not_used" and note.field in needed:
             remedy = f"To keep each site's stored value, use {how_to_set('columns', f'{note.field}=')}."
@@ -175,7 +224,7 @@ def _complete(
     task: Task,
     chunk: Chunk,
     sites: pl.DataFrame,
-    valid_at: pl.Series,
+    times: Times,
     readings: dict[str, Reading],
     dialect: Dialect,
 ) -> Chunk:
@@ -187,11 +236,12 @@ def _complete(
     )
     _refuse_missing_changes(task, chunk)
     columns = {name: _codes(field, sites[name]) for name, field in task.fields.items()}
-    cells = [valid_at]
+    cells = [times.instants, *([] if times.ends is None else [times.ends.alias(VALID_UNTIL)])]
     if SITE_ID not in chunk.readings:
         cells.append(ids.alias(cell(readings[SITE_ID].position)))
     if VALID_AT.name in readings.keys() - chunk.readings.keys():
-        cells.append(valid_at.dt.strftime("%FT%T%.fZ").alias(cell(readings[VALID_AT.name].position)))
+        text = chunk.texts[VALID_AT.name] if times.are_days else times.instants.dt.strftime("%FT%T%.fZ")
+        cells.append(text.alias(cell(readings[VALID_AT.name].position)))
     for field in task.inputs:
         name, reading = field.name, readings[field.name]
         if name in chunk.readings:
@@ -217,8 +267,7 @@ def _refuse_missing_changes(task: Task, chunk: Chunk) -> None:
     given = [field for field in task.inputs if field.name in chunk.readings]
     unread = ~chunk.findings.refused
     for field in given:
-        is_needed = field.required or is_expected(field)
-        if is_needed and (missing := np.isnan(chunk.columns[field.name]) & unread).any():
+        if _is_needed(field) and (missing := np.isnan(chunk.columns[field.name]) & unread).any():
             is_filled = mask(chunk.cells[cell(chunk.readings[field.name].position)].str.strip_chars() != "")
             wanted = field.limits if isinstance(field, Choice) else "a number"
             chunk.findings.refuse(missing & is_filled, "unreadable", field.name, f"{{}} is not {wanted}.")

@@ -12,7 +12,16 @@ import polars as pl
 from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, SITE_ID_MAX_LENGTH, Category
 from runout.core.task import Task
 from runout.sites.extract import layer_of, name_from_position
-from runout.sites.index import SHAPES, TIME_FORMAT, VALID_AT, Progress, Row, SiteResult, declared_task
+from runout.sites.index import (
+    SHAPES,
+    TIME_FORMAT,
+    VALID_AT,
+    VALID_UNTIL,
+    Progress,
+    Row,
+    SiteResult,
+    declared_task,
+)
 from runout.store.history import FORECAST
 from runout.store.record import Record
 from runout.tables.cells import Convention
@@ -185,8 +194,9 @@ def _row_values(layout: Layout, rows: pl.DataFrame) -> pl.DataFrame:
         for name in (LATITUDE.name, LONGITUDE.name, *layout.results)
         if name not in (SITE_ID, *_RECORD_COLUMNS, *SHAPES)
     }
-    if VALID_AT in rows:
-        results[VALID_AT] = pl.col(VALID_AT).dt.strftime(TIME_FORMAT)
+    results |= {
+        name: pl.col(name).dt.strftime(TIME_FORMAT) for name in (VALID_AT, VALID_UNTIL) if name in rows
+    }
     return rows.select(
         **inputs | results | {"level": pl.lit(layout.level), "evidence": pl.lit(layout.evidence)}
     )

@@ -7,7 +7,7 @@ until its date comes.
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter, itemgetter
@@ -28,7 +28,8 @@ from runout.store.schema import class_sets, extents, headings, site_results, sit
 Layer = tuple[str, str]
 Row = tuple[Any, ...]
 
-VALID_AT = "valid_at"
+# A forecast for a whole day has the start of that day as its `valid_at`, and the end as its `valid_until`.
+VALID_AT, VALID_UNTIL = "valid_at", "valid_until"
 # The columns of a table that hold shapes, and the type of geometry that each one's layer has.
 SHAPES = {"outline": "MultiPolygon", "line": "MultiLineString"}
 # The index holds a time as text, which sorts as the time does.
@@ -41,7 +42,7 @@ _BY_FORECAST = "-"
 # columns in `PLACED_LIKE` is to be read from its counterpart.
 BY_ANSWER = "="
 PLACED_LIKE = {"placed_by": "request_id", "placed_by_severity": "severity", "placed_by_row": "row_number"}
-# Where a site is kept if its forecast was refused and it has no position. This is off the globe.
+# Where a site is kept if a forecast names it and it has no position. This is off the globe.
 NOWHERE = 181.0, 0.0
 
 _KEEP_FIRST = "ON CONFLICT DO NOTHING"
@@ -98,7 +99,7 @@ def inserts_for(results: Sequence[SiteResult]) -> list[Insert]:
     for (names, layer), group in groupby(results, attrgetter("names", "layer")):
         used_headings.add(heading := _heading(names))
         alike = list(group)
-        due = itemgetter(names.index(VALID_AT)) if VALID_AT in names else lambda values: None
+        due = _due(names)
         result_rows += [
             (*r[:3], heading[0], orjson.dumps(r.values).decode(), r.severity is None, due(r.values))
             for r in alike
@@ -121,6 +122,16 @@ def inserts_for(results: Sequence[SiteResult]) -> list[Insert]:
         Insert(extents, [row for layer in layers for row in _extent_rows(*layer)], _WIDEN_EXTENT),
     )
     return [insert for insert in inserts if insert.rows]
+
+
+def _due(names: tuple[str, ...]) -> Callable[[Sequence[Any]], str | None]:
+    """Return a function that gives the time that a row is for. A whole day is written `start/end`."""
+    if VALID_AT not in names:
+        return lambda values: None
+    if VALID_UNTIL not in names:
+        return itemgetter(names.index(VALID_AT))
+    start, end = names.index(VALID_AT), names.index(VALID_UNTIL)
+    return lambda values: values[start] and f"{values[start]}/{values[end]}"
 
 
 def declared_task(name: str) -> Task | None:
@@ -208,10 +219,11 @@ def merge_sites(layer: Layer, results: Iterable[SiteResult], future: str) -> Mer
             continue
         if position:
             keep_later(placed, site, (_BY_FORECAST + request_id, 0.0, row, *position))
-        elif severity is None:
+        else:
             keep_later(placed, site, ("", 0.0, row, *NOWHERE))
-        if severity is not None and VALID_AT in names and (valid_at := values[names.index(VALID_AT)]):
-            keep_later(horizon, site, (request_id, valid_at))
+        last_time = VALID_UNTIL if VALID_UNTIL in names else VALID_AT
+        if severity is not None and last_time in names and (time := values[names.index(last_time)]):
+            keep_later(horizon, site, (request_id, time))
 
     rows, none = [], (None,) * 5
     for site in sorted(newest.keys() | retired.keys()):

@@ -28,7 +28,6 @@ from runout.core.fields import SITE_ID
 from runout.core.task import Task
 from runout.sites.classes import (
     LATEST_REQUEST,
-    REFUSED,
     STALE,
     STATUSES,
     Wanted,
@@ -247,10 +246,11 @@ _VALUES = (
     _REFUSAL.label("refusal_said"),
     _REFUSAL.with_only_columns(HEADING_NAMES).label("refusal_names"),
 )
-# A site that has no position is a feature only while its forecast stands refused. Adding 0, here and below,
-# keeps the planner from making two searches of an OR, and sorting what they find.
+# A site that has no position is a feature only once a forecast names it, so that a filter lists the sites
+# that the gauges count. Adding 0, here and below, keeps the planner from making two searches of an OR, and
+# sorting what they find.
 _IS_MARKED = sites.c.longitude.is_not(None) & or_(
-    sites.c.longitude + 0 < NOWHERE[0], sites.c.refused_by + "" != ""
+    sites.c.longitude + 0 < NOWHERE[0], sites.c.refused_by + "" != "", sites.c.forecast_id + "" != ""
 )
 
 
@@ -294,7 +294,7 @@ def _points_within(filters: Filters, after: SiteKey | None) -> list[ColumnElemen
     box, longitude = filters.box or _WORLD, sites.c.longitude
     crosses = box.west > box.east
     in_box: ColumnElement[bool]
-    if not filters.box and REFUSED in (filters.wanted or {}).get("status", ()):
+    if filters.wanted and not filters.box:
         in_box = _IS_MARKED
     elif crosses:
         in_box = (longitude <= _WORLD.east) & or_(longitude + 0 <= box.east, longitude + 0 >= box.west)

@@ -26,11 +26,12 @@ from runout.store.record import id_prefix, time_of
 from runout.store.schema import requests, site_results
 from runout.store.store import Store
 
-# An event may come a little before it is due, and a daily forecast stands for the day that it begins.
+# An event may come a little before it is due, and a forecast may be sent only once a day.
 EARLIEST, LATEST = timedelta(hours=6), timedelta(hours=24)
 
 _OBSERVATIONS_PER_QUERY = 500
 _WHOLE_DAY = timedelta(days=1) - timedelta(microseconds=1)
+_LONGEST_DAY = timedelta(hours=25)
 # Tables store numbers to about this share of their value.
 _SAME_NUMBER = 1e-6
 _RESULTS = site_results.join(requests, requests.c.id == site_results.c.request_id)
@@ -74,7 +75,7 @@ class Observation:
 
 
 class _Source(NamedTuple):
-    """A site's rows in one request, for one time or, if `valid_at` is None, for none."""
+    """A site's rows in one request, for one time or day or, if `valid_at` is None, for none."""
 
     site_id: str
     request_id: str
@@ -171,9 +172,7 @@ async def _forecasts(
     """
 
     def window(each: Observation) -> Iterable[str]:
-        is_day = each.precision == "day"
-        ends = (each.observed_at, each.end) if is_day else (each.end - LATEST, each.end + EARLIEST)
-        return (end.strftime(TIME_FORMAT) for end in ends)
+        return (end.strftime(TIME_FORMAT) for end in (each.observed_at - _LONGEST_DAY, each.end + EARLIEST))
 
     asked = _asked(
         ("site_id", "earliest", "latest", "before"),
@@ -190,7 +189,8 @@ async def _forecasts(
     late: dict[int, list[_Source]] = defaultdict(list)
     for number, time, made_before, made_last in await connection.execute(query):
         source = _Source(str(group[number].site_id), made_before or made_last, time)
-        (timely if made_before else late)[number].append(source)
+        if _is_for(group[number], source):
+            (timely if made_before else late)[number].append(source)
 
     def nearest(each: Observation, sources: list[_Source]) -> list[_Source]:
         if each.precision == "day":
@@ -200,8 +200,26 @@ async def _forecasts(
     return {number: nearest(group[number], sources) for number, sources in (late | timely).items()}
 
 
+def _span(source: _Source) -> tuple[datetime, datetime]:
+    """Return the start and the end of a forecast's day, or else its time twice."""
+    times = str(source.valid_at).split("/")
+    return datetime.fromisoformat(times[0]), datetime.fromisoformat(times[-1])
+
+
 def _due(source: _Source) -> datetime:
-    return datetime.fromisoformat(str(source.valid_at))
+    """Return a forecast's time, or the middle of its day, which has the same date in most other zones."""
+    start, end = _span(source)
+    return start + (end - start) / 2
+
+
+def _is_for(observation: Observation, source: _Source) -> bool:
+    """Return whether a forecast is for an observation's time. One for a day is for no other day."""
+    if observation.precision == "day":
+        return observation.observed_at <= _due(source) <= observation.end
+    start, end = _span(source)
+    if start < end:
+        return start <= observation.end < end
+    return observation.end - LATEST <= start <= observation.end + EARLIEST
 
 
 async def _last_answers(
@@ -220,7 +238,7 @@ async def _last_answers(
             return ""
         if each.precision == "day":
             return _after_all_ids(each.end)
-        return max(sources[0].request_id, _after_all_ids(_due(sources[0])))
+        return max(sources[0].request_id, _after_all_ids(_span(sources[0])[1]))
 
     asked = _asked(
         ("site_id", "after", "before"),

@@ -25,6 +25,7 @@ INSTANT = pl.Datetime("us", "UTC")
 
 _ORDERS = ("dmy", "mdy", "ymd")
 _LONGEST_TIME = 80
+_ONE_DAY = timedelta(days=1)
 # Hours east of UTC. Abbreviations with several meanings, such as CST, IST and PST, are left out.
 _ABBREVIATIONS = {
     **{"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "mez": 1, "cest": 2, "mesz": 2, "eet": 2},
@@ -98,11 +99,13 @@ class Times(NamedTuple):
         instants: Each row's time as an `INSTANT`, or null where the cell is empty or cannot be read.
         are_days: Whether the column has dates alone. Each instant is then the start of its day.
         dates: The text of each cell that has no time of day.
+        ends: The end of each row's day, if the column has dates alone.
     """
 
     instants: pl.Series
     are_days: bool
     dates: frozenset[str] = frozenset()
+    ends: pl.Series | None = None
 
 
 class _Written(NamedTuple):
@@ -147,25 +150,40 @@ def read_times_together(
     orders = {date_order} if date_order else _orders_shown(readable)
     # A spreadsheet drops the time of day at midnight, so a date among times is a time too.
     are_days = bool(readable) and all(time.clock is None for time in readable)
+    zone = zone or (UTC if are_days else None)
     instants: dict[str, datetime] = {}
+    ends: dict[str, datetime] = {}
     faults: dict[str, list[str]] = {}
     for cell, time in written.items():
-        read = _instant(time, orders, zone or (UTC if are_days else None)) if time else _fault(texts[cell])
+        read = _instant(time, orders, zone) if time else _fault(texts[cell])
         if isinstance(read, str):
             faults.setdefault(read, []).append(cell)
-        else:
-            instants[cell] = read
+            continue
+        instants[cell] = read
+        if time and are_days:
+            # A day on which the clocks change does not have 24 hours.
+            following = time._replace(days={order: day + _ONE_DAY for order, day in time.days.items()})
+            end = _instant(following, orders, zone)
+            ends[cell] = read + _ONE_DAY if isinstance(end, str) else end
     for message, faulty in faults.items():
         if not reading:
             raise refusal("unreadable", name, message.replace("{}", quoted(faulty[0])))
         for chunk in chunks:
             chunk.findings.refuse(mask(chunk.texts[name].is_in(faulty)), "unreadable", name, message)
-    known = pl.Series(list(instants), dtype=pl.String), pl.Series(list(instants.values()), dtype=INSTANT)
-    columns = (
-        chunk.texts[name].replace_strict(*known, default=None, return_dtype=INSTANT) for chunk in chunks
-    )
+
+    def column(chunk: Chunk, by_cell: dict[str, datetime]) -> pl.Series:
+        known = pl.Series(list(by_cell), dtype=pl.String), pl.Series(list(by_cell.values()), dtype=INSTANT)
+        return chunk.texts[name].replace_strict(*known, default=None, return_dtype=INSTANT).alias(name)
+
     dates = frozenset(cell for cell, time in written.items() if time and time.clock is None)
-    return [Times(column.alias(name), are_days, dates) for column in columns]
+    return [
+        Times(column(c, instants), are_days, dates, column(c, ends) if are_days else None) for c in chunks
+    ]
+
+
+def is_time(text: str) -> bool:
+    """Return whether a cell is written as a date or a time."""
+    return _parse(plain(text[: _LONGEST_TIME + 1]).lower().strip()) is not None
 
 
 def zone_named(name: str) -> tzinfo:

@@ -1,5 +1,6 @@
 import csv
 import io
+from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 import openpyxl
@@ -171,3 +172,73 @@ def test_a_column_in_the_unit_of_an_input_is_not_passed_over_in_silence(client, 
 def test_a_forecast_never_moves_a_site(client, basins):
     [row] = rows(ask(client, [{"site_id": basins[0], "latitude": 0, "longitude": 0, RAIN: 9}]))
     assert (row["latitude"], row["latitude (given)"]) == (34.2, 0)
+
+
+def shown(client, site):
+    return rows(client.get(f"{ITEMS}/{site}"))["properties"]
+
+
+def test_a_forecast_for_a_date_holds_through_that_day(client, basins):
+    now = datetime.now(UTC)
+    zone, today = f"{12 - now.hour:+03}:00", now.date()
+    days = [today, today - timedelta(days=1)]
+    table = [{"site_id": site, "valid_at": str(day), RAIN: 3} for site, day in zip(basins, days, strict=True)]
+    rows(ask(client, table, timezone=zone))
+    assert [shown(client, site)["stale"] for site in basins] == [False, True]
+
+    wrong = ask(client, [{"site_id": basins[0], RAIN: 60}], valid_at=str(days[1]), timezone=zone)
+    assert rows(wrong)[0]["valid_at"] == str(days[1])
+    assert shown(client, basins[0])["stale"]
+    client.delete(f"/v1/requests/{wrong.headers['X-Request-Id']}").raise_for_status()
+    assert [shown(client, basins[0])[name] for name in ("stale", "warn")] == [False, "no"]
+
+
+@pytest.mark.parametrize(
+    ("observed_at", "zone", "day"),
+    [
+        ("2025-11-02 23:30", "America/Los_Angeles", "2025-11-02"),  # This day had 25 hours.
+        ("2025-11-01 21:00", "America/Los_Angeles", "2025-11-01"),
+        ("2025-11-03 00:00", "America/Los_Angeles", "2025-11-03"),
+        ("2025-11-02", "America/Los_Angeles", "2025-11-02"),
+        ("2025-11-02", "America/Denver", "2025-11-02"),
+        ("2025-11-02", "Pacific/Honolulu", "2025-11-02"),
+        ("2025-10-31 23:00", "America/Los_Angeles", ""),
+    ],
+)
+def test_an_event_is_paired_with_the_forecast_for_its_own_day(client, basins, observed_at, zone, day):
+    table = [{"site_id": basins[0], "valid_at": f"2025-11-0{n}", RAIN: 10 * n} for n in (1, 2, 3)]
+    rows(ask(client, table, timezone="America/Los_Angeles"))
+    event = {"site_id": basins[0], "observed_at": observed_at, "debris_flow": "yes"}
+    [row] = rows(ask(client, [event], f"/v1/observations/{TASK}", timezone=zone))
+    assert (row["valid_at"] or "")[:10] == day
+
+
+def test_a_warned_site_with_no_position_is_listed_among_the_warned(client):
+    site = uuid4().hex
+    rows(ask(client, [EXAMPLE | {"site_id": site, RAIN: 2}], BATCH))
+    rows(ask(client, [{"site_id": site, RAIN: 60}]))
+    warned = rows(client.get(ITEMS, params={"warn": "yes"}))["features"]
+    assert [feature["geometry"] for feature in warned if feature["id"] == site] == [None]
+    mapped = rows(client.get(ITEMS, params={"warn": "yes", "bbox": "-180,-90,180,90"}))["features"]
+    assert site not in [feature["id"] for feature in mapped]
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"), [("", "is empty"), ("-9999", "at least 0"), ("NaN", "at least 0")]
+)
+def test_a_failed_gauge_in_the_query_marks_the_sites_and_gives_no_all_clear(client, basins, value, cause):
+    alone = client.post(FORECAST, params={"site_id": basins[0], RAIN: value})
+    for response in (alone, ask(client, [{"site_id": basins[1]}], **{RAIN: value})):
+        assert response.status_code == 422
+        assert cause in response.json()["detail"]
+    assert [shown(client, site)["status"] for site in basins] == ["refused", "refused"]
+
+
+def test_an_empty_parameter_is_harmless_where_the_table_gives_that_input(client, basins):
+    [row] = rows(ask(client, [{"site_id": basins[0], RAIN: 60}], **{RAIN: "", "valid_at": ""}))
+    assert row["warn"] == "yes"
+
+
+def test_a_column_of_times_that_was_not_read_is_pointed_out(client, basins):
+    response = ask(client, [{"site_id": basins[0], "forecast_for": LATER, RAIN: 3}])
+    assert "valid_at=forecast_for" in response.headers["X-Notes"]

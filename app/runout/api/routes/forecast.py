@@ -1,8 +1,10 @@
 """`POST /v1/forecast/{task}`: what changes at stored sites in, a batch's answer out."""
 
 import re
+from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import parse_qsl
 
 from fastapi import Request, Response
 from pydantic import AfterValidator, Field
@@ -101,12 +103,16 @@ def _handler(service: Service, task: Task) -> Handler:
 
         with described_in(record, upload):
             options = read_options(_options_schema(task), record.query)
+            reading = options.reading(
+                upload, [SITE_ID, "valid_at", *_inputs(task)], service.settings.max_rows
+            )
+            named = dict(parse_qsl(record.query, keep_blank_values=True)).keys() & _inputs(task)
             forecast = Forecast(
                 task,
                 options.choose_model(service.catalog, task, record),
                 options.level,
                 upload.file if _has_table(upload, bool(options.given(_inputs(task)))) else None,
-                options.reading(upload, [SITE_ID, "valid_at", *_inputs(task)], service.settings.max_rows),
+                replace(reading, fixed={**dict.fromkeys(named, ""), **reading.fixed}),
                 options.format,
                 stored_inputs,
                 timezone=options.timezone,
