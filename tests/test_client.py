@@ -106,6 +106,10 @@ def test_the_whole_watch_loop(make_client, tmp_path):
     runout.withdraw(runout.last_request_id)
     assert mapped(warn="yes") == []
 
+    with pytest.raises(ServerError, match="is empty"):
+        runout.forecast(task, **{RAIN: None})
+    assert mapped(warn="no") == []
+
     then = datetime(2020, 1, 9, 12, tzinfo=UTC)
     runout.forecast(task, valid_at=then, **{RAIN: 80})
     runout.observe(task, [{"site_id": site, "observed_at": then, "debris_flow": "yes"} for site in basins])

@@ -24,7 +24,7 @@ _GAP = "[ '\u2019\u00a0\u202f\u2009]"
 NO_VALUE = ("", "-", "--", "\u2013", "\u2014", "na", "n/a", "n.a.", "nan", "null", "none", "#n/a")
 
 # Inventories of events seldom spell out no and yes.
-_EVENTS = {"0": 0.0, "0.0": 0.0, "false": 0.0, "1": 1.0, "1.0": 1.0, "true": 1.0}
+_EVENTS = {"0": 0.0, "0.0": 0.0, "false": 0.0, "n": 0.0, "1": 1.0, "1.0": 1.0, "true": 1.0, "y": 1.0}
 
 
 def _pattern(decimal: str, thousands: str) -> str:

@@ -257,13 +257,14 @@ def _split(moment: datetime) -> _Written:
 
 
 def _standard(text: str) -> str:
-    """Rewrite compact and Chinese times with the usual marks, and drop words that say nothing."""
+    """Rewrite noon and compact and Chinese times with the usual marks, and drop words that say nothing."""
     if compact := _COMPACT.match(text):
         year, month, day, hour, minute, second = compact.groups("00")
         clock = f" {hour}:{minute}:{second}" if compact[4] else ""
         return f"{year}-{month}-{day}{clock}{text[compact.end() :]}"
     text = re.sub(r"(\d+) ?[时時点](?:(\d+)分?)?", lambda clock: f"{clock[1]}:{clock[2] or '':0>2}", text)
     text = re.sub("日", " ", re.sub(" ?[年月] ?", "-", text))
+    text = re.sub(r"\b(12(:00)? ?)?noon\b", "12:00", text)
     # JavaScript repeats the zone's name in brackets after its offset.
     text = re.sub(r"(?<=[+-]\d{4}) \(.*\)$", "", text)
     return " ".join(_FILLER.sub("", _WEEKDAY.sub("", text)).split())

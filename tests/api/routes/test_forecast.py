@@ -242,3 +242,14 @@ def test_an_empty_parameter_is_harmless_where_the_table_gives_that_input(client,
 def test_a_column_of_times_that_was_not_read_is_pointed_out(client, basins):
     response = ask(client, [{"site_id": basins[0], "forecast_for": LATER, RAIN: 3}])
     assert "valid_at=forecast_for" in response.headers["X-Notes"]
+
+
+def test_a_field_book_s_marks_and_noon_are_understood(client, basins):
+    table = (
+        f"site_id,date,time,debris_flow\n{basins[0]},1 Dec 2025,noon,Y\n{basins[1]},Dec 12 2025,12 noon,n\n"
+    )
+    read = rows(ask(client, table, f"/v1/observations/{TASK}", timezone="UTC"))
+    assert [(row["observed_at"], row["debris_flow"]) for row in read] == [
+        ("2025-12-01T12:00:00Z", "yes"),
+        ("2025-12-12T12:00:00Z", "no"),
+    ]
