@@ -133,9 +133,8 @@ def test_every_imported_package_is_declared():
     def normal(name):
         return re.match(r"[\w.-]+", name)[0].lower().replace("_", "-")
 
-    declared = set(
-        map(normal, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
-    )
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared = set(map(normal, [*project["dependencies"], *project["optional-dependencies"]["terrain"]]))
     source = "\n".join(
         path.read_text() for folder in ("app", "migrations") for path in (ROOT / folder).rglob("*.py")
     )
