@@ -10,18 +10,21 @@ from runout.core.catalog import Catalog
 from runout.core.fields import DIMENSIONLESS, Choice, Number, Quantity
 from runout.core.learned.applicability import Routing
 from runout.core.learned.model import LearnedModel
-from runout.core.model import Evidence
+from runout.core.model import Evidence, Query
 from runout.core.scoring import score
 from runout.core.target import feature_matrix
 from runout.hazards import BUNDLED_MODELS, all_tasks
 from runout.hazards.recipes import all_recipes
+from runout.hazards.waves.impact import REACH
 
 CATALOG = Catalog(all_tasks(), [BUNDLED_MODELS])
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PAIRS = [(task, model) for task in all_tasks() for model in CATALOG.models(task).values()]
 LEARNED = [(task, model) for task, model in PAIRS if isinstance(model, LearnedModel)]
-# Physical limits cut these models' bounds short in some cases, so only their median case must hold the level.
-CUT_BY_PHYSICS = {("front-velocity", "mobility"), ("wave-height", "flume")}
+# A slide that is taken to fail reaches the foot of its slope. On a gentle one, that raises this model's lower
+# bound of the runout, and its value too. So only its median case must hold the level below, and its errors
+# are laid above the law's own value: the upper bound is never lowered.
+STOPS_AT_THE_FOOT = ("front-velocity", "mobility")
 # The bounds of a slide of unknown material come from every material's law, not from this head's errors alone.
 POOLED_HEAD = ("front-velocity", "mobility", 5)
 # The heads whose task may add to both of their bounds.
@@ -187,6 +190,9 @@ def cases_of(task, model, index):
         missing = np.isnan(feature_matrix(scored.columns, model.manifest.inputs).T)
     heads = routing.heads[routing.names.index(head.target.name), routing.situations(scored.columns, missing)]
     kept = (heads == index) & scored.findings.in_range & ~np.isnan(scored.outputs[head.target.name])
+    if REACH in head.target.features:
+        # Inside the source zone the wave is the source's, with the bounds of the source's head.
+        kept &= scored.columns[REACH.name] > 1
     assert kept.sum() >= 50
     return {name: values[kept] for name, values in columns.items()}
 
@@ -210,13 +216,14 @@ def test_served_bounds_hold_the_held_out_errors_at_the_stated_level(task, model,
         value, low, high = (scored.outputs[target.name + end] for end in ("", "_low", "_high"))
         learned = target.to_learned(value, scored.columns)
         held_below = (target.from_learned(learned - errors, scored.columns) >= low).mean(axis=0)
+        if (task.name, model.name) == STOPS_AT_THE_FOOT:
+            held_below = np.median(held_below)
+            with np.errstate(all="ignore"):
+                learned = model.estimate(Query(scored.columns, level, scored.findings))[target.name].learned
         held_above = (target.from_learned(learned + errors, scored.columns) <= high).mean(axis=0)
-        held = np.array([held_below, held_above])
-        typical = np.median(held, axis=1)
-        least = typical if (task.name, model.name) in CUT_BY_PHYSICS else held
-        assert least.min() >= level - slack
+        assert min(held_below.min(), held_above.min()) >= level - slack
         if (task.name, model.name, index) not in WIDENED_BY_THE_TASK:
-            assert typical.min() <= level + slack
+            assert min(np.median(held_below), np.median(held_above)) <= level + slack
 
 
 def test_every_bundled_model_has_a_recipe():
