@@ -32,10 +32,14 @@ class Band:
     low: Array
     high: Array
 
+    @staticmethod
+    def of(stack: Array) -> "Band":
+        """Return the band in the first three rows of an array. Unpacking them would take twice as long."""
+        return Band(stack[0], stack[1], stack[2])
+
     def through(self, rising: Callable[[Array], Array]) -> "Band":
         """Return the band of `rising(x)`, for a function that never falls as x rises."""
-        value, low, high = rising(np.array([self.value, self.low, self.high]))
-        return Band(value, low, high)
+        return Band.of(rising(np.array([self.value, self.low, self.high])))
 
 
 def with_unit(number: float, unit: str) -> str:
@@ -105,8 +109,13 @@ class Choice:
 
     def rows(self, columns: Columns, label: str) -> Mask:
         """Return a mask of the rows that chose this label."""
-        chosen: Mask = columns[self.name] == self.code(label)
+        chosen: Mask = columns[self.name] == self._codes[label]
         return chosen
+
+    @cached_property
+    def _codes(self) -> dict[str, Array]:
+        """The codes as arrays, since converting a number costs as much as comparing a short column."""
+        return {label: np.array(self.code(label)) for label in self.labels}
 
 
 @dataclass(frozen=True)

@@ -110,9 +110,9 @@ class Envelopes:
         return squared
 
 
-def flag_unlike(squared_radius: Array, findings: Findings, rows: Mask) -> Array:
-    """Flag those of `rows` that lie outside an envelope, and return their distance, in its diameters."""
-    outside = (squared_radius > (1 + _EDGE_TOLERANCE) ** 2) & rows
+def flag_unlike(squared_radius: Array, findings: Findings) -> Array:
+    """Flag the rows that lie outside an envelope, and return their distance, in its diameters."""
+    outside = squared_radius > (1 + _EDGE_TOLERANCE) ** 2
     findings.flag_out_of_range(
         outside, None, "Taken together, these inputs are unlike any that the model was fitted on."
     )

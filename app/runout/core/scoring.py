@@ -39,6 +39,8 @@ class Scored:
         return rows
 
 
+# NaN and overflow are expected on the way, and are caught once, on the outputs.
+@np.errstate(all="ignore")
 def score(
     task: Task,
     model: Model,
@@ -54,19 +56,17 @@ def score(
     """
     findings = findings or Findings(len(next(iter(inputs.values()))))
     columns = prepare(task, inputs, findings)
-    # NaN and overflow are expected on the way, and are caught once, on the outputs.
-    with np.errstate(all="ignore"):
-        outputs = model.answer(Query(columns, level, findings, model.catalog))
+    outputs = model.answer(Query(columns, level, findings, model.catalog))
     return finish(task, model, columns, outputs, findings, rounded=rounded)
 
 
+@np.errstate(all="ignore")
 def prepare(task: Task, inputs: Columns, findings: Findings) -> Columns:
     """Return the validated inputs and their derived numbers, which models read in service and in training."""
     findings.settle()
     columns = validate(task, inputs, findings)
     findings.settle()
-    with np.errstate(all="ignore"):
-        columns |= task.derive(columns, findings)
+    columns |= task.derive(columns, findings)
     findings.settle()
     return columns
 
@@ -83,7 +83,7 @@ def validate(task: Task, columns: Columns, findings: Findings) -> Columns:
     if some((values < least) | (values > greatest) | (missing & required)):
         for field, column in zip(task.fields.values(), values, strict=True):
             check_limits(field, column, findings)
-    no_latitude, no_longitude = missing[-2:]
+    no_latitude, no_longitude = missing[-2], missing[-1]
     if some(half_placed := no_latitude ^ no_longitude):
         message = "A position needs both latitude and longitude."
         findings.refuse(half_placed & no_latitude, "missing", LATITUDE.name, message)

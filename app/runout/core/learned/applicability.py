@@ -106,21 +106,19 @@ class Applicability:
         if not (some(suspect) or findings.diagnostics):
             return None
         heads = self._routing.heads.take(situations, axis=1)
-        to_check = heads if findings.diagnostics else heads[:, suspect.any(axis=0)]
+        to_check = heads if findings.diagnostics else np.where(suspect.any(axis=0), heads, NO_HEAD)
         outside = Extrapolation.zeros(heads.shape)
         known: dict[tuple[int, bytes], Extrapolation | None] = {}
-        for index, (limits, count) in enumerate(
-            zip(self._heads, np.bincount(to_check[to_check != NO_HEAD]).tolist(), strict=False)
-        ):
-            if count:
-                column = self._routing.names.index(limits.head.target.name)
-                rows = heads[column] == index
-                if (check := (limits.key, rows.tobytes())) not in known:
-                    known[check] = limits.flag(columns, features, findings, rows)
-                if own := known[check]:
-                    outside.put_where(column, rows, own)
-                if findings.diagnostics:
-                    findings.diagnostics.heads.append(limits.head)
+        for index in np.bincount(to_check[to_check != NO_HEAD]).nonzero()[0].tolist():
+            limits = self._heads[index]
+            column = self._routing.names.index(limits.head.target.name)
+            [rows] = (to_check[column] == index).nonzero()
+            if (check := (limits.key, rows.tobytes())) not in known:
+                known[check] = limits.flag(columns, findings, rows)
+            if own := known[check]:
+                outside.put(column, rows, own)
+            if findings.diagnostics:
+                findings.diagnostics.heads.append(limits.head)
         return outside
 
     def _screen(self, columns: Columns, features: Array, situations: Indices) -> Mask:
@@ -142,27 +140,29 @@ class _HeadCheck:
     """The range and envelope check of one head. Heads with the same `key` have the same evidence."""
 
     def __init__(self, head: Head, manifest: Manifest, exponents: Mapping[str, float]) -> None:
-        self.head, self._exponents, self._inputs = head, exponents, manifest.inputs
+        self.head, self._exponents, features = head, exponents, head.target.features
         self.key = next(i for i, other in enumerate(manifest.heads) if _evidence(other) == _evidence(head))
-        self.envelope = (head.envelope, head.target.features) if head.envelope else None
+        self.envelope = (head.envelope, features) if head.envelope else None
+        self._reads = {span.name for span in head.ranges} | {feature.name for feature in features}
         self._ranges = RangeCheck(head.ranges)
-        self._envelope = Envelopes([self.envelope], manifest.inputs) if self.envelope else None
+        self._envelope = Envelopes([self.envelope], features) if self.envelope else None
 
-    def flag(self, columns: Columns, features: Array, findings: Findings, rows: Mask) -> Extrapolation | None:
-        distance = self._distance(columns, features, findings, rows)
+    def flag(self, columns: Columns, findings: Findings, rows: Indices) -> Extrapolation | None:
+        """Flag those of `rows` that lie outside. Return the extrapolation of `rows`, or None if none does."""
+        own, found = {name: columns[name][rows] for name in self._reads}, findings.take(rows)
+        distance = self._distance(own, found)
+        findings.merge(found, rows)
         if not some(distance > 0):
             return None
 
         def unflagged(moved: Columns) -> Array:
-            own = feature_matrix(moved, self._inputs).T if self._envelope else features
-            return self._distance(moved, own, Findings(len(rows)), rows)
+            return self._distance(moved, Findings(len(rows)))
 
-        return limit_widening(columns, self.head.ranges, self._exponents, unflagged, distance)
+        return limit_widening(own, self.head.ranges, self._exponents, unflagged, distance)
 
-    def _distance(self, columns: Columns, features: Array, findings: Findings, rows: Mask) -> Array:
-        distance = self._ranges.flag(columns, findings, rows)
+    def _distance(self, columns: Columns, findings: Findings) -> Array:
+        distance = self._ranges.flag(columns, findings)
         if self._envelope:
-            distance = np.maximum(
-                distance, flag_unlike(self._envelope.squared_radii(features)[0], findings, rows)
-            )
+            radii = self._envelope.squared_radii(feature_matrix(columns, self.head.target.features).T)
+            distance = np.maximum(distance, flag_unlike(radii[0], findings))
         return distance

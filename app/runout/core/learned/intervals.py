@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runout.core.fields import Array, Band, Columns, Indices, Mask, some
+from runout.core.fields import Array, Band, Columns, Indices, some
 from runout.core.model import DEFAULT_LEVEL, Level, Query
 from runout.core.ranges import Range
 from runout.core.target import Target
@@ -111,12 +111,6 @@ class Extrapolation:
         self.edge_distance[:, column, rows] = other.edge_distance
         self.leeway[:, column, rows] = other.leeway
 
-    def put_where(self, column: int, rows: Mask, other: "Extrapolation") -> None:
-        """Overwrite some rows of one measured column from `other`, which holds every row."""
-        np.copyto(self.distance[column], other.distance, where=rows)
-        np.copyto(self.edge_distance[:, column], other.edge_distance, where=rows)
-        np.copyto(self.leeway[:, column], other.leeway, where=rows)
-
     @property
     def movement(self) -> Array:
         """The logarithms by which the trends raise (first row) and lower (second row) an answer."""
@@ -186,8 +180,7 @@ class Estimate:
 
     def band(self) -> Band:
         """Return the value and its bounds as a task's output."""
-        value, low, high = self.bounded()
-        return Band(value, low, high)
+        return Band.of(self.bounded())
 
     def exceedance(self, limit: Array) -> Array:
         """Return the probability that the truth is above `limit`, from the same errors as the interval."""

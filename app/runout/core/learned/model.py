@@ -40,7 +40,9 @@ class ServedGraph:
         self.places = {name: place for place, name in enumerate(names)}
         self.scales = {target.name: target for target in (*task.targets, *targets)}
         self.calibration = Calibration(*(head.errors or None for head in manifest.heads), None)
+        self.held_out_groups = np.array([*(head.validation.groups for head in manifest.heads), np.inf])
         self.first_outputs = np.cumsum([0, *(target.width for target in targets)])
+        self.width = int(self.first_outputs[-1])
         # Added to what is read, so that a row with no head gets NaN.
         self.blanks = np.array([*(0.0 for _ in targets), np.nan])
 
@@ -56,7 +58,7 @@ class Estimates:
     ) -> None:
         self._graph, self._query, self._features = graph, query, features
         self._heads, self._outside = heads, outside
-        self._row_starts = np.arange(len(features)) * graph.first_outputs[-1]
+        self._row_starts = np.arange(0, len(features) * graph.width, graph.width)
         self._outputs: Array | None = None
 
     def run_with(self, other: "Estimates") -> None:
@@ -76,6 +78,10 @@ class Estimates:
     def together(self, *names: str) -> Estimate:
         """Return one estimate, with a row for each of several amounts that are learned on one scale."""
         return self._estimate(names[0], np.array([self._graph.places[name] for name in names]))
+
+    def fewest_groups(self, several: Estimate) -> Array:
+        """Return, for each case, the fewest held-out groups behind any amount of a joint estimate."""
+        return np.asarray(np.minimum.reduce(self._graph.held_out_groups[several.heads]))
 
     def rows_without(self, name: str, feature: Feature) -> Mask:
         """Return a mask of the rows whose head for that column does not read a feature."""

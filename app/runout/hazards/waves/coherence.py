@@ -12,6 +12,7 @@ import numpy as np
 
 from runout.core.fields import Array, Mask, some
 from runout.core.findings import Findings
+from runout.core.learned.applicability import NO_HEAD
 from runout.core.learned.intervals import Estimate, Extrapolation
 from runout.core.learned.model import Estimates, LearnedModel
 from runout.core.model import DEFAULT_LEVEL, Outputs, Query
@@ -157,7 +158,7 @@ def _by_model(model: LearnedModel, query: Query) -> Outputs:
     crest = np.where(beyond, crest_at_distance(there, height, amplitude, distant, basin), amplitude)
 
     distant_period = np.where(beyond, distant.period, period[BEST])
-    waves = Waves(height, amplitude, period, there, crest, distant_period, _fewest_tests(model, lengths))
+    waves = Waves(height, amplitude, period, there, crest, distant_period, estimates.fewest_groups(lengths))
     if lengths.outside:
         waves = _faded(waves, highest, distant, _movements(lengths.outside, traced, beyond), basin)
 
@@ -193,12 +194,6 @@ def _stack(estimate: Estimate) -> Stack:
     return np.concatenate([estimate.bounded(), at_default.bounded()[1:]])
 
 
-def _fewest_tests(model: LearnedModel, lengths: Estimate) -> Array:
-    """Return, for each case, the fewest held-out groups behind any of its lengths."""
-    groups = np.array([*(head.validation.groups for head in model.manifest.heads), np.inf])
-    return np.asarray(np.minimum.reduce(groups[lengths.heads]))
-
-
 def refuse_without_height(query: Query, model: LearnedModel, rows: Mask) -> None:
     """Refuse rows for which the model learned no wave height, but at most an amplitude or a period."""
     message = f"The model {model.name} was trained on no {HEIGHT.name} for this case."
@@ -224,8 +219,8 @@ def _traced_to_source(
     traced = model.estimate(Query(at_source, DEFAULT_LEVEL, Findings(len(rows))))
     estimates.run_with(traced)
     lengths = estimates.together(*_LENGTHS)
-    lengths.take_over(_LENGTHS.index(HEIGHT.name), rows, traced[DISTANT_HEIGHT.name])
-    untraced = np.zeros_like(unmeasured)
-    untraced[rows] = traced.unanswered(DISTANT_HEIGHT.name)
-    refuse_without_height(query, model, untraced)
+    source = _LENGTHS.index(HEIGHT.name)
+    lengths.take_over(source, rows, traced[DISTANT_HEIGHT.name])
+    if some(untraced := lengths.heads[source] == NO_HEAD):
+        refuse_without_height(query, model, untraced)
     return lengths

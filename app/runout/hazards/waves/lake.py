@@ -135,10 +135,10 @@ def _joined(query: Query, outputs: Outputs, pairs: Indices) -> Outputs:
     bands = {name: output for name, output in outputs.items() if isinstance(output, Band)}
     # By measure, then value and bounds, then row.
     stack = np.array([(band.value, band.low, band.high) for band in bands.values()])
-    channel, basin = (Band(*stack.take(side, axis=2).swapaxes(0, 1)) for side in pairs)
+    channel, basin = (Band.of(part.swapaxes(0, 1)) for part in (stack.take(lakes, axis=2), stack[..., size:]))
     lake = between(channel, basin, level)
     stack[:, 0, lakes], stack[:, 1, lakes], stack[:, 2, lakes] = lake.value, lake.low, lake.high
-    joined = {name: Band(own[0], own[1], own[2]) for name, own in zip(bands, stack[..., :size], strict=True)}
+    joined = {name: Band.of(stack[place, :, :size]) for place, name in enumerate(bands)}
 
     plain: Columns = {}
     for name, values in outputs.items():

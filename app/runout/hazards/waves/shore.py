@@ -197,21 +197,21 @@ def wave_outputs(query: Query, waves: Waves, manual_crest_m: Array) -> Outputs:
 
     speed = manual.celerity_m_s(depth, waves.amplitude[BEST], basin)
     outputs: dict[str, Array | Band] = {
-        HEIGHT.name: _band(waves.height),
-        AMPLITUDE.name: _band(waves.amplitude),
-        PERIOD.name: _band(waves.period),
+        HEIGHT.name: Band.of(waves.height),
+        AMPLITUDE.name: Band.of(waves.amplitude),
+        PERIOD.name: Band.of(waves.period),
         CELERITY.name: speed,
         SOURCE_EXTENT.name: columns[SOURCE_EXTENT.name],
         IMPULSE.name: columns[IMPULSE.name],
         # A crest slows as it fades, so its speed at the source errs on the early side.
         ARRIVAL.name: distance / speed,
-        DISTANT_HEIGHT.name: _band(waves.distant_height),
-        DISTANT_AMPLITUDE.name: _band(waves.crest),
+        DISTANT_HEIGHT.name: Band.of(waves.distant_height),
+        DISTANT_AMPLITUDE.name: Band.of(waves.crest),
         DISTANT_PERIOD.name: waves.distant_period,
     }
     if some(unplaced := np.isnan(distance)):
-        outputs[DISTANT_HEIGHT.name] = _band(np.where(unplaced, np.nan, waves.distant_height))
-        outputs[DISTANT_AMPLITUDE.name] = _band(np.where(unplaced, np.nan, waves.crest))
+        outputs[DISTANT_HEIGHT.name] = Band.of(np.where(unplaced, np.nan, waves.distant_height))
+        outputs[DISTANT_AMPLITUDE.name] = Band.of(np.where(unplaced, np.nan, waves.crest))
         outputs[DISTANT_PERIOD.name] = np.where(unplaced, np.nan, waves.distant_period)
     if some(no_shore) == len(no_shore):
         return outputs
@@ -225,10 +225,6 @@ def wave_outputs(query: Query, waves: Waves, manual_crest_m: Array) -> Outputs:
     outputs[MANUAL_RUNUP.name] = manual_runup
     probability = overtopping_probability(runup.value, widths, columns[FREEBOARD.name], waves.tests)
     return outputs | verdict(query, runup, manual_runup, probability)
-
-
-def _band(stack: Stack) -> Band:
-    return Band(stack[0], stack[1], stack[2])
 
 
 def _warn_of_unused_inputs(query: Query, basin: Mask, no_shore: Mask) -> None:

@@ -63,6 +63,8 @@ _USUAL_FRICTION_DEG = 15.0, 35.0
 _GENTLE_SHARE = 0.75
 _LEAST, _MOST = "least_friction_deg", "most_friction_deg"
 _AT_MOST = (AMPLITUDE, HEIGHT), (DISTANT_HEIGHT, HEIGHT), (DISTANT_AMPLITUDE, AMPLITUDE)
+# Each row is asked at up to eight speeds. Blocks keep those arrays no longer than a table's chunk.
+_ROWS_PER_BLOCK = 4096
 # Gauss and Legendre's rule on 0 to 1, for the mean over the spread.
 _NODES, _WEIGHTS = (np.array(np.polynomial.legendre.leggauss(6)) + np.array([[1], [0]])) / 2
 
@@ -159,14 +161,20 @@ def _agreeing_with_bounds(probability: Array, runup: Band, freeboard_m: Array) -
 
 def _at_speeds(query: Query, model: str, columns: Columns, speeds: Array, rows: Indices) -> Columns:
     """Return the best estimates for `rows`, with a row for each row of `speeds`. Warnings are dropped."""
-    repeated = np.tile(rows, len(speeds))
-    inputs = {name: columns[name][repeated] for name in WAVE_HEIGHT.fields if name in columns}
-    inputs[SPEED.name] = speeds[:, rows].ravel()
-    aside = replace(query, level=DEFAULT_LEVEL, findings=Findings(len(repeated)))
-    return {
-        name: (output.value if isinstance(output, Band) else output).reshape(len(speeds), -1)
-        for name, output in aside.ask(WAVE_HEIGHT.name, inputs, model=model).items()
-    }
+    found: Columns = {}
+    for start in range(0, len(rows), _ROWS_PER_BLOCK):
+        block = slice(start, start + _ROWS_PER_BLOCK)
+        repeated = np.tile(rows[block], len(speeds))
+        inputs = {name: columns[name][repeated] for name in WAVE_HEIGHT.fields if name in columns}
+        inputs[SPEED.name] = speeds[:, rows[block]].ravel()
+        aside = Query(inputs, DEFAULT_LEVEL, Findings(len(repeated)), query.catalog)
+        for name, output in aside.ask(WAVE_HEIGHT.name, inputs, model=model).items():
+            if isinstance(output, Band) or name == OVERTOPPING.name:
+                best = output.value if isinstance(output, Band) else output
+                if name not in found:
+                    found[name] = np.empty((len(speeds), len(rows)))
+                found[name][:, block] = best.reshape(len(speeds), -1)
+    return found
 
 
 def _widen(band: Band, ends: Array, rows: Indices) -> None:
