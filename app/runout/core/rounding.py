@@ -20,10 +20,14 @@ _DECADE_OF_EXPONENT = _DECADES.searchsorted((np.arange(2048) << 52).view(np.floa
 # A negative power of ten is inexact, so each shift is a multiplication and a division, one of them by 1.
 _UP = np.array([float(10 ** max(shift, 0)) for shift in _SHIFTS])
 _DOWN = np.array([float(10 ** max(-shift, 0)) for shift in _SHIFTS])
+# Longer rows are rounded one at a time, which keeps the working arrays inside the processor's cache.
+_LONG_ROW = 2048
 
 
 def significant(values: Array) -> Array:
     """Round numbers that are not negative, each to the very float that its 7 digits would be read as."""
+    if values.ndim > 1 and values.shape[-1] > _LONG_ROW:
+        return np.array([significant(row) for row in values])
     # A float's binary exponent leaves two decades to choose from, which is faster than a search of all.
     decade = _DECADE_OF_EXPONENT.take(values.view(np.int64) >> 52)
     decade += values > _DECADES.take(decade)

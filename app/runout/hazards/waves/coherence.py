@@ -114,12 +114,14 @@ def limited_by_manual(crest: Stack, manual_crest_m: Array, depth_m: Array) -> St
     no test measured their product.
     """
     # Half as much again on the crest cannot reach the limit, which spares most cases the inversion.
-    if not some(crest[BEST] > 1.5 * manual_crest_m):
+    [rows] = (crest[BEST] > 1.5 * manual_crest_m).nonzero()
+    if not len(rows):
         return crest
     # The slope scales both run-ups alike, so any will do.
-    wall = np.array(90.0)
-    most_runup = _MOST_OVER_MANUAL * manual.runup(manual_crest_m / depth_m, wall)
-    most_crest = depth_m * manual.amplitude_for_runup(most_runup, wall)
+    wall, depth = np.array(90.0), depth_m[rows]
+    most_runup = _MOST_OVER_MANUAL * manual.runup(manual_crest_m[rows] / depth, wall)
+    most_crest = np.full(len(depth_m), np.inf)
+    most_crest[rows] = depth * manual.amplitude_for_runup(most_runup, wall)
     lowered: Stack = crest * np.minimum(most_crest / crest[BEST], 1.0)
     lowered[HIGHS] = crest[HIGHS]
     return lowered
