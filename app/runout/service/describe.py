@@ -12,12 +12,15 @@ from runout.core.fields import LATITUDE, LONGITUDE, Input, Output
 from runout.core.findings import Diagnostics, Findings
 from runout.core.learned.manifest import Head, Validation
 from runout.core.learned.model import LearnedModel
+from runout.core.measures import predicting_outputs, served_output
 from runout.core.model import Domain, Evidence, Model
 from runout.core.scoring import score
 from runout.core.signals import FeatureExtractor
+from runout.core.target import Target
 from runout.core.task import FromTerrain, Profile, Task, Value
 from runout.hazards import hazard_titles
 from runout.seismic.options import options_of
+from runout.service.skill import measured_targets
 from runout.terrain.options import files_of
 
 if TYPE_CHECKING:
@@ -98,6 +101,15 @@ class TerrainDescription(BaseModel):
     max_cell_m: float | None = Field(description="A coarser terrain model is refused.")
 
 
+class MeasuredDescription(BaseModel):
+    """A column of `/v1/observations`, and the outputs that it is compared with."""
+
+    name: str
+    labels: tuple[str, ...] | None = Field(description="Null for an amount, which is in its output's unit.")
+    output: str = Field(description="The output that predicts it or, for an event, warns of it.")
+    probability: str | None = Field(description="For an event, the output that gives its probability.")
+
+
 class ProfileDescription(BaseModel):
     """What is given and said once, and what at each point of the ground."""
 
@@ -136,6 +148,7 @@ class TaskDescription(BaseModel):
     waveforms: WaveformsDescription | None = Field(description="Null unless /v1/waveforms can ask it.")
     profile: ProfileDescription | None = Field(description="Null unless /v1/profile can ask it.")
     terrain: TerrainDescription | None = Field(description="Null unless /v1/terrain can ask it.")
+    measured: list[MeasuredDescription] = Field(description="What can be observed, to score its models on.")
 
 
 def describe(catalog: Catalog, task: Task, *, with_cards: bool) -> TaskDescription:
@@ -161,6 +174,16 @@ def describe(catalog: Catalog, task: Task, *, with_cards: bool) -> TaskDescripti
         waveforms=_waveforms(task.extractor) if task.extractor else None,
         profile=_profile(task.profile) if task.profile else None,
         terrain=_terrain(task) if files_of(task) else None,
+        measured=[_measured(task, target) for target in measured_targets(task)],
+    )
+
+
+def _measured(task: Task, target: Target) -> MeasuredDescription:
+    return MeasuredDescription(
+        name=target.name,
+        labels=target.classes or None,
+        output=served_output(task, target) or target.name,
+        probability=predicting_outputs(task, target)[0] if target.trigger else None,
     )
 
 
