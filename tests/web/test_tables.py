@@ -100,7 +100,7 @@ def test_a_scenarios_map_is_filtered_by_class_and_leads_to_a_sites_history_and_f
     assert 0 < large < 3
     expect(page.locator("tbody tr")).to_have_count(large)
     assert sum(map(int, page.locator(".legend li:has(path[fill]) .muted").all_inner_texts())) == large
-    page.get_by_role("link", name="wide").click()
+    page.locator("tbody").get_by_role("link", name="wide").click()
     expect(page.get_by_label("Site", exact=True)).to_have_value("wide")
     expect(page.locator("tbody")).to_contain_text("may.csv")
 

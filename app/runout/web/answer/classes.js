@@ -6,6 +6,7 @@ import { isScale, label, prose, valueText } from "../lib/names.js";
 import { along } from "../lib/scale.js";
 import { classSymbol, symbolIcon } from "../lib/symbols.js";
 import { headline } from "./quantity.js";
+import { isIncomplete } from "./verdict.js";
 
 /** The outputs that get a picture of their own. A class's probabilities are part of its picture. */
 export function drawnOutputs(task) {
@@ -16,7 +17,8 @@ export function drawnOutputs(task) {
 export function category(task, output, { outputs, in_range }, chances) {
   const chosen = outputs[output.name];
   chances ??= output.probabilities.map((name) => outputs[name]);
-  const heading = headline(label(output), in_range, valueText(task, output, chosen));
+  const title = `${label(output)}${output.name === task.verdict && isIncomplete(outputs) ? ", at most" : ""}`;
+  const heading = headline(title, in_range, valueText(task, output, chosen));
   return classResult(task, output, heading, chosen, chances);
 }
 

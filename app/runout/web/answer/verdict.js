@@ -10,6 +10,9 @@ export const verdictOf = (task) => task.outputs.find(({ name }) => name === task
 
 export const isGiven = (outputs, name) => ["", "_low", "_high"].some((end) => outputs[name + end] != null);
 
+/** A task that takes unknown inputs says so in `incomplete`, with `lowest_grade` and `survey_next`. */
+export const isIncomplete = (outputs) => outputs.incomplete === "yes";
+
 /** The amount that the task is asked for, of those that this case has. */
 export const headlineOf = (task, outputs) =>
   [...task.headline.map((name) => declared(task, name)), ...task.outputs].find(({ name }) =>
@@ -29,12 +32,27 @@ export function verdictLead(task, { outputs }, inputs) {
   const rank = verdict?.labels.indexOf(outputs[verdict.name]) ?? -1;
   if (rank < 0)
     return { text: [unjudged(task, verdict, inputs), headlineText(task, outputs)].join(" ").trim() };
+  if (isIncomplete(outputs)) return incompleteLead(task, verdict, outputs);
   const value = (_, name) =>
     name in outputs
       ? valueWithUnit(task, declared(task, name), outputs[name])
       : withUnit(exact(inputs[name]), declared(task, name).unit);
   const plain = `${label(verdict)}: ${valueText(task, verdict, outputs[verdict.name]).toLowerCase()}.`;
   return { text: powers(verdict.sentences[rank] ?? plain).replace(NAMED, value) };
+}
+
+function incompleteLead(task, verdict, outputs) {
+  const [highest, lowest, next] = [verdict.name, "lowest_grade", "survey_next"].map((name) =>
+    valueText(task, declared(task, name), outputs[name]).toLowerCase(),
+  );
+  const span =
+    lowest === highest
+      ? `is ${highest}, whatever the unknown inputs are`
+      : `could be anything from ${lowest} to ${highest}`;
+  return {
+    text: `Incomplete: the ${label(verdict).toLowerCase()} ${span}.`,
+    detail: `Survey next: ${next}.`,
+  };
 }
 
 /** The inputs that the verdict is judged against. */

@@ -11,10 +11,10 @@ const DAY = 86_400_000;
 /** The task's headline, from rows of /v1/requests. What-ifs are not the site's history. */
 export function siteChart(task, site, rows) {
   const output = mainOutput(task, rows);
-  const answered = rows.filter((row) => row[output.name] != null && !row.scenario);
+  const answered = rows.filter((row) => row[output.name] != null && !row.scenario && !row.withdrawn_at);
   if (answered.length < 2 || (output.labels && !isScale(task, output))) return null;
   const points = answered.map((row) => ({
-    when: Date.parse(row.received_at),
+    when: Date.parse(row.valid_at ?? row.received_at),
     value: output.labels ? output.labels.indexOf(row[output.name]) : row[output.name],
     low: row[`${output.name}_low`],
     high: row[`${output.name}_high`],

@@ -80,7 +80,8 @@ export class ColumnPicker {
 function needs(task) {
   if (isLong(task.inputs)) return el("p.muted", `It needs the ${task.inputs.length} inputs of the template.`);
   const list = (required) => task.inputs.filter((input) => input.required === required).map(labelWithUnit);
-  if (!list(true).length) return el("p", el("strong", "Give what you know of: "), list(false).join(", "), ".");
+  if (!list(true).length)
+    return el("p", el("strong", "Give what you know of: "), list(false).join(", "), ".");
   return [
     el("p", el("strong", "Required: "), list(true).join(", "), "."),
     el("p.muted", "Optional: ", ["Site", ...list(false), ...task.position.map(label)].join(", "), "."),

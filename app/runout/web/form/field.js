@@ -83,6 +83,8 @@ export class Field {
 
   /** What is wrong with it, as far as its description can tell. The server checks the rest. */
   check() {
+    // A date that is half typed has no value, and would be taken for none.
+    if (this.control.validity.badInput) return "Complete it, or clear it.";
     if (this.text === "") return this.input.required ? (this.input.missing ?? "A value is required.") : null;
     return this.input.unit ? this.checkNumber(this.text) : null;
   }

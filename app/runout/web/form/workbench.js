@@ -4,6 +4,7 @@ import { announce, button, el, fill } from "../lib/dom.js";
 import { percent } from "../lib/format.js";
 import { prose } from "../lib/names.js";
 import { failure, notice } from "../lib/notices.js";
+import { requestLink } from "../lib/routes.js";
 import { keepInAddress } from "./field.js";
 
 /**
@@ -30,10 +31,20 @@ export function workbench({ task, state, fields, content, verb, ask, placeholder
     if (answered) output.prepend(stale);
   });
 
+  addEventListener("withdrawn", ({ detail: { id } }) => {
+    // Sending the same again is now a new request, which restores what was withdrawn.
+    idempotencyKey = null;
+    if (!output.querySelector(`:is(a.recorded, .recorded a)[href="${requestLink(id)}"]`)) return;
+    answered = false;
+    fill(output, note("This was withdrawn. It stays in History, but no longer counts."));
+    output.focus();
+  });
+
   async function onsubmit(event) {
     event.preventDefault();
     if (running && !edited) return;
-    if (showFaults(fields.map((field) => [field, field.check()]))) return;
+    const inUse = fields.filter(({ control }) => !control.matches(":disabled"));
+    if (showFaults(inUse.map((field) => [field, field.check()]))) return;
     for (const field of fields) field.flag(null);
     running?.abort();
     const own = (running = new AbortController());
@@ -43,7 +54,8 @@ export function workbench({ task, state, fields, content, verb, ask, placeholder
     [answered, edited] = [false, false];
     setBusy(true);
     announce("Working…");
-    const outcome = await ask({ idempotencyKey, signal: own.signal, progress: progress.show }).then(
+    const job = { idempotencyKey, signal: own.signal, progress: progress.show, stage: progress.stage };
+    const outcome = await ask(job).then(
       (node) => ({ node }),
       (error) => ({ error }),
     );
@@ -110,13 +122,16 @@ class Progress {
     this.show(1);
   }
 
-  /** `share` of the upload has been sent. After that the server gives no measure of its work. */
+  /** `share` of the upload has been sent. */
   show = (share) => {
     this.isSent = share >= 1;
     if (this.isSent) this.bar.removeAttribute("value");
     else this.bar.value = share;
     fill(this.text, this.isSent ? "Working…" : `Sent ${percent(Math.floor(100 * share) / 100)}`);
   };
+
+  /** What the server says that it is doing. */
+  stage = (text) => this.isSent && fill(this.text, `${text}…`);
 }
 
 /** Names the values that came from the example, so that they cannot pass for the user's own. */

@@ -11,11 +11,11 @@ export class Problem extends Error {
   }
 }
 
-/** A route's whole address. Options without a value are left out. */
+/** A route's whole address. Options without a value are left out, and a list repeats its option. */
 export function address(path, query = {}) {
   const url = new URL(path, ROOT);
   for (const [name, value] of Object.entries(query)) {
-    if (value != null && value !== "") url.searchParams.set(name, value);
+    for (const each of [value].flat()) if (each != null && each !== "") url.searchParams.append(name, each);
   }
   return url.href;
 }
@@ -41,9 +41,9 @@ export const unreachable = (advice = "") =>
   new Problem({ detail: `The server could not be reached.${advice}` });
 
 /** The response, or a `Problem`. With a `body` of plain data it is a POST. */
-export async function send(url, key, body, { idempotencyKey, signal } = {}) {
+export async function send(url, key, body, { idempotencyKey, signal, method = body ? "POST" : "GET" } = {}) {
   const headers = { ...headersFor(key, idempotencyKey), ...(body && { "Content-Type": "application/json" }) };
-  const options = { method: body ? "POST" : "GET", headers, body: body && JSON.stringify(body), signal };
+  const options = { method, headers, body: body && JSON.stringify(body), signal };
   const response = await fetch(url, options).catch(() => Promise.reject(unreachable()));
   if (response.ok) return response;
   throw problemOf(response.status, await response.json().catch(() => null));

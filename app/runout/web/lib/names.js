@@ -14,21 +14,33 @@ export function label({ name, unit: code }) {
 export const labelWithUnit = (field) =>
   unit(field.unit) ? `${label(field)} (${unit(field.unit)})` : label(field);
 
+// Columns that terrain adds to any task's rows.
+const FOUND = [
+  ...["snap_distance_m", "segment_length_m", "path_length_m"].map((name) => ({ name, unit: "m" })),
+  ...["stop", "farthest_stop"].flatMap((stop) =>
+    ["latitude", "longitude"].map((axis) => ({ name: `${stop}_${axis}`, unit: "deg" })),
+  ),
+];
+
 /** The input or output of that name, if there is a task and it declares one. */
 export function declared(task, name) {
   const { inputs = [], outputs = [], position = [], waveforms, profile } = task ?? {};
-  const others = [waveforms?.options, waveforms?.extras, profile?.place, profile?.point_outputs];
+  const others = [waveforms?.options, waveforms?.extras, profile?.place, profile?.point_outputs, FOUND];
   return [inputs, outputs, position, ...others].flat().find((field) => field?.name === name);
 }
 
 // The server's advice names an option as a URL and a command would. Here it is a field.
 const OPTION = /\?(\w+)=(.+?) \(--.+? on the command line\)/g;
 const SETTING = /\??\b(sensitivity|samples|model)=([\w-]+)/g;
-const OPTION_TITLES = { crs: "coordinate system", decimal: "decimal mark" };
+const WAYS_TO_GIVE = /: \?\w+=VALUE \(--set on the command line\)/g;
+const ROUTE = /, as with \/v1\/[\w/-]+/g;
+const OPTION_TITLES = { crs: "coordinate system", decimal: "decimal mark", timezone: "time zone" };
 const NAME = /\b[a-z][a-z\d]*(_[a-z\d]+)+\b(?!\.\w)/g;
 
 const asField = (_, name, value) =>
-  name === "columns" ? "the choice of columns" : `“${words(value)}” as the ${OPTION_TITLES[name] ?? name}`;
+  name === "columns"
+    ? "the choice of columns"
+    : `“${words(value)}” as the ${OPTION_TITLES[name] ?? words(name)}`;
 
 /** A sentence from the server, with names as the form prints them. What it quotes is the user's, and stays. */
 export function prose(task, text) {
@@ -40,6 +52,9 @@ export function prose(task, text) {
   const own = (piece) =>
     powers(
       piece
+        .replace(WAYS_TO_GIVE, ", here")
+        .replace(ROUTE, "")
+        .replace(` for ${task?.name}.`, " for this task.")
         .replace(OPTION, asField)
         .replace(SETTING, asField)
         .replace("add ?site_id=NAME", "fill in Site")

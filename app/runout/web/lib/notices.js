@@ -1,6 +1,7 @@
 // Boxes that tell the reader something. Each kind has its own sign, so none relies on colour.
 
 import { button, el, fill } from "./dom.js";
+import { time } from "./format.js";
 import { Problem } from "./http.js";
 import { prose } from "./names.js";
 
@@ -24,6 +25,13 @@ export const scenarioNotice = (scenario) =>
         el("p", "It stays off the map of real results."),
       )
     : notice("note", "Not a what-if", el("p", "It counts as real. Sites with a position go on the map."));
+
+export const withdrawnNotice = ({ withdrawn_at, withdrawn_by }) =>
+  notice(
+    "error",
+    `Withdrawn on ${time(withdrawn_at)}${withdrawn_by ? ` by ${withdrawn_by}` : ""}`,
+    el("p", "It stays on record, but no longer counts."),
+  );
 
 /** Why a request failed. Anything but a refusal is a fault of the console, and is logged too. */
 export function failure(error, title, task) {

@@ -16,6 +16,10 @@ const SHAPES = [
 ];
 export const OUTLINE = "#1c2733";
 export const NO_VALUE = { path: "M-8-2.5H8V2.5H-8Z", colour: "#ffffff", scale: 0.8 };
+// An hourglass, in a grey that is no class's colour.
+export const STALE = { path: "M-7-9H7L1.5 0L7 9H-7L-1.5 0Z", colour: "#8fa3b8", scale: 1 };
+// The ranks of a site that has no class.
+export const [UNRANKED, LAPSED] = [-1, -2];
 
 export function classSymbol(rank, classes) {
   const share = classes > 1 ? rank / (classes - 1) : 0.5;

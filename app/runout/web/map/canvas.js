@@ -5,7 +5,7 @@ import { el } from "../lib/dom.js";
 import { notice } from "../lib/notices.js";
 import { drawGraticule } from "./graticule.js";
 
-const CLOSEST_FIT = 14;
+const CLOSEST_FIT = 15;
 
 /** A tile that fails leaves a blank, which could pass for empty ground, so the map says so. */
 function addBasemap(map, url) {
@@ -18,12 +18,12 @@ function addBasemap(map, url) {
 }
 
 export class MapCanvas {
-  /** `paint(context, map)` draws over the graticule. `pick(point)` hears of a click. */
-  constructor(basemap, paint, pick) {
+  /** `under(context, map)` draws beneath the graticule, and `over` above it. `pick(point)` hears of a click. */
+  constructor(basemap, { under, over, pick }) {
     const name =
       "Map of the sites. Arrow keys move it, and plus and minus zoom. The table lists the same sites.";
     this.node = el("div.map", { role: "group", "aria-label": name });
-    this.paint = paint;
+    Object.assign(this, { under, over });
     // The canvas is drawn afresh for each view, so no zoom is animated. The wheel still scrolls the page.
     const map = (this.map = Leaflet.map(this.node, {
       zoomAnimation: false,
@@ -32,6 +32,8 @@ export class MapCanvas {
       attributionControl: false,
       scrollWheelZoom: false,
       trackResize: false,
+      // Tiles blur between their zooms. Without them, the map can fit its sites closely.
+      zoomSnap: basemap.url ? 1 : 0.25,
       maxZoom: 19,
     }).setView([0, 0], 1));
     Leaflet.control.zoom({ position: "bottomright" }).addTo(map);
@@ -78,8 +80,10 @@ export class MapCanvas {
       Leaflet.DomUtil.setPosition(canvas, map.containerPointToLayerPoint([0, 0]));
       const context = canvas.getContext("2d");
       context.scale(devicePixelRatio, devicePixelRatio);
-      if (x) drawGraticule(context, map);
-      this.paint(context, map);
+      if (!x) return;
+      this.under(context, map);
+      drawGraticule(context, map);
+      this.over(context, map);
     });
   }
 }

@@ -1,6 +1,6 @@
 // The sites of a table on a map, marked by one of the task's outputs, with a legend.
 
-import { mainOutput, verdictOf } from "../answer/verdict.js";
+import { isIncomplete, mainOutput, verdictOf } from "../answer/verdict.js";
 import { json } from "../lib/api.js";
 import { el, fill, menu, svg } from "../lib/dom.js";
 import { count, exact, number, percent } from "../lib/format.js";
@@ -13,9 +13,10 @@ import {
   valueText,
   valueWithUnit,
 } from "../lib/names.js";
-import { classSymbol, NO_VALUE, symbolIcon } from "../lib/symbols.js";
+import { classSymbol, LAPSED, NO_VALUE, STALE, symbolIcon } from "../lib/symbols.js";
 import { hasResult, siteHistory, standing } from "../table/columns.js";
 import { MapCanvas } from "./canvas.js";
+import { Shapes } from "./shapes.js";
 import { CROSS, RING, Sites } from "./sites.js";
 
 /** `naming` is the column that names a site, if any does. */
@@ -25,39 +26,57 @@ export async function siteMap(task, rows, naming) {
   const outputs = [...task.outputs.filter((o) => isScale(task, o)), ...task.outputs.filter((o) => !o.labels)];
   const legend = el("div.legend");
   let [output, sites] = [outputs.find(({ name }) => rows.tally.filled.includes(name)) ?? outputs[0], null];
-  const canvas = new MapCanvas(
-    basemap,
-    (context, map) => sites?.draw(context, map),
-    (point) => show(sites.near(point)),
-  );
+  const shapes = rows.tally.shaped ? new Shapes(await rows.shapes()) : null;
+  const canvas = new MapCanvas(basemap, {
+    under: (context, map) => shapes?.drawGround(context, map),
+    over(context, map) {
+      shapes?.drawLines(context, map);
+      sites?.draw(context, map);
+    },
+    pick: (point) => show(sites.near(point) ?? shapes?.at(point, canvas.map)),
+  });
+  canvas.node.classList.toggle("shaped", Boolean(shapes));
 
   /** Draws the rows that the table now lists. */
   async function refresh() {
     // An open site may no longer be listed.
     canvas.map.closePopup();
     const marked = output;
-    const points = await rows.points(marked);
+    const points = await rows.points(marked, verdictOf(task));
     const names =
       marked.labels?.map((name) => valueText(task, marked, name)) ?? binNames(marked, points.breaks);
-    const symbolOf = (rank) => (rank < 0 ? NO_VALUE : classSymbol(rank, names.length));
-    sites = new Sites(points, symbolOf);
+    const symbolOf = (rank) =>
+      rank === LAPSED ? STALE : rank < 0 ? NO_VALUE : classSymbol(rank, names.length);
+    sites = new Sites(points, symbolOf, Boolean(shapes));
+    shapes?.mark(points, symbolOf);
     const entries = names.map((name, rank) => entry(symbolIcon(symbolOf(rank)), name, points.counts[rank]));
     fill(
       legend,
-      el("h3", labelWithUnit(marked)),
+      el(
+        "h3",
+        labelWithUnit(marked),
+        marked.name === task.verdict && rows.tally.incomplete > 0 && ", at most",
+      ),
       el(
         "ul",
         entries.reverse(),
         points.unranked > 0 && entry(symbolIcon(NO_VALUE), "No value", points.unranked),
+        points.lapsed > 0 && entry(symbolIcon(STALE), "Stale", points.lapsed),
         points.outsiders > 0 && entry(ringIcon(), "Out of range", points.outsiders),
         points.refusals > 0 && entry(crossIcon(), "Refused", points.refusals),
       ),
       el("p.hint", "Where sites crowd, the highest class is on top."),
+      points.lapsed > 0 &&
+        el("p.hint", "A stale site’s forecast has run out. Its warning stands, but no all-clear does."),
+      shapes?.key.map((text) => el("p.hint", text)),
+      shapes &&
+        !rows.tally.allShapes &&
+        el("p.hint", "Too many shapes to draw them all. The downloads have every one."),
       points.unplaced > 0 && el("p.hint", `Without a position: ${count(points.unplaced, "row")}.`),
       basemap.url && basemap.credit && el("p.hint", basemap.credit),
     );
     canvas.redraw();
-    return points.bounds;
+    return shapes?.bounds(points.bounds) ?? points.bounds;
   }
 
   async function show(index) {
@@ -118,7 +137,13 @@ function popup(task, marked, row, name, history) {
   const line = (output) => {
     const bounds = boundsText(task, output, row);
     const value = el("strong", valueWithUnit(task, output, row[output.name]));
-    return el("div", `${label(output)}: `, value, bounds && el("div.hint", bounds));
+    return el(
+      "div",
+      `${label(output)}: `,
+      value,
+      output.name === task.verdict && isIncomplete(row) && " at most",
+      bounds && el("div.hint", bounds),
+    );
   };
   return el("div.popup", el("h3", name), hasResult(row) && shown.map(line), standing(task, row), history);
 }

@@ -1,7 +1,7 @@
 // What a table of answers shows of each row.
 
 import { evidenceBadge } from "../answer/evidence.js";
-import { mainOutput } from "../answer/verdict.js";
+import { isIncomplete, mainOutput } from "../answer/verdict.js";
 import { el } from "../lib/dom.js";
 import { percent, time } from "../lib/format.js";
 import { boundsText, declared, isScale, labelWithUnit, prose, valueText, words } from "../lib/names.js";
@@ -10,7 +10,14 @@ import { classSymbol, symbolIcon } from "../lib/symbols.js";
 
 // A row's standing says these, or a line beside the table does.
 const SAID_ELSEWHERE = ["in_range", "warnings", "error", "model", "model_version"];
-const TITLES = { site_id: "Site", start_time: "Start time", channels: "Channels", scenario: "Scenario" };
+const TITLES = {
+  site_id: "Site",
+  start_time: "Start time",
+  channels: "Channels",
+  scenario: "Scenario",
+  valid_at: "Forecast for",
+  terminal: "Last of its network",
+};
 
 /** For rows that come from many requests, as a layer's do. Each column `covers` the names that it shows. */
 export const PROVENANCE = [
@@ -18,7 +25,7 @@ export const PROVENANCE = [
     name: "received_at",
     title: "Asked",
     covers: ["received_at", "request_id", "row", "status", "refused_at", "refused_request_id"],
-    cell: (row) => el("a", { href: requestLink(row.request_id) }, time(row.received_at)),
+    cell: (row) => row.request_id && el("a", { href: requestLink(row.request_id) }, time(row.received_at)),
   },
   {
     name: "valid_at",
@@ -76,9 +83,16 @@ function outputColumn(task, output) {
   function cell(row) {
     const bounds = boundsText(task, output, row);
     const rank = isScale(task, output) ? labels.indexOf(row[name]) : -1;
+    const isHighest = name === task.verdict && isIncomplete(row);
     return [
       rank >= 0 && [symbolIcon(classSymbol(rank, labels.length)), " "],
       el("span.said", valueText(task, output, row[name])),
+      isHighest && " at most",
+      isHighest &&
+        el(
+          "p.hint",
+          `Incomplete. Survey next: ${valueText(task, declared(task, "survey_next"), row.survey_next).toLowerCase()}`,
+        ),
       bounds && el("p.hint", bounds),
     ];
   }
@@ -96,7 +110,7 @@ function outputColumn(task, output) {
 function ownColumn(task, name, isSite = false) {
   const field = declared(task, name);
   function cell({ [name]: value }) {
-    const text = String(value ?? "");
+    const text = typeof value === "boolean" ? (value ? "yes" : "no") : String(value ?? "");
     return isSite ? siteHistory(task, text) : field?.labels ? words(text) : text;
   }
   const title = field ? labelWithUnit(field) : (TITLES[name] ?? name);
@@ -119,10 +133,11 @@ export function cellsOf(task, columns, row) {
   return columns.map((column) => (column === said[0] ? error : !column.said && cell(column)));
 }
 
-function statusTag({ error, in_range, warnings, stale, withdrawn_at }) {
+function statusTag({ error, in_range, warnings, stale, withdrawn_at, kind }) {
   if (withdrawn_at) return el("span.tag.warned", "Withdrawn");
+  if (kind === "retirement") return el("span.tag.warned", "Retired");
   if (error) return el("span.tag.error", "× Refused");
-  if (stale) return el("span.tag.outside", "! Stale");
+  if (stale) return el("span.tag.outside", in_range === false ? "! Stale, and out of range" : "! Stale");
   if (in_range === false) return el("span.tag.outside", "! Out of range");
   // In a wide table the warning itself may be out of sight.
   if (in_range && warnings) return el("span.tag.warned", "In range, with a warning");
@@ -146,7 +161,8 @@ function remark(task, { error, warnings, refused_at, refused_request_id }) {
 
 export const standing = (task, row) => [statusTag(row), remark(task, row)];
 
-export const rowClass = ({ error, in_range }) => (error ? "refused" : in_range === false ? "outside" : null);
+export const rowClass = ({ error, in_range, stale }) =>
+  error ? "refused" : in_range === false || stale ? "outside" : null;
 
 /** A table in a box that the keyboard can scroll. */
 export const scrolling = (name, ...content) =>

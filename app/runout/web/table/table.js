@@ -4,7 +4,7 @@ import { verdictOf } from "../answer/verdict.js";
 import { Field } from "../form/field.js";
 import { announce, button, el, fill, menu } from "../lib/dom.js";
 import { exact } from "../lib/format.js";
-import { label } from "../lib/names.js";
+import { declared, label, labelWithUnit, words } from "../lib/names.js";
 import { cellsOf, rowClass, scrolling } from "./columns.js";
 
 const PAGE = 50;
@@ -12,21 +12,34 @@ const STANDINGS = [
   ["all", "All rows"],
   ["inside", "In range"],
   ["outside", "Out of range"],
+  ["stale", "Stale"],
+  ["incomplete", "Incomplete"],
   ["warned", "With a warning"],
   ["refused", "Refused"],
 ];
+// These are offered only where some row has them.
+const RARE = ["stale", "incomplete"];
 
 /**
  * `map`, if there is one, follows the table's filters, and shows a row's site on request. `state`, if
- * given, keeps the filters in the address.
+ * given, keeps the filters in the address. Each `varied` input gets a filter. `byClass` is false where the
+ * server filters the classes.
  */
-export async function sortableTable(task, rows, columns, { map, state }) {
-  const verdict = rows.tally.filled.includes(task.verdict) ? verdictOf(task) : null;
+export async function sortableTable(task, rows, columns, { map, state, varied = [], byClass = true }) {
+  const verdict = byClass && rows.tally.filled.includes(task.verdict) ? verdictOf(task) : null;
   const kept = state?.values ?? {};
   const ranks = verdict ? classChoices(verdict) : [];
   const known = (choices, value) => (choices.find(([name]) => name === value) ?? choices[0])?.[0];
+  const standings = STANDINGS.filter(([name]) => !RARE.includes(name) || rows.tally[name]);
+  const values = await Promise.all(
+    varied.map(async (name) => [
+      ["", "Worst of all"],
+      ...(await rows.distinct(name)).map((value) => [String(value), words(String(value))]),
+    ]),
+  );
   const filters = {
-    standing: known(STANDINGS, kept.standing),
+    ...Object.fromEntries(varied.map((name, at) => [name, known(values[at], kept[name])])),
+    standing: known(standings, kept.standing),
     class: known(ranks, kept.class),
     search: kept.search ?? "",
   };
@@ -66,7 +79,8 @@ export async function sortableTable(task, rows, columns, { map, state }) {
   async function change(changes) {
     const labels = ranks.find(([name]) => name === filters.class)?.[2];
     const classes = labels && { name: verdict.name, labels };
-    listed = await rows.arrange({ ...Object.assign(view, changes), ...filters, classes });
+    const only = varied.map((name) => [name, filters[name]]).filter(([, value]) => value);
+    listed = await rows.arrange({ ...Object.assign(view, changes), ...filters, classes, only });
     offset = 0;
     await draw();
   }
@@ -85,7 +99,8 @@ export async function sortableTable(task, rows, columns, { map, state }) {
     draw().then(() => announce(position.textContent));
   }
 
-  function heading({ name, title, kind, order }) {
+  function heading({ name, title, kind, order, unsorted }) {
+    if (unsorted) return el("th", { scope: "col" }, title);
     const cell = el("th", { scope: "col", class: kind }, button(title, sort));
     function sort() {
       const descending = cell.ariaSort === "ascending";
@@ -112,7 +127,15 @@ export async function sortableTable(task, rows, columns, { map, state }) {
     el(
       "div.buttons.unprinted",
       verdict && menu(label(verdict), ranks, (name) => filter({ class: name }), filters.class),
-      menu("Show", STANDINGS, (standing) => filter({ standing }), filters.standing),
+      varied.map((name, at) =>
+        menu(
+          labelWithUnit(declared(task, name)),
+          values[at],
+          (value) => filter({ [name]: value }),
+          filters[name],
+        ),
+      ),
+      menu("Show", standings, (standing) => filter({ standing }), filters.standing),
       search.node,
     ),
     map?.node,
@@ -122,7 +145,7 @@ export async function sortableTable(task, rows, columns, { map, state }) {
 }
 
 /** `[value, text, labels]` for each class, and for each class together with those above it. */
-function classChoices({ labels }) {
+export function classChoices({ labels }) {
   const choices = labels.flatMap((name, rank) => {
     const [alone, upwards] = [
       [name, label({ name }), [name]],

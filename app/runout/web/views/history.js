@@ -1,10 +1,11 @@
 // The record, filtered and paged, and one site's results over time.
 
-import { mainOutput, verdictOf } from "../answer/verdict.js";
+import { isIncomplete, mainOutput, verdictOf } from "../answer/verdict.js";
 import { siteChart } from "../charts/site.js";
 import { Field, grid, keepInAddress, valuesOf } from "../form/field.js";
 import { scenarioChoice } from "../form/options.js";
-import { download, request } from "../lib/api.js";
+import { retireSite } from "../form/withdraw.js";
+import { download, nextCursor, request } from "../lib/api.js";
 import { announce, el, fill } from "../lib/dom.js";
 import { count, exact, time } from "../lib/format.js";
 import { boundsText, capital, label, valueWithUnit } from "../lib/names.js";
@@ -20,6 +21,7 @@ const KINDS = {
   waveforms: "Seismic record",
   profile: "Ground profile",
   uncertainty: "What if",
+  observations: "Outcomes",
 };
 
 export const kindName = (kind) => KINDS[kind] ?? capital(kind);
@@ -55,7 +57,7 @@ async function filtered(tasks, state) {
     const period = { since: moment(since, "00:00:00"), until: moment(until, "23:59:59.999") };
     fill(
       results,
-      eventually(() => listing(tasks, { task: only?.name, ...chosen, ...period })),
+      eventually(() => listing(tasks, { task: only?.name, ...chosen, ...period }, search)),
     );
   }
 
@@ -72,7 +74,7 @@ async function filtered(tasks, state) {
 
 const moment = (day, clock) => day && new Date(`${day}T${clock}`).getTime();
 
-async function listing(tasks, query) {
+async function listing(tasks, query, again) {
   const taskOf = (name) => tasks.find((task) => task.name === name);
   const [body, chart, rows] = [el("tbody"), el("div"), []];
   const older = action("Show older", async () => {
@@ -85,8 +87,7 @@ async function listing(tasks, query) {
   async function readPage() {
     const response = await request("v1/requests", { ...query, limit: PAGE, cursor });
     const page = await response.json();
-    // Only the cursor is taken from the link: a proxy that does not name itself leaves the rest wrong.
-    cursor = /[?&]cursor=([\w-]+)/.exec(response.headers.get("Link"))?.[1];
+    cursor = nextCursor(response);
     older.hidden = !cursor;
     rows.push(...page);
     body.append(...page.map((row) => line(taskOf(row.task), row, query)));
@@ -128,6 +129,7 @@ async function listing(tasks, query) {
       el(
         "div.heading",
         older,
+        query.site_id && retireSite(query.site_id, taskOf(query.task), again),
         action(cursor ? `Download the newest ${exact(MOST_IN_A_FILE)} as CSV` : "Download as CSV", save),
       ),
     ),
@@ -151,6 +153,7 @@ function line(task, row, query) {
       kindName(row.kind),
       row.file_name && el("p.hint.file", row.file_name),
       size && el("p.hint", size),
+      row.valid_at && el("p.hint", `For ${time(row.valid_at)}`),
       row.scenario && el("p.hint", `What-if: ${row.scenario}`),
     ),
     el("td.text", row.site_id && (task ? siteHistory(task, row.site_id) : row.site_id)),
@@ -174,6 +177,7 @@ function result(task, row) {
         "p",
         el("span.muted", `${label(verdict)} `),
         el("strong.said", valueWithUnit(task, verdict, row[verdict.name])),
+        isIncomplete(row) && " at most (incomplete)",
       ),
     el("span.muted", `${label(output)} `),
     el("strong.said", valueWithUnit(task, output, row[output.name])),

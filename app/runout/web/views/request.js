@@ -3,17 +3,21 @@
 import { answerPicture } from "../answer/answer.js";
 import { servedModel } from "../answer/evidence.js";
 import { spreadPicture } from "../answer/spread.js";
+import { withdrawRequest } from "../form/withdraw.js";
 import { download, json } from "../lib/api.js";
-import { button, el } from "../lib/dom.js";
+import { button, el, fill } from "../lib/dom.js";
 import { count, exact, percent, time, withUnit } from "../lib/format.js";
 import { declared, isChance, label, prose, words } from "../lib/names.js";
-import { action, eventually, notice } from "../lib/notices.js";
+import { action, eventually, notice, withdrawnNotice } from "../lib/notices.js";
 import { siteLink, taskLink, withQuery } from "../lib/routes.js";
+import { forecastResults } from "./forecast.js";
 import { kindName } from "./history.js";
 import { citations } from "./models.js";
+import { outcomeResults } from "./outcomes.js";
 import { along, pointsText, profilePicture } from "./profile.js";
 import { eventResults } from "./seismic.js";
 import { surveyResults } from "./survey.js";
+import { onTerrain, terrainResults } from "./terrain.js";
 
 // Each kind of record has a `picture` or a `table`, and may open again in a `tab`.
 const KINDS = {
@@ -22,6 +26,13 @@ const KINDS = {
   uncertainty: { picture: spreadPicture, tab: "what-if" },
   batch: { table: surveyResults },
   waveforms: { table: eventResults },
+  terrain: { table: terrainResults, asks: onTerrain },
+  forecast: { table: forecastResults },
+  observations: { table: outcomeResults },
+  retirement: {
+    picture: () =>
+      notice("note", null, el("p", "The site was taken off this task’s map, and out of its forecasts.")),
+  },
 };
 // The sheet says these in its own way, or they only shaped the reply.
 const NOT_INPUTS = new Set(
@@ -32,10 +43,16 @@ const NOT_INPUTS = new Set(
 const LONGEST_FACT = 200;
 
 export function requestView(tasks, id, state) {
-  return [el("h1", "Calculation sheet"), eventually(() => sheet(tasks, id, state))];
+  const place = el("div");
+  const show = () =>
+    fill(
+      place,
+      eventually(() => sheet(tasks, id, state, show)),
+    );
+  return [el("h1", "Calculation sheet"), show()];
 }
 
-async function sheet(tasks, id, state) {
+async function sheet(tasks, id, state, again) {
   const record = await json(`v1/requests/${encodeURIComponent(id)}`);
   const task = tasks.find(({ name }) => name === record.task);
   const kind = (task && KINDS[record.kind]) ?? {};
@@ -50,8 +67,9 @@ async function sheet(tasks, id, state) {
       button("Print", () => print()),
       kind.tab && el("a.button", { href: formLink(task, kind.tab, record, asked) }, "Open in the form"),
       action("Download the record", save),
+      withdrawRequest(record, null, again),
     ),
-    record.withdrawn_at && notice("error", `Withdrawn on ${time(record.withdrawn_at)}`),
+    record.withdrawn_at && withdrawnNotice(record),
     el("section.panel.stack", el("h2", task?.title ?? record.task), facts(provenance(task, record, asked))),
     inputs.length > 0 && el("section.panel.stack", el("h2", "Inputs"), facts(inputs)),
     record.kind === "profile" && record.status === 200 && task && ground(task, record.answer.points),
@@ -68,7 +86,7 @@ function answer(task, { picture, table }, record, asked, state) {
 
 function provenance(task, record, asked) {
   const { site_id, scenario, model, model_version } = record;
-  const files = asked.files ?? (asked.sha256 ? [asked] : []);
+  const files = asked.files ?? (asked.bytes ? [asked] : []);
   return [
     ["Site", site_id && (task ? el("a", { href: siteLink(task.name, site_id) }, site_id) : site_id)],
     ["Asked as", kindName(record.kind)],
@@ -76,7 +94,7 @@ function provenance(task, record, asked) {
     ["Time", time(record.received_at, { withZone: true })],
     ["Asked by", record.key_name],
     ["Model", model && `${model}, version ${model_version}`],
-    ["Intervals", record.answer.level && percent(record.answer.level)],
+    ["Intervals", record.answer?.level && percent(record.answer.level)],
     ["Runout", `Version ${record.release}`],
     ["Record", record.id],
     ...files.map((file) => ["File", [file.file_name ?? "Unnamed", el("p.hint", `SHA-256 ${file.sha256}`)]]),

@@ -2,25 +2,14 @@
 
 import { ColumnPicker } from "../form/columns.js";
 import { FileField, partsOf } from "../form/drop.js";
-import { Field, folded, grid, valuesOf } from "../form/field.js";
-import { levelField, modelField, scenarioField } from "../form/options.js";
+import { folded, grid, valuesOf } from "../form/field.js";
+import { levelField, modelField, readingFields, scenarioField } from "../form/options.js";
 import { workbench } from "../form/workbench.js";
 import { download, json, upload } from "../lib/api.js";
 import { el } from "../lib/dom.js";
 import { action } from "../lib/notices.js";
 import { tableResults } from "../table/results.js";
 import { Rows } from "../table/rows.js";
-
-const READING = [
-  { name: "decimal", title: "Decimal mark", labels: ["point", "comma"], blank: "From the file" },
-  { name: "encoding", meaning: "If it is not UTF-8: windows-1252, gbk and so on." },
-  { name: "sheet", meaning: "For a workbook with several." },
-  {
-    name: "crs",
-    title: "Coordinate system",
-    meaning: "For columns of eastings and northings, as in EPSG:2056.",
-  },
-];
 
 export function surveyView(task, state) {
   const file = new FileField({
@@ -30,7 +19,7 @@ export function surveyView(task, state) {
     meaning: "CSV, Excel or a GIS file, with a row for each site. Add latitude and longitude to get a map.",
   });
   const options = [modelField(task), scenarioField(), levelField()];
-  const reading = READING.map((option) => new Field(option));
+  const reading = readingFields("decimal", "encoding", "sheet", "crs");
   const [, encoding, sheet] = reading;
   const picker = new ColumnPicker(task, file, () => valuesOf([encoding, sheet]));
   for (const { control } of [encoding, sheet]) control.addEventListener("change", () => picker.read());

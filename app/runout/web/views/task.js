@@ -5,17 +5,21 @@ import { powers } from "../lib/format.js";
 import { empty } from "../lib/notices.js";
 import { currentValues, markCurrent, taskLink, ViewState, withQuery } from "../lib/routes.js";
 import { caseView } from "./case.js";
+import { forecastView } from "./forecast.js";
 import { historyView } from "./history.js";
 import { layerView } from "./layer.js";
 import { modelsView } from "./models.js";
+import { outcomesView } from "./outcomes.js";
 import { profileView } from "./profile.js";
 import { seismicView } from "./seismic.js";
 import { surveyView } from "./survey.js";
+import { terrainView } from "./terrain.js";
 import { whatIfView } from "./what-if.js";
 
 /**
  * `view(task, state, detail)` gives a tab's content, from its `ViewState` and the rest of its path.
  * A tab that `asks` keeps its form and answer while the reader looks elsewhere; the others are read afresh.
+ * Its node gets the event "shown" when the reader comes back.
  * It is shown if the task's description has what it `needs`, and takes the values of the tab that it `follows`.
  */
 const TABS = [
@@ -23,7 +27,10 @@ const TABS = [
   { name: "survey", title: "Survey", view: surveyView, asks: true },
   { name: "record", title: "Seismic record", view: seismicView, asks: true, needs: "waveforms" },
   { name: "profile", title: "Ground profile", view: profileView, asks: true, needs: "profile" },
+  { name: "terrain", title: "Terrain", view: terrainView, asks: true, needs: "terrain" },
   { name: "what-if", title: "What if", view: whatIfView, asks: true, follows: "case" },
+  { name: "forecast", title: "Forecast", view: forecastView, asks: true },
+  { name: "outcomes", title: "Outcomes", view: outcomesView, asks: true, needs: "measured" },
   { name: "map", title: "Map", view: layerView },
   { name: "history", title: "History", view: (task, state) => historyView([task], state) },
   { name: "models", title: "Models", view: modelsView },
@@ -32,7 +39,7 @@ const TABS = [
 export class TaskPage {
   constructor(task) {
     this.task = task;
-    this.tabs = TABS.filter(({ needs }) => !needs || task[needs]);
+    this.tabs = TABS.filter(({ needs }) => !needs || (task[needs]?.length ?? task[needs]));
     this.kept = new Map();
     this.links = new Map(this.tabs.map((tab) => [tab, el("a", { href: this.pathOf(tab) }, tab.title)]));
     this.nav = el("nav.tabs", { "aria-label": "Views of this task" }, [...this.links.values()]);
@@ -62,6 +69,7 @@ export class TaskPage {
     const kept = this.kept.get(tab);
     if (kept && ["", queryOf(kept.state.values)].includes(queryOf(values))) {
       history.replaceState(null, "", withQuery(this.pathOf(tab), kept.state.values));
+      kept.node.dispatchEvent(new Event("shown"));
       return kept.node;
     }
     const state = new ViewState(values, (changed) => this.relink(tab, changed));
