@@ -5,6 +5,8 @@ that 0.1.0 may have indexed wrongly go back into the backlog, and the indexer co
 """
 
 import time
+from collections.abc import Sequence
+from zlib import crc32
 
 import sqlalchemy as sa
 from alembic import op
@@ -26,6 +28,8 @@ def upgrade() -> None:
     op.execute(f"DELETE FROM site_results WHERE site_id <> {_TRIMMED}")
     op.add_column("site_results", sa.Column("refused", sa.Boolean, nullable=False, server_default=sa.false()))
     _partial_index("site_results_refused", "site_results", ["request_id", "row_number"], "refused")
+    op.drop_index("site_results_by_request")
+    op.create_index("site_results_by_request", "site_results", [sa.text("substr(request_id, 29)")])
 
 
 def _extend_record() -> None:
@@ -84,7 +88,7 @@ def _rebuild_sites() -> None:
     op.create_table(
         "sites",
         sa.Column("site_id", identifier, primary_key=True),
-        sa.Column("task", identifier, primary_key=True),
+        sa.Column("task_key", sa.Integer, primary_key=True),
         sa.Column("scenario", identifier, primary_key=True),
         sa.Column("request_id", identifier),
         sa.Column("severity", sa.Double),
@@ -97,26 +101,31 @@ def _rebuild_sites() -> None:
         sa.Column("refused_by", identifier),
         sa.Column("refused_row", sa.Integer),
     )
+    op.execute("CREATE TEMPORARY TABLE task_keys (task TEXT PRIMARY KEY, task_key INTEGER)")
+    task_keys = sa.table("task_keys", sa.column("task"), sa.column("task_key"))
+    for task in op.get_bind().scalars(sa.text("SELECT DISTINCT task FROM old_sites")).all():
+        op.execute(task_keys.insert().values(task=task, task_key=crc32(task.encode()) >> 1))
     # A severity of -1 is below any row's. Of ids that become one, the last to be placed gives the position.
     op.execute(f"""
         INSERT INTO sites
-        SELECT trimmed, task, scenario, request_id, -1, row_number,
+        SELECT trimmed, task_key, scenario, request_id, -1, row_number,
             placed_by, -1, placed_by_row, longitude, latitude, NULL, NULL
         FROM (
             SELECT *, {_TRIMMED} AS trimmed, row_number() OVER (
                 PARTITION BY {_TRIMMED}, task, scenario ORDER BY placed_by IS NULL, placed_by DESC
             ) AS nth
-            FROM old_sites
+            FROM old_sites JOIN task_keys USING (task)
         ) AS ranked
         WHERE nth = 1 AND trimmed <> ''
     """)
     op.execute("DROP TABLE old_sites")
-    place = ["task", "scenario", "longitude", "site_id", "latitude"]
+    op.execute("DROP TABLE task_keys")
+    place = ["task_key", "scenario", "longitude", "site_id", "latitude"]
     _partial_index("sites_by_place", "sites", place, "longitude IS NOT NULL")
-    op.create_index("sites_by_request", "sites", ["request_id"])
-    _partial_index("sites_by_refusal", "sites", ["refused_by"], "refused_by IS NOT NULL")
+    op.create_index("sites_by_request", "sites", [sa.text("substr(request_id, 29)")])
+    _partial_index("sites_by_refusal", "sites", [sa.text("substr(refused_by, 29)")], "refused_by IS NOT NULL")
 
 
-def _partial_index(name: str, table: str, columns: list[str], where: str) -> None:
+def _partial_index(name: str, table: str, columns: Sequence[str | sa.TextClause], where: str) -> None:
     condition = sa.text(where)
     op.create_index(name, table, columns, postgresql_where=condition, sqlite_where=condition)

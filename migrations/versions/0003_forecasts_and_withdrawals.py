@@ -3,6 +3,8 @@
 The requests that sites show go back into the backlog, and the indexer fills in their sites' classes.
 """
 
+from collections.abc import Sequence
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -38,10 +40,12 @@ def _extend_sites() -> None:
     ):
         op.add_column("sites", sa.Column(name, kind))
     op.drop_index("sites_by_place")
-    place = ["task", "scenario", "longitude", "site_id", "latitude"]
+    place = ["task_key", "scenario", "longitude", "site_id", "latitude"]
     state = ["class_set", "valid_until", "refused_by", "retired_by"]
     _partial_index("sites_by_place", "sites", place + state, "longitude IS NOT NULL")
-    _partial_index("sites_by_forecast", "sites", ["forecast_id"], "forecast_id IS NOT NULL")
+    _partial_index(
+        "sites_by_forecast", "sites", [sa.text("substr(forecast_id, 29)")], "forecast_id IS NOT NULL"
+    )
     op.create_table(
         "class_sets",
         sa.Column("id", sa.BigInteger, primary_key=True, autoincrement=False),
@@ -61,9 +65,9 @@ def _create_shapes() -> None:
     op.create_index(
         "site_shapes_by_layer", "site_shapes", ["scenario", "task", "shape", "site_id", "request_id", *_SIDES]
     )
-    _partial_index("site_shapes_by_request", "site_shapes", ["request_id"], "west <= east")
+    op.create_index("site_shapes_by_request", "site_shapes", [sa.text("substr(request_id, 29)")])
 
 
-def _partial_index(name: str, table: str, columns: list[str], where: str) -> None:
+def _partial_index(name: str, table: str, columns: Sequence[str | sa.TextClause], where: str) -> None:
     condition = sa.text(where)
     op.create_index(name, table, columns, postgresql_where=condition, sqlite_where=condition)

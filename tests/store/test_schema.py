@@ -5,7 +5,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import inspect
 
-from runout.store.schema import metadata
+from runout.hazards import all_tasks
+from runout.store.schema import metadata, task_key
 from tests.support.records import with_store
 
 
@@ -38,7 +39,8 @@ def compare(connection):
     return differences, migrated, layout(connection)
 
 
-@pytest.mark.filterwarnings("error")
+# Alembic cannot compare SQLite's indexes of expressions, and `layout` does.
+@pytest.mark.filterwarnings("error", "ignore:.*expression-based index")
 def test_the_migrations_give_exactly_the_schema(database_url):
     async def scenario(store):
         async with store.database.exclusive() as connection:
@@ -47,3 +49,7 @@ def test_the_migrations_give_exactly_the_schema(database_url):
     differences, migrated, declared = with_store(database_url, scenario)
     assert differences == []
     assert migrated == declared
+
+
+def test_no_two_tasks_share_their_sites():
+    assert len({task_key(task.name) for task in all_tasks()}) == len(all_tasks())

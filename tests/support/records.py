@@ -10,7 +10,7 @@ import polars as pl
 
 from runout.sites.classes import LATEST_REQUEST
 from runout.store.record import Record, id_prefix
-from runout.store.schema import sites
+from runout.store.schema import sites, task_key
 from runout.store.store import Store
 from runout.tables.options import Layout
 from runout.tables.results import Parts
@@ -64,7 +64,9 @@ async def mapped(store, scenario=""):
     """Each site's longitude and latest request, as the index now has them."""
     async with store.connect() as connection:
         query = sites.select().with_only_columns(sites.c.site_id, sites.c.longitude, LATEST_REQUEST)
-        rows = await connection.execute(query.where(sites.c.task == TASK, sites.c.scenario == scenario))
+        rows = await connection.execute(
+            query.where(sites.c.task_key == task_key(TASK), sites.c.scenario == scenario)
+        )
     return {site: (longitude, request) for site, longitude, request in rows if longitude is not None}
 
 

@@ -25,7 +25,7 @@ from runout.sites.observations import update_pairs
 from runout.store.history import RETIREMENT, SUMMARY, Selection, read_page
 from runout.store.pruning import delete_requests, delete_stray_parts, forget_empty_layers, old_requests
 from runout.store.record import Record, time_as_text, timestamp
-from runout.store.schema import sites
+from runout.store.schema import sites, task_key
 from runout.store.store import Store
 
 Row = dict[str, Any]
@@ -104,16 +104,17 @@ async def retire_site(service: Service, site_id: str, task: str | None, key_name
     A layer from which it has already been retired gets none.
     """
     await service.indexer.catch_up(task)
-    query = select(*sites.c["task", "scenario", "retired_by"]).where(sites.c.site_id == site_id)
+    tasks = {task_key(each.name): each.name for each in all_tasks() if task in (None, each.name)}
+    query = select(*sites.c["task_key", "scenario", "retired_by"]).where(sites.c.site_id == site_id)
     async with service.store.connect() as connection:
         # Postgres refuses to compare text that holds a NUL.
         found = [] if "\0" in site_id else (await connection.execute(query)).all()
-    if not (layers := [layer for layer in found if task in (None, layer.task)]):
+    if not (layers := [layer for layer in found if layer.task_key in tasks]):
         raise NotFoundError(f"No site of {task} has that id." if task else "No site has that id.")
     site = orjson.dumps({SITE_ID: site_id}).decode()
     alike: Row = {"site_id": site_id, "key_name": key_name, "rows": 0, "inputs": site, "answer": site}
     records = [
-        Record(kind=RETIREMENT, task=layer.task, scenario=layer.scenario or None, **alike)
+        Record(kind=RETIREMENT, task=tasks[layer.task_key], scenario=layer.scenario or None, **alike)
         for layer in layers
         if not layer.retired_by
     ]

@@ -18,7 +18,7 @@ from runout.core.task import Task
 from runout.sites.index import TIME_FORMAT, class_outputs
 from runout.sites.indexer import Indexer
 from runout.store.record import start_of_future, time_of
-from runout.store.schema import class_sets, sites
+from runout.store.schema import class_sets, sites, task_key
 
 # A label, or a boolean for `in_range` and `stale`.
 Class = str | bool
@@ -92,7 +92,7 @@ async def site_counts(indexer: Indexer, tasks: Iterable[Task]) -> dict[str, Site
     """Count each task's sites by class and by status. Every label is present, even with a count of 0."""
     await indexer.catch_up()
     state = select(
-        sites.c.task,
+        sites.c.task_key,
         _CLASS_SET.label("class_set"),
         _is_stale(now_as_text()).label(STALE),
         sites.c.refused_by.is_not(None).label(REFUSED),
@@ -103,7 +103,7 @@ async def site_counts(indexer: Indexer, tasks: Iterable[Task]) -> dict[str, Site
     async with indexer.store.connect() as connection:
         groups = (await connection.execute(select(*key, func.count(), func.max(latest)).group_by(*key))).all()
         for task in tasks:
-            own = [group[1:] for group in groups if group.task == task.name]
+            own = [group[1:] for group in groups if group.task_key == task_key(task.name)]
             counts[task.name] = _tally(task, await _read_class_sets(connection, task), own)
     return counts
 

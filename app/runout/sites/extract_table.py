@@ -17,6 +17,7 @@ from runout.sites.index import (
     TIME_FORMAT,
     VALID_AT,
     VALID_UNTIL,
+    Constants,
     Progress,
     Row,
     SiteResult,
@@ -99,14 +100,10 @@ class Chunk:
         known = ("warnings", "error", *(self._task.output_columns if self._task else ()))
         values = values.drop(name for name in known if name in values and not values[name].count())
         request_id, names, layer = self._record.id, tuple(values.columns), layer_of(self._record)
-        kind = self._record.kind
+        alike = self._record.kind, _constants(self._layout)
         results = [
-            SiteResult(
-                request_id, row, site, names, row_values, layer, None if x is None else (x, y), severity, kind
-            )
-            for (row, severity, site, x, y), row_values in zip(
-                places[:, :5].rows(), values.rows(), strict=True
-            )
+            SiteResult(request_id, row, site, names, said, layer, None if x is None else (x, y), rank, *alike)
+            for (row, rank, site, x, y), said in zip(places[:, :5].rows(), values.rows(), strict=True)
         ]
         for name in SHAPES.keys() & places.columns:
             for index, shape in _shape_rows(name, places[name]):
@@ -185,7 +182,7 @@ def _rows_with_sites(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _row_values(layout: Layout, rows: pl.DataFrame) -> pl.DataFrame:
     """Return the values to store for each row: its results, and its inputs in the task's names and units."""
-    inputs = {name: _fixed_input(given) for name, given in layout.fixed.items()}
+    inputs = {name: pl.lit(_fixed_input(given)) for name, given in layout.fixed.items()}
     for name, reading in layout.readings.items():
         if name not in _SITE_COLUMNS and cell(reading.position) in rows:
             inputs[name] = _column_input(reading, rows)
@@ -197,14 +194,23 @@ def _row_values(layout: Layout, rows: pl.DataFrame) -> pl.DataFrame:
     results |= {
         name: pl.col(name).dt.strftime(TIME_FORMAT) for name in (VALID_AT, VALID_UNTIL) if name in rows
     }
-    return rows.select(
-        **inputs | results | {"level": pl.lit(layout.level), "evidence": pl.lit(layout.evidence)}
-    )
+    return rows.select(**inputs | results).drop(dict(_constants(layout)), strict=False)
 
 
-def _fixed_input(given: float | str) -> pl.Expr:
-    value = Convention().parse(pl.Series([str(given)])).item()
-    return pl.lit(given if value is None else value)
+def _constants(layout: Layout) -> Constants:
+    """Return the values that are stored once for all of a table's rows.
+
+    Headings are never pruned, so an input is among them only if it is a label, of which a task has few.
+    """
+    varying = {*layout.readings, *layout.results}
+    fixed = {name: _fixed_input(given) for name, given in layout.fixed.items() if name not in varying}
+    labels = {name: value for name, value in fixed.items() if isinstance(value, str)}
+    return tuple((labels | {"level": layout.level, "evidence": layout.evidence}).items())
+
+
+def _fixed_input(given: float | str) -> float | str:
+    value: float | None = Convention().parse(pl.Series([str(given)])).item()
+    return given if value is None else value
 
 
 def _column_input(reading: Reading, rows: pl.DataFrame) -> pl.Expr:

@@ -22,11 +22,13 @@ from runout.hazards import all_tasks
 from runout.store.database import Insert
 from runout.store.history import FORECAST, RETIREMENT
 from runout.store.record import start_of_future
-from runout.store.schema import class_sets, extents, headings, site_results, site_shapes, sites
+from runout.store.schema import class_sets, extents, headings, site_results, site_shapes, sites, task_key
 
 # A task and a scenario, which is empty except for a what-if.
 Layer = tuple[str, str]
 Row = tuple[Any, ...]
+# Pairs of a name and a value.
+Constants = tuple[tuple[str, Any], ...]
 
 # A forecast for a whole day has the start of that day as its `valid_at`, and the end as its `valid_until`.
 VALID_AT, VALID_UNTIL = "valid_at", "valid_until"
@@ -65,6 +67,7 @@ class SiteResult(NamedTuple):
         severity: Of a site's rows in one request, the map shows the one with the highest. It is never
             negative, and None if the row was refused.
         kind: The kind of its request.
+        constants: Further values, which all the rows of its table share. They are stored once.
         shapes: For each shape that the row has, its name, the four sides of its box and its GeoJSON.
     """
 
@@ -77,6 +80,7 @@ class SiteResult(NamedTuple):
     position: tuple[float, float] | None
     severity: float | None
     kind: str
+    constants: Constants = ()
     shapes: Sequence[Row] = ()
 
 
@@ -96,8 +100,8 @@ def inserts_for(results: Sequence[SiteResult]) -> list[Insert]:
     """Return the inserts that index these results, which must be in the order of their records' commits."""
     used_headings, result_rows, future = set(), [], start_of_future()
     by_layer: dict[Layer | None, list[SiteResult]] = defaultdict(list)
-    for (names, layer), group in groupby(results, attrgetter("names", "layer")):
-        used_headings.add(heading := _heading(names))
+    for (names, constants, layer), group in groupby(results, attrgetter("names", "constants", "layer")):
+        used_headings.add(heading := _heading(names, constants))
         alike = list(group)
         due = _due(names)
         result_rows += [
@@ -146,18 +150,22 @@ def class_outputs(task: Task | None) -> dict[str, tuple[str, ...]]:
 
 def named_values(names: str | None, said: str | None) -> dict[str, Any]:
     """Return a stored result's values by name, given the JSON of `headings.names` and `site_results.said`."""
-    return dict(zip(_names(names), orjson.loads(said), strict=True)) if names and said else {}
+    if not (names and said):
+        return {}
+    varying, constants = _read_heading(names)
+    return dict(zip(varying, orjson.loads(said), strict=True), **constants)
 
 
 @lru_cache(maxsize=256)
-def _names(text: str) -> tuple[str, ...]:
-    return tuple(orjson.loads(text))
+def _read_heading(text: str) -> tuple[list[str], dict[str, Any]]:
+    names = orjson.loads(text)
+    return (names[:-1], names[-1]) if names and isinstance(names[-1], dict) else (names, {})
 
 
 @lru_cache(maxsize=256)
-def _heading(names: tuple[str, ...]) -> tuple[int, str]:
-    """Return the row of `headings` for these names."""
-    text = orjson.dumps(names).decode()
+def _heading(names: tuple[str, ...], constants: Constants) -> tuple[int, str]:
+    """Return the row of `headings` for these names and constants."""
+    text = orjson.dumps((*names, dict(constants)) if constants else names).decode()
     return _hash(text), text
 
 
@@ -202,7 +210,7 @@ def merge_sites(layer: Layer, results: Iterable[SiteResult], future: str) -> Mer
         if old is None or new > old or (old[0] > future and old[0] != new[0]):
             held[site] = new
 
-    for request_id, row, site, names, values, _, position, severity, kind, _ in results:
+    for request_id, row, site, names, values, _, position, severity, kind, _, _ in results:
         if kind == RETIREMENT:
             keep_later(retired, site, (request_id,))
             continue
@@ -225,7 +233,7 @@ def merge_sites(layer: Layer, results: Iterable[SiteResult], future: str) -> Mer
         if severity is not None and last_time in names and (time := values[names.index(last_time)]):
             keep_later(horizon, site, (request_id, time))
 
-    rows, none = [], (None,) * 5
+    rows, none, layer_key = [], (None,) * 5, (task_key(layer[0]), layer[1])
     for site in sorted(newest.keys() | retired.keys()):
         answer, latest, last = real.get(site, none[:3]), shown.get(site, none), newest.get(site, ("", -1))
         until, retirement = horizon.get(site, none), retired.get(site, ("",))[0]
@@ -233,7 +241,7 @@ def merge_sites(layer: Layer, results: Iterable[SiteResult], future: str) -> Mer
         rows.append(
             (
                 site,
-                *layer,
+                *layer_key,
                 *answer,
                 *((BY_ANSWER, None, None) if place[0] and place[:3] == answer else place[:3]),
                 *place[3:],

@@ -18,7 +18,7 @@ from runout.core.task import Task
 from runout.sites.index import LOWEST_ID
 from runout.sites.indexer import Indexer
 from runout.store.history import follow_indexes
-from runout.store.schema import requests, sites
+from runout.store.schema import requests, sites, task_key
 from runout.store.store import Store
 from runout.tables.cells import converted, fixed_value, read_choices
 from runout.tables.grid import ROW, cell, number
@@ -57,7 +57,7 @@ async def _read_pointers(store: Store, task: Task, site_ids: pl.Series | None) -
     """Return each site's position, and the request and row of its latest real answer."""
     position = (case((sites.c.placed_by > LOWEST_ID, axis)) for axis in sites.c["latitude", "longitude"])
     query = select(sites.c.site_id, *position, *sites.c["request_id", "row_number"]).where(
-        sites.c.task == task.name,
+        sites.c.task_key == task_key(task.name),
         sites.c.scenario == "",
         sites.c.request_id.is_not(None),
         sites.c.retired_by.is_(None),

@@ -41,7 +41,7 @@ from runout.sites.index import NOWHERE, VALID_AT, named_values
 from runout.sites.indexer import Indexer
 from runout.store.history import HEADING_NAMES, Row, follow_indexes
 from runout.store.record import Period, timestamp
-from runout.store.schema import extents, requests, site_results, site_shapes, sites
+from runout.store.schema import extents, requests, site_results, site_shapes, sites, task_key
 
 Document = dict[str, Any]
 # A longitude and a site's id. Points are listed in this order, and shapes by the id alone.
@@ -255,7 +255,9 @@ _IS_MARKED = sites.c.longitude.is_not(None) & or_(
 
 
 def _on_layer(layer: MapLayer, table: FromClause) -> tuple[ColumnElement[bool], ...]:
-    return table.c.task == layer.task.name, table.c.scenario == layer.scenario
+    name = layer.task.name
+    of_task = sites.c.task_key == task_key(name) if table is sites else table.c.task == name
+    return of_task, table.c.scenario == layer.scenario
 
 
 def _members(layer: MapLayer, conditions: Sequence[ColumnElement[bool]]) -> Select[Any]:

@@ -11,7 +11,7 @@ from itertools import count
 from typing import Any
 
 import polars as pl
-from sqlalchemy import Row, case, delete, func, insert, select, text
+from sqlalchemy import Row, case, delete, func, insert, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.fields import LATITUDE, LONGITUDE
@@ -28,7 +28,16 @@ from runout.sites.index import (
 )
 from runout.store.history import FORECAST, HEADING_NAMES, RETIREMENT, follow_indexes
 from runout.store.record import Record, start_of_future
-from runout.store.schema import ANY_ROW, class_sets, extents, requests, site_results, site_shapes, sites
+from runout.store.schema import (
+    class_sets,
+    extents,
+    points_at,
+    requests,
+    site_results,
+    site_shapes,
+    sites,
+    task_key,
+)
 from runout.store.store import record_of
 
 Site = dict[str, Any]
@@ -44,8 +53,8 @@ _POINTERS = ("request_id", "forecast_id", "placed_by", "refused_by", "retired_by
 async def unindex_some(connection: AsyncConnection, record: Record) -> bool:
     """Take some of a withdrawn record's sites out of the index. Return False once none are left."""
     await follow_indexes(connection)
-    own = site_results.c.request_id == record.id
-    some = select(site_results.c.site_id).where(own, text(ANY_ROW)).limit(_ROWS_PER_STEP)
+    own = points_at(site_results.c.request_id, [record.id])
+    some = select(site_results.c.site_id).where(own).limit(_ROWS_PER_STEP)
     if not (site_ids := sorted(set(await connection.scalars(some)))):
         await _fit_extent(connection, record)
         return False
@@ -69,7 +78,7 @@ async def unindex_some(connection: AsyncConnection, record: Record) -> bool:
 
 def _on_layer(record: Record) -> tuple[Any, ...]:
     task, scenario = layer_of(record)
-    return sites.c.task == task, sites.c.scenario == scenario
+    return sites.c.task_key == task_key(task), sites.c.scenario == scenario
 
 
 def _spelt_out(row: Mapping[Any, Any]) -> Site:

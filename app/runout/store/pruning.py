@@ -6,20 +6,20 @@ from datetime import UTC, datetime, timedelta
 from time import monotonic
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Table, and_, delete, exists, false, func, or_, select, text, tuple_
+from sqlalchemy import ColumnElement, Table, delete, exists, false, func, or_, select, tuple_
 
 from runout.store.history import follow_indexes
 from runout.store.record import id_prefix
 from runout.store.schema import (
-    ANY_ROW,
-    ANY_SHAPE,
     extents,
     observations,
+    points_at,
     requests,
     result_parts,
     site_results,
     site_shapes,
     sites,
+    task_key,
     unindexed,
 )
 from runout.store.store import Store
@@ -27,6 +27,7 @@ from runout.store.store import Store
 _ROWS_PER_COMMIT = 1000
 # Younger parts may belong to a request that is still being answered.
 _LONGEST_REQUEST = timedelta(days=1)
+_SITE_SOURCES = sites.c.request_id, sites.c.forecast_id, sites.c.refused_by
 
 
 class OldRequest(NamedTuple):
@@ -51,8 +52,8 @@ async def old_requests(store: Store, before: datetime, *, keep_maps: bool) -> As
     # As a scalar, so that Postgres looks each request up and does not hash every site for each group.
     mapped = or_(
         *(
-            select(by).where(by == requests.c.id, on_map).limit(1).scalar_subquery().is_not(None)
-            for by in sites.c["request_id", "forecast_id", "refused_by"]
+            select(by).where(points_at(by, requests.c.id), on_map).limit(1).scalar_subquery().is_not(None)
+            for by in _SITE_SOURCES
         )
     )
     observed = or_(
@@ -81,14 +82,8 @@ async def delete_requests(store: Store, ids: Sequence[str]) -> None:
 
     The index goes first and the parts last, so an interruption leaves no record with half an answer.
     """
-    for table, own in (
-        (sites, sites.c.request_id.in_(ids)),
-        (sites, sites.c.forecast_id.in_(ids)),
-        (sites, sites.c.refused_by.in_(ids)),
-        (site_shapes, and_(site_shapes.c.request_id.in_(ids), text(ANY_SHAPE))),
-        (site_results, and_(site_results.c.request_id.in_(ids), text(ANY_ROW))),
-    ):
-        while await _delete_some(store, table, own) == _ROWS_PER_COMMIT:
+    for by in (*_SITE_SOURCES, site_shapes.c.request_id, site_results.c.request_id):
+        while await _delete_some(store, by.table, points_at(by, ids)) == _ROWS_PER_COMMIT:
             pass
     await _delete_some(store, requests, requests.c.id.in_(ids))
     await _delete_parts(store, result_parts.c.request_id.in_(ids))
@@ -115,10 +110,12 @@ async def _delete_parts(store: Store, condition: ColumnElement[bool]) -> None:
 
 async def forget_empty_layers(store: Store) -> None:
     """Delete the extent of each map layer that has no sites left."""
-    own = (sites.c.task == extents.c.task) & (sites.c.scenario == extents.c.scenario)
-    first = select(func.min(sites.c.longitude)).where(own, sites.c.longitude.is_not(None)).scalar_subquery()
+    placed = (sites.c.scenario == extents.c.scenario) & sites.c.longitude.is_not(None)
     async with store.index_lock(), store.connect() as connection:
-        await connection.execute(delete(extents).where(first.is_(None)))
+        for task in set(await connection.scalars(select(extents.c.task))):
+            first = select(func.min(sites.c.longitude)).where(sites.c.task_key == task_key(task), placed)
+            is_empty = first.scalar_subquery().is_(None)
+            await connection.execute(delete(extents).where(extents.c.task == task, is_empty))
 
 
 async def _delete_some(store: Store, table: Table, condition: ColumnElement[bool]) -> int:

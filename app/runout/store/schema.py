@@ -1,9 +1,13 @@
 """The database's tables. A change here needs a migration. A new task needs neither."""
 
+from collections.abc import Sequence
+from zlib import crc32
+
 from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    ColumnElement,
     DateTime,
     Double,
     ForeignKey,
@@ -14,7 +18,9 @@ from sqlalchemy import (
     PrimaryKeyConstraint,
     Table,
     Text,
+    TextClause,
     false,
+    func,
     text,
 )
 
@@ -29,14 +35,34 @@ ANY_REFUSAL = "(status <> 200 OR failed_rows > 0)"
 WHAT_IF = "(scenario IS NOT NULL OR kind = 'uncertainty')"
 REFUSED_ROW = "refused"
 NOT_SINGLE = "kind <> 'predict'"
-# This is true of every row, and reserves an index for pruning. Otherwise Postgres would use that index to
-# look up one site's result, and so read all the rows of a large table for each site on a map.
-ANY_ROW = "row_number >= 0"
-ANY_SHAPE = "west <= east"
 
 
-def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+def _partial_index(name: str, *columns: str | TextClause, where: str, unique: bool = False) -> Index:
     return Index(name, *columns, unique=unique, postgresql_where=text(where), sqlite_where=text(where))
+
+
+# The indexes that find a request's sites hold only the end of its id, which is random, to be half the size.
+# Only `points_at` can use them. That also stops Postgres from looking up one site's result by its request,
+# and so reading all the rows of a large table for each site on a map.
+_TAIL_START = 29
+
+
+def _tail_of(column: str) -> TextClause:
+    return text(f"substr({column}, {_TAIL_START})")
+
+
+def points_at(column: ColumnElement[str], ids: Sequence[str] | ColumnElement[str]) -> ColumnElement[bool]:
+    """Return the indexed condition that a column of the index of sites holds one of these requests' ids."""
+    start = text(str(_TAIL_START))
+    tail = func.substr(column, start)
+    if isinstance(ids, ColumnElement):
+        return (tail == func.substr(ids, start)) & (column == ids)
+    return tail.in_([each[_TAIL_START - 1 :] for each in ids]) & column.in_(ids)
+
+
+def task_key(name: str) -> int:
+    """Return the number that stands for a task in `sites`, where its name would be stored thrice a site."""
+    return crc32(name.encode()) >> 1
 
 
 # JSON is kept as text, exactly as it was sent. Postgres's JSON types refuse some of what callers send.
@@ -158,11 +184,12 @@ site_results = Table(
     Column("valid_at", _Id),
     PrimaryKeyConstraint("site_id", "request_id", "row_number"),
     _partial_index("site_results_by_time", "site_id", "valid_at", "request_id", where="valid_at IS NOT NULL"),
-    _partial_index("site_results_by_request", "request_id", where=ANY_ROW),
+    Index("site_results_by_request", _tail_of("request_id")),
     _partial_index("site_results_refused", "request_id", "row_number", where=REFUSED_ROW),
 )
 
-# The names of those values, as a JSON array that all results with the same columns share.
+# The names of those values, as a JSON array that all results with the same columns share. A table's array
+# ends in an object of the values that are the same in all its rows, which `said` leaves out.
 headings = Table(
     "headings",
     metadata,
@@ -175,7 +202,7 @@ sites = Table(
     "sites",
     metadata,
     Column("site_id", _Id, primary_key=True),
-    Column("task", _Id, primary_key=True),
+    Column("task_key", Integer, primary_key=True),
     Column("scenario", _Id, primary_key=True),
     # The worst row of the latest request that gave a result, other than a forecast. Null if there is none.
     Column("request_id", _Id),
@@ -202,13 +229,13 @@ sites = Table(
     # With these columns in it, a site outside a box or a filter is passed over without reading its row.
     _partial_index(
         "sites_by_place",
-        *("task", "scenario", "longitude", "site_id", "latitude"),
+        *("task_key", "scenario", "longitude", "site_id", "latitude"),
         *("class_set", "valid_until", "refused_by", "retired_by"),
         where="longitude IS NOT NULL",
     ),
-    Index("sites_by_request", "request_id"),
-    _partial_index("sites_by_refusal", "refused_by", where="refused_by IS NOT NULL"),
-    _partial_index("sites_by_forecast", "forecast_id", where="forecast_id IS NOT NULL"),
+    Index("sites_by_request", _tail_of("request_id")),
+    _partial_index("sites_by_refusal", _tail_of("refused_by"), where="refused_by IS NOT NULL"),
+    _partial_index("sites_by_forecast", _tail_of("forecast_id"), where="forecast_id IS NOT NULL"),
 )
 
 # Each combination of class outputs and `in_range` that a task's results have had, as a JSON object.
@@ -231,7 +258,7 @@ site_shapes = Table(
         "site_shapes_by_layer",
         *("scenario", "task", "shape", "site_id", "request_id", "west", "south", "east", "north"),
     ),
-    _partial_index("site_shapes_by_request", "request_id", where=ANY_SHAPE),
+    Index("site_shapes_by_request", _tail_of("request_id")),
 )
 
 # The bounding box of every position that a layer has held.
