@@ -1,20 +1,21 @@
 """Measures what site ids and positions cost an upload, and what indexing them costs other requests.
 
-    .venv/bin/python -m benchmarks.sites [--rows 1000000] [--sqlite]
+    .venv/bin/python -m benchmarks.sites [--sites 1000000] [--sqlite]
 
 The large upload's sites are all new, and come in no order of id or place, which is the index's worst case.
-Memory is read from /proc, so this needs Linux.
+Processor time includes that of Postgres. It is read from /proc, as memory is, so this needs Linux.
 """
 
 import argparse
 import asyncio
+import os
 import random
 import re
 import statistics
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
@@ -27,10 +28,10 @@ from tests.support.server import Server
 from tests.support.sites import ITEMS
 
 
-def located(table):
+def located(table, prefix="site"):
     header, *lines = table.decode().splitlines()
     rows = (
-        f"site-{n},{random.uniform(95, 110):.6f},{random.uniform(25, 35):.6f},{line}\n"
+        f"{prefix}-{n},{random.uniform(95, 110):.6f},{random.uniform(25, 35):.6f},{line}\n"
         for n, line in zip(random.sample(range(len(lines)), len(lines)), lines, strict=True)
     )
     return f"site_id,longitude,latitude,{header}\n{''.join(rows)}".encode()
@@ -42,31 +43,64 @@ def seconds(send, path, **request):
     return time.perf_counter() - started
 
 
-async def megabytes_on_disk(url):
+async def bytes_on_disk(url):
     store = Store(url)
     on_sqlite = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
     query = on_sqlite if url.startswith("sqlite") else "SELECT pg_database_size(current_database())"
     async with store.connect() as connection:
         size = await connection.scalar(text(query))
     await store.close()
-    return size / 1e6
+    return size
 
 
-def index_a_large_upload(server, url, rows):
-    answered = seconds(server.http.post, BATCH, content=located(survey(rows)), headers=CSV)
+def cpu_seconds(parents):
+    """The processor time that these processes and their children have used."""
+    ticks = 0
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            fields = stat.read_text().rpartition(")")[2].split()
+            if {int(stat.parent.name), int(fields[1])} & parents:
+                ticks += sum(map(int, fields[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def index_a_large_upload(server, url, processes, sites):
+    def cost(send, path, **request):
+        before = cpu_seconds(processes)
+        return seconds(send, path, **request), cpu_seconds(processes) - before
+
+    # The first table loads libraries.
+    seconds(server.http.post, BATCH, content=located(survey(10), "first"), headers=CSV)
+    seconds(server.http.get, ITEMS)
+    empty = asyncio.run(bytes_on_disk(url))
+    upload = cost(server.http.post, BATCH, content=located(survey(sites)), headers=CSV)
+    index = cost(server.http.get, f"{ITEMS}?limit=1")
+    print(
+        f"{sites:,} new sites: {(asyncio.run(bytes_on_disk(url)) - empty) / sites:.0f} bytes stored for each"
+    )
+    for clock, answered, mapped in zip(("Elapsed", "Processor"), upload, index, strict=True):
+        print(
+            f"{clock} time: answered in {answered:.2f} s, on the map {mapped:.1f} s later "
+            f"({mapped / answered:.1f} times)"
+        )
+    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())
+    print(f"Peak memory {int(peak[1]) / 1e3:.0f} MB")
+
+
+def predict_while_indexing(server):
+    seconds(server.http.post, BATCH, content=located(survey(100_000), "more"), headers=CSV)
     waits = []
     with ThreadPoolExecutor(1) as reader:
         reading = reader.submit(seconds, server.http.get, f"{ITEMS}?limit=1")
         while not reading.done():
             waits.append(seconds(server.http.post, PREDICT, json=GULLY) * 1e3)
             time.sleep(0.02)
-    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())
-    print(
-        f"{rows:,} rows with sites: answered in {answered:.2f} s, on the map {reading.result():.1f} s later"
-    )
+        reading.result()
     median, p99, longest = np.percentile(waits, [50, 99, 100])
-    print(f"A prediction meanwhile: median {median:.1f} ms, p99 {p99:.0f} ms, longest {longest:.0f} ms")
-    print(f"Peak memory {int(peak[1]) / 1e3:.0f} MB, database {asyncio.run(megabytes_on_disk(url)):.0f} MB")
+    print(
+        "A prediction while 100,000 more are indexed: "
+        f"median {median:.1f} ms, p99 {p99:.0f} ms, longest {longest:.0f} ms"
+    )
 
 
 def compare_uploads(server):
@@ -78,18 +112,21 @@ def compare_uploads(server):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--sites", type=int, default=1_000_000)
     parser.add_argument("--sqlite", action="store_true")
     options = parser.parse_args()
     random.seed(0)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        url = f"sqlite:///{folder}/runout.db"
+        url, processes = f"sqlite:///{folder}/runout.db", set()
         if not options.sqlite:
-            url = stack.enter_context(ThrowawayPostgres()).new_database()
+            postgres = stack.enter_context(ThrowawayPostgres())
+            url = postgres.new_database()
+            processes.add(int(next(postgres.folder.rglob("postmaster.pid")).read_text().split()[0]))
         settings = {"database_url": url, "models_dir": folder / "models"}
         server = stack.enter_context(Server((), settings, folder / "server.log")).wait_until_ready()
-        index_a_large_upload(server, url, options.rows)
+        index_a_large_upload(server, url, {server.process.pid, *processes}, options.sites)
+        predict_while_indexing(server)
         compare_uploads(server)
 
 

@@ -19,6 +19,7 @@ from sqlalchemy import (
     Table,
     Text,
     TextClause,
+    case,
     false,
     func,
     text,
@@ -56,8 +57,11 @@ def points_at(column: ColumnElement[str], ids: Sequence[str] | ColumnElement[str
     start = text(str(_TAIL_START))
     tail = func.substr(column, start)
     if isinstance(ids, ColumnElement):
-        return (tail == func.substr(ids, start)) & (column == ids)
-    return tail.in_([each[_TAIL_START - 1 :] for each in ids]) & column.in_(ids)
+        indexed, exact = tail == func.substr(ids, start), column == ids
+    else:
+        indexed, exact = tail.in_([each[_TAIL_START - 1 :] for each in ids]), column.in_(ids)
+    # Outside a CASE, the whole id would make SQLite pass the index over, and Postgres expect a single row.
+    return column.is_not(None) & indexed & case((exact, 1)).is_not(None)
 
 
 def task_key(name: str) -> int:
