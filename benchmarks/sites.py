@@ -53,6 +53,15 @@ async def bytes_on_disk(url):
     return size
 
 
+async def unindexed(url, work):
+    """Do some work while the indexer waits, so that none of the indexer's time counts as that work's."""
+    store = Store(url)
+    async with store.index_lock():
+        result = await asyncio.to_thread(work)
+    await store.close()
+    return result
+
+
 def cpu_seconds(parents):
     """The processor time that these processes and their children have used."""
     ticks = 0
@@ -73,7 +82,8 @@ def index_a_large_upload(server, url, processes, sites):
     seconds(server.http.post, BATCH, content=located(survey(10), "first"), headers=CSV)
     seconds(server.http.get, ITEMS)
     empty = asyncio.run(bytes_on_disk(url))
-    upload = cost(server.http.post, BATCH, content=located(survey(sites)), headers=CSV)
+    table = located(survey(sites))
+    upload = asyncio.run(unindexed(url, lambda: cost(server.http.post, BATCH, content=table, headers=CSV)))
     index = cost(server.http.get, f"{ITEMS}?limit=1")
     print(
         f"{sites:,} new sites: {(asyncio.run(bytes_on_disk(url)) - empty) / sites:.0f} bytes stored for each"
