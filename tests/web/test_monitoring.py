@@ -110,6 +110,7 @@ def test_one_incomplete_grade_gives_its_span_and_what_to_survey_next(visit):
 
 
 def test_a_forecast_names_the_sites_to_warn_and_never_shows_a_stale_one_as_calm(visit, server):
+    visit.refusals.append(422)
     store_basins(server)
     page = visit.open(f"tasks/{POSTFIRE}/forecast")
     visit.press("Run the forecast")
@@ -122,8 +123,10 @@ Lower canyon,2020-01-09 04:00,2
 <b>Typo</b>,2090-01-09 04:00,2
 """
     visit.upload("Forecast file", "storm.csv", storm.encode())
-    page.get_by_label("Time zone").select_option("UTC")
     assert visit.posts("forecast") == []
+    visit.press("Run the forecast")
+    expect(page.locator(".output")).to_contain_text("names no time zone. Choose the time zone")
+    page.get_by_label("Time zone").select_option("UTC")
     visit.press("Run the forecast")
     verdict = "Warn: yes at 1 site, no at 1 site. 1 site is stale."
     expect(page.locator(".output .sentence")).to_have_text(f"{verdict} 1 site is refused.")
@@ -138,6 +141,7 @@ Lower canyon,2020-01-09 04:00,2
     expect(layer.locator(".sentence")).to_have_text(verdict)
     expect(layer.locator(".legend li")).to_have_text(["Yes1", "No1", "Stale1"])
     expect(layer.locator(".tallies div")).to_contain_text(["In range2", "Stale1"])
+    expect(layer.locator("tbody tr")).to_contain_text(["Upper canyon", "Lower canyon", "Middle canyon"])
     layer.get_by_label("Mark by").select_option("Debris flow probability")
     expect(layer.locator(".legend h3")).to_have_text("Debris flow probability")
     assert sum(map(int, layer.locator(".legend li .muted").all_inner_texts()[:-1])) == 2

@@ -32,6 +32,11 @@ export function declared(task, name) {
 // The server's advice names an option as a URL and a command would. Here it is a field.
 const OPTION = /\?(\w+)=(.+?) \(--.+? on the command line\)/g;
 const SETTING = /\??\b(sensitivity|samples|model)=([\w-]+)/g;
+const TIME_ADVICE = [
+  [/Use \?date_order=dmy, mdy or ymd/g, "Choose the date order"],
+  [/Use \?timezone=UTC or a zone such as \?timezone=[\w/]+/g, "Choose the time zone"],
+  [/\?timezone=([\w/]+)/g, "$1"],
+];
 const WAYS_TO_GIVE = /: \?\w+=VALUE \(--set on the command line\)/g;
 const ROUTE = /, as with \/v1\/[\w/-]+/g;
 const OPTION_TITLES = { crs: "coordinate system", decimal: "decimal mark", timezone: "time zone" };
@@ -51,7 +56,7 @@ export function prose(task, text) {
   }
   const own = (piece) =>
     powers(
-      piece
+      TIME_ADVICE.reduce((text, change) => text.replace(...change), piece)
         .replace(WAYS_TO_GIVE, ", here")
         .replace(ROUTE, "")
         .replace(` for ${task?.name}.`, " for this task.")

@@ -43,7 +43,9 @@ export async function sortableTable(task, rows, columns, { map, state, varied = 
     class: known(ranks, kept.class),
     search: kept.search ?? "",
   };
-  const view = { sort: null, descending: false };
+  // Rows that have no numbers of their own, as a layer's, come with the worst first.
+  const worst = !rows.tally.numbering && verdictOf(task);
+  const view = { sort: worst?.name ?? null, order: worst?.labels, descending: Boolean(worst) };
   const { numbering } = rows.tally;
   const [body, position] = [el("tbody"), el("span.muted")];
   const [back, onward] = [button("Previous", () => turn(-PAGE)), button("Next", () => turn(PAGE))];

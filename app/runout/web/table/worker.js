@@ -144,6 +144,8 @@ const siteOf = (row, naming) => String(row[naming] ?? "").trim();
 function sortKey(row, name, order) {
   const cell = row[name];
   if (name === "in_range") return row.error || row.stale ? 0 : !cell ? 1 : row.warnings ? 2 : 3;
+  // A stale site with no class may be worse than any calm one.
+  if (order && row.stale && cell == null) return 0.5;
   if (cell == null || cell === "") return null;
   if (order) return order.indexOf(cell);
   const amount = typeof cell === "number" ? cell : parseNumber(cell);
