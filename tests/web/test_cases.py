@@ -131,6 +131,12 @@ def test_an_examples_value_never_passes_for_the_users(visit):
     visit.press("Predict")
     expect(page.locator(".notice.example")).to_contain_text("Freeboard 22 m")
     expect(page.locator(".notice.example")).not_to_contain_text("Drop height")
+    page.get_by_role("link", name="Open its calculation sheet").click()
+    same = page.locator(".sheet .notice", has_text="equal the example")
+    expect(same).to_contain_text("Freeboard 22 m")
+    expect(same).not_to_contain_text("Drop height")
+    page.get_by_role("link", name="Open in the form").click()
+    expect(page.locator(".field.example [name=freeboard_m]")).to_have_value("22")
     freeboard.fill("")
     visit.press("Predict")
     expect(page.locator(".sentence")).to_contain_text("No verdict without the freeboard. Runup is about")
@@ -236,6 +242,8 @@ def test_a_what_if_shows_the_odds_that_the_api_gives_for_its_ranges(visit, serve
         if name != "setting":
             page.locator(f"[name={name}]").fill(str(text))
     page.get_by_label("Setting").select_option(inputs["setting"])
+    hint = re.compile("use “Debris-flow volume after wildfire”")
+    expect(page.get_by_label("Setting")).to_have_accessible_description(hint)
     page.get_by_label("Output to study").select_option("Volume")
     page.get_by_label("Threshold").fill("1e6")
     visit.press("Explore")
@@ -243,7 +251,13 @@ def test_a_what_if_shows_the_odds_that_the_api_gives_for_its_ranges(visit, serve
     odds = f"The chance that volume passes 1,000,000 m³ is {said['exceedance_probability']:.0%}."
     expect(page.locator(".sentence")).to_have_text(odds)
     expect(page.locator(".detail")).to_contain_text("Model error matters most")
+    expect(page.locator(".detail")).to_contain_text("on a log scale")
     expect(page.get_by_role("rowheader")).to_have_text(["Model error", "Basin area"])
+    page.get_by_text("More options").click()
+    page.get_by_label("Sensitivity").select_option("linear")
+    visit.press("Explore")
+    expect(page.locator(".answer")).to_contain_text("indices are noisy")
+    expect(page.locator(".answer")).not_to_contain_text("matters most")
 
 
 def test_a_what_if_says_no_to_overtopping_only_if_its_whole_interval_does(visit):

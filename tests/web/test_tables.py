@@ -210,6 +210,17 @@ def test_a_seismic_record_shows_its_traces_with_an_event_for_each_row(visit_to, 
     assert traces.first.locator(".span", has_text="3").bounding_box()["width"] > PHONE["width"] / 3
 
 
+def test_a_channel_that_was_left_out_is_not_shaded_and_the_events_warnings_are_in_sight(visit):
+    page = visit.open("tasks/rockfall/record?model=simulated-soil")
+    stations = (RECORDS / "stations.csv").read_bytes().replace(b"G02,20000000", b"G02,2000")
+    visit.upload("Stations", "stations.csv", stations)
+    visit.upload("Seismic record", "block.mseed", (RECORDS / "simulated-block-1.mseed").read_bytes())
+    visit.press("Find the events")
+    expect(page.locator(".left-out")).to_contain_text(re.compile("G02.* left out"))
+    expect(page.locator(".left-out .span")).to_have_count(0)
+    expect(page.locator(".notice", has_text="Warnings on events")).to_contain_text("was trained on")
+
+
 def test_several_seismic_files_each_get_their_own_axis(visit):
     page = visit.open("tasks/rockfall/record?model=simulated-soil")
     visit.upload("Stations", "stations.csv", (RECORDS / "stations.csv").read_bytes())

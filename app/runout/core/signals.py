@@ -174,10 +174,13 @@ class ExtractionRequest:
 
 @dataclass(frozen=True)
 class Event:
-    """One event's row: the task's inputs and the extractor's extras, or the reason why there are none."""
+    """One event's row: the task's inputs and the extractor's extras, or the reason why there are none.
+
+    `channels` names those that it was measured on.
+    """
 
     window: Window
-    channels: int = 0
+    channels: Sequence[str] = ()
     values: Mapping[str, float] = field(default_factory=dict)
     warnings: Sequence[Notice] = ()
     error: Notice | None = None

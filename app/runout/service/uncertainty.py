@@ -39,9 +39,10 @@ class SamplingOptions(BaseModel):
         description="The output that `threshold` and the sensitivities concern. By default the headline.",
     )
     threshold: float | None = Field(None, description="Gives the probability that the output passes this.")
-    sensitivity: Literal["linear", "log", "none"] = Field(
+    sensitivity: Literal["linear", "log", "auto", "none"] = Field(
         "linear",
-        description="Sobol indices of the output, of its logarithm (steadier for wide spreads), or none.",
+        description="Sobol indices of the output, of its logarithm (steadier for wide spreads), or none. "
+        "`auto` takes the logarithm if the output spans a factor of ten.",
     )
 
 
@@ -64,6 +65,7 @@ class Analysis(BaseModel):
     reach_probability: float | None = Field(
         description="The chance that the slide reaches `distance_m`. Null where that is not asked."
     )
+    sensitivity: Literal["linear", "log", "none"] = Field(description="The scale of the Sobol indices.")
     sobol: list[SobolIndex] | None
     one_at_a_time: list[Curve]
     warnings: list[Notice]
@@ -97,16 +99,20 @@ def analyse(
         *_output_warnings(output, spreads, model, options),
     ]
 
+    scale = options.sensitivity
+    if scale == "auto":
+        scale = "log" if _spans_a_factor_of_ten(task, output, draws) else "linear"
+
     def on_scale(cases: Draws) -> Array:
         with np.errstate(divide="ignore"):
-            return np.log(cases.values[output]) if options.sensitivity == "log" else cases.values[output]
+            return np.log(cases.values[output]) if scale == "log" else cases.values[output]
 
     sobol = None
-    if options.sensitivity != "none":
+    if scale != "none":
         sobol = sobol_indices(
             sampler, lambda points: on_scale(sampler.draw(points)), first, second, on_scale(draws)
         )
-        warnings += _sobol_warnings(sobol)
+        warnings += _sobol_warnings(sobol, scale)
     outside = ~findings.in_range[~findings.refused]
     return Analysis(
         samples=options.samples,
@@ -123,6 +129,7 @@ def analyse(
         if options.threshold is None
         else exceedance(draws, output, options.threshold),
         reach_probability=reach,
+        sensitivity=scale,
         sobol=sobol,
         one_at_a_time=curves(sampler, output),
         warnings=warnings,
@@ -196,10 +203,19 @@ def _chosen_output(
     return options.output
 
 
+def _is_probability(task: Task, output: str) -> bool:
+    return any(o.name == output and isinstance(o, Quantity) and o.is_probability for o in task.outputs)
+
+
+def _spans_a_factor_of_ten(task: Task, output: str, draws: Draws) -> bool:
+    """Whether an amount is always positive, and its middle 90% spans a factor of ten or more."""
+    least, low, high = np.nanquantile(draws.values[output], [0, 0.05, 0.95], method="nearest")
+    return bool(least > 0 and high >= 10 * low) and not _is_probability(task, output)
+
+
 def _check_threshold(task: Task, output: str, threshold: float | None) -> None:
     """Refuse a threshold above 1 on a probability: it is likely a percentage, and would give a false 0."""
-    probabilities = {o.name for o in task.outputs if isinstance(o, Quantity) and o.is_probability}
-    if output in probabilities and threshold is not None and threshold > 1:
+    if _is_probability(task, output) and threshold is not None and threshold > 1:
         message = (
             f"{threshold:.12g} is not possible: {output} is a probability, from 0 to 1. "
             "Give a share such as 0.5 for 50%, or name another amount as output."
@@ -262,11 +278,12 @@ def _partial_output_warnings(spreads: Mapping[str, Spread | None]) -> list[Notic
     ]
 
 
-def _sobol_warnings(sobol: list[SobolIndex] | None) -> list[Notice]:
+def _sobol_warnings(sobol: list[SobolIndex] | None, scale: str) -> list[Notice]:
     if sobol is None:
         message = "Too many samples have no answer (or, for a logarithm, are 0) to give Sobol indices."
         return [Notice("no_sobol_indices", None, message)]
     if max(index.sampling_error for index in sobol) > _NOISY_INDEX:
-        message = "The Sobol indices are noisy. Ask for more samples, or for sensitivity=log."
+        other_way = "" if scale == "log" else ", or for sensitivity=log"
+        message = f"The Sobol indices are noisy. Ask for more samples{other_way}."
         return [Notice("noisy_sobol_indices", "samples", message)]
     return []

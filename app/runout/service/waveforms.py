@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import count
 
 import numpy as np
 import polars as pl
@@ -98,6 +99,19 @@ class WaveformAnalysis:
         )
         return layout, frame.select(*dict.fromkeys([*layout.results, SITE_ID, *position]))
 
+    def left_out(self) -> list[list[int]]:
+        """Return, for each event, the traces of its take that it was not measured on.
+
+        A trace is given by its place among those of all the takes, counted from 0.
+        """
+        places = count()
+        takes = [[(next(places), trace.name) for trace in take] for take in self.seismogram.takes]
+        unused = []
+        for event in self.events:
+            used, take = set(event.channels), takes[self.seismogram.take_at(event.window)]
+            unused.append([place for place, name in take if used and name not in used])
+        return unused
+
     def _spans(self) -> dict[str, pl.Series]:
         windows, origin = [event.window for event in self.events], self.seismogram.start
         times = [None if origin is None else _time(origin + window.start_s) for window in windows]
@@ -105,7 +119,7 @@ class WaveformAnalysis:
             START.name: pl.Series([window.start_s for window in windows], dtype=pl.Float64),
             END.name: pl.Series([window.end_s for window in windows], dtype=pl.Float64),
             "start_time": pl.Series(times, dtype=pl.String),
-            "channels": pl.Series([event.channels for event in self.events], dtype=pl.Int64),
+            "channels": pl.Series([len(event.channels) for event in self.events], dtype=pl.Int64),
         }
 
 

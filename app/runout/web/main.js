@@ -2,6 +2,7 @@
 
 import { json } from "./lib/api.js";
 import { el, fill } from "./lib/dom.js";
+import { learnTitles } from "./lib/names.js";
 import { empty, failure } from "./lib/notices.js";
 import { currentRoute, markCurrent, taskLink, ViewState } from "./lib/routes.js";
 import { historyView } from "./views/history.js";
@@ -22,6 +23,7 @@ async function start() {
   } catch (error) {
     [tasks, refusal] = [[], error];
   }
+  learnTitles(tasks);
   // A page outlives a change of key, and with it the form, its files and its answer.
   pages = new Map([...tasks.map((task) => [task.name, new TaskPage(task)]), ...pages]);
   const links = (some) => some.map((task) => el("a", { href: taskLink(task.name) }, task.title));

@@ -52,7 +52,8 @@ class WaveformOptions(AskOptions):
         ge=1,
         le=4000,
         description="Answer with an object of `rows`, `warnings` and `traces`, which holds each channel's "
-        "least and greatest velocity in this many spans.",
+        "least and greatest velocity in this many spans. For each row, `left_out` lists the places in "
+        "`traces` of those that it did not use.",
     )
     site_id: SiteId | None = Field(None, description="The site of every row.")
     encoding: str | None = Field(None, description=HELP["encoding"])
@@ -160,6 +161,7 @@ def _with_preview(
         "rows": orjson.Fragment(rows.getvalue()),
         "warnings": analysis.notes,
         "traces": previews(analysis.seismogram, spans),
+        "left_out": analysis.left_out(),
     }
     headers = {"X-Rows": str(record.rows), "X-Failed-Rows": str(record.failed_rows)}
     return Response(orjson.dumps(document), headers=headers, media_type=MEDIA_TYPES["json"])

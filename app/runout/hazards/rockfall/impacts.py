@@ -130,7 +130,7 @@ def measure(
         message = f"The model was trained on {settings.channels} channels, and this impact has {len(cuts)}."
         warnings.append(Notice("other_array", None, message))
     values = dict(zip(FEATURE_NAMES, features.tolist(), strict=True)) | {RATE: rate_hz} | fit
-    return Event(window, len(cuts), values, warnings)
+    return Event(window, [trace.name for trace, _ in cuts], values, warnings)
 
 
 def _cut(trace: Trace, window: Window) -> np.ndarray | None:

@@ -177,7 +177,7 @@ def _measure(stations: Sequence[_Station], window: Window, request: ExtractionRe
         warnings.append(Notice("short_period_sensor", None, _SHORT_PERIOD))
     else:
         values["low_envelope_area_m"] = _geometric_mean([s.area(s.low_signal, window) for s in used])
-    return Event(window, len(used), values, warnings)
+    return Event(window, [station.trace.name for station in used], values, warnings)
 
 
 def _is_cut_short(stations: Sequence[_Station], window: Window, picked: bool) -> bool:

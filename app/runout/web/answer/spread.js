@@ -29,17 +29,23 @@ export function spreadPicture(task, answer, asked) {
   const factors = (isFlat ? [] : (answer.sobol ?? [])).filter(
     ({ factor, total }) => factor !== MODEL_ERROR || includes_model_error || total >= 0.01,
   );
+  const isNoisy = answer.warnings.some(({ code }) => code === "noisy_sobol_indices");
+  const studied = `${label(subject).toLowerCase()}${answer.sensitivity === "log" ? ", on a log scale" : ""}`;
+  const detail = isNoisy ? null : mattersMost(task, studied, factors);
   return answerFrame(
     task,
     answer,
-    { text: chanceText(task, subject, answer, asked), detail: mattersMost(task, subject, factors) },
+    { text: chanceText(task, subject, answer, asked), detail },
     el("div.results", main.map(picture), reach(answer)),
     isFlat
       ? el(
           "p",
           `${label(subject)} is the same in at least 98% of the cases, so there is no spread to share out.`,
         )
-      : [factors.length > 0 && shares(task, subject, factors), curves(task, subject, answer.one_at_a_time)],
+      : [
+          factors.length > 0 && shares(task, studied, factors, isNoisy),
+          curves(task, subject, answer.one_at_a_time),
+        ],
     others.length > 0 && folded("Other results", el("div.results.lesser", others)),
     el("p.hint", `From ${exact(answer.samples)} cases. Amounts are their medians, and chances their means.`),
   );
@@ -77,9 +83,9 @@ function judgedAgainst(task, asked) {
 
 const factorName = (task, factor) => label(declared(task, factor) ?? { name: factor });
 
-function mattersMost(task, subject, [first]) {
+function mattersMost(task, studied, [first]) {
   if (!first) return null;
-  const share = `${chance(first.total)} of the spread in ${label(subject).toLowerCase()}`;
+  const share = `${chance(first.total)} of the spread in ${studied}`;
   return `${factorName(task, first.factor)} matters most: it takes part in ${share}.`;
 }
 
@@ -110,7 +116,7 @@ function reach({ reach_probability, in_range }) {
   return el("div.result.whole", el("div", headline(title, in_range, chance(reach_probability))));
 }
 
-function shares(task, subject, indices) {
+function shares(task, studied, indices, isNoisy) {
   const line = ({ factor, first_order, total }) =>
     el(
       "tr",
@@ -124,7 +130,7 @@ function shares(task, subject, indices) {
   ];
   return el(
     "section",
-    el("h3", `What the spread of ${label(subject).toLowerCase()} comes from`),
+    el("h3", `${isNoisy ? "Rough shares" : "Shares"} of the spread in ${studied}`),
     el(
       "table.shares",
       el("thead", el("tr", headings)),

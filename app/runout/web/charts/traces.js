@@ -14,8 +14,11 @@ const PARTS_OPEN_AT_FIRST = 4;
 const FEWEST_SPANS = 40;
 
 /** `traces` are previews from /v1/waveforms, where a channel with gaps has several. `rows` are its events. */
-export function tracesPicture(traces, rows) {
-  const events = rows.map(({ start_s, end_s }, at) => ({ start_s, end_s, number: at + 1 }));
+export function tracesPicture({ traces, rows, left_out }) {
+  const events = rows.map(({ start_s, end_s }, at) => {
+    const leftOut = new Set(left_out[at].map((place) => traces[place].channel));
+    return { start_s, end_s, number: at + 1, leftOut };
+  });
   const parts = partsOf(traces);
   function section(part, at) {
     const own = events.filter((event) => overlaps(event, part.start_s, part.end_s));
@@ -27,8 +30,8 @@ export function tracesPicture(traces, rows) {
     return node;
   }
   const key =
-    "Shading marks the events, in the order of the table. Each channel is scaled to its own peak in view. " +
-    "Drag across a trace to zoom.";
+    "Shading marks the events, in the order of the table, on the channels that they were measured on. " +
+    "Each channel is scaled to its own peak in view. Drag across a trace to zoom.";
   return el(
     "section.stack",
     parts.length === 1 ? zoomable(parts[0], events) : parts.map(section),
@@ -85,6 +88,7 @@ function channelCharts(traces, events, from, to, drag) {
   const shown = channels.slice(0, MOST_CHANNELS);
   const time = linearScale(from, to, { steps: 8, round: false });
   const inView = events.filter((event) => overlaps(event, from, to));
+  const toNumber = new Set(inView.length <= MOST_NUMBERED ? inView : []);
   const charts = shown.map(([name, pieces], place) => {
     const isLast = place === shown.length - 1;
     const x = isLast ? { ...time, title: "Time from the record’s start (s)" } : { ...time, ticks: [] };
@@ -93,12 +97,17 @@ function channelCharts(traces, events, from, to, drag) {
       0,
       ...envelopes.flat().map(([, least, greatest]) => Math.max(-least, greatest)),
     ]);
-    const title = [name, el("span.muted", ` peak ${withUnit(number(peak, 2), "m/s")}`)];
+    const isLeftOut = events.length > 0 && events.every(({ leftOut }) => leftOut.has(name));
+    const marked = inView.filter(({ leftOut }) => !leftOut.has(name));
+    const remark = isLeftOut ? " left out" : ` peak ${withUnit(number(peak, 2), "m/s")}`;
+    const title = [name, el("span.muted", remark)];
     const y = { ...linearScale(-peak, peak, { round: false }), ticks: [], title };
-    const chart = new Chart(`Ground velocity of ${name}, with ${count(inView.length, "event")} marked`, x, y);
-    const numbered = place === 0 && inView.length <= MOST_NUMBERED;
-    for (const event of inView)
-      chart.span(Math.max(from, event.start_s), Math.min(to, event.end_s), numbered && String(event.number));
+    const chart = new Chart(`Ground velocity of ${name}, with ${count(marked.length, "event")} marked`, x, y);
+    for (const event of marked) {
+      const numeral = toNumber.delete(event) && String(event.number);
+      chart.span(Math.max(from, event.start_s), Math.min(to, event.end_s), numeral);
+    }
+    chart.node.classList.toggle("left-out", isLeftOut);
     for (const points of envelopes) chart.band(points, "trace");
     return chart.onDrag(drag).node;
   });

@@ -42,6 +42,14 @@ const ROUTE = /, as with \/v1\/[\w/-]+/g;
 const OPTION_TITLES = { crs: "coordinate system", decimal: "decimal mark", timezone: "time zone" };
 const NAME = /\b[a-z][a-z\d]*(_[a-z\d]+)+\b(?!\.\w)/g;
 
+const TASK_NAME = /(?<![\w/=-])[a-z]+(-[a-z\d]+)+(?![\w/-])/g;
+const taskTitles = new Map();
+
+/** From now on, `prose` calls these tasks by their titles. */
+export function learnTitles(tasks) {
+  for (const { name, title } of tasks) taskTitles.set(name, `“${title}”`);
+}
+
 const asField = (_, name, value) =>
   name === "columns"
     ? "the choice of columns"
@@ -63,6 +71,7 @@ export function prose(task, text) {
         .replace(OPTION, asField)
         .replace(SETTING, asField)
         .replace("add ?site_id=NAME", "fill in Site")
+        .replace(TASK_NAME, (name) => taskTitles.get(name) ?? name)
         .replace(NAME, named)
         .replace(/\bnull\b/g, "blank")
         .replace(/\bNull\b/g, "Blank"),

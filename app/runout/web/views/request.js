@@ -58,6 +58,7 @@ async function sheet(tasks, id, state, again) {
   const kind = (task && KINDS[record.kind]) ?? {};
   const asked = { ...record.options, ...(record.inputs?.constructor === Object && record.inputs) };
   const inputs = described(kind.asks?.(task) ?? task, asked);
+  const examples = kind.tab ? likeTheExample(kind.tab === "profile" ? task.profile : task, asked) : {};
   const save = () => download(`${record.id}.json`, `v1/requests/${record.id}`);
   return el(
     "div.sheet.stack",
@@ -65,12 +66,14 @@ async function sheet(tasks, id, state, again) {
     el(
       "div.buttons.unprinted",
       button("Print", () => print()),
-      kind.tab && el("a.button", { href: formLink(task, kind.tab, record, asked) }, "Open in the form"),
+      kind.tab &&
+        el("a.button", { href: formLink(task, kind.tab, record, asked, examples) }, "Open in the form"),
       action("Download the record", save),
       withdrawRequest(record, null, again),
     ),
     record.withdrawn_at && withdrawnNotice(record),
     el("section.panel.stack", el("h2", task?.title ?? record.task), facts(provenance(task, record, asked))),
+    exampleNotice(described(kind.asks?.(task) ?? task, examples)),
     inputs.length > 0 && el("section.panel.stack", el("h2", "Inputs"), facts(inputs)),
     record.kind === "profile" && record.status === 200 && task && ground(task, record.answer.points),
     await answer(task, kind, record, asked, state),
@@ -101,6 +104,20 @@ function provenance(task, record, asked) {
   ];
 }
 
+/**
+ * The record does not know which values were typed, so these are the ones that equal the example's.
+ * Choices alone are no sign of it, since they have few values.
+ */
+function likeTheExample({ example }, asked) {
+  const same = Object.entries(example).filter(([name, value]) => asked[name] === value);
+  return same.some(([, value]) => typeof value === "number") ? Object.fromEntries(same) : {};
+}
+
+function exampleNotice(inputs) {
+  const listed = el("p", `${inputs.map((pair) => pair.join(" ")).join("; ")}.`);
+  return inputs.length > 0 && notice("caution", "These values equal the example’s: check them", listed);
+}
+
 function described(task, asked) {
   const given = Object.entries(asked).filter(([name, value]) => !NOT_INPUTS.has(name) && value != null);
   return given.map(([name, value]) => {
@@ -126,7 +143,7 @@ function asText(value, print = String) {
 
 const placesOf = (task, points) => points.map((point) => task.profile.place.map(({ name }) => point[name]));
 
-function formLink(task, tab, record, asked) {
+function formLink(task, tab, record, asked, examples) {
   const { points = record.answer.points, ...others } = asked;
   const given = Object.entries(others).filter(([, value]) => value != null);
   const values = Object.fromEntries(given.map(([name, value]) => [name, asText(value)]));
@@ -136,6 +153,7 @@ function formLink(task, tab, record, asked) {
       values.threshold = Number((100 * values.threshold).toPrecision(12));
   }
   if (Array.isArray(points) && task.profile) values.points = pointsText(placesOf(task, points));
+  values.example = Object.keys(examples).join();
   return withQuery(taskLink(task.name, tab), { ...values, model: record.model ?? values.model });
 }
 

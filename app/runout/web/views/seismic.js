@@ -8,11 +8,15 @@ import { levelField, modelField, scenarioField } from "../form/options.js";
 import { workbench } from "../form/workbench.js";
 import { json, upload } from "../lib/api.js";
 import { el } from "../lib/dom.js";
+import { count } from "../lib/format.js";
+import { prose } from "../lib/names.js";
+import { notice } from "../lib/notices.js";
 import { tableResults } from "../table/results.js";
 import { Rows } from "../table/rows.js";
 
 // The most that the server gives, which leaves detail to zoom in on.
 const PREVIEW_SPANS = 4000;
+const MOST_WARNINGS = 5;
 
 export function seismicView(task, state) {
   const [record, stations, windows] = [
@@ -57,7 +61,7 @@ export function seismicView(task, state) {
       const query = { ...valuesOf(settings), preview: PREVIEW_SPANS };
       const { id, answer } = await upload(`v1/waveforms/${task.name}`, query, partsOf(files), job);
       // A retry that the record answers has the events, but no traces.
-      const picture = answer.traces && tracesPicture(answer.traces, answer.rows);
+      const picture = answer.traces && tracesPicture(answer);
       return eventResults(task, await json(`v1/requests/${id}`), null, picture);
     },
   });
@@ -75,6 +79,17 @@ export async function eventResults(task, record, state, picture) {
     state,
     noun: "event",
     leading: ["site_id", "start_s", "end_s"],
-    picture: [picture, quiet],
+    picture: [await eventWarnings(task, record, rows), picture, quiet],
   });
+}
+
+/** The events' own warnings, which in the table lie far to the right. */
+async function eventWarnings(task, record, rows) {
+  await rows.dropNotes(record.answer.notes.map(({ message }) => message));
+  const texts = (await rows.distinct("warnings")).filter(Boolean);
+  const item = async (warnings) =>
+    el("li", `${count(await rows.countOf({ warnings }), "event")}: `, prose(task, warnings));
+  const items = await Promise.all(texts.slice(0, MOST_WARNINGS).map(item));
+  const more = texts.length > items.length && el("p", "The table’s Warnings column has the rest.");
+  return items.length > 0 && notice("caution", "Warnings on events", el("ul", items), more);
 }

@@ -82,8 +82,9 @@ export function whatIfView(task, state) {
   const sensitivity = new Field({
     name: "sensitivity",
     title: "Sensitivity",
-    meaning: "Log is steadier if the output spans factors of ten.",
+    meaning: "Automatic takes the log scale if the output spans a factor of ten.",
     choices: [
+      ["auto", "automatic"],
       ["linear", "linear"],
       ["log", "log"],
     ],

@@ -64,7 +64,7 @@ def read_campaign(campaign: Campaign, plan: TrainingPlan) -> tuple[Dataset, Trai
         launches.blocks[used],
         "block",
     )
-    channels = int(np.median([event.channels for event in matched]))
+    channels = int(np.median([len(event.channels) for event in matched]))
     notes.append(
         f"{used.sum()} of the table's {len(used)} impacts were found among {len(events)} picks, "
         f"after adding {_span(alignment.lag_s[used])} s to its times."
