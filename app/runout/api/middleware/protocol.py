@@ -13,29 +13,6 @@ MAX_HEADER_BYTES = 64 * 1024
 _INVALID = "Invalid HTTP request received."
 
 
-class HeadWithBody:
-    """Wraps the transport during one reply, to send its HTTP head and its body in one write.
-
-    uvicorn writes the two apart, and the second system call costs a tenth of a prediction.
-    """
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self.close, self.is_closing = transport.close, transport.is_closing
-        self._head: bytes | None = None
-        self._is_first = True
-
-    def write(self, data: bytes) -> None:
-        if self._head:
-            self._transport.writelines((self._head, data))
-            self._head = None
-        elif self._is_first and data.startswith(b"HTTP/1.1 200"):
-            self._head = data
-        else:
-            self._transport.write(data)
-        self._is_first = False
-
-
 class Connection(HttpToolsProtocol):
     """Adds to uvicorn's protocol a limit on the size of headers, and a timeout for a stalled caller."""
 
@@ -69,12 +46,6 @@ class Connection(HttpToolsProtocol):
                 return
         if self._received - self._headers_began > MAX_HEADER_BYTES:
             self._check_headers()
-
-    def on_headers_complete(self) -> None:
-        super().on_headers_complete()
-        # The reply to a POST always has a body to wait for.
-        if self.cycle and self.cycle.scope is self.scope and self.scope["method"] == "POST":
-            self.cycle.transport = HeadWithBody(self.transport)  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         # More headers may follow a chunked body.
