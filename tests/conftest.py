@@ -31,11 +31,11 @@ def long_form(request):
     return request.config.getoption("--long")
 
 
-@pytest.fixture(scope="session")
-def long_only(long_form):
-    """Skips a test outside the long form. Named in `pytestmark`, it does so before anything is started."""
-    if not long_form:
-        pytest.skip("runs only with --long")
+def pytest_collection_modifyitems(config, items):
+    """Leave out the tests that are marked `long`, so that a skip always means that something is missing."""
+    if not config.getoption("--long"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
 
 
 @pytest.fixture(scope="session", autouse=True)

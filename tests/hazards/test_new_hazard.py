@@ -41,7 +41,8 @@ def test_it_is_listed_and_has_the_routes_of_a_bundled_task(api):
         {path.removesuffix(task) for path in paths if path.endswith(task)}
         for task in ("/boulder-speed", "/debris-flow-volume")
     )
-    assert toy == bundled != set()
+    # Only a task that declares what terrain can give has that route.
+    assert toy == bundled - {"/v1/terrain"} != set()
     assert "boulder-speed" in api.get("/v1/tasks").text
     assert "bouncing" in api.get("/v1/tasks/boulder-speed").text
 

@@ -257,9 +257,8 @@ def test_the_descriptions_the_api_page_and_the_metrics_follow(make_client, root,
     eventually(lambda: "runout_broken_models 1.0" in client.get("/metrics").text)
 
 
-def test_respawned_workers_serve_the_last_good_version_of_a_damaged_folder(serve, root, long_form):
-    if not long_form:
-        pytest.skip("starts four workers; run with --long")
+@pytest.mark.long
+def test_respawned_workers_serve_the_last_good_version_of_a_damaged_folder(serve, root):
     install(root, "one")
     server = serve("--workers", "2", models_dir=root)
     eventually(lambda: server.log.count("startup complete") == 2)

@@ -18,7 +18,7 @@ from tests.support.nginx import nginx_before
 from tests.support.server import RUNOUT, eventually
 from tests.web.test_tables import HEADER, RECORDS, VOLUME, drop_survey
 
-pytestmark = pytest.mark.usefixtures("long_only")
+pytestmark = pytest.mark.long
 
 TILE_PIXELS = 256
 LAND, LANDMARK = (200, 230, 200), (255, 0, 255)

@@ -15,7 +15,7 @@ from tests.support.server import eventually
 from tests.web.test_cases import case, printed
 from tests.web.test_tables import RECORDS, SURVEY, VOLUME
 
-pytestmark = pytest.mark.usefixtures("long_only")
+pytestmark = pytest.mark.long
 
 PATIENCE_S = 90
 

@@ -15,7 +15,7 @@ from tests.support.requirements import missing
 from tests.support.tables import workbook
 from tests.web.test_tables import VOLUME
 
-pytestmark = pytest.mark.usefixtures("long_only")
+pytestmark = pytest.mark.long
 
 SURVEYED, LOGGED = datetime(2026, 3, 1), datetime(2026, 3, 1, 14, 30, 15)
 REMARKS = ["=1+1", '=HYPERLINK("#A1")', "+A1", "北川 & <b>B</b>"]

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from tests.web.test_cases import printed
 
-pytestmark = pytest.mark.usefixtures("long_only")
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture
