@@ -3,5 +3,16 @@
 import subprocess
 import sys
 
-for name in ("serving", "interfaces", "tables", "uncertainty", "rockfall", "replicas", "sites", "history"):
+PARTS = (
+    "serving",
+    "interfaces",
+    "tables",
+    "uncertainty",
+    "rockfall",
+    "replicas",
+    "sites",
+    "history",
+    "forecast",
+)
+for name in PARTS:
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
