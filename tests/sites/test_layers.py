@@ -4,8 +4,8 @@ import pytest
 import shapely
 
 from runout.sites import indexer
+from runout.sites.classes import site_counts
 from runout.sites.indexer import Indexer
-from runout.sites.layers import site_counts
 from runout.store.record import time_of
 from tests.support.records import with_shapes, with_store
 from tests.support.sites import (

@@ -36,7 +36,6 @@ from runout.sites.classes import (
     status_of,
     without_calm,
 )
-from runout.sites.classes import site_counts as site_counts
 from runout.sites.index import NOWHERE, VALID_AT, named_values
 from runout.sites.indexer import Indexer
 from runout.store.history import HEADING_NAMES, Row, follow_indexes
