@@ -7,13 +7,14 @@ All of it is heavy work, to be kept off the event loop.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from typing import IO
 
 import numpy as np
 import polars as pl
 
 from runout.core.errors import InvalidInputError, Notice, refusal
-from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Array, Choice, Input, Number
+from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Array, Choice, Columns, Input, Number
 from runout.core.findings import Findings
 from runout.core.model import Model
 from runout.core.task import Task
@@ -44,7 +45,8 @@ VALID_AT = time_field(
     required=False,
     aliases=("valid time", "valid", "forecast time", "date time", "timestamp", "time", "date"),
 )
-_MOST_NOTES = 3
+# How long a row with no time holds. The alert RunoutForecastsStopped waits as long for the next forecast.
+_NOW_LASTS = timedelta(hours=3)
 _POSITION = (LATITUDE.name, LONGITUDE.name)
 
 # Returns the stored inputs of these sites, or of every site of the task if given None.
@@ -73,24 +75,24 @@ class Forecast(Scoring):
     ) -> None:
         fields = [replace(SITE, required=True), VALID_AT, *(replace(f, required=False) for f in task.inputs)]
         faults = _faults_of_fixed_inputs(task, options)
+        blank = [name for name, given in options.fixed.items() if given == ""]
         sound = replace(
             options, fixed={k: v for k, v in options.fixed.items() if v != "" and k not in faults}
         )
         fixed = fixed_values(fields, sound)
         table = Table(file, fields, sound) if file else None
-        notes = (*table.notes, *_check_columns(task, table, options)) if table else ()
+        notes: tuple[Notice, ...] = ()
         if table:
+            _check_columns(task, table, options)
             chunks = list(table)
-            notes += _unread_times(table, chunks[0])
-            # A column gives what the query left empty.
-            faults = {k: v for k, v in faults.items() if options.fixed[k] != "" or k not in table.readings}
+            notes = (*table.notes, *_unread_times(table, chunks[0]))
             ids = pl.concat([chunk.texts[SITE_ID] for chunk in chunks]).alias(SITE_ID)
             stored = stored_inputs(ids.drop_nulls().unique()).with_columns(is_stored=True)
             stored = ids.to_frame().join(stored, SITE_ID, "left", maintain_order="left")
         else:
             stored = _every_site(task, stored_inputs, fixed).with_columns(is_stored=True)
             chunks = list(_chunks_of(stored[SITE_ID], fixed))
-        times = read_times_together(VALID_AT.name, chunks, timezone, date_order)
+        times = _with_ends(read_times_together(VALID_AT.name, chunks, timezone, date_order))
         instants = pl.concat([each.instants for each in times])
         repeats = stored.select(SITE_ID, instants).is_duplicated() & stored["is_stored"]
 
@@ -100,13 +102,14 @@ class Forecast(Scoring):
         width = len(table.headers) if table else 0
         units = {field.name: field.unit for field in task.inputs if isinstance(field, Number)}
         readings = own | {name: Reading(at, name, units.get(name)) for at, name in enumerate(added, width)}
+        dialect = table.dialect if table else Dialect()
         results = (*_POSITION, *task.output_columns, *STATUS_COLUMNS)
         self.layout = Layout(
             headers=(repeated_headers(table, [*added, *results]) if table else {})
             | dict(enumerate(added, width)),
             results=results,
             format=format,
-            dialect=table.dialect if table else Dialect(),
+            dialect=dialect,
             sheet=table.sheet if table else None,
             # The time is no input: it has a stored column of its own.
             readings={name: reading for name, reading in readings.items() if name != VALID_AT.name},
@@ -124,22 +127,19 @@ class Forecast(Scoring):
                     chunk.findings.refuse(np.ones(len(chunk), np.bool_), "impossible", name, fault)
                 message = "Another row of this table has the same site_id and time. The map shows the worst."
                 chunk.findings.warn(mask(pl.Series(repeated)), "repeated", SITE_ID, message)
-                yield _complete(task, chunk, pl.DataFrame(sites), valid_at, readings, self.layout.dialect)
+                yield _complete(task, chunk, pl.DataFrame(sites), valid_at, blank, readings, dialect)
 
         super().__init__(task, model, level, completed(), notes)
 
 
 def _faults_of_fixed_inputs(task: Task, options: ReadOptions) -> dict[str, str]:
-    """Return a message for each input whose value for every row is impossible, or is required and empty.
+    """Return a message for each input whose value for every row is impossible.
 
     It is what a failed gauge gives. Each row is refused for it, so that no site keeps an old all-clear.
     """
     faults = {}
     for field in task.inputs:
-        if (given := options.fixed.get(field.name)) == "":
-            if _is_needed(field):
-                faults[field.name] = "Its value for every row is empty. Give one, or leave it out."
-        elif given is not None:
+        if (given := options.fixed.get(field.name, "")) != "":
             try:
                 fixed_value(field, given)
             except InvalidInputError:
@@ -147,36 +147,39 @@ def _faults_of_fixed_inputs(task: Task, options: ReadOptions) -> dict[str, str]:
     return faults
 
 
-def _is_needed(field: Input) -> bool:
-    return field.required or is_expected(field)
+def _with_ends(times: list[Times]) -> list[Times]:
+    """Give the rows that have no time an end, so that their sites go stale if no forecast follows."""
+    if not any(each.instants.has_nulls() for each in times):
+        return times
+    end = datetime.now(UTC) + _NOW_LASTS
+    return [t._replace(ends=(t.instants if t.ends is None else t.ends).fill_null(end)) for t in times]
 
 
 def _unread_times(table: Table, first: Chunk) -> tuple[Notice, ...]:
-    """Point out a column of times that was not recognised, since rows with no time never go stale."""
+    """Point out a column of times that was not recognised, since its rows would all be taken for now."""
     if VALID_AT.name in first.texts:
         return ()
     read = {reading.position for reading in table.readings.values()}
     for at, header in enumerate(table.headers):
         if at not in read and any(map(is_time, first.cells[cell(at)].drop_nulls().head(1).cast(pl.String))):
             message = (
-                f"{quoted(header)} was not read, so the rows are for now and will not go stale. "
+                f"{quoted(header)} was not read, so the rows are for now. "
                 f"If it is their time, use {mapping({VALID_AT.name: header})}."
             )
             return (Notice("column_not_used", VALID_AT.name, message),)
     return ()
 
 
-def _check_columns(task: Task, table: Table, options: ReadOptions) -> list[Notice]:
-    """Refuse a table whose changes would be passed over, since the stored values could answer "calm".
-
-    Return a note for each column that only may be such a change, as it has the unit of a required input.
-    """
+def _check_columns(task: Task, table: Table, options: ReadOptions) -> None:
+    """Refuse a table whose changes could be passed over, since the stored values could answer "calm"."""
     inputs = [field.name for field in task.inputs]
-    needed = [field.name for field in task.inputs if _is_needed(field)]
+
+    def keep_stored(name: str) -> str:
+        return f"To keep each site's stored value, use {how_to_set('columns', f'{name}=')}."
+
     for note in table.notes:
-        if note.code == "column_not_used" and note.field in needed:
-            remedy = f"To keep each site's stored value, use {how_to_set('columns', f'{note.field}=')}."
-            raise refusal("missing_column", note.field, f"{note.message} {remedy}")
+        if note.code == "column_not_used" and note.field in inputs:
+            raise refusal("missing_column", note.field, f"{note.message} {keep_stored(note.field)}")
     read = {reading.position for reading in table.readings.values()}
     unread = [header for at, header in enumerate(table.headers) if at not in read and header.strip()]
     settled = {*table.readings, *options.fixed, *options.columns}
@@ -187,13 +190,14 @@ def _check_columns(task: Task, table: Table, options: ReadOptions) -> list[Notic
             f"The inputs are: {', '.join(inputs)}."
         )
         raise refusal("missing_column", None, message)
-    notes = []
-    stored = [field for field in task.inputs if field.name in needed and field.name not in settled]
+    stored = [f for f in task.inputs if (f.required or is_expected(f)) and f.name not in settled]
     for header in unread:
         if like := [f.name for f in stored if any(is_unit_of(unit, f) for unit in own_units(header, f))]:
-            message = f"{quoted(header)} is not an input, and changed nothing. If it is {like[0]}, use "
-            notes.append(Notice("column_not_used", like[0], f"{message}{mapping({like[0]: header})}."))
-    return notes[:_MOST_NOTES]
+            message = (
+                f"{quoted(header)} has the unit of {' or '.join(like)}, but names no input. If it is one, "
+                f"map it, as in {mapping({like[0]: header})}. If not, leave the column out."
+            )
+            raise refusal("missing_column", like[0], message)
 
 
 def _every_site(task: Task, stored_inputs: StoredInputs, fixed: dict[str, float | str]) -> pl.DataFrame:
@@ -225,6 +229,7 @@ def _complete(
     chunk: Chunk,
     sites: pl.DataFrame,
     times: Times,
+    blank: Sequence[str],
     readings: dict[str, Reading],
     dialect: Dialect,
 ) -> Chunk:
@@ -234,8 +239,8 @@ def _complete(
     chunk.findings.refuse(
         mask(sites["is_stored"].is_null() & ids.is_not_null()), "unknown_site", SITE_ID, message
     )
-    _refuse_missing_changes(task, chunk)
     columns = {name: _codes(field, sites[name]) for name, field in task.fields.items()}
+    _refuse_gaps(task, chunk, columns, blank)
     cells = [times.instants, *([] if times.ends is None else [times.ends.alias(VALID_UNTIL)])]
     if SITE_ID not in chunk.readings:
         cells.append(ids.alias(cell(readings[SITE_ID].position)))
@@ -243,38 +248,35 @@ def _complete(
         text = chunk.texts[VALID_AT.name] if times.are_days else times.instants.dt.strftime("%FT%T%.fZ")
         cells.append(text.alias(cell(readings[VALID_AT.name].position)))
     for field in task.inputs:
-        name, reading = field.name, readings[field.name]
-        if name in chunk.readings:
-            kept = np.isnan(chunk.columns[name]) & ~np.isnan(columns[name]) & ~chunk.findings.refused
-            columns[name] = np.where(kept, columns[name], chunk.columns[name])
-            if kept.any():
-                message = f"{name} is empty, so the site's stored value was used."
-                chunk.findings.warn(kept, "stored_value", name, message)
-                filled = _cells(field, reading, columns[name], dialect)
-                cells += (new.zip_with(pl.Series(kept), chunk.cells[new.name]) for new in filled)
-        else:
-            columns[name] = chunk.columns.get(name, columns[name])
-            cells += _cells(field, reading, columns[name], dialect)
+        columns[field.name] = chunk.columns.get(field.name, columns[field.name])
+        if field.name not in chunk.readings:
+            cells += _cells(field, readings[field.name], columns[field.name], dialect)
     return replace(chunk, cells=chunk.cells.with_columns(cells), columns=columns, readings=readings)
 
 
-def _refuse_missing_changes(task: Task, chunk: Chunk) -> None:
+def _refuse_gaps(task: Task, chunk: Chunk, stored: Columns, blank: Sequence[str]) -> None:
     """Refuse the rows in which a gauge or a formula seems to have failed.
 
-    Those have a word such as NaN for a required input, or are empty in every input that the table changes.
-    Answering them from the stored values would hide the failure, and could show a storm as calm.
+    Those have no value for an input that the forecast names, in a column or among the `blank` of its query,
+    and that the site has stored. The stored value would hide the failure, and could show a storm as calm.
     """
-    given = [field for field in task.inputs if field.name in chunk.readings]
-    unread = ~chunk.findings.refused
-    for field in given:
-        if _is_needed(field) and (missing := np.isnan(chunk.columns[field.name]) & unread).any():
-            is_filled = mask(chunk.cells[cell(chunk.readings[field.name].position)].str.strip_chars() != "")
+    findings, is_open = chunk.findings, ~chunk.findings.refused
+    for field in task.inputs:
+        name, has_stored = field.name, is_open & ~np.isnan(stored[field.name])
+        if name not in chunk.readings:
+            if name in blank:
+                message = "Its value for every row is empty. Give one, or leave it out."
+                findings.refuse(has_stored, "impossible", name, message)
+        elif (gaps := has_stored & np.isnan(chunk.columns[name])).any():
+            is_filled = mask(chunk.cells[cell(chunk.readings[name].position)].str.strip_chars() != "")
             wanted = field.limits if isinstance(field, Choice) else "a number"
-            chunk.findings.refuse(missing & is_filled, "unreadable", field.name, f"{{}} is not {wanted}.")
-    if given:
-        unchanged = np.isnan([chunk.columns[field.name] for field in given]).all(axis=0)
+            findings.refuse(gaps & is_filled, "unreadable", name, f"{{}} is not {wanted}.")
+            message = "Give a value: only an input with no column keeps its stored one."
+            findings.refuse(gaps & ~is_filled, "missing", name, message)
+    if given := [field.name for field in task.inputs if field.name in chunk.readings]:
+        unchanged = np.isnan([chunk.columns[name] for name in given]).all(axis=0)
         message = "The row changes no input. Give a value, or leave the row out."
-        chunk.findings.refuse(unchanged & ~chunk.findings.refused, "missing", given[0].name, message)
+        findings.refuse(unchanged & ~findings.refused, "missing", given[0], message)
 
 
 def _codes(field: Input, stored: pl.Series) -> Array:
@@ -285,12 +287,10 @@ def _codes(field: Input, stored: pl.Series) -> Array:
 
 
 def _cells(field: Input, reading: Reading, values: Array, dialect: Dialect) -> Sequence[pl.Series]:
-    """Return the cells that a table would have for these values, in the unit and dialect of their column."""
+    """Return the cells that a table would have for these values, in its dialect."""
     column = pl.Series(values, nan_to_null=True)
     if not isinstance(field, Number):
         return [pl.Series(cell(reading.position), field.labels).gather(column.cast(pl.UInt32))]
-    if reading.factor != 1:
-        column = (column / reading.factor).round_sig_figs(15)
     text = column.cast(pl.String)
     if dialect.decimal == "comma":
         text = text.str.replace(".", ",", literal=True)

@@ -97,7 +97,7 @@ def test_an_unknown_site_or_a_bad_value_refuses_only_its_row_and_marks_the_map(c
     errors = [row["error"] for row in rows(response)]
     assert errors[0] is None and response.headers["X-Failed-Rows"] == "6"
     causes = ['"nowhere" has no stored inputs', "A value is required", '"-1" is not possible']
-    causes += ['"NaN" is not a number', "The row changes no input", '"soon" is not a time']
+    causes += ['"NaN" is not a number', "The cell is empty", '"soon" is not a time']
     for line, (error, cause) in enumerate(zip(errors[1:], causes, strict=True), 3):
         assert error.startswith(f"Row {line}, column") and cause in error and error.count("Row ") == 1
     assert client.get(f"{ITEMS}/{good}").json()["properties"]["warn"] == "yes"
@@ -110,11 +110,10 @@ def test_a_forecast_whose_every_row_fails_is_refused_and_still_marks_the_map(cli
 
 
 def test_the_record_holds_every_input_that_was_used(client, basins):
-    table = f"Site;i15 (mm/min);soil_kf\n{basins[0]};0,5;\n{basins[1]};;0,25\n"
+    table = f"Site;i15 (mm/min);gauge\n{basins[0]};0,5;7\n"
     answer = client.post(FORECAST, content=table, headers=CSV)
-    first, second = csv.DictReader(io.StringIO(answer.text), delimiter=";")
-    assert (first["soil_kf"], second["i15 (mm/min)"][:6]) == ("0,2", "0,0333")
-    assert "soil_kf is empty, so the site's stored value was used." in first["warnings"]
+    [first] = csv.DictReader(io.StringIO(answer.text), delimiter=";")
+    assert first["soil_kf"] == "0,2"
     assert first["steep_burned_fraction"] == str(EXAMPLE["steep_burned_fraction"]).replace(".", ",")
     latest = client.get("/v1/requests", params={"site_id": basins[0]}).json()[0]
     used = EXAMPLE | {RAIN: 30, "soil_kf": 0.2, "kind": "forecast"}
@@ -155,18 +154,43 @@ def test_two_rows_for_one_site_and_time_are_pointed_out(client, basins):
     [
         ("site_id,precip\n{},60\n", '"precip" would change nothing'),
         ("site_id,soil_kf,rain_intensty_15min (mm/h)\n{},0.2,60\n", f"?columns={RAIN}="),
+        ("site_id,soil_kf,precip_mm_h\n{},0.2,80\n", f"?columns={RAIN}=precip_mm_h"),
+        ("site_id,soil_kf,burned_aera_km2\n{},0.2,1\n", "?columns=burned_area_km2="),
         (f"{RAIN}\n60\n", "site_id: The table has no such column"),
         ("", "empty"),
     ],
 )
-def test_a_table_whose_rain_would_be_passed_over_is_refused(client, basins, table, cause):
+def test_a_table_whose_change_would_be_passed_over_is_refused(client, basins, table, cause):
     response = ask(client, table.format(basins[0]))
     assert response.status_code == 422 and cause in response.json()["detail"]
 
 
-def test_a_column_in_the_unit_of_an_input_is_not_passed_over_in_silence(client, basins):
-    [row] = rows(ask(client, [{"site_id": basins[0], "soil_kf": 0.2, "precip_mm_h": 80, "gauge": 7}]))
-    assert f"?columns={RAIN}=precip_mm_h" in row["warnings"] and "gauge" not in row["warnings"]
+@pytest.mark.parametrize("gap", [{RAIN: None}, {RAIN: "n/a"}, {}])
+def test_a_gap_in_the_rain_beside_another_change_gives_no_all_clear(client, basins, gap):
+    table = [{"site_id": basins[0], "soil_kf": 0.2, RAIN: 60}, {"site_id": basins[1], "soil_kf": 0.2} | gap]
+    assert [row["warn"] for row in rows(ask(client, table))] == ["yes", None]
+    assert shown(client, basins[1])["status"] == "refused"
+
+
+def test_an_optional_input_may_be_empty_only_where_the_site_has_none(client, basins):
+    bare = {name: value for name, value in EXAMPLE.items() if name != "mean_slope_deg"}
+    rows(ask(client, [bare | {"site_id": basins[1]}], BATCH))
+    table = [{"site_id": site, RAIN: 60} for site in basins]
+    in_cells = ask(client, [row | {"mean_slope_deg": None} for row in table])
+    for response in (in_cells, ask(client, table, mean_slope_deg="")):
+        assert [row["warn"] for row in rows(response)] == [None, "yes"]
+
+
+@pytest.mark.parametrize("other_time", [None, LATER, LATER[:10]])
+def test_a_forecast_for_now_goes_stale_if_none_follows(client, basins, monkeypatch, other_time):
+    table = [{"site_id": basins[0], RAIN: 3}, {"site_id": basins[1], RAIN: 3, "valid_at": other_time}]
+    rows(ask(client, table))
+    assert [shown(client, basins[0])[name] for name in ("stale", "warn", "valid_at")] == [False, "no", None]
+
+    monkeypatch.setattr(forecasting, "_NOW_LASTS", timedelta(minutes=-1))
+    rows(ask(client, table))
+    assert [shown(client, basins[0])[name] for name in ("status", "warn")] == ["stale", None]
+    assert shown(client, basins[1])["stale"] == (other_time is None)
 
 
 def test_a_forecast_never_moves_a_site(client, basins):

@@ -44,7 +44,9 @@ class ForecastOptions(TimeOptions, ReadingOptions):
     format: Format = Field("csv", description="The answer's format.")
     site_id: SiteId | None = Field(None, description="For a forecast of one site.")
     valid_at: _Time | None = Field(
-        None, description="The time that every row is for, as in 2026-03-01T14:00Z. Leave it out for now."
+        None,
+        description="The time that every row is for, as in 2026-03-01T14:00Z. "
+        "Without one, a row is for now, and goes stale after 3 hours.",
     )
 
 

@@ -28,7 +28,7 @@ export function forecastView(task, state) {
     title: "Forecast for",
     type: "datetime-local",
     meaning:
-      "In your own time. After it the sites are stale. Leave it empty for now, which never goes stale.",
+      "In your own time. After it the sites are stale. Leave it empty for the next three hours.",
   });
   const site = new Field({ name: "site_id", title: "Only this site" });
   const options = [scenarioField(), modelField(task), levelField(), site];
