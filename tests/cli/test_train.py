@@ -2,6 +2,7 @@ import base64
 import csv
 import json
 import re
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -92,6 +93,8 @@ def test_grades_continue_the_bundled_network_with_the_ungraded_rows(train, model
         return fit(network.set_params(max_iter=5), X, y)
 
     monkeypatch.setattr(DeepBeliefNetwork, "fit", briefly)
+    # The fits can be watched only in this process.
+    monkeypatch.setattr("runout.learn.workers.workers", nullcontext)
     result = train(table, "--method", "dbn,ann,rbf", task=GRADE_TASK.name, drawn=True)
 
     assert result.exit_code == 0
@@ -99,6 +102,17 @@ def test_grades_continue_the_bundled_network_with_the_ungraded_rows(train, model
     assert {len(network.ungraded) for network in fits if network.start} == {5}
     drawn = pictures((models / GRADE_TASK.name / "mine" / "report.html").read_text())
     assert all(label in drawn for label in ("extreme", "Rank correlations", "Cumulative contribution"))
+
+
+def test_the_model_and_its_scores_do_not_depend_on_the_workers(train, models, monkeypatch):
+    options = ("--method", "power-law,svr,linear", "--group", "valley")
+    train(gullies(), *options)
+    with_workers = manifest(models)
+
+    monkeypatch.setattr("runout.learn.workers.workers", nullcontext)
+    train(gullies(), *options)
+
+    assert manifest(models) == with_workers
 
 
 def test_training_again_keeps_the_earlier_version_whole(train, models):

@@ -21,7 +21,7 @@ def trained(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RUNOUT_MODELS_DIR", str(folder / "models"))
         # Drawing takes most of a small training's time, and is tested by itself.
-        patch.setattr("runout.cli.train_output.write_report", lambda *_: "")
+        patch.setattr("runout.cli.train_output.begin_sections", lambda _: [])
         patch.setattr("runout.learn.bundle.main_plot", lambda *_: "")
         for task in TRAINABLE:
             table, truths = around_the_example(task, next(iter(bundled_models(task)), None))

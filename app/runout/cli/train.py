@@ -25,6 +25,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 def train(
+    context: typer.Context,
     task: Annotated[str, typer.Argument(help="See: runout tasks")],
     name: Annotated[str, typer.Option(help="The model's name, as in ?model=NAME.")],
     data: Annotated[
@@ -88,8 +89,12 @@ def train(
     from runout.cli.train_output import bundled_catalog, run_training
     from runout.hazards.recipes import workflow_of
     from runout.learn.comparison import TrainingPlan
-    from runout.learn.table import read_training_table
     from runout.learn.train import Campaign
+    from runout.learn.workers import workers
+
+    context.with_resource(workers())
+    # Polars starts threads as it loads, so it comes after the workers.
+    from runout.learn.table import read_training_table
 
     declared = bundled_catalog().task(task)
     options = common.read_options(set_, encoding, sheet, columns, decimal)

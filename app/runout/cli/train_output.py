@@ -24,7 +24,7 @@ from runout.learn.dataset import Dataset
 from runout.learn.inspection import formula
 from runout.learn.methods.dbn import Network
 from runout.learn.report.card import interval_size, score_table
-from runout.learn.report.page import REPORT_FILE, write_report
+from runout.learn.report.page import REPORT_FILE, begin_sections, write_report
 from runout.learn.train import Training, train
 from runout.settings import load_settings
 
@@ -46,8 +46,9 @@ def run_training(dataset: Dataset, plan: TrainingPlan, start_from: str | None = 
         plan = replace(plan, notes=[*plan.notes, caveat])
     with install_model(models_dir, task.name, plan.name, [model.name for model in bundled]) as slot:
         training = _with_progress(dataset, plan)
+        sections = begin_sections(training)
         model = training.trained.write(slot.draft)
-        (slot.draft / REPORT_FILE).write_text(write_report(training, model.manifest), encoding="utf-8")
+        (slot.draft / REPORT_FILE).write_text(write_report(task, model.manifest, sections), encoding="utf-8")
     _print_summary(training, model, slot)
 
 

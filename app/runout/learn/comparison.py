@@ -7,6 +7,7 @@ into sentences for the model's card.
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from pydantic import JsonValue
@@ -25,6 +26,7 @@ from runout.learn.inspection import HeldOutBehaviour, formula, keeps_trends, mea
 from runout.learn.methods.common import varies
 from runout.learn.methods.dbn import Network
 from runout.learn.validation import STANDARD, Estimator, cross_predict
+from runout.learn.workers import spread
 
 CONSTANT = "constant guess"
 
@@ -84,10 +86,13 @@ def select_method(
     training_set = data.training_set(target)
     methods = candidates(_settings(target, dataset, plan), plan.methods, len(data))
     methods |= {name: m for name, m in plan.own_methods.items() if name in plan.methods or not plan.methods}
-    on_all_rows = {name: training_set.fit(method) for name, method in methods.items()}
-    eligible = {
-        name: methods[name] for name, m in on_all_rows.items() if keeps_trends(m, target, data)
-    } or methods
+    on_all_rows, eligible = {}, {}
+    fits = spread(partial(training_set.fit, method) for method in methods.values())
+    for (name, method), fit in zip(methods.items(), fits, strict=True):
+        on_all_rows[name] = fit
+        if keeps_trends(fit, target, data):
+            eligible[name] = method
+    eligible = eligible or methods
 
     others = {
         f"{name} ({AGAINST_PHYSICS})": target.from_learned(
@@ -109,6 +114,7 @@ def select_method(
         seed=plan.seed,
         on_fold=lambda: progress(next(steps)),
         served=served,
+        on_all_rows=on_all_rows,
     )
     for name, values in others.items():
         if name not in whole:

@@ -91,11 +91,13 @@ def fit_head(
     seed: int = SEED,
     on_fold: Callable[[], None] = lambda: None,
     served: Mapping[str, Array] = {},
+    on_all_rows: Mapping[str, Estimator] = {},
 ) -> FittedHead:
     """Validate the candidates on the rows that suit a target, and fit the chosen one on all of them.
 
     The first candidate is the one that the standard protocol prefers. `served` has the classes or warnings of
-    the baselines that do not simply serve their likeliest class.
+    the baselines that do not simply serve their likeliest class. `on_all_rows` has any candidates that are
+    already fitted.
     """
     data = dataset.for_target(target)
     training_set = data.training_set(target)
@@ -147,7 +149,8 @@ def fit_head(
             comparisons=comparisons,
         ),
     )
-    return FittedHead(head, training_set.fit(candidates[method]), data, held_out, predictions)
+    estimator = on_all_rows[method] if method in on_all_rows else training_set.fit(candidates[method])
+    return FittedHead(head, estimator, data, held_out, predictions)
 
 
 def calibrate_on_each(fitted: FittedHead, parts: Mapping[str, Mask]) -> FittedHead:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from runout.core.fields import Array, Columns, Mask, Number
+from runout.core.fields import Array, Columns, Indices, Mask, Number
 from runout.core.findings import Findings
 from runout.core.model import Model
 from runout.core.scoring import prepare, score
@@ -18,6 +19,7 @@ from runout.learn.methods.line import Line, Rule
 from runout.learn.methods.mep import MultiExpressionRegressor
 from runout.learn.methods.wrappers import InNaturalUnits
 from runout.learn.validation import Estimator, TrainingSet, predict
+from runout.learn.workers import spread
 
 _SHARES_OF_ROWS = (0.25, 0.5, 1.0)
 _SHUFFLED_ROWS = 200
@@ -80,26 +82,40 @@ def measure_behaviour(
     estimator: Estimator, training_set: TrainingSet, folds: int, seed: int
 ) -> HeldOutBehaviour:
     """Refit the estimator on parts of each fold, and shuffle each feature in the rows that it held out."""
-    random, splits = np.random.default_rng(seed), training_set.splits(folds, seed)
-    rows, losses = np.zeros((2, len(_SHARES_OF_ROWS)))
-    shuffled = np.zeros(training_set.features.shape[1])
+    random, features = np.random.default_rng(seed), training_set.features
+    splits, jobs = training_set.splits(folds, seed), []
     for train, test in splits:
-        unseen, weight = training_set.take(test), len(test) / len(training_set.values)
         # Whole groups join in turn, as they would in a longer campaign.
         names, codes = np.unique(training_set.groups[train], return_inverse=True)
         order = train[np.argsort(random.permutation(len(names))[codes], kind="stable")]
-        for step, share in enumerate(_SHARES_OF_ROWS):
-            known = order[: max(round(share * len(order)), 2)]
-            fitted = training_set.take(known).fit(estimator)
-            rows[step] += len(known) / len(splits)
-            losses[step] += weight * unseen.loss(predict(fitted, unseen.features, training_set.classes))
-        repeated = training_set.take(np.tile(test, -(-_SHUFFLED_ROWS // len(test))))
-        variants = np.tile(repeated.features, (len(shuffled), 1, 1))
-        for feature, variant in enumerate(variants):
-            variant[:, feature] = random.choice(training_set.features[:, feature], len(variant))
-        predicted = predict(fitted, np.vstack(list(variants)), training_set.classes)
-        shuffled += weight * np.array([repeated.loss(part) for part in np.split(predicted, len(shuffled))])
-    return HeldOutBehaviour(shuffled / max(losses[-1], 1e-12) - 1, rows, losses)
+        repeats = -(-_SHUFFLED_ROWS // len(test))
+        shuffles = np.array([random.choice(column, repeats * len(test)) for column in features.T])
+        jobs.append(partial(_fold_behaviour, estimator, training_set, order, test, shuffles))
+    rows, losses, shuffled = zip(*spread(jobs), strict=True)
+    weights = np.array([len(test) for _, test in splits]) / len(features)
+    curve = weights @ losses
+    return HeldOutBehaviour(weights @ shuffled / max(curve[-1], 1e-12) - 1, np.mean(rows, axis=0), curve)
+
+
+def _fold_behaviour(
+    estimator: Estimator, training_set: TrainingSet, order: Indices, test: Indices, shuffles: Array
+) -> tuple[list[int], list[float], list[float]]:
+    """Return the sizes of the training set, the loss at each, and the loss with each feature shuffled.
+
+    Training rows join in the given `order`. `shuffles` has each feature's values for repeated test rows.
+    """
+    unseen, sizes, losses = training_set.take(test), [], []
+    for share in _SHARES_OF_ROWS:
+        known = order[: max(round(share * len(order)), 2)]
+        fitted = training_set.take(known).fit(estimator)
+        sizes.append(len(known))
+        losses.append(unseen.loss(predict(fitted, unseen.features, training_set.classes)))
+    repeated = training_set.take(np.resize(test, shuffles.shape[1]))
+    variants = np.tile(repeated.features, (len(shuffles), 1, 1))
+    for feature, values in enumerate(shuffles):
+        variants[feature, :, feature] = values
+    predicted = predict(fitted, np.vstack(list(variants)), training_set.classes)
+    return sizes, losses, [repeated.loss(part) for part in np.split(predicted, len(shuffles))]
 
 
 def physical_line(target: Target, data: Dataset, reference: Model | None) -> Line:

@@ -1,12 +1,8 @@
 """Trains a model for any task from a user's rows. A hazard can add its own steps through a `Workflow`."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import threadpool_limits
 
 from runout.core.errors import InvalidInputError
 from runout.core.findings import notices_by_row
@@ -19,6 +15,7 @@ from runout.learn.comparison import MethodSelection, TrainingPlan, caveats, sele
 from runout.learn.dataset import Dataset, learnable_targets, measured_names, title
 from runout.learn.fitting import FittedHead, fit_head
 from runout.learn.inspection import broken_trends
+from runout.learn.workers import fitting_conditions
 from runout.tables.options import ReadOptions
 
 # It is called with the title of the target being learned, and the share of the whole training that is done.
@@ -38,10 +35,7 @@ def train(dataset: Dataset, plan: TrainingPlan, progress: Progress = lambda titl
     learnable = learnable_targets(dataset)
     for target in learnable.targets:
         check_methods(target, [name for name in plan.methods if name not in plan.own_methods])
-    # The matrices are small: more threads only wait on each other, and make the last digits vary.
-    with threadpool_limits(1), warnings.catch_warnings():
-        # Held-out scores judge a fit that stopped at its limit of iterations like any other.
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with fitting_conditions():
         _check_answerable(dataset, learnable.targets, plan, learnable.skipped)
         selections: list[MethodSelection] = []
         for target in learnable.targets:

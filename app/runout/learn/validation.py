@@ -6,6 +6,7 @@
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from sklearn.utils.validation import has_fit_parameter
 from runout.core.fields import Array, Indices
 from runout.core.learned.intervals import Calibration
 from runout.core.model import DEFAULT_LEVEL
+from runout.learn.workers import spread
 
 # scikit-learn ships no types.
 Estimator = Any
@@ -58,6 +60,10 @@ class TrainingSet:
             return fitted_copy(learner, self.features, self.values, self.groups)
         learner = estimator if np.ptp(self.values) else DummyClassifier()
         return fitted_copy(learner, self.features, self.values.astype(int), self.groups)
+
+    def held_out(self, estimator: Estimator, train: Indices, test: Indices) -> Array:
+        """Predict the `test` rows with a copy of the estimator that is fitted to the `train` rows."""
+        return predict(self.take(train).fit(estimator), self.features[test], self.classes)
 
     def blank(self) -> Array:
         """Return an array of zeros with the shape of a prediction of every row."""
@@ -119,11 +125,10 @@ def predict(fitted: Estimator, features: Array, classes: int = 0) -> Array:
 
 def cross_predict(estimator: Estimator, training_set: TrainingSet, folds: int, seed: int) -> Array:
     """Predict every row with a copy of the estimator that was fitted without the row's group."""
-    predicted = training_set.blank()
-    for train, test in training_set.splits(folds, seed):
-        predicted[test] = predict(
-            training_set.take(train).fit(estimator), training_set.features[test], training_set.classes
-        )
+    predicted, splits = training_set.blank(), training_set.splits(folds, seed)
+    parts = spread(partial(training_set.held_out, estimator, *split) for split in splits)
+    for (_, test), part in zip(splits, parts, strict=True):
+        predicted[test] = part
     return predicted
 
 
@@ -192,17 +197,19 @@ def validate_nested(
     """Validate the whole procedure of choosing a candidate and calibrating it. It needs three groups."""
     predicted, half_width = training_set.blank(), np.zeros(len(training_set.values))
     by_candidate = {name: training_set.blank() for name in candidates}
-    done = []
-    for train, test in training_set.splits(protocol.folds, seed):
-        known = training_set.take(train)
-        for name, candidate in candidates.items():
-            by_candidate[name][test] = predict(
-                known.fit(candidate), training_set.features[test], training_set.classes
-            )
-        inner = {
-            name: cross_predict(candidate, known, protocol.inner_folds, seed)
-            for name, candidate in candidates.items()
-        }
+    splits, done = training_set.splits(protocol.folds, seed), []
+
+    def try_out(candidate: Estimator, train: Indices, test: Indices) -> tuple[Array, Array]:
+        return (
+            training_set.held_out(candidate, train, test),
+            cross_predict(candidate, training_set.take(train), protocol.inner_folds, seed),
+        )
+
+    tried = spread(partial(try_out, each, *split) for split in splits for each in candidates.values())
+    for train, test in splits:
+        known, inner = training_set.take(train), {}
+        for name in candidates:
+            by_candidate[name][test], inner[name] = next(tried)
         chosen = protocol.choose(inner, known)
         predicted[test] = by_candidate[chosen][test]
         if not training_set.classes:

@@ -44,7 +44,7 @@ def test_a_users_own_law_of_runout_answers_alone_and_along_a_profile(tmp_path, e
 def train(tmp_path, monkeypatch):
     """Trains on simulated slides whose wet ones run twice as far, and gives a way to ask the model."""
     monkeypatch.setenv("RUNOUT_MODELS_DIR", str(tmp_path))
-    monkeypatch.setattr("runout.cli.train_output.write_report", lambda *_: "")
+    monkeypatch.setattr("runout.cli.train_output.begin_sections", lambda _: [])
     monkeypatch.setattr("runout.learn.bundle.main_plot", lambda *_: "")
 
     def trained(with_material):

@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 from html import escape
 from importlib.resources import files
+from itertools import chain
 
 import numpy as np
 
 from runout.core.learned.manifest import Comparison, Manifest
 from runout.core.measures import LABELS, THIS_MODEL, papers_measures
+from runout.core.task import Task
 from runout.learn.comparison import MethodSelection, deciding_measure
 from runout.learn.fitting import FittedHead
 from runout.learn.inspection import formula, inner_attribute
@@ -26,8 +28,12 @@ from runout.learn.report import plots
 from runout.learn.report.card import interval_size, printed, score_table
 from runout.learn.report.plots import Panel, confusion, draw, main_panel
 from runout.learn.train import Training
+from runout.learn.workers import spread
 
 REPORT_FILE = "report.html"
+
+# A line of the page: its text, or its parts in turn, some of which may still be being drawn.
+Block = Iterable[str]
 
 _LARGE, _WIDE, _SMALL = (4.6, 3.9), (4.6, 3.0), (3.2, 2.4)
 _MOST_INPUTS_LISTED = 15
@@ -40,7 +46,12 @@ _SEARCHES = {
 }
 
 
-def write_report(training: Training, manifest: Manifest) -> str:
+def begin_sections(training: Training) -> list[Block]:
+    """Return the report's section for each head, without waiting for workers to draw the charts."""
+    return [block for selection in training.selections for block in _section(selection)]
+
+
+def write_report(task: Task, manifest: Manifest, sections: Iterable[Block]) -> str:
     """Return the report's HTML, which holds no script and loads nothing."""
     libraries = ", ".join(f"{name} {version}" for name, version in manifest.libraries.items())
     warnings = f"<aside><h3>Before you rely on it</h3>{bullets(manifest.notes)}</aside>"
@@ -50,26 +61,26 @@ def write_report(training: Training, manifest: Manifest) -> str:
         element("title", f"{manifest.name}: training report"),
         f"<style>{files(__package__).joinpath('style.css').read_text(encoding='utf-8')}</style>",
         element("p", f"Runout training report for `{manifest.task}`, version `{manifest.version}`", "aside"),
-        element("h1", f"{training.trained.task.title}: {manifest.name}"),
+        element("h1", f"{task.title}: {manifest.name}"),
         element("p", f"{' '.join(manifest.credits)} {manifest.evidence.meaning}"),
         warnings if manifest.notes else "",
-        *(block for selection in training.selections for block in _section(selection)),
+        *sections,
         element("footer", f"Trained with seed {manifest.seed} and {libraries}."),
     ]
-    return "\n".join(blocks) + "\n"
+    return "\n".join(map("".join, blocks)) + "\n"
 
 
-def _section(selection: MethodSelection) -> Iterator[str]:
+def _section(selection: MethodSelection) -> Iterator[Block]:
     fitted, head = selection.fitted, selection.fitted.head
     yield element("h2", selection.title)
     yield tiles(_headlines(fitted))
     panels: dict[str, Panel] = {"Observed against predicted": partial(main_panel, fitted)}
     if not head.target.classes:
-        panels["Residuals"] = partial(plots.residuals, selection)
+        panels["Residuals"] = partial(plots.residuals, fitted)
     elif len(head.target.classes) == 2:
         panels["Confusion matrix, cut at 0.5"] = partial(confusion, fitted)
     else:
-        panels["Accuracy of each method"] = partial(plots.accuracies, selection)
+        panels["Accuracy of each method"] = partial(plots.accuracies, fitted)
     yield charts(panels, _LARGE)
 
     yield element("h3", "Methods and baselines")
@@ -89,8 +100,8 @@ def _section(selection: MethodSelection) -> Iterator[str]:
 
     yield element("h3", "Inputs")
     panels = {
-        "Importance": partial(plots.importance, selection),
-        "Learning curve": partial(plots.learning, selection),
+        "Importance": partial(plots.importance, head.target, selection.behaviour),
+        "Learning curve": partial(plots.learning, selection.behaviour),
     }
     yield charts(panels, _WIDE)
     yield from _indicators(fitted) if head.target.classes else _screening(fitted)
@@ -157,7 +168,7 @@ def _screening(fitted: FittedHead) -> Iterator[str]:
     )
 
 
-def _indicators(fitted: FittedHead) -> Iterator[str]:
+def _indicators(fitted: FittedHead) -> Iterator[Block]:
     target = fitted.head.target
     names, features = [feature.name for feature in target.features], fitted.data.features(target)
     panels: dict[str, Panel] = {
@@ -167,7 +178,7 @@ def _indicators(fitted: FittedHead) -> Iterator[str]:
     yield charts(panels, _LARGE)
 
 
-def _convergence(selection: MethodSelection) -> Iterator[str]:
+def _convergence(selection: MethodSelection) -> Iterator[Block]:
     panels: dict[str, Panel] = {}
     for name, method in selection.methods.items():
         if (curve := inner_attribute(method, "loss_curve_")) is not None:
@@ -218,11 +229,12 @@ def tiles(figures: dict[str, str]) -> str:
     return f"<dl>{''.join(pairs)}</dl>"
 
 
-def charts(panels: dict[str, Panel], size: tuple[float, float], style: str = "pair") -> str:
+def charts(panels: dict[str, Panel], size: tuple[float, float], style: str = "pair") -> Block:
     """Return a row of embedded charts. Each key is its chart's alternative text; `size` is in inches."""
+    drawn = spread(partial(draw, [panel], size) for panel in panels.values())
     images = (
         f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,'
-        f'{base64.b64encode(draw([panel], size).encode()).decode()}">'
-        for description, panel in panels.items()
+        f'{base64.b64encode(svg.encode()).decode()}">'
+        for description, svg in zip(panels, drawn, strict=True)
     )
-    return f'<div class="{style}">{"".join(images)}</div>'
+    return chain([f'<div class="{style}">'], images, ["</div>"])

@@ -16,15 +16,16 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 from sklearn.metrics import confusion_matrix
 
 from runout.core.fields import Array, Indices
 from runout.core.measures import THIS_MODEL
 from runout.core.target import Target
-from runout.learn.comparison import MethodSelection
 from runout.learn.dataset import with_or_without
 from runout.learn.fitting import FittedHead
+from runout.learn.inspection import HeldOutBehaviour
 from runout.learn.methods.common import Scaling
 from runout.learn.methods.wrappers import rank_correlations
 
@@ -40,6 +41,8 @@ _STYLE = {
     "font.size": 8.5,
     "axes.titlesize": 9,
     "axes.titlelocation": "left",
+    # Otherwise a third of the drawing goes into finding that nothing lies above the axes.
+    "axes.titley": 1.0,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
@@ -68,16 +71,19 @@ def draw(panels: Sequence[Panel], size: tuple[float, float] = (4.4, 4.0), across
     down = -(-len(panels) // across)
     # Starting from the defaults keeps a user's own matplotlibrc out of the file.
     with matplotlib.style.context(["default", _STYLE]):
-        figure = Figure(figsize=(size[0] * across, size[1] * down), dpi=72, layout="constrained")
+        figure = Figure(figsize=(size[0] * across, size[1] * down), dpi=72)
         FigureCanvasSVG(figure)
         for place, panel in enumerate(panels, start=1):
             panel(figure.add_subplot(down, across, place))
-        svg = _svg(figure)
-        # Only a figure that has been drawn knows where its labels lie.
+        # A figure that has its own layout engine is drawn twice each time that it is saved.
+        layout = ConstrainedLayoutEngine()
+        layout.execute(figure)
+        # Only a figure that has been laid out knows where its labels lie.
         if crowded := [axes for axes in figure.axes if _is_crowded(axes)]:
             for axes in crowded:
                 axes.tick_params("x", labelrotation=45, labelrotation_mode="xtick")
-            svg = _svg(figure)
+            layout.execute(figure)
+        svg = _svg(figure)
     return _COORDINATES.sub(_shortened, svg[svg.index("<svg") :])
 
 
@@ -200,9 +206,8 @@ def _reliability(fitted: FittedHead, axes: Axes) -> None:
     axes.legend(loc="upper left")
 
 
-def residuals(selection: MethodSelection, axes: Axes) -> None:
+def residuals(fitted: FittedHead, axes: Axes) -> None:
     """Draw the held-out errors along the predictions, where a bias or a growing scatter shows."""
-    fitted = selection.fitted
     rows = _shown_rows(fitted.predictions[THIS_MODEL])
     predicted, observed = fitted.predictions[THIS_MODEL][rows], fitted.observed[rows]
     log = fitted.head.target.log
@@ -219,31 +224,31 @@ def residuals(selection: MethodSelection, axes: Axes) -> None:
     axes.set_ylabel("Observed / predicted" if log else "Observed - predicted")
 
 
-def accuracies(selection: MethodSelection, axes: Axes) -> None:
+def accuracies(fitted: FittedHead, axes: Axes) -> None:
     """Draw how often each method and baseline gave the right class."""
-    scores = dict(reversed(selection.fitted.head.validation.comparisons[0].scores.items()))
+    scores = dict(reversed(fitted.head.validation.comparisons[0].scores.items()))
     colours = [ACCENT if name == THIS_MODEL else MUTED for name in scores]
     axes.barh(list(scores), [own["accuracy"] for own in scores.values()], color=colours, height=0.6)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.set(title="Accuracy\non the same rows", xlim=(0, 1))
 
 
-def importance(selection: MethodSelection, axes: Axes) -> None:
+def importance(target: Target, behaviour: HeldOutBehaviour, axes: Axes) -> None:
     """Draw the permutation importance of the inputs that matter most."""
-    order = np.argsort(selection.behaviour.importance, kind="stable")[-_MOST_BARS:]
-    names = [selection.fitted.head.target.features[feature].name for feature in order]
-    harm = selection.behaviour.importance.clip(min=0)
+    order = np.argsort(behaviour.importance, kind="stable")[-_MOST_BARS:]
+    names = [target.features[feature].name for feature in order]
+    harm = behaviour.importance.clip(min=0)
     axes.barh(names, harm[order] / (harm.sum() or 1.0), color=ACCENT, height=0.6)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
     axes.set(title="Importance", xlabel="Share of the harm done by shuffling")
 
 
-def learning(selection: MethodSelection, axes: Axes) -> None:
+def learning(behaviour: HeldOutBehaviour, axes: Axes) -> None:
     """Draw the learning curve: the held-out error by the number of training rows."""
-    axes.plot(selection.behaviour.rows, np.sqrt(selection.behaviour.losses), "o-", color=ACCENT, markersize=4)
+    axes.plot(behaviour.rows, np.sqrt(behaviour.losses), "o-", color=ACCENT, markersize=4)
     axes.set(title="Would more rows help?", xlabel="Training rows", ylabel="Held-out RMS error, as learned")
-    axes.set(xlim=(0, None), ylim=(0, 1.1 * np.sqrt(selection.behaviour.losses.max()) or 1))
+    axes.set(xlim=(0, None), ylim=(0, 1.1 * np.sqrt(behaviour.losses.max()) or 1))
 
 
 def convergence(method: str, curve: Sequence[float], step: str, error: str, axes: Axes) -> None:
