@@ -63,10 +63,13 @@ _USUAL_FRICTION_DEG = 15.0, 35.0
 _GENTLE_SHARE = 0.75
 _LEAST, _MOST = "least_friction_deg", "most_friction_deg"
 _AT_MOST = (AMPLITUDE, HEIGHT), (DISTANT_HEIGHT, HEIGHT), (DISTANT_AMPLITUDE, AMPLITUDE)
-# Each row is asked at up to eight speeds. Blocks keep those arrays no longer than a table's chunk.
+# Each row is asked at up to four more speeds. Blocks keep those arrays no longer than a table's chunk.
 _ROWS_PER_BLOCK = 4096
-# Gauss and Legendre's rule on 0 to 1, for the mean over the spread.
-_NODES, _WEIGHTS = (np.array(np.polynomial.legendre.leggauss(6)) + np.array([[1], [0]])) / 2
+# The mean over the spread is taken at its median, its 90% bounds and its quartiles. These weights make that
+# exact for any polynomial up to the fifth degree.
+_SHARES = np.array([0.5, 0.95, 0.05, 0.75, 0.25])
+_WEIGHTS = np.linalg.solve(np.vander(_SHARES, increasing=True).T, 1 / np.arange(1, len(_SHARES) + 1))
+_QUARTILES = _SHARES[3:, None]
 
 
 def _derive(columns: Columns, findings: Findings) -> Columns:
@@ -121,8 +124,8 @@ def _by_model(model: str, query: Query) -> Outputs:
     probability, freeboard = np.asarray(outputs[OVERTOPPING.name]), columns[FREEBOARD.name]
     if len(rows := np.flatnonzero((columns[_LEAST] < columns[_MOST]) & ~query.findings.refused)):
         any_dam = some(~np.isnan(freeboard[rows]))
-        nodes = _speed(columns, _NODES[:, None]) if any_dam and is_default(query.level) else ()
-        speeds = np.array([speed.low, speed.high, *nodes])
+        quartiles = _speed(columns, _QUARTILES) if any_dam and is_default(query.level) else ()
+        speeds = np.array([speed.low, speed.high, *quartiles])
         spread = _at_speeds(query, model, columns, speeds, rows)
         unbounded = np.zeros_like(query.findings.refused)
         unbounded[rows] = np.isnan(spread[HEIGHT.name][1])
@@ -132,10 +135,10 @@ def _by_model(model: str, query: Query) -> Outputs:
                 _widen(band, spread[name][:2], rows)
         for part, whole in _AT_MOST:
             _cap(outputs[part.name], outputs[whole.name])
-        if len(nodes):
+        if len(quartiles):
             # A speed at which the wave is too large for any trend is taken to overtop.
-            chances = np.where(np.isnan(spread[HEIGHT.name][2:]), 1.0, spread[OVERTOPPING.name][2:])
-            probability[rows] = _WEIGHTS @ chances
+            chances = np.where(np.isnan(spread[HEIGHT.name]), 1.0, spread[OVERTOPPING.name])
+            probability[rows] = _WEIGHTS @ np.vstack([probability[rows], chances])
             probability[rows] = _agreeing_with_bounds(probability, runup, freeboard)[rows]
     message = "The run-up of {} m passes the slide's drop, which none of 40 recorded events did."
     query.findings.flag_out_of_range(runup.value > columns[DROP.name], DROP.name, message, runup.value)
@@ -213,7 +216,7 @@ SLIDE_TO_WAVE = Task(
     outputs=(SPEED, *WAVE_OUTPUTS),
     headline=("runup_m", "wave_height_at_distance_m", "wave_height_m"),
     verdict="overtops",
-    revision=2,
+    revision=3,
     default_model=WAVE_HEIGHT.default_model,
     derive=_derive,
     delegation=Delegation(WAVE_HEIGHT.name, _through_wave_model, _NOTES),
