@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -113,8 +113,11 @@ class Graph:
         self, matrix: Tensor, codes: Mapping[int, float], work: Callable[[Tensor], Tensor], width: int
     ) -> Tensor:
         """Apply `work` to only the rows whose columns hold these codes. The other rows get zeros."""
-        gaps = self.op("Sub", self.columns(matrix, list(codes)), np.array(list(codes.values())))
-        chosen = self.op("Equal", self.op("ReduceL1", gaps, np.array([1]), keepdims=0), 0.0)
+        matches = (
+            self.op("Equal", self.op("Gather", matrix, np.array(column), axis=1), code)
+            for column, code in codes.items()
+        )
+        chosen = reduce(partial(self.op, "And"), matches)
         count = self.op("Shape", matrix, end=1)
         zeros = self.op("Expand", 0.0, self.op("Concat", count, np.array([width]), axis=0))
         rows = self.op("Transpose", self.op("NonZero", chosen))

@@ -1,6 +1,7 @@
 """The monotone Gaussian process, on data simulated from known functions."""
 
 import numpy as np
+import onnx
 import pytest
 
 from runout.core.learned.runtime import Runtime
@@ -53,3 +54,8 @@ def test_exported_by_case_each_head_answers_only_its_own_rows():
     expected = [np.where(codes == code, fitted.predict(UNSEEN), 0) for code, fitted in enumerate(fits)]
     np.testing.assert_allclose(served(rows).T, expected, atol=PARITY_TOLERANCE)
     np.testing.assert_allclose(served(rows[:1]), served(rows)[:1], atol=1e-6)
+
+
+def test_two_fits_to_the_same_rows_are_computed_once_whatever_their_memory_order():
+    parts = [Part(process().fit(rows, rising(X) + NOISE), [0, 1], X) for rows in (X, np.asfortranarray(X))]
+    assert [node.op_type for node in onnx.load_from_string(export(parts)).graph.node].count("Exp") == 1

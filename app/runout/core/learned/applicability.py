@@ -127,10 +127,9 @@ class Applicability:
         suspect = (values < self._low.take(situations, axis=1)) | (
             values > self._high.take(situations, axis=1)
         )
-        if not self._envelopes:
+        if not (self._envelopes and some(enveloped := self._enveloped.take(situations, axis=1))):
             return suspect
-        unlike = (self._envelopes.squared_radii(features) > 1) & self._enveloped.take(situations, axis=1)
-        return np.concatenate([suspect, unlike])
+        return np.concatenate([suspect, (self._envelopes.squared_radii(features) > 1) & enveloped])
 
 
 _evidence = attrgetter("ranges", "envelope", "target.features")

@@ -77,8 +77,8 @@ def basin_extent(impulse: Array, width: Array, obliquity: Array, direction_deg: 
     """Return r_0, the radius of a basin's elliptical impact zone in a direction from the slide's axis."""
     ahead = 2.5 * (impulse * width * obliquity) ** 0.25
     aside = width / 2 + 1.5 * (impulse * obliquity) ** 0.25
-    direction = np.radians(direction_deg)
-    return ahead * aside / np.hypot(ahead * np.sin(direction), aside * np.cos(direction))
+    sideways = np.sin(np.radians(direction_deg)) ** 2
+    return ahead * aside / np.sqrt(ahead**2 * sideways + aside**2 * (1 - sideways))
 
 
 def basin_source(impulse: Array, width: Array | float, obliquity: Array | float) -> BasinAmplitudes:

@@ -138,7 +138,7 @@ def runup_widths(runups: Stack, manual_runup: Array) -> Array:
     The wave's error and the run-up equation's scatter are independent, so their squares add. The bounds also
     reach the manual's run-up: no test measured run-up, so none shows that the manual's is wrong.
     """
-    own = np.hypot(np.log(runups[AT_90] / runups[BEST]), _RUNUP_SCATTER)
+    own = np.sqrt(np.log(runups[AT_90] / runups[BEST]) ** 2 + _RUNUP_SCATTER**2)
     return np.asarray(np.maximum(own, SIDES * np.log(manual_runup / runups[BEST])))
 
 

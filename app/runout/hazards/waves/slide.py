@@ -33,7 +33,7 @@ from runout.hazards.waves.fields import (
 )
 from runout.hazards.waves.height import WAVE_HEIGHT, growth_with
 from runout.hazards.waves.lake import answer_with_lakes
-from runout.hazards.waves.shore import is_default, verdict
+from runout.hazards.waves.shore import SIDES, is_default, verdict
 from runout.hazards.waves.vaw import VAW
 
 DROP = Number(
@@ -183,9 +183,8 @@ def _at_speeds(query: Query, model: str, columns: Columns, speeds: Array, rows: 
 def _widen(band: Band, ends: Array, rows: Indices) -> None:
     """Add the friction's spread to the model's error. They are independent factors, so their squares add."""
     value = band.value[rows]
-    by_friction = np.log(ends / value)
-    band.low[rows] = value * np.exp(-np.hypot(np.log(band.low[rows] / value), by_friction[0]))
-    band.high[rows] = value * np.exp(np.hypot(np.log(band.high[rows] / value), by_friction[1]))
+    by_model, by_friction = np.log(np.array([band.low[rows], band.high[rows]]) / value), np.log(ends / value)
+    band.low[rows], band.high[rows] = value * np.exp(SIDES * np.sqrt(by_model**2 + by_friction**2))
 
 
 def _cap(part: Array | Band, whole: Array | Band) -> None:

@@ -177,7 +177,8 @@ class MonotoneProcess(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.slopes_below = slopes_below
 
     def fit(self, X: Array, y: Array) -> Self:
-        X, y = validate_data(self, X, y, y_numeric=True)
+        # In one memory order the same rows give the same bits, so a graph computes two such fits once.
+        X, y = validate_data(self, X, y, y_numeric=True, order="C")
         self.low_, self.high_, self.mean_ = X.min(axis=0), X.max(axis=0), X.mean(axis=0)
         centred = X - self.mean_
         residuals = y - centred @ self.slopes
