@@ -9,6 +9,7 @@ import shapely
 from affine import Affine
 from pyproj import Transformer
 from rasterio.io import MemoryFile
+from rasterio.vrt import WarpedVRT
 from rasterio.warp import Resampling, calculate_default_transform, reproject
 
 from runout.tables.map_files import File
@@ -51,6 +52,17 @@ def example_in(crs, *, times=1.0, resolution=None, **options):
         onto = {"dst_transform": transform, "dst_crs": crs, "dst_nodata": np.nan}
         reproject(rasterio.band(source, 1), values, resampling=Resampling.cubic, **onto)
     return geotiff(values * times, crs=crs, transform=transform, nodata=np.nan, **options)
+
+
+def resampled(file, method="bilinear"):
+    """A terrain model warped onto the example's grid."""
+    grid = {"crs": UTM, "transform": Affine(10, 0, WEST, 0, -10, NORTH), "resampling": Resampling[method]}
+    height, width = example_values().shape
+    with (
+        rasterio.open(file.open()) as source,
+        WarpedVRT(source, height=height, width=width, **grid) as warped,
+    ):
+        return geotiff(warped.read(1), nodata=np.nan)
 
 
 def lonlat(columns, rows, cell=10):

@@ -75,7 +75,8 @@ def terrain(
     from runout.tables.writers import write
 
     with needing_extra("terrain", "This command"):
-        from runout.service.terrain import Submission, TerrainAnalysis
+        from runout.service.terrain import TerrainAnalysis
+        from runout.service.terrain_request import Submission
         from runout.tables.map_files import File
 
     def progress(stage: str) -> None:

@@ -12,9 +12,9 @@ from runout.tables.map_files import WGS84, Geometries
 from runout.terrain import kernels
 from runout.terrain.burn import MODERATE, Burn
 from runout.terrain.drainage import Drainage
+from runout.terrain.elevations import Raster
 from runout.terrain.network import find_segments
 from runout.terrain.options import MIN_AREA_KM2, SNAP_M, Network
-from runout.terrain.rasters import Raster
 
 _STEEP_GRADIENT = math.tan(math.radians(23))
 _DOUBT_CELLS, _DOUBT_RATIO = 1.5, 1.5

@@ -11,8 +11,9 @@ from rasterio.features import rasterize
 from runout.core.fields import Mask
 from runout.tables.map_files import File, Geometries
 from runout.tables.vectors import Features, read_features
+from runout.terrain.elevations import Raster
 from runout.terrain.options import DNBR_BREAKS
-from runout.terrain.rasters import MAX_CELLS, Dem, Raster, is_raster, read_layer
+from runout.terrain.rasters import MAX_CELLS, Dem, is_raster, read_layer
 
 UNBURNED, LOW, MODERATE, HIGH = 1, 2, 3, 4
 _DNBR_LIMIT = 2000

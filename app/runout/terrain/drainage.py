@@ -10,7 +10,8 @@ from scipy import ndimage
 from runout.core.fields import Array, Indices, Mask
 from runout.tables.map_files import Geometries
 from runout.terrain import kernels
-from runout.terrain.rasters import Dem, Raster
+from runout.terrain.elevations import Raster
+from runout.terrain.rasters import Dem
 from runout.terrain.rim import EIGHT_WAYS, find_rim, is_cut, rim_gaps
 
 # Called with the name of each stage as it starts.

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pyflwdir import fill_depressions
 
 from runout.core.fields import Array, Indices, Mask
-from runout.terrain.rasters import Raster
+from runout.terrain.elevations import Raster
 
 Cells = NDArray[np.int32]
 

@@ -23,25 +23,17 @@ from rasterio.features import geometry_mask
 from rasterio.io import DatasetReader, MemoryFile
 from rasterio.vrt import WarpedVRT
 from rasterio.warp import Resampling, reproject
-from scipy import ndimage
 
 from runout.core.errors import InvalidInputError
 from runout.core.fields import Array, Indices, Mask
 from runout.tables.map_files import WGS84, File, Geometries, coordinate_system, refuse_references
+from runout.terrain.elevations import Raster, drop_fills, elevation_unit_m, refuse_unearthly
 from runout.terrain.options import ElevationUnit
-
-Raster = NDArray[np.float32]
 
 MAX_CELLS = 64_000_000
 # The post-fire models were fitted on cells of this size, and slopes steepen as cells shrink.
 CELL_M = 10.0
 
-_FOOT_M = 0.3048
-_UNITS_M = {
-    r"m|met(er|re)s?": 1.0,
-    r"(us[ _-]?(survey)?[ _-]?|international )?(ft|foot|feet)(_?us)?": _FOOT_M,
-}
-_LOWEST_M, _HIGHEST_M = -500, 8_900
 _UNDECLARED_NODATA = (-9999, -32767, -32768, -99_999, -999_999)
 # In a file of scaled whole numbers, these could be real values.
 _UNSCALED_NODATA = (32767, 65535)
@@ -137,14 +129,13 @@ def read_dem(
     with _opened(file, crs, max_cells) as (source, stated):
         grid, resampling = _working_grid(file, source, stated.to_2d(), max_cell_m)
         _refuse_size(file, "would have", (grid.shape[0] - 2, grid.shape[1] - 2), max_cells)
-        unit_m = _elevation_unit_m(file, source, stated, elevation_unit)
+        unit_m = elevation_unit_m(file, source, stated, elevation_unit)
         values = source.read(1, out_dtype=np.float32)
         values[source.read_masks(1) == 0] = np.nan
         values = _decoded(values, source)
         transform = source.transform
     values *= unit_m or 1.0
-    for mark in _fill_values(values):
-        _drop_fill(values, mark, grid.cell_m)
+    drop_fills(values, grid.cell_m)
     if np.isnan(values).all():
         raise file.fault("holds no elevations: every cell is missing.")
     if resampling is None:
@@ -155,7 +146,7 @@ def read_dem(
         frame = {"src_transform": transform, "src_crs": stated.to_2d(), "src_nodata": np.nan}
         reproject(values, elevation, resampling=resampling, **frame, **onto)
         elevation[[0, -1]] = elevation[:, [0, -1]] = np.nan
-    _refuse_unearthly(file, elevation, grid.cell_m, unit_stated=unit_m is not None)
+    refuse_unearthly(file, elevation, grid.cell_m, unit_stated=unit_m is not None)
     # Sums of multiples of 1/1024 m are exact in float32, so a filled depression comes out exactly level.
     return Dem(file.name, grid, np.asarray(np.round(elevation * 1024) / 1024, np.float32))
 
@@ -269,68 +260,3 @@ def _working_grid(
     grid = Grid(local, Affine(cell_m, 0, x.min() - cell_m, 0, -cell_m, y.max() + cell_m), shape, cell_m)
     # Between cells of like size, averaging would flatten the slopes.
     return grid, Resampling.average if source_m < 0.6 * cell_m else Resampling.cubic
-
-
-def _elevation_unit_m(
-    file: File, source: DatasetReader, crs: CRS, given: ElevationUnit | None
-) -> float | None:
-    """Metres in the elevations' unit, or None if nothing states it and nothing suggests feet."""
-    if unit := given or source.units[0]:
-        for spelling, metres in _UNITS_M.items():
-            if re.fullmatch(spelling, unit.strip(), re.IGNORECASE):
-                return metres
-        raise file.fault(f'gives its elevations in "{unit}". Set elevation_unit to m or ft.')
-    if len(crs.axis_info) == 3:
-        return crs.axis_info[2].unit_conversion_factor
-    if crs.is_projected and crs.axis_info[0].unit_conversion_factor != 1:
-        raise file.fault(
-            "has its coordinates in feet, and does not say whether its elevations are too. "
-            "Set elevation_unit to m or ft."
-        )
-    return None
-
-
-def _fill_values(elevation: Raster) -> list[float]:
-    """The values that may stand for missing data undeclared: the commonest below zero, and zero."""
-    below, counts = np.unique(elevation[elevation < 0], return_counts=True)
-    return [*below[np.argsort(counts)[-1:]], 0]
-
-
-def _drop_fill(elevation: Raster, mark: float, cell_m: float) -> None:
-    """Clipping tools often leave one value, such as 0, outside the clip. Unlike the sea, it ends in a wall.
-
-    Where the sea and such a fill are one patch, only the foot of each wall is taken to be missing.
-    """
-    filled = elevation == mark
-    if not filled.any():
-        return
-    rise = ndimage.maximum_filter(np.nan_to_num(elevation, nan=mark), 3)
-    rise -= elevation
-    below_wall = rise > 5 * cell_m
-    # Resampling blends the fill into the ground beside it, so a wall can start one cell further in.
-    blended = below_wall & ~filled & ndimage.maximum_filter(filled, 3)
-    foot = filled & (below_wall | ndimage.maximum_filter(blended, 3))
-    mostly_walls = 2 * np.count_nonzero(foot) > np.count_nonzero(filled & (rise > 0))
-    elevation[filled if mostly_walls else foot] = np.nan
-    # Blended ground seems to fall away, as at a divide.
-    if np.count_nonzero(blended) > 0.1 * np.count_nonzero(foot):
-        elevation[ndimage.maximum_filter(foot, 5)] = np.nan
-
-
-def _refuse_unearthly(file: File, elevation: Raster, cell_m: float, *, unit_stated: bool) -> None:
-    if np.isnan(elevation).all():
-        raise file.fault(f"is smaller than one cell of {cell_m:.0f} m. Check its coordinate system.")
-    low, high = np.nanmin(elevation), np.nanmax(elevation)
-    if low < _LOWEST_M or high > _HIGHEST_M:
-        raise file.fault(
-            f"has elevations from {low:,.0f} to {high:,.0f} m, which no land has. If they are in feet, set "
-            "elevation_unit to ft. If one of those values marks missing data, declare it as nodata."
-        )
-    # Read as metres, feet turn a common hillside of 27 degrees into one of 60.
-    here, east, south = elevation[:-1:4, :-1:4], elevation[:-1:4, 1::4], elevation[1::4, :-1:4]
-    gradient = np.hypot(east - here, south - here) / cell_m
-    if not unit_stated and np.count_nonzero(gradient > 1.7) > 0.2 * np.count_nonzero(gradient > 0):
-        raise file.fault(
-            "is steeper than 60 degrees over more than a fifth of its slopes, as if its elevations were in "
-            "feet. Set elevation_unit to m or ft."
-        )

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import ndimage
 
 from runout.core.fields import Array, Indices, Mask
+from runout.terrain.elevations import Raster
 from runout.terrain.kernels import COLUMN_STEPS, ROW_STEPS, Cells
-from runout.terrain.rasters import Raster
 
 EIGHT_WAYS = np.ones((3, 3), bool)
 

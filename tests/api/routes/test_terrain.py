@@ -29,6 +29,7 @@ from tests.support.terrain import (
     geotiff,
     lonlat,
     open_book,
+    resampled,
 )
 
 RAIN = "rain_intensity_15min_mm_h"
@@ -197,6 +198,29 @@ def test_a_crs_for_the_terrain_leaves_the_outlets_in_degrees(post, gullies):
 def test_the_same_terrain_in_degrees_feet_or_web_mercator_gives_the_same_basins(post, gullies, crs, options):
     rows = table(post(VOLUME, dem=example_in(crs, **options), outlets=OUTLETS))
     np.testing.assert_allclose(rows[MEASURES[:2]], gullies[MEASURES[:2]], rtol=0.05)
+
+
+@pytest.mark.parametrize("method", ["nearest", "bilinear", "cubic"])
+def test_a_coarse_terrain_resampled_to_10_m_is_out_of_range_where_slopes_count(post, method):
+    dem = resampled(example_in("EPSG:4326", resolution=1 / 3600), method)
+    fire, volume = (post(f"{at}&elevation_unit=m", dem=dem, **BURN) for at in (FIRE, VOLUME))
+    scored = table(fire).filter(pl.col("error").is_null())
+    assert not scored["in_range"].any() and scored["warnings"].str.contains("coarser cells").all()
+    assert "coarser cells" not in volume.text and table(volume)["in_range"].any()
+
+
+def test_a_fine_terrain_is_not_taken_for_a_coarse_one(post):
+    in_degrees = example_in("EPSG:4326", resolution=1 / 10_800)
+    for dem in (example("dem.tif"), geotiff(example_values().round()), in_degrees, resampled(in_degrees)):
+        response = post(FIRE, dem=dem, **BURN)
+        assert "coarser cells" not in response.text and table(response)["in_range"].any()
+
+
+@pytest.mark.parametrize("header", ["AREA", "Shape_Area", "LENGTH"])
+def test_a_layer_s_own_fields_are_not_offered_for_what_the_terrain_measures(post, gullies, header):
+    response = post(VOLUME, outlets=csv(gullies.select("latitude", "longitude", **{header: 1.5})))
+    assert table(response)[MEASURES].equals(gullies[MEASURES])
+    assert "No column gives" not in response.text + response.headers["X-Notes"]
 
 
 def test_a_straight_valley_gives_its_known_area_and_slope(post):

@@ -171,7 +171,8 @@ def _answer(
     options, given = _read_query(task, record.query)
     model = options.choose_model(service.catalog, task, record)
     with needing_extra("terrain", "Terrain"):
-        from runout.service.terrain import Submission, TerrainAnalysis
+        from runout.service.terrain import TerrainAnalysis
+        from runout.service.terrain_request import Submission
         from runout.tables.map_files import File
 
     submission = Submission(
