@@ -9,7 +9,7 @@ from scipy import ndimage
 from runout.core.errors import InvalidInputError
 from runout.tables.map_files import WGS84
 from runout.terrain.basins import basins_at_outlets, basins_of_network
-from runout.terrain.burn import read_burn
+from runout.terrain.burn import Burn, read_burn
 from runout.terrain.drainage import Drainage
 from runout.terrain.options import Network
 from runout.terrain.rasters import read_dem
@@ -202,6 +202,14 @@ def test_the_network_keeps_to_its_options(drainage, burn):
     assert "drain over 1 km2 and were not scored" in basins.notes[0]
     with pytest.raises(InvalidInputError, match="none drains"):
         basins_of_network(drainage, burn, Network(min_burned_area_km2=7))
+
+
+def test_a_large_gully_is_left_out_as_a_river_only_after_a_fire():
+    drainage = drain(open_book(side=2, along=0.4), cell=50)
+    burn = Burn(severity=np.full(drainage.grid.shape, 4, np.float32))
+    unburned, burned = basins_of_network(drainage), basins_of_network(drainage, burn)
+    assert np.nanmax(unburned.inputs["basin_area_km2"]) > 15 and not unburned.notes
+    assert np.nanmax(burned.inputs["basin_area_km2"]) <= 8 and "over 8 km2" in burned.notes[0]
 
 
 def test_segments_cover_each_channel_once(drainage):

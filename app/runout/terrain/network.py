@@ -8,7 +8,7 @@ from runout.core.errors import InvalidInputError
 from runout.core.fields import Array, Indices, Mask
 from runout.terrain.burn import Burn
 from runout.terrain.drainage import Drainage
-from runout.terrain.options import Network
+from runout.terrain.options import MAX_BURNED_BASIN_KM2, MAX_GULLY_KM2, Network
 
 _BANK_CELLS = 4
 
@@ -45,7 +45,8 @@ def find_segments(drainage: Drainage, burn: Burn, network: Network) -> Segments:
     if (burned := burn.maybe_burned()) is not None:
         burned_km2 = drainage.total(burned, outlets) * drainage.grid.cell_km2
         wanted &= burned_km2 >= network.min_burned_area_km2
-    flood_like = wanted & (area_km2 > network.max_area_km2)
+    max_area_km2 = network.max_area_km2 or (MAX_GULLY_KM2 if burned is None else MAX_BURNED_BASIN_KM2)
+    flood_like = wanted & (area_km2 > max_area_km2)
     kept = wanted & ~flood_like
     if burn.perimeter is not None:
         ground = drainage.dem.elevation.ravel()
@@ -62,7 +63,7 @@ def find_segments(drainage: Drainage, burn: Burn, network: Network) -> Segments:
     if not kept.any():
         raise InvalidInputError(
             f'"{drainage.dem.name}" has no channel to score: none drains from {network.min_area_km2:g} to '
-            f"{network.max_area_km2:g} km2"
+            f"{max_area_km2:g} km2"
             + ("." if burned is None else f" with {network.min_burned_area_km2:g} km2 of it burned.")
         )
 
@@ -73,7 +74,7 @@ def find_segments(drainage: Drainage, burn: Burn, network: Network) -> Segments:
     notes = []
     if flood_like.any():
         notes.append(
-            f"{length_m[flood_like].sum() / 1000:.1f} km of channel drain over {network.max_area_km2:g} km2 "
+            f"{length_m[flood_like].sum() / 1000:.1f} km of channel drain over {max_area_km2:g} km2 "
             "and were not scored. They can still flood, and carry the debris flows of their tributaries."
         )
     return Segments(

@@ -28,6 +28,8 @@ SOURCES = {
 ElevationUnit = Literal["m", "ft"]
 
 MIN_AREA_KM2 = 0.025
+# The first is wildcat's. A quarter of the gullies in the Wenchuan inventory are larger than that.
+MAX_BURNED_BASIN_KM2, MAX_GULLY_KM2 = 8.0, 50.0
 SNAP_M = 100.0
 DNBR_BREAKS = (125.0, 250.0, 500.0)
 
@@ -49,13 +51,16 @@ def _breaks(given: object) -> object:
 
 
 class Network(BaseModel):
-    """Which channels are scored. The defaults are those of the USGS's wildcat."""
+    """Which channels are scored. After a fire, the defaults are those of the USGS's wildcat."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     min_area_km2: float = Field(MIN_AREA_KM2, ge=0.001, description="The basin at which a channel starts.")
-    max_area_km2: float = Field(
-        8.0, gt=0, description="A segment with a larger basin floods, and is left out."
+    max_area_km2: float | None = Field(
+        None,
+        gt=0,
+        description="A segment with a larger basin floods, and is left out. "
+        f"By default {MAX_BURNED_BASIN_KM2:g} if a burn is given, and otherwise {MAX_GULLY_KM2:g}.",
     )
     max_length_m: float = Field(500.0, ge=50, description="The longest segment.")
     min_burned_area_km2: float = Field(

@@ -54,7 +54,7 @@ const FOR_BASINS = [
     "max_area_km2",
     "Largest basin",
     "km2",
-    "A larger one is not scored, but can still flood. 8 unless you say.",
+    "A larger one is not scored, but can still flood. Unless you say, 8 with a burn and 50 without.",
   ),
   amount("max_length_m", "Longest segment", "m", "500 unless you say."),
   amount("dnbr_scale", "dNBR scale", "1", "1000 if it runs from −1 to 1."),
