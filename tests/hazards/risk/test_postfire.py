@@ -154,8 +154,9 @@ def test_a_dry_day_has_no_flow_but_still_a_threshold(ask):
     assert dry["threshold_intensity_mm_h"] == pytest.approx(wet["threshold_intensity_mm_h"])
 
 
-def test_a_dnbr_that_was_divided_by_1000_is_refused(ask):
-    assert "multiply it by 1000" in ask(TASK.example | {"mean_dnbr": 0.42})["detail"]
+@pytest.mark.parametrize("burn", [NO_BASIN, TASK.example | {"steep_burned_fraction": 0.02}])
+def test_a_dnbr_that_was_divided_by_1000_is_refused(ask, burn):
+    assert "multiply it by 1000" in ask(burn | {"mean_dnbr": 0.42})["detail"]
 
 
 def test_a_basin_that_no_rain_sets_off_has_no_threshold(ask):

@@ -126,4 +126,4 @@ def test_each_material_has_its_usual_turbulence(ask, material, turbulence):
 
 def test_scheideggers_line_is_out_of_range_for_anything_but_rock(ask):
     for material in (*MATERIAL.labels, None):
-        assert ask(model="scheidegger", material=material)["in_range"] == (material in ("rock", None))
+        assert ask(model="scheidegger", material=material)["in_range"] == (material == "rock")

@@ -47,7 +47,7 @@ def test_a_voellmy_block_stops_where_its_equation_says(along):
 
 
 @pytest.mark.parametrize(
-    ("model", "material"), [("mobility", "rock"), ("mobility", None), ("scheidegger", None)]
+    ("model", "material"), [("mobility", "rock"), ("mobility", None), ("scheidegger", "rock")]
 )
 @pytest.mark.parametrize("angle", [10, 35])
 def test_a_straight_slope_above_a_plain_gives_the_single_answer(along, sweep, model, material, angle):

@@ -65,16 +65,17 @@ OCCURRENCE = Target(
 
 
 def _derive(columns: Columns, findings: Findings) -> Columns:
-    dnbr = columns[MEAN_DNBR.name]
+    dnbr, share = columns[MEAN_DNBR.name], columns[BURNED_AREA.name] / columns[BASIN_AREA.name]
     if (tiny := (dnbr > 0) & (dnbr <= UNSCALED_DNBR)).any():
         remedy = "If it is a plain ratio or dNBR/1000, multiply it by 1000."
-        burned = tiny & (columns[STEEP_BURNED.name] > _CLEARLY_BURNED)
-        message = f"{{}} means no burn, but {STEEP_BURNED.name} says otherwise. {remedy}"
+        burned = tiny & (np.fmax(columns[STEEP_BURNED.name], share) > _CLEARLY_BURNED)
+        message = (
+            f"{{}} means no burn, but {STEEP_BURNED.name} or {BURNED_AREA.name} says otherwise. {remedy}"
+        )
         findings.refuse(burned, "impossible", MEAN_DNBR.name, message, dnbr)
         findings.warn(
             tiny, "check_unit", MEAN_DNBR.name, f"A mean_dnbr of {{}} means no burn. {remedy}", dnbr
         )
-    share = columns[BURNED_AREA.name] / columns[BASIN_AREA.name]
     message = (
         f"{BURNED_AREA.name} is {{}} of the basin, less than {STEEP_BURNED.name}, which is a part of it. "
         "Check both: the volume or the probability is wrong."
@@ -204,6 +205,7 @@ POSTFIRE_RISK_TASK = Task(
     verdict="warn",
     asks=(POSTFIRE_VOLUME_TASK.name,),
     default_model="western-us",
+    revision=2,
     terrain=FromTerrain(tuple(field.name for field in (*BURN, *BURNED_BASIN)), POSTFIRE_MAX_CELL_M),
     derive=_derive,
     targets=(OCCURRENCE,),

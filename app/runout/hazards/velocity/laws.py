@@ -169,9 +169,10 @@ def scheidegger_mobility(query: Query) -> Mobility:
     factor = np.exp(sigma * normal_deviate(query.level) * widening(outside))
     material = material_codes(query.columns)
     query.findings.flag_out_of_range(
-        (material != _ROCK) & (material != _LEFT_OUT),
+        material != _ROCK,
         MATERIAL.name,
-        "Scheidegger's line is for rock avalanches. Wet slides and flows run much farther than it says.",
+        "Scheidegger's line and its bounds hold only where the material is given as rock. "
+        "Wet slides and flows run much farther than it says.",
     )
     return Mobility.of(Band(runout, runout / factor, runout * factor), material)
 
@@ -182,8 +183,8 @@ SCHEIDEGGER = Equation(
     notes=f"""
 log10(H/L) = 0.62419 - 0.15666 log10 V, for a drop H, a runout L and a volume V in m3.
 
-- It is for rock avalanches. Any other `material` is out of range, and with none given its bounds are still
-  those of rock. The card of the default model scores both on the same events.
+- It is for rock avalanches. Its bounds are those of rock, so with any other `material`, or none, it is out of
+  range. The card of the default model scores both on the same events.
 - The bounds are not Scheidegger's. They are log-normal, with the line's RMSE of {SCHEIDEGGER_RMSE_LOG10}
   log10 units on 71 later avalanches and slides (USGS Exotic Seismic Events Catalog). On those its
   runouts are 23% too short, which is the unsafe side, and the bounds do not correct that.

@@ -66,6 +66,7 @@ FRONT_VELOCITY = Task(
     headline=("front_velocity_m_s",),
     verdict="velocity_class",
     default_model="mobility",
+    revision=2,
     derive=refuse_holding_friction,
     targets=TARGETS,
     conclude=lambda query, model: descend(query, learned_mobility(query, model)),
