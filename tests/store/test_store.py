@@ -2,17 +2,18 @@ import asyncio
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
+import polars as pl
 import pytest
 from sqlalchemy import func, select, text
 
 from runout.core.errors import NotFoundError, RunoutError, UnavailableError
 from runout.service.keyring import Keyring
 from runout.store import postgres, sqlite
-from runout.store.database import DuplicateError, RejectedError
+from runout.store.database import DuplicateError, Load, RejectedError
 from runout.store.record import Record
-from runout.store.schema import requests, result_parts
+from runout.store.schema import extents, requests, result_parts
 from runout.store.store import Store
-from tests.support.records import column
+from tests.support.records import column, with_store
 
 
 def record(**fields):
@@ -172,3 +173,20 @@ def test_probes_keys_and_commits_go_on_while_readers_hold_every_connection(run):
             return await store.with_idempotency_key("once") == written
 
     assert run(scenario)
+
+
+def test_a_frame_is_stored_exactly_whether_or_not_it_may_conflict(database_url):
+    names = ["", "\\.", 'a "b",\n\\.\n\r', "\\N", "é", *(f"task {n}" for n in range(600))]
+    sides = {"west": 0.1 + 0.2, "south": pl.int_range(pl.len()) / 3, "east": -1e-300, "north": 1.0}
+    frame = pl.DataFrame({"task": names}).with_columns(scenario=pl.lit(""), **sides)
+
+    async def scenario(store):
+        await store.insert_all([Load(extents, frame[:300])])
+        with pytest.raises(DuplicateError):
+            await store.insert_all([Load(extents, frame.reverse())])
+        assert len(await column(store, extents.c.task)) == 300
+        await store.insert_all([Load(extents, each, "ON CONFLICT DO NOTHING") for each in (frame[-1], frame)])
+        async with store.connect() as connection:
+            assert sorted(await connection.execute(extents.select())) == sorted(frame.rows())
+
+    with_store(database_url, scenario)

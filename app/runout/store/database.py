@@ -3,12 +3,15 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from sqlalchemy import Table
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from runout.core.errors import RunoutError
+
+if TYPE_CHECKING:
+    import polars as pl
 
 # A stalled server or a runaway query must end in a 503, not a hang. No sound statement is near this long.
 STATEMENT_SECONDS = 15
@@ -40,6 +43,28 @@ class Insert(NamedTuple):
     table: Table
     rows: Sequence[Sequence[Any]]
     on_conflict: str = ""
+
+
+class Load(NamedTuple):
+    """An insert of many rows, from a frame of numbers, booleans and text whose columns are the table's."""
+
+    table: Table
+    frame: "pl.DataFrame"
+    on_conflict: str = ""
+
+    def columns(self) -> tuple[dict[str, Any], dict[str, list[Any]]]:
+        """Return the value of each column that never varies, and the values of each of the others.
+
+        Handing a value to a driver costs more than storing it, so a constant is best handed over once. The
+        first column always counts as varying, since something must give the number of rows.
+        """
+        constant, varying = {}, {}
+        for column in self.frame:
+            if column.eq_missing(column.head(1)).all() and varying:
+                constant[column.name] = column[0]
+            else:
+                varying[column.name] = column.to_list()
+        return constant, varying
 
 
 class DuplicateError(Exception):
@@ -77,7 +102,7 @@ class Database(Protocol):
     async def insert(self, insert: Insert) -> None:
         """Commit rows durably, in one statement."""
 
-    async def insert_all(self, inserts: Iterable[Insert]) -> None:
+    async def insert_all(self, inserts: Iterable[Insert | Load]) -> None:
         """Commit several inserts durably: all of them or none."""
 
     def exclusive(self) -> AbstractAsyncContextManager[AsyncConnection]:

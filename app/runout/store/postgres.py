@@ -1,9 +1,10 @@
 """The Postgres backend, for a server reached directly or through a pooler such as PgBouncer."""
 
 import asyncio
+import io
 import socket
 import ssl
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import lru_cache, partial
 from time import monotonic
@@ -15,7 +16,14 @@ from sqlalchemy.dialects import postgresql
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
 from runout.core.errors import RunoutError
-from runout.store.database import STATEMENT_SECONDS, DuplicateError, Insert, PostgresTarget, RejectedError
+from runout.store.database import (
+    STATEMENT_SECONDS,
+    DuplicateError,
+    Insert,
+    Load,
+    PostgresTarget,
+    RejectedError,
+)
 
 _CONNECT_SECONDS = 5
 _MAX_IDLE_WRITERS = 4
@@ -63,10 +71,12 @@ class Postgres:
             # Two workers hold the same idempotency keys in opposite order. Smaller groups will not.
             raise RejectedError from error
 
-    async def insert_all(self, inserts: Iterable[Insert]) -> None:
+    async def insert_all(self, inserts: Iterable[Insert | Load]) -> None:
         async with self._writer(one_statement=False) as connection:
             for insert in inserts:
-                await _execute(connection, insert)
+                await (
+                    _load(connection, insert) if isinstance(insert, Load) else _execute(connection, insert)
+                )
 
     @asynccontextmanager
     async def exclusive(self) -> AsyncIterator[AsyncConnection]:
@@ -194,8 +204,29 @@ async def _execute(connection: asyncpg.Connection, insert: Insert) -> None:
     # asyncpg is slow over each element of an array, so a column that never varies is sent once.
     arrays = tuple(column.count(column[0]) < len(rows) for column in columns)
     values = [column if is_array else column[0] for column, is_array in zip(columns, arrays, strict=True)]
+    await _checked(connection.execute(f"{_statement(table, arrays)} {on_conflict}", *values))
+
+
+async def _load(connection: asyncpg.Connection, load: Load) -> None:
+    """Write a frame with COPY, which is the quickest way but cannot resolve conflicts."""
+    table, frame, on_conflict = load
+    if on_conflict:
+        constant, varying = await asyncio.to_thread(load.columns)
+        names, values = table.columns.keys(), constant | varying
+        statement = f"{_statement(table, tuple(name in varying for name in names))} {on_conflict}"
+        await _checked(connection.execute(statement, *(values[name] for name in names)))
+    else:
+        text = io.BytesIO()
+        await asyncio.to_thread(frame.write_csv, text, include_header=False)
+        source = text.getbuffer()
+        await _checked(
+            connection.copy_to_table(table.name, source=source, columns=frame.columns, format="csv")
+        )
+
+
+async def _checked(statement: Awaitable[object]) -> None:
     try:
-        await connection.execute(f"{_statement(table, arrays)} {on_conflict}", *values)
+        await statement
     except asyncpg.UniqueViolationError as error:
         raise DuplicateError from error
     except asyncpg.PostgresError as error:

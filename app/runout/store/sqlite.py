@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import sqlite3
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, suppress
 from datetime import datetime
 from functools import lru_cache
-from itertools import chain, compress, count
+from itertools import chain
 from math import inf
 from pathlib import Path
 from time import monotonic, perf_counter
@@ -18,7 +18,7 @@ from filelock import AsyncFileLock
 from sqlalchemy import URL, Connection, Table, event
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
-from runout.store.database import STATEMENT_SECONDS, DuplicateError, Insert, RejectedError
+from runout.store.database import STATEMENT_SECONDS, DuplicateError, Insert, Load, RejectedError
 
 _log = logging.getLogger(__name__)
 # Workers take turns to write, and one may be committing a large batch.
@@ -32,7 +32,8 @@ _WRITER_PRAGMAS = (
     "PRAGMA wal_autocheckpoint = 0",
 )
 _MAX_PARAMETERS = 32_766
-_ROWS_WORTH_SHARING = 500
+# Statements of one size are compiled once.
+_ROWS_PER_LOAD = 250
 # After a commit quicker than this, the next one runs on the event loop.
 _QUICK_COMMIT_SECONDS = 0.002
 # Steps of SQLite's virtual machine between two checks of the clock, each of which needs the GIL.
@@ -80,7 +81,7 @@ class Sqlite:
             await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, insert)
         self._checkpoints.schedule()
 
-    async def insert_all(self, inserts: Iterable[Insert]) -> None:
+    async def insert_all(self, inserts: Iterable[Insert | Load]) -> None:
         await asyncio.get_running_loop().run_in_executor(self._thread, self._execute_all, inserts)
         self._checkpoints.schedule()
 
@@ -125,7 +126,7 @@ class Sqlite:
 
     def _commit(self, insert: Insert, connection: sqlite3.Connection | None = None) -> None:
         started = perf_counter()
-        _execute(connection or self._writer(), insert)
+        _execute(connection or self._writer(), *_statement_of(insert))
         self._is_quick = perf_counter() - started < _QUICK_COMMIT_SECONDS
 
     def _commit_on_loop(self, insert: Insert) -> bool:
@@ -140,13 +141,12 @@ class Sqlite:
             raise
         return True
 
-    def _execute_all(self, inserts: Iterable[Insert]) -> None:
+    def _execute_all(self, inserts: Iterable[Insert | Load]) -> None:
         with self._writer() as connection:
             connection.execute("BEGIN IMMEDIATE")
-            for table, rows, on_conflict in inserts:
-                step = _MAX_PARAMETERS // len(table.columns)
-                for start in range(0, len(rows), step):
-                    _execute(connection, Insert(table, rows[start : start + step], on_conflict))
+            for insert in inserts:
+                for statement in _loads(insert) if isinstance(insert, Load) else _inserts(insert):
+                    _execute(connection, *statement)
 
 
 class Checkpoints:
@@ -242,18 +242,34 @@ class Checkpoints:
             return False
 
 
-def _execute(connection: sqlite3.Connection, insert: Insert) -> None:
+def _statement_of(insert: Insert) -> tuple[str, list[Any]]:
     # One statement for all rows: `executemany` would win the GIL back from the event loop for each.
     table, rows, on_conflict = insert
-    varies, values = (True,) * len(table.columns), chain.from_iterable(rows)
-    if len(rows) >= _ROWS_WORTH_SHARING:
-        # Binding a value, and above all a null, costs more than storing it. So a constant is bound once.
-        columns = list(zip(*rows, strict=True))
-        varies = tuple(column.count(column[0]) < len(rows) or not at for at, column in enumerate(columns))
-        shared = (column[0] for column, is_varied in zip(columns, varies, strict=True) if not is_varied)
-        values = chain(shared, chain.from_iterable(zip(*compress(columns, varies), strict=True)))
+    return _statement(table, len(rows)) + on_conflict, [*chain.from_iterable(rows)]
+
+
+def _inserts(insert: Insert) -> Iterator[tuple[str, list[Any]]]:
+    step = _MAX_PARAMETERS // len(insert.table.columns)
+    for start in range(0, len(insert.rows), step):
+        yield _statement_of(insert._replace(rows=insert.rows[start : start + step]))
+
+
+def _loads(load: Load) -> Iterator[tuple[str, list[Any]]]:
+    """Yield statements that take a value for each constant column, and then the others row by row."""
+    constant, varying = load.columns()
+    names = ", ".join(f'"{name}"' for name in (*constant, *varying))
+    head = f"INSERT INTO {load.table.name} ({names}) SELECT {'?, ' * len(constant)}* FROM"
+    values, width = [*chain.from_iterable(zip(*varying.values(), strict=True))], len(varying)
+    for start in range(0, len(values), _ROWS_PER_LOAD * width):
+        some = values[start : start + _ROWS_PER_LOAD * width]
+        # Without a WHERE, SQLite would take the ON of an ON CONFLICT for a join's.
+        source = f"({_values(len(some) // width, width)}) WHERE TRUE"
+        yield f"{head} {source} {load.on_conflict}", [*constant.values(), *some]
+
+
+def _execute(connection: sqlite3.Connection, statement: str, values: list[Any]) -> None:
     try:
-        connection.execute(_statement(table, len(rows), varies) + on_conflict, [*values])
+        connection.execute(statement, values)
     except sqlite3.IntegrityError as error:
         if error.sqlite_errorname in ("SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY"):
             raise DuplicateError from error
@@ -292,13 +308,10 @@ def _configure(connection: Any) -> None:
 
 
 @lru_cache(maxsize=256)
-def _statement(table: Table, rows: int, varies: tuple[bool, ...]) -> str:
-    """Return an INSERT that takes a value for each constant column, and then the others row by row."""
+def _statement(table: Table, rows: int) -> str:
     names = ", ".join(f'"{column.name}"' for column in table.columns)
-    source = "VALUES " + ", ".join([f"({', '.join('?' * sum(varies))})"] * rows)
-    if not all(varies):
-        numbers = count(1)
-        selected = ", ".join(f"column{next(numbers)}" if is_varied else "?" for is_varied in varies)
-        # Without a WHERE, SQLite would take the ON of an ON CONFLICT for a join's.
-        source = f"SELECT {selected} FROM ({source}) WHERE TRUE"
-    return f"INSERT INTO {table.name} ({names}) {source} "
+    return f"INSERT INTO {table.name} ({names}) {_values(rows, len(table.columns))} "
+
+
+def _values(rows: int, width: int) -> str:
+    return "VALUES " + ", ".join([f"({', '.join('?' * width)})"] * rows)

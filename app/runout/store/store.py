@@ -15,7 +15,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.coalescing import Coalescer
 from runout.core.errors import NotFoundError, RunoutError, UnavailableError
-from runout.store.database import DuplicateError, Insert, RejectedError
+from runout.store.database import DuplicateError, Insert, Load, RejectedError
 from runout.store.record import Record
 from runout.store.schema import requests, result_parts
 from runout.store.urls import database_at
@@ -89,7 +89,7 @@ class Store:
             async with self.connect() as connection:
                 await connection.execute(delete(result_parts).where(*_is_part(request_id, position)))
 
-    async def insert_all(self, inserts: Iterable[Insert]) -> None:
+    async def insert_all(self, inserts: Iterable[Insert | Load]) -> None:
         """Commit all of the inserts or none."""
         try:
             with _failures_as_unavailable():
