@@ -70,10 +70,25 @@ def test_columns_are_picked_by_their_values_and_no_shared_value_overrides_one(vi
     expect(page.get_by_label("Basin relief for every row")).to_be_hidden()
     page.get_by_label("Basin area for every row").fill("9")
     page.get_by_label("Column of Basin area").select_option("A: 250")
+    expect(area).to_contain_text("Give its unit.")
     page.get_by_label("Unit of Basin area").fill("ha")
     expect(area.locator(".samples")).to_have_text("250")
     visit.press("Score the survey")
     expect(page.locator(".readings")).to_contain_text("Basin area from the column “A”, in ha, times 0.01")
+
+
+def test_a_printed_survey_has_every_listed_row_and_says_what_it_leaves_out(visit):
+    rows = "".join(f"{'east' if n < 120 else 'west'} {n},,,9,2,5\n" for n in range(2100))
+    page = drop_survey(visit, (HEADER + rows).encode(), scenario="printed")
+    page.get_by_role("link", name="Open its calculation sheet").click()
+    lines, pager = page.locator(".sheet tbody tr"), page.locator(".sheet .pager")
+    for search, count, said in (("", 2000, "are not printed"), ("east", 120, "filtered from 2,100")):
+        page.locator(".sheet").get_by_label("Find").fill(search)
+        expect(pager).to_contain_text(f"1 to 50 of {count if search else '2,100'}")
+        page.evaluate("dispatchEvent(new Event('beforeprint'))")
+        assert lines.count() == count and said in pager.inner_text()
+        page.evaluate("dispatchEvent(new Event('afterprint'))")
+        assert lines.count() == 50
 
 
 def test_an_id_stays_as_typed_and_is_found(visit):

@@ -3,7 +3,7 @@
 import { upload } from "../lib/api.js";
 import { el, fill } from "../lib/dom.js";
 import { unit } from "../lib/format.js";
-import { label, labelWithUnit, prose } from "../lib/names.js";
+import { label, labelWithUnit, prose, stem } from "../lib/names.js";
 import { failure } from "../lib/notices.js";
 import { Field, folded } from "./field.js";
 import { isLong } from "./inputs.js";
@@ -141,7 +141,8 @@ class ColumnRow {
   get mapping() {
     if (!this.picked) return [];
     const header = this.column.text ? this.headers[this.column.text].replace(/[,=]/g, " ") : "";
-    return [`${this.name}${this.statedUnit && `(${this.statedUnit})`}=${header}`];
+    // The full name would state a unit that the user never did.
+    return [`${this.statedUnit ? `${this.name}(${this.statedUnit})` : stem(this.input)}=${header}`];
   }
 
   get fixed() {

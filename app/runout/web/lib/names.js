@@ -5,11 +5,14 @@ import { chance, number, powers, scientific, unit, withUnit } from "./format.js"
 export const words = (name) => name.replaceAll("_", " ");
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
-/** A name ends in its unit, which a label leaves out: "basin_area_km2" is "Basin area". */
-export function label({ name, unit: code }) {
+/** A name without the unit that it ends in. */
+export function stem({ name, unit: code }) {
   const suffix = `_${(code ?? "").toLowerCase().replace(/^1\//, "per_").replace(/\W+/g, "_")}`;
-  return capital(words(name.endsWith(suffix) ? name.slice(0, -suffix.length) : name));
+  return name.endsWith(suffix) ? name.slice(0, -suffix.length) : name;
 }
+
+/** "basin_area_km2" is "Basin area". */
+export const label = (field) => capital(words(stem(field)));
 
 export const labelWithUnit = (field) =>
   unit(field.unit) ? `${label(field)} (${unit(field.unit)})` : label(field);

@@ -8,6 +8,8 @@ import { declared, label, labelWithUnit, words } from "../lib/names.js";
 import { cellsOf, rowClass, scrolling } from "./columns.js";
 
 const PAGE = 50;
+// Some hundred sheets of paper.
+const MOST_PRINTED = 2000;
 const STANDINGS = [
   ["all", "All rows"],
   ["inside", "In range"],
@@ -19,6 +21,11 @@ const STANDINGS = [
 ];
 // These are offered only where some row has them.
 const RARE = ["stale", "incomplete"];
+
+// A listener for each table would keep it, and its rows, for the life of the page.
+for (const type of ["beforeprint", "afterprint"]) {
+  addEventListener(type, () => document.querySelectorAll(".rows").forEach((box) => box[type]?.()));
+}
 
 /**
  * `map`, if there is one, follows the table's filters, and shows a row's site on request. `state`, if
@@ -49,17 +56,24 @@ export async function sortableTable(task, rows, columns, { map, state, varied = 
   const { numbering } = rows.tally;
   const [body, position] = [el("tbody"), el("span.muted")];
   const [back, onward] = [button("Previous", () => turn(-PAGE)), button("Next", () => turn(PAGE))];
-  let [offset, listed] = [0, 0];
+  let [offset, listed, page, printed] = [0, 0, [], []];
+
+  function show(some, first) {
+    const span = listed ? `${exact(first + 1)} to ${exact(first + some.length)} of ${exact(listed)}` : "";
+    fill(body, some.map(line));
+    fill(position, span || "No row matches");
+  }
+
+  /** Paper has no pager and no filters, so it takes every listed row, and says what it leaves out. */
+  function showForPrint() {
+    show(printed, 0);
+    if (listed < rows.tally.all) position.append(`, filtered from ${exact(rows.tally.all)}`);
+    if (listed > printed.length) position.append(". The other rows are not printed: download them.");
+  }
 
   async function draw() {
-    const page = await rows.page(offset, PAGE);
-    fill(body, page.map(line));
-    fill(
-      position,
-      listed
-        ? `${exact(offset + 1)} to ${exact(offset + page.length)} of ${exact(listed)}`
-        : "No row matches",
-    );
+    page = await rows.page(offset, PAGE);
+    show(page, offset);
     // A disabled button would drop the focus.
     back.ariaDisabled = offset === 0;
     onward.ariaDisabled = offset + PAGE >= listed;
@@ -83,7 +97,8 @@ export async function sortableTable(task, rows, columns, { map, state, varied = 
     const classes = labels && { name: verdict.name, labels };
     const only = varied.map((name) => [name, filters[name]]).filter(([, value]) => value);
     listed = await rows.arrange({ ...Object.assign(view, changes), ...filters, classes, only });
-    offset = 0;
+    // Printing cannot wait for the worker.
+    [offset, printed] = [0, await rows.page(0, MOST_PRINTED)];
     await draw();
   }
 
@@ -118,6 +133,7 @@ export async function sortableTable(task, rows, columns, { map, state, varied = 
     : map && el("th", { scope: "col" }, "Map");
   const headings = [lead, columns.map(heading)];
   const box = scrolling("Rows", el("thead", el("tr", headings)), body);
+  Object.assign(box, { beforeprint: showForPrint, afterprint: () => show(page, offset) });
   const search = new Field({ name: "search", title: "Find", type: "search" });
   search.node.className = "inline-field";
   search.control.addEventListener("input", () => filter({ search: search.text }));
