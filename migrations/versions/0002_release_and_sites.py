@@ -1,10 +1,9 @@
 """The release of each record, indexes for the history's filters, and a new shape for the index of sites.
 
-Sites keep their results and positions, since the request that placed one may have been pruned. The requests
-that 0.1.0 may have indexed wrongly go back into the backlog, and the indexer corrects their sites.
+The index is emptied, since migration 0005 has it made again from the records. It keeps only the positions
+whose requests have been pruned.
 """
 
-import time
 from collections.abc import Sequence
 from zlib import crc32
 
@@ -18,14 +17,13 @@ identifier = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 _SPACES = "".join(character for character in map(chr, range(0x3001)) if character.isspace())
 _TRIMMED = f"rtrim(ltrim(site_id, '{_SPACES}'), '{_SPACES}')"
-_ANY_REFUSAL = "(status <> 200 OR failed_rows > 0)"
 
 
 def upgrade() -> None:
     _extend_record()
-    _refill_backlog()
+    _rebuild_backlog()
     _rebuild_sites()
-    op.execute(f"DELETE FROM site_results WHERE site_id <> {_TRIMMED}")
+    op.execute("DELETE FROM site_results")
     op.add_column("site_results", sa.Column("refused", sa.Boolean, nullable=False, server_default=sa.false()))
     _partial_index("site_results_refused", "site_results", ["request_id", "row_number"], "refused")
     op.drop_index("site_results_by_request")
@@ -36,26 +34,12 @@ def _extend_record() -> None:
     # Only 0.1.0 wrote schema 0001. As a default, it fills the old rows without rewriting them.
     op.add_column("requests", sa.Column("release", sa.Text, nullable=False, server_default="0.1.0"))
     op.drop_index("requests_refused")
-    _partial_index("requests_refused", "requests", ["id"], _ANY_REFUSAL)
+    _partial_index("requests_refused", "requests", ["id"], "(status <> 200 OR failed_rows > 0)")
     _partial_index("requests_by_status", "requests", ["status", "id"], "status <> 200")
     _partial_index("requests_what_if", "requests", ["id"], "(scenario IS NOT NULL OR kind = 'uncertainty')")
 
 
-def _refill_backlog() -> None:
-    now = f"{int(time.time() * 1000):012x}"
-    op.execute(f"""
-        CREATE TEMPORARY TABLE to_index AS
-        SELECT request_id FROM unindexed
-        -- A refusal left no mark on its site.
-        UNION SELECT id FROM requests WHERE {_ANY_REFUSAL}
-        -- Of a site's rows in one request, the last was shown.
-        UNION SELECT request_id FROM site_results GROUP BY site_id, request_id HAVING count(*) > 1
-        -- An id with a space at its end was a site of its own, and a result from a fast clock froze its site.
-        UNION SELECT request_id FROM site_results WHERE {_TRIMMED} IN (
-            SELECT {_TRIMMED} FROM site_results
-            WHERE site_id <> {_TRIMMED} OR request_id > '{now[:8]}-{now[8:]}~'
-        )
-    """)
+def _rebuild_backlog() -> None:
     op.drop_table("unindexed")
     op.create_table(
         "unindexed",
@@ -73,17 +57,13 @@ def _refill_backlog() -> None:
         sa.Column("rows_done", sa.Integer, nullable=False, server_default="0"),
         sa.Column("set_aside", sa.Boolean, nullable=False, server_default=sa.false()),
     )
-    is_postgres = op.get_context().dialect.name == "postgresql"
-    commit_order = "age(requests.xmin) DESC, requests.ctid" if is_postgres else "requests.rowid"
-    op.execute(f"""
-        INSERT INTO unindexed (request_id, task)
-        SELECT id, task FROM requests JOIN to_index ON request_id = id ORDER BY {commit_order}
-    """)
-    op.execute("DROP TABLE to_index")
 
 
 def _rebuild_sites() -> None:
-    op.execute("CREATE TEMPORARY TABLE old_sites AS SELECT * FROM sites")
+    op.execute("""
+        CREATE TEMPORARY TABLE old_sites AS SELECT * FROM sites
+        WHERE placed_by IS NOT NULL AND NOT EXISTS (SELECT 1 FROM requests WHERE id = placed_by)
+    """)
     op.drop_table("sites")
     op.create_table(
         "sites",
@@ -112,7 +92,7 @@ def _rebuild_sites() -> None:
             placed_by, -1, placed_by_row, longitude, latitude, NULL, NULL
         FROM (
             SELECT *, {_TRIMMED} AS trimmed, row_number() OVER (
-                PARTITION BY {_TRIMMED}, task, scenario ORDER BY placed_by IS NULL, placed_by DESC
+                PARTITION BY {_TRIMMED}, task, scenario ORDER BY placed_by DESC
             ) AS nth
             FROM old_sites JOIN task_keys USING (task)
         ) AS ranked

@@ -1,7 +1,4 @@
-"""Who withdrew a request, and the forecasts, classes, retirement and shapes of sites.
-
-The requests that sites show go back into the backlog, and the indexer fills in their sites' classes.
-"""
+"""Who withdrew a request, and the forecasts, classes, retirement and shapes of sites."""
 
 from collections.abc import Sequence
 
@@ -21,12 +18,6 @@ def upgrade() -> None:
     op.add_column("requests", sa.Column("withdrawn_by", sa.Text))
     _extend_sites()
     _create_shapes()
-    op.execute("UPDATE unindexed SET part = 0, rows_before_part = 0, rows_done = 0")
-    op.execute("""
-        INSERT INTO unindexed (request_id, task)
-        SELECT id, task FROM requests
-        WHERE id IN (SELECT request_id FROM sites EXCEPT SELECT request_id FROM unindexed) ORDER BY id
-    """)
 
 
 def _extend_sites() -> None:

@@ -6,8 +6,8 @@ from typer.testing import CliRunner
 
 from runout.cli import app
 from runout.store import pruning
-from runout.store.schema import extents, requests, result_parts, site_results, sites
-from tests.support.records import column, mapped, single, table, with_store
+from runout.store.schema import extents, requests, result_blocks, result_parts
+from tests.support.records import column, in_histories, mapped, single, table, with_store
 from tests.support.sites import TASK
 
 
@@ -45,8 +45,9 @@ def test_old_requests_go_and_the_map_stays_as_it_was(database_url, records):
 
     async def check(store):
         left = [records.latest_of_b.id, records.recent.id]
-        for holder in (requests.c.id, site_results.c.request_id, sites.c.request_id):
+        for holder in (requests.c.id, result_blocks.c.request_id):
             assert await column(store, holder) == left
+        assert await in_histories(store, "request_id") == left
         assert await column(store, result_parts.c.request_id) == []
         assert await column(store, extents.c.scenario) == [""]
         assert await mapped(store) == {"A": (1, records.recent.id), "B": (7, records.latest_of_b.id)}

@@ -9,21 +9,22 @@ import pytest
 from sqlalchemy import select, update
 
 from runout.core.errors import UnavailableError
-from runout.sites import extract_table, indexer
+from runout.sites import extract_table, indexer, results, writer
 from runout.sites.indexer import Indexer
 from runout.store.record import time_of
-from runout.store.schema import requests, site_results, sites, unindexed
+from runout.store.schema import request_of, requests, sites, unindexed
 from runout.store.store import Store
-from tests.support.records import column, mapped, single, table, with_store
+from tests.support.records import column, in_histories, mapped, single, table, with_store
 from tests.support.sites import ask, layer, listed, shown, upload
 
 
 @pytest.fixture
 def small_steps(monkeypatch):
-    monkeypatch.setattr(indexer, "_ROWS_PER_COMMIT", 2)
-    monkeypatch.setattr(indexer, "_ROWS_PER_STEP", 4)
+    monkeypatch.setattr(writer, "_ROWS_PER_COMMIT", 2)
+    monkeypatch.setattr(writer, "_SAMPLED_SITES", 1)
+    monkeypatch.setattr(results, "_ROWS_PER_BLOCK", 3)
+    monkeypatch.setattr(extract_table, "_ROWS_PER_BATCH", 4)
     monkeypatch.setattr(extract_table, "_CELLS_PER_CHUNK", 30)
-    monkeypatch.setattr(extract_table, "_ROWS_PER_STRIP", 5)
 
 
 def test_the_latest_is_the_last_received_in_whatever_order_commits_arrive(database_url):
@@ -46,7 +47,7 @@ def test_an_uncertainty_run_is_in_a_sites_history_but_not_on_its_layer(database_
         await asyncio.gather(*map(store.add, records))
         await Indexer(store).catch_up()
         assert await mapped(store) == {"A": (10, records[0].id)}
-        assert await column(store, site_results.c.request_id) == [record.id for record in records]
+        assert await in_histories(store, "request_id") == [record.id for record in records]
 
     with_store(database_url, scenario)
 
@@ -78,7 +79,7 @@ def test_indexing_that_keeps_being_cut_short_still_takes_each_row_once(database_
             except UnavailableError:
                 failures += 1
         assert failures > 1
-        assert await column(store, site_results.c.row_number) == list(range(1, 13))
+        assert await in_histories(store, "row_number") == list(range(1, 13))
         assert await mapped(store) == dict.fromkeys("ABCDEFGHIJK", (1, record.id))
 
     with_store(database_url, scenario)
@@ -88,8 +89,8 @@ def test_indexing_that_keeps_being_cut_short_still_takes_each_row_once(database_
 def test_of_equal_rows_the_last_counts_in_whatever_order_a_table_is_indexed(
     database_url, small_steps, monkeypatch, rows_per_commit
 ):
-    monkeypatch.setattr(indexer, "_ROWS_PER_COMMIT", rows_per_commit)
-    monkeypatch.setattr(indexer, "_ROWS_PER_STEP", 3 * rows_per_commit)
+    monkeypatch.setattr(writer, "_ROWS_PER_COMMIT", rows_per_commit)
+    monkeypatch.setattr(extract_table, "_ROWS_PER_BATCH", 3 * rows_per_commit)
     random = Random(0)
     site_ids, longitudes = random.choices("ABCDEF", k=40), random.sample(range(-170, 170), 40)
 
@@ -98,7 +99,7 @@ def test_of_equal_rows_the_last_counts_in_whatever_order_a_table_is_indexed(
         await store.add(record)
         await Indexer(store).catch_up()
         assert await mapped(store) == {s: (x, record.id) for s, x in zip(site_ids, longitudes, strict=True)}
-        assert await column(store, site_results.c.row_number) == list(range(1, 41))
+        assert await in_histories(store, "row_number") == list(range(1, 41))
 
     with_store(database_url, scenario)
 
@@ -155,7 +156,7 @@ def test_rows_are_ranked_by_verdict_and_then_by_headline(catalog):
     rising = [(None, None, None), (mild, None, 90.0), (mild, 1.0, 2.0), (None, 1.001, 1.0), (worst, 0.0, 0.0)]
     rows = pl.DataFrame(rising, [task.verdict, task.headline[0], task.headline[-1]], orient="row")
     for stored in (rows, rows.drop(task.verdict).head(4)):
-        ranks = stored.select(extract_table.severity_of(task, stored)).to_series().to_list()
+        ranks = stored.select(results.severity_of(task, stored)).to_series().to_list()
         assert ranks == sorted(set(ranks))
 
 
@@ -170,7 +171,11 @@ def test_a_refusal_marks_its_site_only_if_it_is_the_newest_in_whatever_order_com
                 await Indexer(store).catch_up()
         async with store.connect() as connection:
             assert (
-                dict((await connection.execute(select(sites.c.site_id, sites.c.refused_by))).all())
+                dict(
+                    (
+                        await connection.execute(select(sites.c.site_id, request_of(sites.c.refused_block)))
+                    ).all()
+                )
                 == expected
             )
 
@@ -229,7 +234,7 @@ def test_a_request_that_cannot_be_indexed_is_set_aside_and_the_others_go_on(data
 def test_a_row_that_the_database_refuses_does_not_stop_the_index(postgres):
     async def scenario(store):
         async with store.connect() as connection:
-            await connection.exec_driver_sql("ALTER TABLE site_results ADD CHECK (site_id <> 'bad')")
+            await connection.exec_driver_sql("ALTER TABLE sites ADD CHECK (site_id <> 'bad')")
         await asyncio.gather(*(store.add(single(1, site, 1)) for site in ("A", "bad", "B")))
         await Indexer(store).catch_up()
         assert set(await mapped(store)) == {"A", "B"}

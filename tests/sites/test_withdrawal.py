@@ -95,6 +95,14 @@ def test_forecasts_fall_back_and_go_with_the_only_survey_of_their_site(api):
     assert shown(api) == {"A": (8, 47, first)}
 
 
+def test_a_withdrawn_forecast_leaves_no_mark_of_an_unknown_site(api):
+    upload(api, [("A", 8, 47, 1), ("typo", 8, 47, -1)])
+    request = forecast(api, [("A", 3, 1), ("typo", 3, 1)])
+    assert [*layer(api, status="refused")] == ["typo"]
+    withdraw(api, request)
+    assert layer(api, status="refused") == {}
+
+
 def test_a_retired_site_stays_off_the_map_until_it_is_answered_again(api):
     upload(api, [("a/b", 8, 47, 1), ("B", 9, 46, 1)])
     upload(api, [("a/b", 8, 47, 2)], "&scenario=wet")

@@ -8,9 +8,9 @@ from itertools import islice, repeat
 import orjson
 import polars as pl
 
-from runout.sites.classes import LATEST_REQUEST
+from runout.sites.classes import LATEST_BLOCK
 from runout.store.record import Record, id_prefix
-from runout.store.schema import sites, task_key
+from runout.store.schema import answers, request_of, site_results, sites, task_key
 from runout.store.store import Store
 from runout.tables.options import Layout
 from runout.tables.results import Parts
@@ -63,7 +63,7 @@ def with_store(url, scenario, migrate=True):
 async def mapped(store, scenario=""):
     """Each site's longitude and latest request, as the index now has them."""
     async with store.connect() as connection:
-        query = sites.select().with_only_columns(sites.c.site_id, sites.c.longitude, LATEST_REQUEST)
+        query = sites.select().with_only_columns(sites.c.site_id, sites.c.longitude, request_of(LATEST_BLOCK))
         rows = await connection.execute(
             query.where(sites.c.task_key == task_key(TASK), sites.c.scenario == scenario)
         )
@@ -73,6 +73,11 @@ async def mapped(store, scenario=""):
 async def column(store, of):
     async with store.connect() as connection:
         return (await connection.scalars(of.table.select().with_only_columns(of).order_by(of))).all()
+
+
+async def in_histories(store, name):
+    """One column of every site's results, in order."""
+    return sorted([*await column(store, answers.c[name]), *await column(store, site_results.c[name])])
 
 
 def with_shapes(days, site_ids, **shapes):

@@ -19,9 +19,9 @@ from runout.core.fields import SITE_ID
 from runout.hazards import all_tasks
 from runout.service.app import Service
 from runout.sites.extract import flat_answer
-from runout.sites.index import named_values
 from runout.sites.indexer import Indexer
 from runout.sites.observations import update_pairs
+from runout.store.blocks import values_in
 from runout.store.history import RETIREMENT, SUMMARY, Selection, read_page
 from runout.store.pruning import delete_requests, delete_stray_parts, forget_empty_layers, old_requests
 from runout.store.record import Record, time_as_text, timestamp
@@ -86,7 +86,7 @@ def _table(
 
 def _flat(row: Row) -> Row:
     inputs, answer = (orjson.loads(row.pop(name) or "{}") for name in ("inputs", "answer"))
-    said = named_values(row.pop("names", None), row.pop("said", None))
+    said = values_in(row.pop("data", None), row.get("row_number"))
     if row["status"] != 200:
         said = {"error": said.get("error") or answer["detail"]}
     elif answer:

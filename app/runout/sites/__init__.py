@@ -3,9 +3,10 @@
 A result passes through the modules in this order:
 
 1. `indexer` takes the next records from the backlog.
-2. `extract` (for JSON answers) and `extract_table` (for tables) turn each into `SiteResult`s.
-3. `index` writes those to the database.
-4. `layers` reads them back as GeoJSON, `classes` filters and counts them, and `inputs` gives forecasts their
+2. `extract` (for JSON answers) and `extract_table` (for tables) find the values of each site's rows.
+3. `results` describes those rows, and packs their values into blocks.
+4. `writer` commits them, and `merge` decides which of them each site shows.
+5. `layers` reads them back as GeoJSON, `classes` filters and counts them, and `inputs` gives forecasts their
    starting point. Site histories are read by `runout.store.history`.
-5. `withdrawal` takes them out again, if their request is withdrawn.
+6. `withdrawal` takes them out again, if their request is withdrawn.
 """

@@ -17,7 +17,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from runout.core.task import Task
 from runout.sites.index import TIME_FORMAT, class_outputs
 from runout.sites.indexer import Indexer
-from runout.store.record import start_of_future, time_of
+from runout.store.blocks import first_id, time_of_block
+from runout.store.record import start_of_future
 from runout.store.schema import class_sets, sites, task_key
 
 # A label, or a boolean for `in_range` and `stale`.
@@ -29,7 +30,7 @@ REFUSED, STALE = "refused", "stale"
 # A seismogram that is measured without a model is neither in range nor out of it.
 _STATUS_BY_RANGE = {True: "in_range", False: "out_of_range", None: "unscored"}
 STATUSES = (*_STATUS_BY_RANGE.values(), STALE, REFUSED)
-LATEST_REQUEST = func.coalesce(sites.c.forecast_id, sites.c.request_id)
+LATEST_BLOCK = func.coalesce(sites.c.forecast_block, sites.c.block)
 
 
 class SiteCounts(NamedTuple):
@@ -77,7 +78,7 @@ async def filter_condition(
 ) -> ColumnElement[bool]:
     """Return the SQL condition that a row of `sites` has one of the wanted values of every property."""
     known = await _read_class_sets(connection, task)
-    is_stale, is_refused = _is_stale(now), sites.c.refused_by.is_not(None)
+    is_stale, is_refused = _is_stale(now), sites.c.refused_block.is_not(None)
     alternatives = []
     for stale, refused in product((False, True), repeat=2):
         states = {key: _state(task, classes, stale=stale, refused=refused) for key, classes in known.items()}
@@ -95,8 +96,8 @@ async def site_counts(indexer: Indexer, tasks: Iterable[Task]) -> dict[str, Site
         sites.c.task_key,
         _CLASS_SET.label("class_set"),
         _is_stale(now_as_text()).label(STALE),
-        sites.c.refused_by.is_not(None).label(REFUSED),
-        case((start_of_future() > LATEST_REQUEST, LATEST_REQUEST)).label("latest"),
+        sites.c.refused_block.is_not(None).label(REFUSED),
+        case((first_id(start_of_future()) > LATEST_BLOCK, LATEST_BLOCK)).label("latest"),
     ).where(sites.c.scenario == "", sites.c.retired_by.is_(None))
     *key, latest = state.subquery().c
     counts = {}
@@ -134,7 +135,7 @@ def _tally(task: Task, known: Mapping[int, Mapping[str, Any]], groups: list[Any]
         for name, counter in by_class.items():
             counter[state.get(name) or (state["status"] if stale or refused else "unknown")] += count
     newest = max(filter(None, (group[-1] for group in groups)), default=None)
-    return SiteCounts(by_class, by_status, time_of(newest) if newest else None)
+    return SiteCounts(by_class, by_status, time_of_block(newest) if newest else None)
 
 
 async def _read_class_sets(connection: AsyncConnection, task: Task) -> dict[int, dict[str, Any]]:

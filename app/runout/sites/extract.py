@@ -1,8 +1,8 @@
-"""Extracts a site's result from a record whose answer is JSON, whether a prediction or a refusal."""
+"""Extracts a site's values from a record whose answer is JSON, whether a prediction or a refusal."""
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qsl
@@ -10,7 +10,8 @@ from urllib.parse import parse_qsl
 import orjson
 
 from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, SITE_ID_MAX_LENGTH
-from runout.sites.index import Layer, SiteResult
+from runout.sites.index import Layer
+from runout.store.blocks import ROW
 from runout.store.history import RETIREMENT, UNCERTAINTY
 from runout.store.record import Record
 
@@ -31,9 +32,27 @@ def flat_answer(answer: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def results_of_answers(records: Iterable[Record]) -> list[SiteResult]:
-    """Return a result, with row number 0, for each record that names or locates a site."""
-    return [result for record in records if (result := _site_result(record))]
+def site_values(record: Record) -> dict[str, Any] | None:
+    """Return the values that the index keeps of a JSON answer, or None if it concerns no site."""
+    if record.kind == RETIREMENT and record.site_id:
+        return {SITE_ID: record.site_id, ROW: 0}
+    answer, refused = orjson.loads(record.answer) or {}, record.status != 200
+    inputs = _refused_inputs(record) if refused else orjson.loads(record.inputs) or {}
+    values: dict[str, Any] = {}
+    if refused:
+        values = {"error": answer.get("detail") or ""}
+    elif "outputs" in answer and record.kind != UNCERTAINTY:
+        values = {**flat_answer(answer), "model": record.model, "model_version": record.model_version}
+    if position := _position(inputs) if values and record.kind != UNCERTAINTY else None:
+        values[LONGITUDE.name], values[LATITUDE.name] = position
+    site_id = _site_id(record.site_id or inputs.get(SITE_ID)) or name_from_position(position)
+    return {SITE_ID: site_id, ROW: 0, **values} if site_id else None
+
+
+def is_mapped(record: Record, values: Mapping[str, Any]) -> bool:
+    """Return whether one of a record's rows belongs on a layer, and not only in its site's history."""
+    says_anything = bool(values.keys() - {SITE_ID, ROW})
+    return record.kind == RETIREMENT or (record.kind != UNCERTAINTY and says_anything)
 
 
 def layer_of(record: Record) -> Layer:
@@ -54,28 +73,6 @@ def name_from_position(position: tuple[float, float] | None) -> str | None:
         return None
     longitude, latitude = (round(degrees, 6) for degrees in position)
     return f"{_coordinate_text(latitude, 'N', 'S')}_{_coordinate_text(longitude, 'E', 'W')}"
-
-
-def _site_result(record: Record) -> SiteResult | None:
-    if record.kind == RETIREMENT and record.site_id:
-        return SiteResult(record.id, 0, record.site_id, (), (), layer_of(record), None, 0.0, record.kind)
-    answer, refused = orjson.loads(record.answer) or {}, record.status != 200
-    inputs = _refused_inputs(record) if refused else orjson.loads(record.inputs) or {}
-    values, position, layer = {}, None, None
-    if refused:
-        values = {"error": answer.get("detail")}
-    elif "outputs" in answer and record.kind != UNCERTAINTY:
-        values = flat_answer(answer)
-    if values and record.kind != UNCERTAINTY:
-        position, layer = _position(inputs), layer_of(record)
-    site_id = _site_id(record.site_id or inputs.get(SITE_ID)) or name_from_position(position)
-    if not site_id:
-        return None
-    position, severity = (None, None) if refused else (position, 0.0)
-    names = tuple(values)
-    return SiteResult(
-        record.id, 0, site_id, names, [*values.values()], layer, position, severity, record.kind
-    )
 
 
 def _refused_inputs(record: Record) -> dict[str, Any]:

@@ -11,9 +11,10 @@ start and every hour.
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from importlib import import_module
 from itertools import takewhile
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -22,8 +23,7 @@ from sqlalchemy import ColumnElement, delete, exists, func, insert, select, true
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.errors import UnavailableError
-from runout.sites.extract import results_of_answers
-from runout.sites.index import Progress, SiteResult, inserts_for
+from runout.sites.index import Progress
 from runout.store.history import follow_indexes, newest_id
 from runout.store.record import Record, time_of
 from runout.store.schema import requests, result_parts, unindexed
@@ -36,9 +36,7 @@ Result = TypeVar("Result")
 
 _log = logging.getLogger(__name__)
 
-# A prediction may have to wait for one commit, and a reader for one step.
-_ROWS_PER_COMMIT = 1000
-_ROWS_PER_STEP = 10_000
+_RECORDS_PER_STEP = 1000
 _POLL_SECONDS = 1.0
 _RETRY_SECONDS = 30.0
 _RETRY_SET_ASIDE_SECONDS = 3600.0
@@ -128,7 +126,7 @@ class Indexer:
         async with self.store.index_lock():
             async with self.store.connect() as connection:
                 await follow_indexes(connection)
-                records = await _next_records(connection, task, last, _ROWS_PER_COMMIT)
+                records = await _next_records(connection, task, last, _RECORDS_PER_STEP)
             if records:
                 await self._index_or_set_aside(records)
         return bool(records)
@@ -153,31 +151,39 @@ class Indexer:
 
     async def _index(self, records: list[Record]) -> None:
         """Index JSON answers, or a table's next rows. Progress is saved last, so a step can be redone."""
+        # The first import of polars would hold up the event loop.
+        await asyncio.to_thread(import_module, "runout.sites.extract_table")
+        from runout.sites.results import batch_of_answers
+        from runout.sites.withdrawal import unindex_some
+        from runout.sites.writer import write
+
         first = records[0]
         if first.withdrawn_at:
-            await self._unindex(first)
+            async with self.store.connect() as connection:
+                if not await unindex_some(connection, first):
+                    await _remove_from_backlog(connection, [first.id])
             return
         async with self.store.connect() as connection:
             done = await _read_progress(connection, first.id)
         if chunk := await self._chunk_at(first, done):
-            results, done = await _in_thread(chunk.results, done.rows_done, _ROWS_PER_STEP)
-            await self._write(results)
+            batch, done = await _in_thread(chunk.batch, done.rows_done)
             if done != chunk.end:
                 self._chunks[first.task] = first.id, chunk
-        elif not done.part:
-            await self._write(await _in_thread(results_of_answers, records))
+                # The next batch is prepared meanwhile. If that fails, it fails again in its own step.
+                ahead = asyncio.create_task(_in_thread(chunk.batch, done.rows_done))
+            try:
+                if batch:
+                    await write(self.store, batch)
+            finally:
+                if done != chunk.end:
+                    await asyncio.gather(ahead, return_exceptions=True)
+        elif not done.part and (batch := await _in_thread(batch_of_answers, records)):
+            await write(self.store, batch)
         async with self.store.connect() as connection:
             if chunk:
                 await _save_progress(connection, first.id, done)
             else:
                 await _remove_from_backlog(connection, [record.id for record in records])
-
-    async def _unindex(self, record: Record) -> None:
-        """Take the next of a withdrawn record's sites out of the index, in one transaction."""
-        withdrawal = await asyncio.to_thread(_import_withdrawal)
-        async with self.store.connect() as connection:
-            if not await withdrawal(connection, record):
-                await _remove_from_backlog(connection, [record.id])
 
     async def _chunk_at(self, record: Record, done: Progress) -> "Chunk | None":
         """Return the chunk of the record's table that begins at `done`, or None if no parts are left."""
@@ -194,30 +200,11 @@ class Indexer:
             await _in_thread(chunk.add, parquet)
         return chunk
 
-    async def _write(self, results: list[SiteResult]) -> None:
-        """Commit results in groups, as many groups at once as the database allows."""
-        starts = iter(range(0, len(results), _ROWS_PER_COMMIT))
-
-        async def commit_remaining() -> None:
-            for start in starts:
-                inserts = await asyncio.to_thread(inserts_for, results[start : start + _ROWS_PER_COMMIT])
-                await self.store.insert_all(inserts)
-
-        writers = (commit_remaining() for _ in range(self.store.database.bulk_writers))
-        for failure in filter(None, await asyncio.gather(*writers, return_exceptions=True)):
-            raise failure
-
 
 def _new_chunk(record: Record, start: Progress) -> "Chunk":
     from runout.sites.extract_table import Chunk
 
     return Chunk(record, start)
-
-
-def _import_withdrawal() -> Callable[[AsyncConnection, Record], Awaitable[bool]]:
-    from runout.sites.withdrawal import unindex_some
-
-    return unindex_some
 
 
 async def _in_thread(work: Callable[..., Result], *arguments: Any) -> Result:

@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 import polars as pl
-from sqlalchemy import Row, Select, case, select
+from sqlalchemy import Row, Select, case, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Choice, Input
@@ -17,8 +17,9 @@ from runout.core.findings import Findings
 from runout.core.task import Task
 from runout.sites.index import LOWEST_ID
 from runout.sites.indexer import Indexer
+from runout.sites.merge import frame_of
 from runout.store.history import follow_indexes
-from runout.store.schema import requests, sites, task_key
+from runout.store.schema import request_of, requests, sites, task_key
 from runout.store.store import Store
 from runout.tables.cells import converted, fixed_value, read_choices
 from runout.tables.grid import ROW, cell, number
@@ -55,14 +56,15 @@ async def latest_inputs(indexer: Indexer, task: Task, site_ids: pl.Series | None
 
 async def _read_pointers(store: Store, task: Task, site_ids: pl.Series | None) -> pl.DataFrame:
     """Return each site's position, and the request and row of its latest real answer."""
-    position = (case((sites.c.placed_by > LOWEST_ID, axis)) for axis in sites.c["latitude", "longitude"])
-    query = select(sites.c.site_id, *position, *sites.c["request_id", "row_number"]).where(
+    is_real = func.coalesce(sites.c.placed_by > LOWEST_ID, True)
+    position = (case((is_real, axis)) for axis in sites.c["latitude", "longitude"])
+    query = select(sites.c.site_id, *position, request_of(sites.c.block), sites.c.row_number).where(
         sites.c.task_key == task_key(task.name),
         sites.c.scenario == "",
-        sites.c.request_id.is_not(None),
+        sites.c.block.is_not(None),
         sites.c.retired_by.is_(None),
     )
-    rows: list[Row[Any]] = []
+    rows: list[Row[*tuple[Any, ...]]] = []
     async with store.connect() as connection:
         await follow_indexes(connection)
         if site_ids is None or await _is_most_of(connection, query, len(site_ids)):
@@ -75,8 +77,7 @@ async def _read_pointers(store: Store, task: Task, site_ids: pl.Series | None) -
             ):
                 wanted = sites.c.site_id.in_(group.to_series().to_list())
                 rows += (await connection.execute(query.where(wanted))).all()
-    columns = list(zip(*rows, strict=True)) or None
-    pointers = await asyncio.to_thread(pl.DataFrame, columns, _POINTER, orient="col")
+    pointers = await asyncio.to_thread(frame_of, rows, _POINTER)
     return (
         pointers
         if site_ids is None

@@ -27,7 +27,7 @@ from runout.core.errors import NotFoundError
 from runout.core.fields import SITE_ID
 from runout.core.task import Task
 from runout.sites.classes import (
-    LATEST_REQUEST,
+    LATEST_BLOCK,
     STALE,
     STATUSES,
     Wanted,
@@ -36,11 +36,12 @@ from runout.sites.classes import (
     status_of,
     without_calm,
 )
-from runout.sites.index import NOWHERE, VALID_AT, named_values
+from runout.sites.index import NOWHERE, VALID_AT
 from runout.sites.indexer import Indexer
-from runout.store.history import HEADING_NAMES, Row, follow_indexes
+from runout.store.blocks import in_period, values_in
+from runout.store.history import Row, follow_indexes
 from runout.store.record import Period, timestamp
-from runout.store.schema import extents, requests, site_results, site_shapes, sites, task_key
+from runout.store.schema import data_of, extents, request_of, site_shapes, sites, task_key
 
 Document = dict[str, Any]
 # A longitude and a site's id. Points are listed in this order, and shapes by the id alone.
@@ -194,14 +195,14 @@ def _layer_name(task: str, shape: str | None) -> str:
 def _feature(task: Task, row: Row, now: str) -> Document:
     """Build a GeoJSON feature from a row of `_read_page`. A property that has no value is null."""
     stale, refused_by = (row["valid_until"] or now) < now, row["refused_by"]
-    values = {**named_values(row["names"], row["said"]), **row, STALE: stale}
+    values = {**values_in(row["data"], row["row_number"]), **row, STALE: stale}
     values["received_at"] = row["request_id"] and timestamp(row["request_id"])
     values["status"] = status_of(values.get("in_range"), stale=stale, refused=bool(refused_by))
     if stale:
         values = without_calm(task, values)
     if refused_by:
         values |= {
-            "error": named_values(row["refusal_names"], row["refusal_said"]).get("error"),
+            "error": values_in(row["refusal_data"], row["refused_row"]).get("error"),
             "refused_at": timestamp(refused_by),
             "refused_request_id": refused_by,
         }
@@ -218,38 +219,19 @@ def _feature(task: Task, row: Row, now: str) -> Document:
     }
 
 
-def _stored_row(request_id: ColumnElement[Any], row_number: ColumnElement[Any]) -> Select[Any]:
-    """Select the stored values of one of a site's rows.
-
-    It is a subquery because, where most requests have one row, Postgres would join by request alone, and
-    then read a whole large table's rows for each of its sites.
-    """
-    return select(site_results.c.said).where(
-        site_results.c.site_id == sites.c.site_id,
-        site_results.c.request_id == request_id,
-        site_results.c.row_number == row_number,
-    )
-
-
-_RESULT = _stored_row(LATEST_REQUEST, func.coalesce(sites.c.forecast_row, sites.c.row_number))
-_REFUSAL = _stored_row(sites.c.refused_by, sites.c.refused_row)
 _VALUES = (
-    *sites.c["site_id", "longitude", "latitude", "refused_by", "valid_until"],
-    LATEST_REQUEST.label("request_id"),
-    *(
-        select(column).where(requests.c.id == LATEST_REQUEST).label(column.name)
-        for column in requests.c["model", "model_version"]
-    ),
-    _RESULT.label("said"),
-    _RESULT.with_only_columns(HEADING_NAMES).label("names"),
-    _REFUSAL.label("refusal_said"),
-    _REFUSAL.with_only_columns(HEADING_NAMES).label("refusal_names"),
+    *sites.c["site_id", "longitude", "latitude", "valid_until", "refused_row"],
+    func.coalesce(sites.c.forecast_row, sites.c.row_number).label("row_number"),
+    request_of(LATEST_BLOCK).label("request_id"),
+    data_of(LATEST_BLOCK).label("data"),
+    request_of(sites.c.refused_block).label("refused_by"),
+    data_of(sites.c.refused_block).label("refusal_data"),
 )
 # A site that has no position is a feature only once a forecast names it, so that a filter lists the sites
 # that the gauges count. Adding 0, here and below, keeps the planner from making two searches of an OR, and
 # sorting what they find.
 _IS_MARKED = sites.c.longitude.is_not(None) & or_(
-    sites.c.longitude + 0 < NOWHERE[0], sites.c.refused_by + "" != "", sites.c.forecast_id + "" != ""
+    sites.c.longitude + 0 < NOWHERE[0], sites.c.refused_block + 0 > 0, sites.c.forecast_block + 0 > 0
 )
 
 
@@ -284,8 +266,9 @@ def _keys(
     """Select, in order, the keys of the wanted sites that are in the box and the period, and follow a key."""
     conditions = list(wanted)
     if any(filters.period):
-        times = (and_(*filters.period.holds(by + "")) for by in (LATEST_REQUEST, sites.c.refused_by))
-        conditions.append(or_(*times))
+        conditions.append(
+            or_(*(in_period(by, filters.period) for by in (LATEST_BLOCK, sites.c.refused_block)))
+        )
     within = _shapes_within(filters.box, after) if layer.shape else _points_within(filters, after)
     keys = _members(layer, conditions).where(*within)
     return keys.order_by(*keys.selected_columns)

@@ -20,7 +20,7 @@ from runout.sites.pairing import Observation, pair
 from runout.store.database import Insert
 from runout.store.history import PageKey, follow_indexes
 from runout.store.record import Period, id_prefix
-from runout.store.schema import observations, requests, site_results
+from runout.store.schema import answers, observations, requests, site_results
 from runout.store.store import Store
 
 _ROWS_PER_COMMIT = 1000
@@ -49,9 +49,13 @@ _COUNTS = _stands(observations) & ~exists().where(
 _NEEDS_PAIRING = or_(
     _withdrawal_of(observations.c.answer_id),
     observations.c.answer_id.is_(None)
-    & exists().where(
-        site_results.c.site_id == observations.c.site_id,
-        site_results.c.request_id > observations.c.searched_to,
+    & or_(
+        *(
+            exists().where(
+                source.c.site_id == observations.c.site_id, source.c.request_id > observations.c.searched_to
+            )
+            for source in (answers, site_results)
+        )
     ),
 )
 

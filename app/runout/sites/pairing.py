@@ -14,16 +14,31 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import orjson
-from sqlalchemy import CTE, JSON, ColumnElement, Integer, and_, case, cast, column, func, literal, select
+from sqlalchemy import (
+    CTE,
+    JSON,
+    ColumnElement,
+    FromClause,
+    Integer,
+    and_,
+    case,
+    cast,
+    column,
+    func,
+    literal,
+    select,
+)
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.fields import Category, Choice, Columns, Input, Output
 from runout.core.findings import Findings
 from runout.core.task import Task
-from runout.sites.index import TIME_FORMAT, VALID_AT, named_values
-from runout.store.history import HEADING_NAMES, RETIREMENT, UNCERTAINTY, follow_indexes
+from runout.sites.index import TIME_FORMAT, VALID_AT
+from runout.store.blocks import values_in
+from runout.store.history import RETIREMENT, UNCERTAINTY, follow_indexes
 from runout.store.record import id_prefix, time_of
-from runout.store.schema import requests, site_results
+from runout.store.schema import answers as site_answers
+from runout.store.schema import data_of, requests, site_results
 from runout.store.store import Store
 
 # An event may come a little before it is due, and a forecast may be sent only once a day.
@@ -34,7 +49,6 @@ _WHOLE_DAY = timedelta(days=1) - timedelta(microseconds=1)
 _LONGEST_DAY = timedelta(hours=25)
 # Tables store numbers to about this share of their value.
 _SAME_NUMBER = 1e-6
-_RESULTS = site_results.join(requests, requests.c.id == site_results.c.request_id)
 
 Values = dict[str, Any]
 
@@ -128,9 +142,13 @@ def differing_inputs(task: Task, reported: Sequence[Values], answers: Sequence[V
     }
 
 
-def _is_real(task: Task) -> ColumnElement[bool]:
+def _with_requests(results: FromClause) -> FromClause:
+    return results.join(requests, requests.c.id == results.c.request_id)
+
+
+def _is_real(task: Task, results: FromClause) -> ColumnElement[bool]:
     return and_(
-        ~site_results.c.refused,
+        ~results.c.refused,
         # Inside a CASE, these cannot draw the planner away from the site's own rows.
         case(
             (
@@ -181,8 +199,8 @@ async def _forecasts(
     made, valid_at = site_results.c["request_id", "valid_at"]
     query = (
         select(asked.c.number, valid_at, func.max(case((made < asked.c.before, made))), func.max(made))
-        .join_from(asked, _RESULTS, site_results.c.site_id == asked.c.site_id)
-        .where(valid_at.between(asked.c.earliest, asked.c.latest), _is_real(task))
+        .join_from(asked, _with_requests(site_results), site_results.c.site_id == asked.c.site_id)
+        .where(valid_at.between(asked.c.earliest, asked.c.latest), _is_real(task, site_results))
         .group_by(asked.c.number, valid_at)
     )
     timely: dict[int, list[_Source]] = defaultdict(list)
@@ -244,17 +262,26 @@ async def _last_answers(
         ("site_id", "after", "before"),
         ((str(each.site_id), earliest(n, each), _after_all_ids(each.end)) for n, each in enumerate(group)),
     )
-    made = site_results.c.request_id
-    last = (
-        select(made)
-        .select_from(_RESULTS)
-        .where(site_results.c.site_id == asked.c.site_id, made > asked.c.after, made < asked.c.before)
-        .where(site_results.c.valid_at.is_(None), _is_real(task))
-        .order_by(made.desc())
-        .limit(1)
-    )
-    found = await connection.execute(select(asked.c.number, last.scalar_subquery()))
-    return {n: [_Source(str(group[n].site_id), request_id, None)] for n, request_id in found if request_id}
+
+    def last(results: FromClause, order: ColumnElement[str]) -> ColumnElement[str]:
+        made = results.c.request_id
+        return (
+            select(made)
+            .select_from(_with_requests(results))
+            .where(results.c.site_id == asked.c.site_id, made > asked.c.after, made < asked.c.before)
+            .where(results.c.valid_at.is_(None), _is_real(task, results))
+            .order_by(order.desc())
+            .limit(1)
+            .scalar_subquery()
+        )
+
+    # Adding nothing to the key keeps Postgres from reading every request in order, to avoid a sort.
+    lasts = last(site_answers, site_answers.c.request_id + ""), last(site_results, site_results.c.request_id)
+    return {
+        number: [_Source(str(group[number].site_id), max(filter(None, made)), None)]
+        for number, *made in await connection.execute(select(asked.c.number, *lasts))
+        if any(made)
+    }
 
 
 async def _answers(
@@ -266,24 +293,25 @@ async def _answers(
     wanted = sorted({source[:2] for source in sources})
     for start in range(0, len(wanted), _OBSERVATIONS_PER_QUERY):
         asked = _asked(("site_id", "request_id"), wanted[start : start + _OBSERVATIONS_PER_QUERY])
-        # Given two equalities, SQLite builds an index of its own from every row of the table.
-        same = (
-            site_results.c.site_id == asked.c.site_id,
-            site_results.c.request_id.between(asked.c.request_id, asked.c.request_id),
-        )
-        query = select(
-            *site_results.c["site_id", "request_id", "valid_at", "row_number", "said", "refused"],
-            HEADING_NAMES.label("names"),
-            *requests.c["kind", "model", "model_version"],
-            # The index does not repeat the inputs of an answer that is not a table.
-            case((site_results.c.row_number == 0, requests.c.inputs)).label("inputs"),
-        ).join_from(asked, _RESULTS, and_(*same))
-        for row in await connection.execute(query):
-            if not row.refused and (source := _Source(*row[:3])) in sources:
-                said = orjson.loads(row.inputs or "{}") | named_values(row.names, row.said)
-                answer = {name: said[name] for name in kept if said.get(name) is not None}
-                answer |= {name: getattr(row, name) for name in ("kind", "model", "model_version")}
-                answers[source].append(answer | {"request_id": row.request_id, "row": row.row_number})
+        for results in (site_answers, site_results):
+            # Given two equalities, SQLite builds an index of its own from every row of the table.
+            same = (
+                results.c.site_id == asked.c.site_id,
+                results.c.request_id.between(asked.c.request_id, asked.c.request_id),
+            )
+            query = select(
+                *results.c["site_id", "request_id", "valid_at", "row_number", "refused"],
+                data_of(results.c.block).label("data"),
+                *requests.c["kind", "model", "model_version"],
+                # The index does not repeat the inputs of an answer that is not a table.
+                case((results.c.row_number == 0, requests.c.inputs)).label("inputs"),
+            ).join_from(asked, _with_requests(results), and_(*same))
+            for row in await connection.execute(query):
+                if not row.refused and (source := _Source(*row[:3])) in sources:
+                    said = orjson.loads(row.inputs or "{}") | values_in(row.data, row.row_number)
+                    answer = {name: said[name] for name in kept if said.get(name) is not None}
+                    answer |= {name: getattr(row, name) for name in ("kind", "model", "model_version")}
+                    answers[source].append(answer | {"request_id": row.request_id, "row": row.row_number})
     return answers
 
 
@@ -291,7 +319,7 @@ def _choose(task: Task, group: Sequence[Observation], candidates: Sequence[Seque
     """Give each observation the one of its candidates that agrees best with it, and then is the worst."""
     import polars as pl
 
-    from runout.sites.extract_table import severity_of
+    from runout.sites.results import severity_of
 
     for each in group:
         each.answer_id = each.answer = None

@@ -1,78 +1,51 @@
 """Takes a withdrawn request out of the index, so that its sites fall back to what stood before.
 
 Each site that rests on the request is merged again from its history, newest first and only as far back as
-is needed. This module loads polars, so the indexer imports it only when it meets a withdrawal.
+is needed.
 """
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
 import polars as pl
-from sqlalchemy import Row, case, delete, func, insert, select
+from sqlalchemy import FromClause, Row, Select, delete, func, insert, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from runout.core.fields import LATITUDE, LONGITUDE
-from runout.sites.extract import layer_of, results_of_answers
-from runout.sites.extract_table import severity_of
-from runout.sites.index import (
-    BY_ANSWER,
-    NOWHERE,
-    PLACED_LIKE,
-    SiteResult,
-    declared_task,
-    merge_sites,
-    named_values,
-)
-from runout.store.history import FORECAST, HEADING_NAMES, RETIREMENT, follow_indexes
-from runout.store.record import Record, start_of_future
-from runout.store.schema import (
-    class_sets,
-    extents,
-    points_at,
-    requests,
-    site_results,
-    site_shapes,
-    sites,
-    task_key,
-)
-from runout.store.store import record_of
-
-Site = dict[str, Any]
+from runout.core.fields import SITE_ID
+from runout.sites.extract import layer_of
+from runout.sites.index import NOWHERE
+from runout.sites.merge import KEY, PLACE, as_sites, as_stored, merged, read_sites
+from runout.sites.results import results_of_rows
+from runout.store.blocks import delete_blocks, next_blocks, values_in
+from runout.store.history import FORECAST, follow_indexes
+from runout.store.record import Record
+from runout.store.schema import answers, data_of, extents, requests, site_results, sites, task_key
 
 _ROWS_PER_STEP = 1000
 # Each search of a site's history goes this many times as far back as the one before.
 _WIDENING = 8
-_ANSWER = ("request_id", "severity", "row_number")
-_PLACE = (*PLACED_LIKE, "longitude", "latitude")
 _POINTERS = ("request_id", "forecast_id", "placed_by", "refused_by", "retired_by")
+_OF_RECORD = ("id", "kind", "task", "scenario", "status", "query")
 
 
 async def unindex_some(connection: AsyncConnection, record: Record) -> bool:
     """Take some of a withdrawn record's sites out of the index. Return False once none are left."""
     await follow_indexes(connection)
-    own = points_at(site_results.c.request_id, [record.id])
-    some = select(site_results.c.site_id).where(own).limit(_ROWS_PER_STEP)
-    if not (site_ids := sorted(set(await connection.scalars(some)))):
+    if not (blocks := await next_blocks(connection, [record.id], 0, _ROWS_PER_STEP)):
         await _fit_extent(connection, record)
         return False
-    found = await connection.execute(select(sites).where(*_on_layer(record), sites.c.site_id.in_(site_ids)))
-    held = map(_spelt_out, found.mappings())
-    old = {row["site_id"]: row for row in held if any(_is_by(row[by], record) for by in _POINTERS)}
-    results = await _read_back(connection, record, old)
-    rows, used = await asyncio.to_thread(_fallen_back, record, old, results)
-    # A request that an earlier release indexed may never have had its classes noted.
-    known = set(await connection.scalars(select(class_sets.c.id).where(class_sets.c.task == record.task)))
-    if missing := [dict(zip(class_sets.c.keys(), row, strict=True)) for row in used if row[0] not in known]:
-        await connection.execute(insert(class_sets), missing)
-    await connection.execute(delete(sites).where(*_on_layer(record), sites.c.site_id.in_(old)))
-    if rows:
-        await connection.execute(insert(sites), rows)
-    for table in (site_results, site_shapes):
-        its_rows = table.c.request_id == record.id, table.c.site_id.in_(site_ids)
-        await connection.execute(delete(table).where(*its_rows))
+    site_ids, (task, scenario) = {site for block in blocks for site in block.site_ids}, layer_of(record)
+    old = await read_sites(connection, site_ids, [task_key(task)], [scenario])
+    # A forecast's `placed_by` has a prefix.
+    old = old.filter(pl.any_horizontal(pl.col(_POINTERS).str.ends_with(record.id)))
+    if old.height:
+        rows = await asyncio.to_thread(_fallen_back, record, old, await _read_back(connection, record, old))
+        await connection.execute(delete(sites).where(*_on_layer(record), sites.c.site_id.in_(old[SITE_ID])))
+        if rows:
+            await connection.execute(insert(sites), rows)
+    await delete_blocks(connection, blocks)
     return True
 
 
@@ -81,119 +54,74 @@ def _on_layer(record: Record) -> tuple[Any, ...]:
     return sites.c.task_key == task_key(task), sites.c.scenario == scenario
 
 
-def _spelt_out(row: Mapping[Any, Any]) -> Site:
-    """Return a row of `sites` that says what placed it, even if that was its answer."""
-    is_implied = row["placed_by"] == BY_ANSWER
-    return {**row, **{name: row[like] for name, like in PLACED_LIKE.items() if is_implied}}
+async def _read_back(connection: AsyncConnection, record: Record, old: pl.DataFrame) -> pl.DataFrame:
+    """Return enough of each site's other results, as rows of sites, to replace the record's."""
 
+    async def read(query: Select[Any]) -> pl.DataFrame:
+        rows = (await connection.execute(query.where(requests.c.task == record.task))).all()
+        return await asyncio.to_thread(_sites_of, record, rows) if rows else old.clear()
 
-def _is_by(pointer: str | None, record: Record) -> bool:
-    """Return whether a column of `sites` points at a record. A forecast's `placed_by` has a prefix."""
-    return pointer is not None and pointer.endswith(record.id)
+    def sites_with(frame: pl.DataFrame, column: str) -> set[str]:
+        return set(frame.drop_nulls(column)[SITE_ID])
 
-
-async def _read_back(
-    connection: AsyncConnection, record: Record, old: Mapping[str, Site]
-) -> list[SiteResult]:
-    """Return enough of each site's other results to replace all that the record gave it."""
-    results: list[SiteResult] = []
-    lacks_result = set(old)
-    lacks_answer = {site for site, row in old.items() if row["request_id"] == record.id}
-    lacks_place = {site for site, row in old.items() if row["placed_by"] == record.id}
-    pending, earlier = set(old), site_results.alias()
+    standing = await read(_results_in(answers).where(answers.c.site_id.in_(old[SITE_ID])))
+    lacks_result, found = set(old[SITE_ID]), []
+    lacks_answer = sites_with(old, "request_id") - sites_with(standing, "request_id")
+    lacks_place = set(old.filter(placed_by=record.id)[SITE_ID])
+    pending, earlier = set(lacks_result), site_results.alias()
     for search in count(1):
         if not pending:
             break
         history = select(earlier.c.request_id).where(earlier.c.site_id == sites.c.site_id)
         oldest = history.order_by(earlier.c.request_id.desc()).offset(_WIDENING**search).limit(1)
         floor, chosen = oldest.scalar_subquery(), (*_on_layer(record), sites.c.site_id.in_(pending))
-        query = _HISTORY.where(
-            *chosen, site_results.c.request_id >= func.coalesce(floor, ""), requests.c.task == record.task
-        )
+        query = _results_in(site_results).join(sites, site_results.c.site_id == sites.c.site_id)
+        query = query.where(*chosen, site_results.c.request_id >= func.coalesce(floor, ""))
         if pending.isdisjoint(lacks_result):
             query = query.where(requests.c.kind != FORECAST)
-        found = await asyncio.to_thread(_results_of, record, (await connection.execute(query)).all())
-        results += found
-        scored = [each for each in found if each.severity is not None and each.kind != RETIREMENT]
-        lacks_result -= {each.site_id for each in scored}
-        lacks_answer -= {each.site_id for each in scored if each.kind != FORECAST}
-        lacks_place -= {each.site_id for each in scored if each.kind != FORECAST and each.position}
+        found.append(some := await read(query))
+        lacks_result -= sites_with(some, "class_set")
+        lacks_answer -= sites_with(some, "request_id")
+        lacks_place -= sites_with(some.drop_nulls("request_id"), "placed_by")
         has_more = await connection.scalars(select(sites.c.site_id).where(*chosen, floor.is_not(None)))
         pending = set(has_more) & (lacks_result | lacks_answer | lacks_place)
-    return results
+    return pl.concat([*found, standing], how="diagonal")
 
 
-_IS_JSON = site_results.c.row_number == 0
-_HISTORY = (
-    select(
-        *requests.c["id", "kind", "task", "scenario", "status"],
-        *(case((_IS_JSON, json), else_="null").label(json.name) for json in requests.c["inputs", "answer"]),
-        requests.c.query,
-        *site_results.c["site_id", "row_number", "said"],
-        HEADING_NAMES.label("names"),
+def _results_in(source: FromClause) -> Select[Any]:
+    """Select the results of requests that stand."""
+    return (
+        select(
+            *requests.c[_OF_RECORD], *source.c["block", "row_number"], data_of(source.c.block).label("data")
+        )
+        .join_from(source, requests, requests.c.id == source.c.request_id)
+        .where(requests.c.withdrawn_at.is_(None))
     )
-    .join_from(sites, site_results, site_results.c.site_id == sites.c.site_id)
-    .join(requests, requests.c.id == site_results.c.request_id)
-    .where(requests.c.withdrawn_at.is_(None))
-)
 
 
-def _results_of(withdrawn: Record, rows: Sequence[Row[*tuple[Any, ...]]]) -> list[SiteResult]:
-    """Turn rows of `_HISTORY` back into the results that they were, keeping those on the record's layer."""
-    layer, task = layer_of(withdrawn), declared_task(withdrawn.task)
-    results = results_of_answers(record_of(row) for row in rows if not row.row_number)
-    tables = defaultdict(list)
-    for row in rows:
-        if row.row_number:
-            tables[row.id].append(row)
-    for its_rows in tables.values():
-        record = record_of(its_rows[0])
-        stored = [named_values(row.names, row.said) for row in its_rows]
-        frame = pl.DataFrame(stored, infer_schema_length=None)
-        severities = frame.with_columns(severity_of(task, frame).alias("severity"))["severity"]
-        for row, values, severity in zip(its_rows, stored, severities, strict=True):
-            is_scored = values.get("error") is None
-            x, y = values[LONGITUDE.name], values[LATITUDE.name]
-            is_placed = x is not None and y is not None and abs(x) <= 180 and abs(y) <= 90
-            results.append(
-                SiteResult(
-                    record.id,
-                    row.row_number,
-                    row.site_id,
-                    tuple(values),
-                    [*values.values()],
-                    layer_of(record),
-                    (x, y) if is_placed and (is_scored or record.kind == FORECAST) else None,
-                    severity if is_scored else None,
-                    record.kind,
-                )
-            )
-    return [result for result in results if result.layer == layer]
+def _sites_of(withdrawn: Record, rows: Sequence[Row[*tuple[Any, ...]]]) -> pl.DataFrame:
+    """Turn the selected results that are on the record's layer into rows of sites, oldest first."""
+    summaries = {row[: len(_OF_RECORD)] for row in rows}
+    records = {each[0]: Record(**dict(zip(_OF_RECORD, each, strict=True))) for each in summaries}
+    results = results_of_rows([(records[r.id], values_in(r.data, r.row_number), r.block) for r in rows]).frame
+    return as_sites(results.filter(scenario=layer_of(withdrawn)[1]).sort("request_id"))
 
 
-def _fallen_back(
-    record: Record, old: Mapping[str, Site], results: list[SiteResult]
-) -> tuple[list[Site], set[tuple[Any, ...]]]:
-    """Return the new rows of `sites`, and those of `class_sets` that they refer to."""
+def _fallen_back(record: Record, old: pl.DataFrame, others: pl.DataFrame) -> list[dict[str, Any]]:
+    """Return the new rows of `sites`, given the old ones and a row for each of their other results."""
     # A later forecast only repeated the position that is being withdrawn.
-    trusted = (
-        each._replace(position=None)
-        if each.kind == FORECAST and old[each.site_id]["placed_by"] == record.id
-        else each
-        for each in sorted(results, key=lambda result: result.request_id)
+    is_misplaced = pl.col(SITE_ID).is_in(old.filter(placed_by=record.id)[SITE_ID].implode())
+    repeats = pl.when(is_misplaced & pl.col("request_id").is_null() & pl.col("placed_by").is_not_null())
+    nowhere = zip(("placed_by", "longitude", "latitude"), ("", *NOWHERE), strict=True)
+    others = others.with_columns(
+        repeats.then(pl.lit(value)).otherwise(name).alias(name) for name, value in nowhere
     )
-    merged, rows = merge_sites(layer_of(record), trusted, start_of_future()), []
-    for values in merged.sites:
-        row = _spelt_out(dict(zip(sites.c.keys(), values, strict=True)))
-        before = old[row["site_id"]]
-        # These may be older than the search went, and the request that placed a site may have been pruned.
-        for columns in (_ANSWER, _PLACE):
-            if before[columns[0]] and not _is_by(before[columns[0]], record):
-                row |= {name: before[name] for name in columns}
-        # Forecasts of a site that has no real answer left rest on the withdrawn inputs alone.
-        if row["scenario"] or row["request_id"] or not row["forecast_id"]:
-            rows.append(row)
-    return rows, merged.class_sets
+    # Any other position may be older than the search went, or its request may have been pruned.
+    placed = old.filter(pl.col("longitude") < NOWHERE[0], ~pl.col("placed_by").str.ends_with(record.id))
+    rows = merged(others, placed.join(others, SITE_ID, "semi").select(*KEY, *PLACE))
+    # Forecasts of a site that has no real answer left rest on the withdrawn inputs alone.
+    stands = (pl.col("scenario") != "") | pl.col("request_id").is_not_null() | pl.col("forecast_id").is_null()
+    return as_stored(rows.filter(stands)).to_dicts()
 
 
 async def _fit_extent(connection: AsyncConnection, record: Record) -> None:

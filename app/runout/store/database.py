@@ -58,7 +58,7 @@ class Load(NamedTuple):
         Handing a value to a driver costs more than storing it, so a constant is best handed over once. The
         first column always counts as varying, since something must give the number of rows.
         """
-        constant, varying = {}, {}
+        constant, varying = {}, dict[str, list[Any]]()
         for column in self.frame:
             if column.eq_missing(column.head(1)).all() and varying:
                 constant[column.name] = column[0]

@@ -1,11 +1,12 @@
 """Reads pages of the request history. A page follows one index, and reads a bounded number of its entries."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
+    FromClause,
     Select,
     and_,
     case,
@@ -26,7 +27,8 @@ from runout.store.schema import (
     NOT_SINGLE,
     REFUSED_ROW,
     WHAT_IF,
-    headings,
+    answers,
+    data_of,
     requests,
     site_results,
 )
@@ -52,10 +54,16 @@ _WINDOWS = (2000, 100_000)
 _MOST_SCENARIOS = 200
 
 # Each of these lets Postgres do something slower than reading an index in order.
-_PLANNER_SETTINGS = ("enable_sort", "enable_incremental_sort", "enable_mergejoin", "enable_seqscan", "jit")
+_PLANNER_SETTINGS = (
+    "enable_sort",
+    "enable_incremental_sort",
+    "enable_mergejoin",
+    "enable_hashjoin",
+    "enable_seqscan",
+    "jit",
+)
 _DISABLE_PLANNER_SETTINGS = select(*(func.set_config(name, "off", True) for name in _PLANNER_SETTINGS))
 
-HEADING_NAMES = select(headings.c.names).where(headings.c.id == site_results.c.heading_id).scalar_subquery()
 # A page includes only JSON that is sure to be small: that of a single prediction, and a refusal's reason.
 _SINGLE = (requests.c.kind == "predict") & (requests.c.status == 200)
 _JSON = (
@@ -65,12 +73,18 @@ _JSON = (
     case((requests.c.kind != "predict", func.substr(requests.c.inputs, 1, 600))).label("upload"),
 )
 _REQUESTS = select(*requests.c[SUMMARY], *_JSON)
-_SITE_ROWS = select(
-    *(requests.c[name] for name in SUMMARY if name != "site_id"),
-    *_JSON,
-    *site_results.c["site_id", "row_number", "said"],
-    HEADING_NAMES.label("names"),
-).join_from(site_results, requests, requests.c.id == site_results.c.request_id)
+
+
+def _site_rows(source: FromClause) -> Select[Any]:
+    return select(
+        *(requests.c[name] for name in SUMMARY if name != "site_id"),
+        *_JSON,
+        *source.c["site_id", "row_number"],
+        data_of(source.c.block).label("data"),
+    ).join_from(source, requests, requests.c.id == source.c.request_id)
+
+
+_SITE_ROWS, _ANSWER_ROWS = _site_rows(site_results), _site_rows(answers)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,9 +163,7 @@ async def read_page(
     of_rows = _Scan([*site_results.c["request_id", "row_number"]], selection.period, after, newest_first)
     filters = _filters(selection)
     if selection.site_id is not None:
-        others = [_Filter(each.condition, False) for each in filters]
-        own = _Filter(site_results.c.site_id == selection.site_id, True)
-        return await _search(connection, _SITE_ROWS, of_rows, [own, *others], limit)
+        return await _site_page(connection, selection.site_id, of_rows, filters, limit)
     of_requests = _Scan([requests.c.id], selection.period, after, newest_first)
     found = await _search(connection, _REQUESTS, of_requests, filters, limit)
     if not selection.refused:
@@ -164,6 +176,28 @@ async def read_page(
     itemised = {row["id"] for row in refused}
     rows = [*refused, *(row for row in found.rows if row["id"] not in itemised)]
     return _page(sorted(rows, key=_key_of, reverse=newest_first), limit, found.last)
+
+
+async def _site_page(
+    connection: AsyncConnection, site_id: str, scan: _Scan, filters: list[_Filter], limit: int
+) -> RowPage:
+    """Return a page of one site's results.
+
+    Its answers are read first, so that one which is replaced meanwhile is found among the others.
+    """
+    # Adding nothing to the key keeps Postgres from reading every request in order, to avoid a sort.
+    of_answers = replace(scan, key=[answers.c.request_id + "", answers.c.row_number])
+    passes = case((and_(true(), *(each.condition for each in filters)), 1)) == 1
+    query = of_answers.apply(_ANSWER_ROWS.where(answers.c.site_id == site_id, passes))
+    current = (await connection.execute(query.limit(limit + 1))).mappings().all()
+    own = _Filter(site_results.c.site_id == site_id, True)
+    others = (_Filter(each.condition, False) for each in filters)
+    found = await _search(connection, _SITE_ROWS, scan, [own, *others], limit)
+    rows = {_key_of(row): row for row in (*current, *found.rows)}
+    keys = sorted(rows, reverse=scan.newest_first)
+    if last := found.last:
+        keys = [key for key in keys if (key >= last if scan.newest_first else key <= last)]
+    return _page([rows[key] for key in keys], limit, found.last)
 
 
 async def _search(

@@ -1,6 +1,6 @@
 """The database's tables. A change here needs a migration. A new task needs neither."""
 
-from collections.abc import Sequence
+from typing import Any
 from zlib import crc32
 
 from sqlalchemy import (
@@ -18,10 +18,10 @@ from sqlalchemy import (
     PrimaryKeyConstraint,
     Table,
     Text,
-    TextClause,
-    case,
+    cast,
     false,
-    func,
+    null,
+    select,
     text,
 )
 
@@ -38,30 +38,8 @@ REFUSED_ROW = "refused"
 NOT_SINGLE = "kind <> 'predict'"
 
 
-def _partial_index(name: str, *columns: str | TextClause, where: str, unique: bool = False) -> Index:
+def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
     return Index(name, *columns, unique=unique, postgresql_where=text(where), sqlite_where=text(where))
-
-
-# The indexes that find a request's sites hold only the end of its id, which is random, to be half the size.
-# Only `points_at` can use them. That also stops Postgres from looking up one site's result by its request,
-# and so reading all the rows of a large table for each site on a map.
-_TAIL_START = 29
-
-
-def _tail_of(column: str) -> TextClause:
-    return text(f"substr({column}, {_TAIL_START})")
-
-
-def points_at(column: ColumnElement[str], ids: Sequence[str] | ColumnElement[str]) -> ColumnElement[bool]:
-    """Return the indexed condition that a column of the index of sites holds one of these requests' ids."""
-    start = text(str(_TAIL_START))
-    tail = func.substr(column, start)
-    if isinstance(ids, ColumnElement):
-        indexed, exact = tail == func.substr(ids, start), column == ids
-    else:
-        indexed, exact = tail.in_([each[_TAIL_START - 1 :] for each in ids]), column.in_(ids)
-    # Outside a CASE, the whole id would make SQLite pass the index over, and Postgres expect a single row.
-    return column.is_not(None) & indexed & case((exact, 1)).is_not(None)
 
 
 def task_key(name: str) -> int:
@@ -172,74 +150,99 @@ unindexed = Table(
     Column("set_aside", Boolean, nullable=False, server_default=false()),
 )
 
-# `site_results` and `sites` keep SQLite's rowids: their wide rows are appended, and only their keys sorted.
-
-# Each row of an answer that concerns a site. `said` is a JSON array of its values.
-site_results = Table(
-    "site_results",
+# The values of results, a few rows of one request at a time. `runout.store.blocks` describes them. Their
+# `site_id`s are also the only way from a request to its sites, so no index is kept for that.
+result_blocks = Table(
+    "result_blocks",
     metadata,
-    Column("request_id", _Id),
-    Column("row_number", Integer),
-    Column("site_id", _Id),
-    Column("heading_id", BigInteger, nullable=False),
-    Column("said", Text, nullable=False),
-    Column("refused", Boolean, nullable=False, server_default=false()),
-    # The time that a forecast's row is for, as text that sorts as the time does.
-    Column("valid_at", _Id),
-    PrimaryKeyConstraint("site_id", "request_id", "row_number"),
-    _partial_index("site_results_by_time", "site_id", "valid_at", "request_id", where="valid_at IS NOT NULL"),
-    Index("site_results_by_request", _tail_of("request_id")),
-    _partial_index("site_results_refused", "request_id", "row_number", where=REFUSED_ROW),
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=False),
+    Column("request_id", _Id, nullable=False),
+    Column("rows", Integer, nullable=False),
+    Column("data", LargeBinary, nullable=False),
 )
 
-# The names of those values, as a JSON array that all results with the same columns share. A table's array
-# ends in an object of the values that are the same in all its rows, which `said` leaves out.
-headings = Table(
-    "headings",
-    metadata,
-    Column("id", BigInteger, primary_key=True, autoincrement=False),
-    Column("names", Text, nullable=False),
-)
 
-# A row for each site of a layer. `scenario` is empty except for a what-if.
+def request_of(block: ColumnElement[int]) -> ColumnElement[str]:
+    """Return the id of a block's request."""
+    return _of_block(result_blocks.c.request_id, block)
+
+
+def data_of(block: ColumnElement[int]) -> ColumnElement[bytes]:
+    """Return a block's contents."""
+    return _of_block(result_blocks.c.data, block)
+
+
+def _of_block(column: ColumnElement[Any], block: ColumnElement[int]) -> ColumnElement[Any]:
+    return select(column).where(result_blocks.c.id == block).correlate_except(result_blocks).scalar_subquery()
+
+
+# A row for each site of a layer. `scenario` is empty except for a what-if. It names a result by its block and
+# its row's number. The widest numbers come first, since Postgres would pad before them.
 sites = Table(
     "sites",
     metadata,
-    Column("site_id", _Id, primary_key=True),
-    Column("task_key", Integer, primary_key=True),
-    Column("scenario", _Id, primary_key=True),
-    # The worst row of the latest request that gave a result, other than a forecast. Null if there is none.
-    Column("request_id", _Id),
+    Column("longitude", Double),
+    Column("latitude", Double),
+    # The classes of the latest result.
+    Column("class_set", BigInteger),
+    # Its answer: the worst row of the latest request that gave a result, other than a forecast.
+    Column("block", BigInteger),
     Column("severity", Double),
     Column("row_number", Integer),
-    # The worst row of the latest request that gave a position. `runout.sites.index` explains its marks.
+    Column("task_key", Integer),
+    Column("site_id", _Id),
+    Column("scenario", _Id),
+    # The worst row of the latest request that gave a position. Null if that is its answer, as is usual.
     Column("placed_by", _Id),
     Column("placed_by_severity", Double),
     Column("placed_by_row", Integer),
-    Column("longitude", Double),
-    Column("latitude", Double),
     # Null unless a row of the site was refused in its newest request.
-    Column("refused_by", _Id),
+    Column("refused_block", BigInteger),
     Column("refused_row", Integer),
-    # The worst row of the latest forecast. Null unless that is the site's latest result.
-    Column("forecast_id", _Id),
+    # The worst row of the latest forecast, and the last of its times. Null unless that is the latest result.
+    Column("forecast_block", BigInteger),
     Column("forecast_severity", Double),
     Column("forecast_row", Integer),
-    # The classes of the latest result, and the last `valid_at` among the site's rows in its request.
-    Column("class_set", BigInteger),
     Column("valid_until", _Id),
     # The request that retired the site. Null unless that came after its latest result.
     Column("retired_by", _Id),
+    PrimaryKeyConstraint("site_id", "task_key", "scenario"),
     # With these columns in it, a site outside a box or a filter is passed over without reading its row.
     _partial_index(
         "sites_by_place",
         *("task_key", "scenario", "longitude", "site_id", "latitude"),
-        *("class_set", "valid_until", "refused_by", "retired_by"),
+        *("class_set", "valid_until", "refused_block", "retired_by"),
         where="longitude IS NOT NULL",
     ),
-    Index("sites_by_request", _tail_of("request_id")),
-    _partial_index("sites_by_refusal", _tail_of("refused_by"), where="refused_by IS NOT NULL"),
-    _partial_index("sites_by_forecast", _tail_of("forecast_id"), where="forecast_id IS NOT NULL"),
+)
+
+# Each row of an answer that concerns a site, other than `answers`. So a new site needs no row here.
+site_results = Table(
+    "site_results",
+    metadata,
+    Column("block", BigInteger, nullable=False),
+    Column("row_number", Integer),
+    Column("site_id", _Id),
+    Column("request_id", _Id),
+    Column("refused", Boolean, nullable=False),
+    # The time that a forecast's row is for, as text that sorts as the time does.
+    Column("valid_at", _Id),
+    PrimaryKeyConstraint("site_id", "request_id", "row_number"),
+    _partial_index("site_results_by_time", "site_id", "valid_at", "request_id", where="valid_at IS NOT NULL"),
+    _partial_index("site_results_refused", "request_id", "row_number", where=REFUSED_ROW),
+)
+
+# The answer that each site has on each layer, with the columns of `site_results`. A site's history is both
+# together. An answer that a withdrawal has brought back is in both.
+answers = (
+    select(
+        *sites.c["block", "row_number", "site_id"],
+        request_of(sites.c.block).label("request_id"),
+        false().label("refused"),
+        cast(null(), Text).label("valid_at"),
+    )
+    .where(sites.c.block.is_not(None))
+    .subquery("answers")
 )
 
 # Each combination of class outputs and `in_range` that a task's results have had, as a JSON object.
@@ -262,7 +265,6 @@ site_shapes = Table(
         "site_shapes_by_layer",
         *("scenario", "task", "shape", "site_id", "request_id", "west", "south", "east", "north"),
     ),
-    Index("site_shapes_by_request", _tail_of("request_id")),
 )
 
 # The bounding box of every position that a layer has held.

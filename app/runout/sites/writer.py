@@ -1,0 +1,171 @@
+"""Writes a batch of results to the index, in commits short enough for a prediction to wait for one.
+
+Each commit takes whole sites and leaves the index consistent, so a batch that was cut short can be written
+again. The caller holds the index's lock.
+"""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sqlalchemy import Table
+
+from runout.core.fields import SITE_ID
+from runout.sites.index import SHAPES
+from runout.sites.merge import KEY, as_sites, as_stored, merged, read_sites
+from runout.sites.results import Batch
+from runout.store.blocks import new_ids
+from runout.store.database import DuplicateError, Insert, Load
+from runout.store.history import follow_indexes
+from runout.store.schema import class_sets, extents, result_blocks, site_results, site_shapes, sites
+from runout.store.store import Store
+
+_ROWS_PER_COMMIT = 5000
+# If none of this many of a large batch's sites is known, the rest are not looked up until one proves to be.
+_SAMPLED_SITES = 200
+# A shape's coordinates are kept to about a centimetre.
+_SHAPE_DECIMALS = 7
+_RESULT_KEY = (SITE_ID, "request_id", "row_number")
+
+
+def _on_conflict(table: Table, changes: dict[str, str]) -> str:
+    assignments = ", ".join(f"{name} = {value}" for name, value in changes.items())
+    return f"ON CONFLICT ({', '.join(table.primary_key.columns.keys())}) DO UPDATE SET {assignments}"
+
+
+_KEEP_FIRST = "ON CONFLICT DO NOTHING"
+_REPLACE_SITE = _on_conflict(
+    sites, {each.name: f"excluded.{each.name}" for each in sites.c if not each.primary_key}
+)
+_WIDEN_EXTENT = _on_conflict(
+    extents,
+    {
+        side: f"CASE WHEN excluded.{side} {past} extents.{side} THEN excluded.{side} ELSE extents.{side} END"
+        for side, past in (("west", "<"), ("south", "<"), ("east", ">"), ("north", ">"))
+    },
+)
+
+
+async def write(store: Store, batch: Batch) -> None:
+    """Add a batch's results to their sites' histories, and merge them into their layers."""
+    results = batch.results.frame
+    async with store.connect() as connection:
+        await follow_indexes(connection)
+        ids = await new_ids(connection, [request_id for request_id, *_ in batch.blocks])
+        seem_new = False
+        if results.height > _SAMPLED_SITES:
+            sample = results.gather_every(results.height // _SAMPLED_SITES)
+            seem_new = (await read_sites(connection, *_keys(sample))).is_empty()
+    shared, commits = await asyncio.to_thread(_plan, batch, ids)
+    writers = asyncio.Semaphore(store.database.bulk_writers)
+
+    async def insert(some: pl.DataFrame, known: pl.DataFrame | None, before: Sequence[Insert]) -> None:
+        inserts = await asyncio.to_thread(_inserts, some, known)
+        async with writers:
+            await store.insert_all([*before, *inserts])
+
+    async def commit(some: pl.DataFrame, before: Sequence[Insert] = ()) -> None:
+        nonlocal seem_new
+        if seem_new:
+            with suppress(DuplicateError):
+                return await insert(some, None, before)
+            seem_new = False
+        async with store.connect() as connection:
+            await follow_indexes(connection)
+            known = await read_sites(connection, *_keys(some))
+        return await insert(some, known, before)
+
+    async def commit_remaining() -> None:
+        for some in commits:
+            await commit(some)
+
+    # The others refer to what the first commit holds.
+    await commit(next(commits), shared)
+    # The spare one gets a commit ready while the database is busy.
+    workers = (commit_remaining() for _ in range(store.database.bulk_writers + 1))
+    for failure in filter(None, await asyncio.gather(*workers, return_exceptions=True)):
+        raise failure
+
+
+def _keys(results: pl.DataFrame) -> Iterator[set[Any]]:
+    return (set(results[name].to_list()) - {None} for name in KEY)
+
+
+def _plan(batch: Batch, ids: list[int]) -> tuple[list[Insert], Iterator[pl.DataFrame]]:
+    """Return the inserts that all of a batch's results share, and the results of each commit.
+
+    In the order of their sites, a commit's rows share pages of the index by site.
+    """
+    results, used = batch.results
+    results = results.with_columns(block=pl.Series(ids).gather(results["block"])).sort(
+        SITE_ID, maintain_order=True
+    )
+    x, y = pl.col("longitude"), pl.col("latitude")
+    boxes = results.drop_nulls(["scenario", "longitude"]).group_by("task", "scenario")
+    shared = (
+        Insert(result_blocks, [(own, *block) for own, block in zip(ids, batch.blocks, strict=True)]),
+        Insert(class_sets, used, _KEEP_FIRST),
+        Insert(
+            extents, boxes.agg(west=x.min(), south=y.min(), east=x.max(), north=y.max()).rows(), _WIDEN_EXTENT
+        ),
+    )
+    starts = (
+        results[SITE_ID]
+        .search_sorted(results[SITE_ID].gather_every(_ROWS_PER_COMMIT), "left")
+        .unique()
+        .sort()
+    )
+    commits = (results[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True))
+    return [insert for insert in shared if insert.rows], commits
+
+
+def _inserts(results: pl.DataFrame, known: pl.DataFrame | None) -> list[Insert | Load]:
+    """Return the inserts for some results, given their sites' stored rows. None means that all seem new."""
+    history = results.select(*_RESULT_KEY, "block", "valid_at", refused=pl.col("severity").is_null())
+    rows = as_sites(results)
+    if known is None:
+        rows = merged(rows)
+    else:
+        known = known.join(rows, KEY, "semi")
+        rows = merged(known, rows)
+        answers = known.drop_nulls("block").select(*_RESULT_KEY, "block", refused=False)
+        history = pl.concat([history, answers], how="diagonal")
+    # A site's row stands for its answer in the history, until another answer replaces it.
+    history = history.join(rows, _RESULT_KEY, "anti", maintain_order="left").select(site_results.c.keys())
+    loads = (
+        Load(sites, as_stored(rows), "" if known is None else _REPLACE_SITE),
+        Load(site_results, history, "" if known is None else _KEEP_FIRST),
+    )
+    shapes = [
+        row for name in SHAPES if name in results for row in _shape_rows(name, results.sort("row_number"))
+    ]
+    return [
+        *(load for load in loads if load.frame.height),
+        *([Insert(site_shapes, shapes, _KEEP_FIRST)] if shapes else []),
+    ]
+
+
+def _shape_rows(name: str, results: pl.DataFrame) -> list[tuple[Any, ...]]:
+    """Return a row of `site_shapes` for each result that has a shape in this column."""
+    if not results[name].count():
+        return []
+    # Whatever stored a shape had this optional library.
+    import shapely
+
+    shapes = shapely.transform(
+        shapely.from_wkb(results[name].to_numpy()), lambda xy: xy.round(_SHAPE_DECIMALS)
+    )
+    # A GIS layer has one type of geometry, and GeoJSON winds a polygon's outer ring anticlockwise.
+    parts, owners = shapely.get_parts(shapes, return_index=True)
+    filled = ~shapely.is_empty(parts)
+    rows, groups = np.unique(owners[filled], return_inverse=True)
+    if not len(rows):
+        return []
+    collect = shapely.multipolygons if SHAPES[name] == "MultiPolygon" else shapely.multilinestrings
+    shapes = collect(shapely.orient_polygons(parts[filled]), indices=groups)
+    keys = results[rows].select(SITE_ID, "task", "scenario", pl.lit(name), "request_id").rows()
+    described = zip(keys, shapely.bounds(shapes).tolist(), shapely.to_geojson(shapes), strict=True)
+    return [(*key, *box, text) for key, box, text in described]
