@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from runout.core.errors import RunoutError
 from runout.learn.workers import spread, workers
 
 
@@ -21,6 +22,11 @@ def test_jobs_run_in_other_processes_and_answer_in_their_order():
 def test_a_jobs_error_reaches_the_caller():
     with workers(), pytest.raises(ZeroDivisionError):
         list(spread([lambda: 1 / 0]))
+
+
+def test_a_killed_worker_ends_the_training_with_advice():
+    with pytest.raises(RunoutError, match="lack of memory"), workers():
+        list(spread([lambda: os._exit(9)]))
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])

@@ -25,7 +25,6 @@ _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 def train(
-    context: typer.Context,
     task: Annotated[str, typer.Argument(help="See: runout tasks")],
     name: Annotated[str, typer.Option(help="The model's name, as in ?model=NAME.")],
     data: Annotated[
@@ -92,56 +91,58 @@ def train(
     from runout.learn.train import Campaign
     from runout.learn.workers import workers
 
-    context.with_resource(workers())
-    # Polars starts threads as it loads, so it comes after the workers.
-    from runout.learn.table import read_training_table
+    with workers():
+        # Polars starts threads as it loads, so it comes after the workers.
+        from runout.learn.table import read_training_table
 
-    declared = bundled_catalog().task(task)
-    options = common.read_options(set_, encoding, sheet, columns, decimal)
-    plan = TrainingPlan(
-        name=name,
-        source="",
-        methods=[each.strip().lower() for given in method or () for each in given.split(",")],
-        evidence=Evidence.SIMULATED if simulated else Evidence.MEASURED,
-        seed=seed,
-    )
-    workflow = workflow_of(declared)
-    if from_record:
-        if data or any(
-            (set_, encoding, sheet, columns, decimal, launches, stations, sensitivity, rate_hz, max_lag)
-        ):
-            raise InvalidInputError("--from-record reads no file, so it takes neither DATA nor its options.")
-        read = _read_record(declared, group or SITE_ID)
-        dataset = read.dataset
-        plan = replace(plan, source=f"{len(dataset):,} recorded observations.", notes=read.notes)
-    elif data is None:
-        raise InvalidInputError("Name a table or a folder to train on, or give --from-record.")
-    elif not data.is_dir():
-        if launches or stations or sensitivity or rate_hz or max_lag:
-            raise InvalidInputError(
-                f"The options for seismic records need a folder of them, not {data.name}."
-            )
-        read = read_training_table(declared, data, options, group, skip_bad_rows)
-        dataset = read.dataset
-        plan = replace(plan, source=f"{len(dataset):,} rows of `{data.name}`.", notes=read.notes)
-    elif workflow:
-        if group or skip_bad_rows:
-            raise InvalidInputError(
-                "--group and --skip-bad-rows are for a table. A folder's launches are grouped by block."
-            )
-        campaign = Campaign(
-            folder=data,
-            launches=launches,
-            stations=stations,
-            sensitivity=sensitivity,
-            rate_hz=rate_hz,
-            most_lag_s=max_lag,
-            options=options,
+        declared = bundled_catalog().task(task)
+        options = common.read_options(set_, encoding, sheet, columns, decimal)
+        plan = TrainingPlan(
+            name=name,
+            source="",
+            methods=[each.strip().lower() for given in method or () for each in given.split(",")],
+            evidence=Evidence.SIMULATED if simulated else Evidence.MEASURED,
+            seed=seed,
         )
-        dataset, plan = workflow.read(campaign, plan)
-    else:
-        raise InvalidInputError(f"{data} is a folder, but {task} is trained from a table.")
-    run_training(dataset, workflow.adapt(dataset, plan) if workflow else plan, start_from)
+        workflow = workflow_of(declared)
+        if from_record:
+            if data or any(
+                (set_, encoding, sheet, columns, decimal, launches, stations, sensitivity, rate_hz, max_lag)
+            ):
+                raise InvalidInputError(
+                    "--from-record reads no file, so it takes neither DATA nor its options."
+                )
+            read = _read_record(declared, group or SITE_ID)
+            dataset = read.dataset
+            plan = replace(plan, source=f"{len(dataset):,} recorded observations.", notes=read.notes)
+        elif data is None:
+            raise InvalidInputError("Name a table or a folder to train on, or give --from-record.")
+        elif not data.is_dir():
+            if launches or stations or sensitivity or rate_hz or max_lag:
+                raise InvalidInputError(
+                    f"The options for seismic records need a folder of them, not {data.name}."
+                )
+            read = read_training_table(declared, data, options, group, skip_bad_rows)
+            dataset = read.dataset
+            plan = replace(plan, source=f"{len(dataset):,} rows of `{data.name}`.", notes=read.notes)
+        elif workflow:
+            if group or skip_bad_rows:
+                raise InvalidInputError(
+                    "--group and --skip-bad-rows are for a table. A folder's launches are grouped by block."
+                )
+            campaign = Campaign(
+                folder=data,
+                launches=launches,
+                stations=stations,
+                sensitivity=sensitivity,
+                rate_hz=rate_hz,
+                most_lag_s=max_lag,
+                options=options,
+            )
+            dataset, plan = workflow.read(campaign, plan)
+        else:
+            raise InvalidInputError(f"{data} is a folder, but {task} is trained from a table.")
+        run_training(dataset, workflow.adapt(dataset, plan) if workflow else plan, start_from)
 
 
 def _read_record(task: "Task", group: str) -> "TrainingTable":

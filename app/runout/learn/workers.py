@@ -11,7 +11,7 @@ import signal
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
@@ -19,6 +19,8 @@ from typing import TypeVar
 from joblib import cpu_count, wrap_non_picklable_objects
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
+
+from runout.core.errors import RunoutError
 
 Result = TypeVar("Result")
 
@@ -51,6 +53,10 @@ def workers() -> Iterator[None]:
     token = _pool.set(pool)
     try:
         yield
+    except BrokenExecutor as error:
+        raise RunoutError(
+            "A worker process was killed, perhaps for lack of memory. To use fewer, set LOKY_MAX_CPU_COUNT=1."
+        ) from error
     finally:
         _pool.reset(token)
         pool.shutdown(cancel_futures=True)
