@@ -3,6 +3,7 @@ import os
 import socket
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import pytest
 
@@ -16,13 +17,25 @@ FULL_DISK = Path("/dev/full")
 
 
 @pytest.mark.skipif(not FULL_DISK.exists(), reason="needs /dev/full")
-@pytest.mark.parametrize("format", ["csv", "json", "geojson", "xlsx"])
+@pytest.mark.parametrize("format", ["csv", "json", "geojson", "parquet", "xlsx"])
 def test_with_no_room_for_an_answer_a_batch_and_a_download_get_503(client, monkeypatch, format):
     table = b"latitude,longitude," + survey(1).replace(b"\n", b"\n31.8,104.4,", 1)
     answered = client.post(BATCH, content=table).headers["x-request-id"]
-    monkeypatch.setattr("runout.api.results.spool", lambda: FULL_DISK.open("r+b", buffering=0))
+    monkeypatch.setattr(temporary, "_SHARED_BYTES", 0)
+    monkeypatch.setattr(temporary, "spool", lambda: FULL_DISK.open("r+b", buffering=0))
     assert client.post(f"{BATCH}&format={format}", content=table).status_code == 503
     assert client.get(f"/v1/requests/{answered}/result?format={format}").status_code == 503
+
+
+def test_an_answer_is_whole_however_little_memory_is_left_for_it_and_gives_that_back(monkeypatch):
+    monkeypatch.setattr(temporary, "_SHARED_BYTES", 3 * 2**20)
+    monkeypatch.setattr(temporary, "spool", TemporaryFile)
+    pieces = [b"head", b"er", os.urandom(2**21), os.urandom(2**21), b"end"]
+    for _ in range(2):
+        outbox = temporary.Outbox()
+        outbox.writelines(pieces)
+        assert 2**21 < temporary.Outbox._held_by_all < 3 * 2**20
+        assert b"".join(outbox.pieces()) == b"".join(pieces)
 
 
 def deleted_files(process):
@@ -54,6 +67,7 @@ def test_an_answer_that_is_never_sent_leaves_no_file_open(client, monkeypatch, r
         raise failure
 
     monkeypatch.setattr(temporary, "_BYTES_IN_MEMORY", 1)
+    monkeypatch.setattr(temporary, "_SHARED_BYTES", 0)
     monkeypatch.setattr(Store, "add", fail)
     gc.disable()
     request.addfinalizer(gc.enable)

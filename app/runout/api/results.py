@@ -1,11 +1,12 @@
 """Sends and stores answers that are tables, and serves stored answers at `/v1/requests/{id}/result`."""
 
 import json
+from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from typing import IO, TYPE_CHECKING, Any, Self
+from typing import IO, TYPE_CHECKING, Any, Self, cast
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
@@ -17,7 +18,7 @@ from runout.core.errors import InvalidInputError, TooLargeError, UnavailableErro
 from runout.service.app import Service
 from runout.store.record import Record
 from runout.tables.options import HELP, MEDIA_TYPES, Format, Layout, Shape
-from runout.tables.temporary import spool
+from runout.tables.temporary import Outbox
 
 if TYPE_CHECKING:
     import polars as pl
@@ -27,11 +28,11 @@ if TYPE_CHECKING:
 
 # Parts smaller than this in total wait for the request's own commit.
 _BYTES_WORTH_A_COMMIT = 2**20
+_FRAMES_WAITING = 2
 
 _MAX_KEY_BYTES = 2**30
 # A proxy holds all of a reply's headers in 4 KiB by default.
 _MAX_NOTE_BYTES = 2000
-_PIECE_BYTES = 2**20
 _FILE = {"schema": {"type": "string", "format": "binary"}}
 
 # The OpenAPI description of a reply that is a table.
@@ -52,7 +53,7 @@ TABLE_RESPONSE: dict[int | str, dict[str, Any]] = {
 
 
 class _PartWriter:
-    """Commits a large table's parts from a job's thread, while the later ones are still being computed.
+    """Encodes and commits a table's parts in a thread, while the job computes and writes the answer.
 
     No transaction then holds the database for long. The parts count for nothing until their record is
     committed, and are removed if the job fails. A table whose every row was refused keeps its parts, so that
@@ -60,6 +61,10 @@ class _PartWriter:
     """
 
     def __init__(self, service: Service, record: Record) -> None:
+        from runout.tables.parquet import PartEncoder
+
+        self._encode, self._thread = PartEncoder(), ThreadPoolExecutor(1, "parts")
+        self._waiting: deque[Future[None]] = deque()
         self._store, self._on_loop, self._record = service.store, service.jobs.on_loop, record
         self._held: list[bytes] = []
         self._committing: Future[None] | None = None
@@ -67,9 +72,14 @@ class _PartWriter:
     def __enter__(self) -> Self:
         return self
 
-    def add(self, part: bytes) -> None:
-        """Queue a part. This blocks only if the previous commit has not finished."""
-        self._held.append(part)
+    def add(self, frame: "pl.DataFrame") -> None:
+        """Queue a frame as the next part. This blocks only while several are waiting."""
+        self._waiting.append(self._thread.submit(self._keep, frame))
+        if len(self._waiting) > _FRAMES_WAITING:
+            self._waiting.popleft().result()
+
+    def _keep(self, frame: "pl.DataFrame") -> None:
+        self._held.append(self._encode(frame))
         if sum(map(len, self._held)) >= _BYTES_WORTH_A_COMMIT:
             self._wait()
             first, held, self._held = self._record.parts_ahead, self._held, []
@@ -78,7 +88,10 @@ class _PartWriter:
 
     def __exit__(self, _kind: object, failure: object, _traceback: object) -> None:
         try:
+            self._thread.shutdown()
             self._wait()
+            for kept in self._waiting:
+                kept.result()
             if not failure or (
                 isinstance(failure, InvalidInputError) and self._record.has_only_refused_sites
             ):
@@ -105,14 +118,14 @@ def answer_with_table(
     service: Service, record: Record, layout: Layout, frames: Iterable["pl.DataFrame"]
 ) -> Response:
     """Return a table as a response, and put its rows and counts in the record. Call this in a job."""
-    from runout.tables.results import has_sites, part_of
+    from runout.tables.results import has_sites
 
     def kept() -> Iterator["pl.DataFrame"]:
         for frame in frames:
             record.rows += frame.height
             record.failed_rows += frame["error"].count()
             record.parts_have_sites |= has_sites(frame)
-            parts.add(part_of(frame))
+            parts.add(frame)
             yield frame
 
     record.rows, record.failed_rows, record.parts_have_sites = 0, 0, False
@@ -168,9 +181,9 @@ def _table_response(
                 )
             yield frame
 
-    file = spool()
-    write(format, layout, within_limit(), file)
-    size = file.seek(0, 2)
+    file = Outbox()
+    write(format, layout, within_limit(), cast("IO[bytes]", file))
+    size = file.tell()
     headers = {
         "Content-Length": str(size),
         "X-Rows": str(record.rows),
@@ -183,14 +196,7 @@ def _table_response(
     # The OpenAPI page shows a reply that it can, and would only offer an attachment as a download.
     disposition = "attachment" if format in ("gpkg", "parquet", "xlsx") or size > 2**20 else "inline"
     headers["Content-Disposition"] = f'{disposition}; filename="{record.task}.{format}"'
-    return StreamingResponse(_pieces(file), headers=headers, media_type=MEDIA_TYPES[format])
-
-
-def _pieces(file: IO[bytes]) -> Iterator[bytes]:
-    with file:
-        file.seek(0)
-        while piece := file.read(_PIECE_BYTES):
-            yield piece
+    return StreamingResponse(file.pieces(), headers=headers, media_type=MEDIA_TYPES[format])
 
 
 def router(service: Service) -> APIRouter:

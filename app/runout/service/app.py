@@ -8,6 +8,8 @@ from contextvars import copy_context
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 from runout.core.catalog import Catalog
 from runout.hazards import BUNDLED_MODELS, all_tasks
 from runout.service.keyring import Keyring, ensure_a_key
@@ -18,6 +20,8 @@ from runout.sites.indexer import Indexer
 from runout.store.store import Store
 
 Result = TypeVar("Result")
+
+_LARGEST_REUSED_BYTES = 30 * 2**20
 
 
 def open_catalog(settings: Settings) -> Catalog:
@@ -35,6 +39,9 @@ class HeavyJobs:
 
     def __init__(self, running: int) -> None:
         self._threads = ThreadPoolExecutor(running, "heavy-job")
+        # glibc hands freed memory back to the kernel, and a table's next chunk then faults it in again, page
+        # by page. It keeps up to twice the largest block that it has seen freed: see mallopt(3).
+        np.empty(_LARGEST_REUSED_BYTES, np.uint8)
 
     async def run(self, job: Callable[[], Result]) -> Result:
         """Run a job in another thread. It keeps the request's context, which owns its temporary files."""

@@ -23,6 +23,8 @@ from runout.tables.rows import Chunk
 
 SAME_SITE = "Another row of this table has the same site_id. They count as one site."
 _CHUNKS_AHEAD = 2
+# Each thread has a heap of its own, so new ones for each table would fault all of their memory in afresh.
+_THREADS = ThreadPoolExecutor(thread_name_prefix="scoring")
 
 
 class Scoring:
@@ -50,12 +52,11 @@ class Scoring:
 
     def _answered(self) -> Iterator[tuple[Chunk, pl.DataFrame]]:
         """Score the next chunks in threads while this one is written. Neither kind of work holds the GIL."""
-        with ThreadPoolExecutor(_CHUNKS_AHEAD, "scoring") as threads:
-            answers = (threads.submit(self._answer, chunk) for chunk in self._chunks)
-            pending = deque(islice(answers, _CHUNKS_AHEAD))
-            while pending:
-                pending.extend(islice(answers, 1))
-                yield pending.popleft().result()
+        answers = (_THREADS.submit(self._answer, chunk) for chunk in self._chunks)
+        pending = deque(islice(answers, _CHUNKS_AHEAD))
+        while pending:
+            pending.extend(islice(answers, 1))
+            yield pending.popleft().result()
 
     def _answer(self, chunk: Chunk) -> tuple[Chunk, pl.DataFrame]:
         scored = score(self._task, self._model, chunk.columns, self._level, chunk.findings)

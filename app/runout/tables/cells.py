@@ -57,16 +57,18 @@ class Convention:
 
     def parse(self, cells: pl.Series) -> pl.Series:
         """Return the cells as floats, with null where a cell is not a number or is ambiguous."""
-        if self.decimal == "comma":
-            # A point left in the cell would be read as a decimal one.
-            simple = cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
-        else:
-            simple = cells
-        values = simple.cast(pl.Float64, strict=False)
+        values = self.parse_simple(cells)
         if values.null_count() > cells.null_count():
             rest = (values.is_null() & cells.is_not_null()).arg_true()
             values = values.scatter(rest, self._parse_marked(cells.gather(rest)))
         return values if self.decimal else values.set(self.in_doubt(cells), None)
+
+    def parse_simple(self, cells: pl.Series) -> pl.Series:
+        """Return the cells as floats, with null where one has any mark but the file's decimal mark."""
+        if self.decimal == "comma":
+            # A point left in the cell would be read as a decimal one.
+            cells = cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+        return cells.cast(pl.Float64, strict=False)
 
     def in_doubt(self, cells: pl.Series) -> pl.Series:
         """Return whether each cell's only mark could be a decimal mark or a thousands mark."""
@@ -86,6 +88,8 @@ class Convention:
 def marks_shown(columns: Iterable[pl.Series], known: frozenset[Decimal] = frozenset()) -> frozenset[Decimal]:
     """Return the `known` decimal marks, and any other that these cells prove to be in use."""
     cells = pl.concat([pl.Series(dtype=pl.String), *columns])
+    if cells.null_count() == len(cells):
+        return known
     # A few cells nearly always show one mark, and only a cell with the other character can add to that.
     known = known or _marks(cells.gather_every(len(cells) // 100 + 1))
     if len(known) == 1:
@@ -138,7 +142,7 @@ def read_numbers(
     if cells.dtype.is_numeric():
         typed = as_numbers(cells)
         # Only a fault, or a position that may be in minutes and seconds, needs the cells as text.
-        if typed.is_finite().all() and not (hemispheres(field) and reading.unit != field.unit):
+        if _all_finite(typed, cells) and not (hemispheres(field) and reading.unit != field.unit):
             return typed
     cells = as_text(cells)
     if typed is None:
@@ -152,7 +156,7 @@ def read_numbers(
         values = (percent / (100 * reading.factor)).zip_with(in_percent.fill_null(False), values)
     if hemispheres(field):
         values = _with_degrees(field, reading, cells, values, findings)
-    if np.count_nonzero(np.isfinite(values.to_numpy())) == len(cells) - cells.null_count():
+    if _all_finite(values, cells):
         return values
     values = values.set(~values.is_finite().fill_null(True), None)
     unread = mask(values.is_null() & ~_is_empty(cells, field.required))
@@ -167,6 +171,11 @@ def read_numbers(
         wanted += f", nor degrees, minutes and seconds such as 31°49'48\"{sides[reading.factor < 0]}"
     findings.refuse(unread, "unreadable", field.name, f"{{}} is not {wanted}.")
     return values
+
+
+def _all_finite(values: pl.Series, cells: pl.Series) -> bool:
+    """Return whether every cell that is filled gave a finite number."""
+    return bool(np.count_nonzero(np.isfinite(values.to_numpy())) == len(cells) - cells.null_count())
 
 
 def _with_degrees(

@@ -19,7 +19,7 @@ from runout.tables.grid import CELLS_PER_BLOCK, COUNT, HEADER_SEARCH_ROWS, Grid,
 from runout.tables.options import MAX_LINE_LENGTH, Dialect, how_to_set
 
 SEPARATORS = ",;\t|"
-BLOCK_LENGTH = 2**20
+BLOCK_LENGTH = 2 * 2**20
 _OPENING_LENGTH = 2**16
 # Excel obeys this first line, and does not count it as a row.
 _SEPARATOR_LINE = re.compile(r'"?sep=([,;\t|:])"?[,;\t]*\s*', re.IGNORECASE)
@@ -120,7 +120,7 @@ class _Splitter:
         text = text if text.endswith("\n") else f"{text}\n"
         # The first line tells polars how wide a row may be.
         data = f"{self._separator * width}\n{text}".encode()
-        if self._separator == " " or (width > 8 and _lines_in(data) * width > 4 * CELLS_PER_BLOCK):
+        if self._separator == " " or (width > 8 and occurrences("\n", data) * width > 4 * CELLS_PER_BLOCK):
             return None
         if ('"' in text or "\r" in text) and not pl.Series([text]).str.contains(self._regular).item():
             return None
@@ -129,11 +129,15 @@ class _Splitter:
             block = pl.read_csv(data, has_header=False, separator=self._separator, schema=schema).slice(1)
         except pl.exceptions.PolarsError:
             return None
+        # If every row reaches the last column and no separator is left over, each has exactly `width` cells.
+        is_even = not block[cell(width - 1)].has_nulls()
+        is_even = is_even and occurrences(self._separator, data) == width + (width - 1) * block.height
+        counts = np.full(block.height, width) if is_even else _cell_counts(data, self._separator)
         if self._padded:
             block = block.select(pl.all().str.strip_chars_start(" "))
         if self._padded or '"' in text:
             block = block.select(pl.all().replace("", None))
-        return block.hstack([pl.Series(COUNT, _cell_counts(data, self._separator))])
+        return block.hstack([pl.Series(COUNT, counts)])
 
     def _rows(self, text: str, stream: TextIO, *, strict: bool = True) -> Iterator[list[str]]:
         """Yield the rows that begin in `text`, or all the stream's if `text` is empty.
@@ -162,8 +166,9 @@ class _Splitter:
             ) from None
 
 
-def _lines_in(data: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+def occurrences(character: str, data: bytes) -> int:
+    """Count an ASCII character, several times as fast as `bytes.count` does."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
 
 
 def _cell_counts(data: bytes, separator: str) -> Indices:

@@ -92,6 +92,16 @@ def numbered(block: pl.DataFrame, first_row: int) -> pl.DataFrame:
     return block.hstack([pl.Series(ROW, np.arange(first_row, first_row + block.height))])
 
 
+def repeated(value: str | None, size: int, kind: type[pl.DataType] = pl.String) -> pl.Series:
+    """Return a column of one value. Unlike `pl.repeat`, this waits for none of polars's threads."""
+    return pl.Series([value], dtype=kind).new_from_index(0, size)
+
+
+def without(block: pl.DataFrame, *names: str) -> pl.DataFrame:
+    """Return the block without these columns. Unlike `drop`, this waits for none of polars's threads."""
+    return pl.DataFrame([column for column in block if column.name not in names])
+
+
 def blocks_of(rows: Iterable[Sequence[Cell]], first_row: int, width: int) -> Iterator[pl.DataFrame]:
     """Gather rows of any length into blocks, as `Grid.blocks` describes them."""
     remaining = iter(rows)
@@ -143,7 +153,7 @@ def typed_grid(
         first_row = 1
         for frame in frames():
             cells = [_with_nulls(column).alias(cell(at)) for at, column in enumerate(frame[:, :width])]
-            beyond = pl.repeat(None, frame.height, dtype=pl.String, eager=True).alias(cell(width))
+            beyond = repeated(None, frame.height).alias(cell(width))
             yield numbered(pl.DataFrame([*cells, beyond]), first_row)
             first_row += frame.height
 
@@ -154,9 +164,22 @@ def typed_grid(
 
 def _with_nulls(column: pl.Series) -> pl.Series:
     """Mark every missing value as null: pandas and GIS programs also write NaN and empty text."""
-    if column.dtype.is_float():
+    if column.dtype == pl.String and (empty := column == "").any():
+        return column.set(empty, None)
+    if column.dtype.is_float() and np.isnan(column.to_numpy()).any():
         return column.fill_nan(None)
-    return column.cast(pl.String).replace("", None) if column.dtype in (pl.String, pl.Null) else column
+    return column.cast(pl.String) if column.dtype == pl.Null else column
+
+
+def all_start_within(cells: pl.Series, *ranges: str) -> bool:
+    """Return whether one range of characters, such as "az", holds the first character of every text.
+
+    This is far quicker than a pattern.
+    """
+    if not cells.count():
+        return True
+    least, greatest = str(cells.min()), str(cells.max())
+    return any(span[0] <= least and greatest[0] <= span[1] for span in ranges)
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -174,9 +197,9 @@ def as_numbers(cells: pl.Series) -> pl.Series:
 def with_text(block: pl.DataFrame) -> pl.DataFrame:
     """Turn a block's typed cells into text, with a `number` column for those that were numbers."""
     columns = []
-    for name, kind in block.schema.items():
+    for name, kind in zip(block.columns, block.dtypes, strict=True):
         if kind != pl.String and (position := name.removeprefix("cell:")) != name:
             columns.append(as_text(block[name]))
             if kind.is_numeric() and number(int(position)) not in block:
                 columns.append(as_numbers(block[name]).alias(number(int(position))))
-    return block.with_columns(columns)
+    return block.with_columns(columns) if columns else block

@@ -4,17 +4,19 @@ A few kilobytes of Parquet can hold billions of cells. So the sizes in its foote
 is read, and the rows come a block at a time, with each repeated text held only once.
 """
 
+import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 from itertools import chain
-from typing import IO
+from typing import IO, Any
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from runout.core.errors import InvalidInputError, TooLargeError
-from runout.tables.grid import CELLS_PER_BLOCK, Grid, check_size, check_width, is_plain, typed_grid
+from runout.tables.grid import CELLS_PER_BLOCK, ROW, Grid, check_size, check_width, is_plain, typed_grid
 from runout.tables.options import MAX_LINE_LENGTH, ReadOptions
 
 # Its pages, and its text with every repeat spelt out, may each take this much and a multiple of its size.
@@ -22,7 +24,9 @@ _FREE_BYTES = 64 * 2**20
 _PAGES_PER_BYTE, _TEXT_PER_BYTE = 30, 300
 _MAX_FOOTER_ITEMS = 100_000
 # Nothing is written until the first block is scored, and nothing overlaps the writing of the last.
-_MAX_BLOCK_ROWS = 16_384
+_MAX_BLOCK_ROWS = 32_768
+# A sample of this size has this share of distinct values when its column has about 10,000 of them.
+_SAMPLE_ROWS, _MOST_DISTINCT = 1024, 0.95
 
 
 def grid(file: IO[bytes], options: ReadOptions) -> Grid:
@@ -72,13 +76,43 @@ def grid(file: IO[bytes], options: ReadOptions) -> Grid:
 
 def write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     """Write frames of one schema, each as a row group."""
-    tables = (frame.to_arrow() for frame in frames)
-    first = next(tables)
-    # Floats seldom repeat, and a dictionary of them takes longer to try than all the rest to write.
-    texts = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
-    with pq.ParquetWriter(file, first.schema, use_dictionary=texts, write_statistics=False) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table.cast(first.schema))
+    rest = iter(frames)
+    first = next(rest)
+    schema = first.clear().to_arrow().schema
+    with pq.ParquetWriter(file, schema, **_encodings(first)) as writer:
+        for frame in chain([first], rest):
+            writer.write_table(frame.to_arrow().cast(schema))
+
+
+class PartEncoder:
+    """Encodes each of a table's frames as a Parquet file of its own, as the record stores them."""
+
+    def __init__(self) -> None:
+        self._encodings: dict[str, Any] = {}
+
+    def __call__(self, frame: pl.DataFrame) -> bytes:
+        self._encodings = self._encodings or _encodings(frame)
+        # Only polars reads a part, so its text need not be copied into the form that every reader knows.
+        table = frame.to_arrow(compat_level=pl.CompatLevel.newest())
+        counting = {} if ROW in self._encodings["use_dictionary"] else {ROW: "DELTA_BINARY_PACKED"}
+        pq.write_table(table, part := io.BytesIO(), column_encoding=counting, **self._encodings)
+        return part.getvalue()
+
+
+def _encodings(frame: pl.DataFrame) -> dict[str, Any]:
+    """Choose how to write each of a table's columns, from the start of its first frame.
+
+    Values that repeat get a dictionary. Floats that do not are left as they are: packing them takes longer
+    than all else, and saves a tenth.
+    """
+    sample = frame.head(_SAMPLE_ROWS)
+    distinct = [cells for cells in sample if cells.n_unique() > _MOST_DISTINCT * len(cells)]
+    floats = {cells.name for cells in distinct if cells.dtype.is_float()}
+    return {
+        "use_dictionary": list({*frame.columns} - {cells.name for cells in distinct}),
+        "compression": {name: "none" if name in floats else "snappy" for name in frame.columns},
+        "write_statistics": False,
+    }
 
 
 def _is_plain(kind: pa.DataType) -> bool:
@@ -110,8 +144,8 @@ def _series(name: str, column: pa.ChunkedArray) -> pl.Series:
     column.validate(full=True)
     if not pa.types.is_dictionary(column.type):
         return pl.Series(column).alias(name)
-    parts = (pl.Series(part.dictionary).gather(pl.Series(part.indices)) for part in column.chunks)
-    return pl.concat(parts).alias(name)
+    parts = [pl.Series(part.dictionary)[pl.Series(part.indices).cast(pl.UInt32)] for part in column.chunks]
+    return reduce(pl.Series.append, parts).alias(name)
 
 
 def _check_expansion(unpacked: int, size: int, times: int) -> None:

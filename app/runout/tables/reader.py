@@ -21,7 +21,7 @@ from runout.core.findings import Findings
 from runout.core.scoring import check_limits
 from runout.tables import cells
 from runout.tables.cells import Convention, marks_shown
-from runout.tables.grid import COUNT, IS_POINT, Grid, X, Y, as_text, cell, number, with_text
+from runout.tables.grid import COUNT, IS_POINT, Grid, X, Y, as_text, cell, number, with_text, without
 from runout.tables.headers import find_heading
 from runout.tables.names import as_option, squash
 from runout.tables.options import Decimal, Field, ReadOptions, Text, how_to_set
@@ -119,23 +119,23 @@ class Table:
 
     def __iter__(self) -> Iterator[Chunk]:
         for block in self._blocks:
-            yield from map(self._chunk, block.iter_slices(ROWS_PER_CHUNK))
+            yield from map(self._chunk, self._watch_convention(block).iter_slices(ROWS_PER_CHUNK))
 
     def whole(self) -> Chunk:
         """Return every row in one chunk."""
-        return self._chunk(pl.concat(self._blocks, how="diagonal"))
+        return self._chunk(self._watch_convention(pl.concat(self._blocks, how="diagonal")))
 
     def _settle_convention(self) -> Iterator[pl.DataFrame]:
         """Read on until a block shows the decimal mark, then return all the blocks."""
         grid, given = self._heading.grid, self._options.decimal
         blocks = filled_blocks(self._heading, self._options.max_rows)
         first = next(blocks)
-        every: Iterator[pl.DataFrame] = chain([first], map(self._watch_convention, blocks))
+        every: Iterator[pl.DataFrame] = chain([first], blocks)
         shown = frozenset([given]) if given else self._marks(first)
         if grid.is_text and not shown:
             with closing(blocks):
                 shown = next(filter(None, map(self._marks, blocks)), shown)
-            every = map(self._watch_convention, filled_blocks(self._heading, self._options.max_rows))
+            every = filled_blocks(self._heading, self._options.max_rows)
         separator = grid.dialect.separator
         self._convention = Convention(shown, points_by_default=separator == "," and not grid.sheet)
         decimal = self._convention.decimal or ("comma" if separator == ";" else "point")
@@ -144,19 +144,28 @@ class Table:
         return every
 
     def _watch_convention(self, block: pl.DataFrame) -> pl.DataFrame:
-        """Note any new decimal mark, as joined files have. From there on `1,234` is ambiguous."""
-        if not self._options.decimal:
-            self._convention = replace(self._convention, shown=self._marks(block, self._convention.shown))
-        return block
+        """Note any new decimal mark, as joined files have. From there on `1,234` is ambiguous.
+
+        A simple number shows no new mark, so those are parsed first, and only the other cells are searched.
+        """
+        known, parsed = self._convention, block
+        if self._options.decimal:
+            return block
+        if known.decimal and self._heading.grid.is_text:
+            positions = {self.readings[field.name].position for field in self._numeric}
+            parsed = block.hstack(
+                [known.parse_simple(block[cell(at)]).alias(number(at)) for at in sorted(positions)]
+            )
+        self._convention = replace(known, shown=self._marks(parsed, known.shown))
+        return parsed if self._convention == known else block
 
     def _marks(self, block: pl.DataFrame, known: frozenset[Decimal] = frozenset()) -> frozenset[Decimal]:
         """Return the decimal marks in a block's text. Cells that are typed as numbers show none."""
-        positions = (self.readings[field.name].position for field in self._numeric)
-        texts = (
-            block[cell(at)].filter(block[number(at)].is_null()) if number(at) in block else block[cell(at)]
-            for at in positions
-            if block[cell(at)].dtype == pl.String
-        )
+        texts = []
+        for at in (self.readings[field.name].position for field in self._numeric):
+            text, typed = block[cell(at)], block.get_column(number(at), default=None)
+            if text.dtype == pl.String and (typed is None or typed.null_count() > text.null_count()):
+                texts.append(text if typed is None else text.filter(typed.is_null()))
         return marks_shown(texts, known)
 
     def _check_percentages(self, block: pl.DataFrame) -> None:
@@ -179,7 +188,7 @@ class Table:
         check_shapes(self._heading, block, findings)
         findings.settle()
         width = len(self.headers)
-        block = block.drop(cell(width), number(width), COUNT, strict=False)
+        block = without(block, cell(width), number(width), COUNT)
         if self._heading.grid.is_text and self.is_an_answer:
             block = block.with_columns(without_guard(pl.col(pl.String)))
         columns: Columns = {}
@@ -203,7 +212,7 @@ class Table:
                 values = cells.read_numbers(field, reading, block, self._convention, faults)
                 numbers.append(values.alias(number(reading.position)))
                 columns[field.name] = cells.converted(values.to_numpy(), reading.factor)
-        block = block.with_columns(numbers)
+        block = without(block, *(column.name for column in numbers)).hstack(numbers)
         if findings.errors and self._numeric and self._heading.grid.is_typed_by_hand:
             check_one_table(self._heading, block, [self.readings[f.name].position for f in self._numeric])
         self._fill(columns, findings)
@@ -212,7 +221,7 @@ class Table:
         if self._geometry:
             columns |= self._geometry.locate(block, columns, findings)
         check_split_positions(self._heading, block, columns, findings)
-        block = block.drop(X, Y, IS_POINT, strict=False)
+        block = without(block, X, Y, IS_POINT)
         block = block if self._keep_types else with_text(block)
         return Chunk(block, columns, texts, findings, self.readings, {f.name: f for f in self._numeric})
 

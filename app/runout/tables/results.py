@@ -21,6 +21,7 @@ from runout.core.errors import Notice
 from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Category, Indices
 from runout.core.model import Model
 from runout.core.scoring import Scored
+from runout.tables.grid import repeated
 from runout.tables.rows import Chunk, in_words
 from runout.tables.temporary import spool
 
@@ -39,34 +40,29 @@ def result_frame(
     outputs = {name: pl.Series(values, nan_to_null=True) for name, values in scored.outputs.items()}
     for output in scored.task.outputs:
         if isinstance(output, Category):
-            outputs[output.name] = pl.Series(output.labels).gather(outputs[output.name].cast(pl.UInt32))
-    answered = pl.lit(pl.Series(~findings.refused))
-    warnings = pl.lit(in_words(findings.warnings, size))
+            outputs[output.name] = pl.Series(output.labels)[outputs[output.name].cast(pl.UInt32)]
+    refused, warnings = pl.Series(findings.refused), in_words(findings.warnings, size)
     if notes:
         remarks = " ".join(note.message for note in notes)
-        warnings = pl.when(answered).then(pl.concat_str(warnings, pl.lit(f" {remarks}")).fill_null(remarks))
+        warnings = (warnings + f" {remarks}").fill_null(remarks).set(refused, None)
     given = chunk.columns if chunk else {}
     position = {
-        name: pl.Series(given[name], nan_to_null=True) if name in given else pl.lit(None, pl.Float64)
+        name: pl.Series(given[name], nan_to_null=True) if name in given else repeated(None, size, pl.Float64)
         for name in (LATITUDE.name, LONGITUDE.name)
     }
-    frame = pl.DataFrame(outputs).with_columns(
-        **{SITE_ID: (chunk.texts if chunk else {}).get(SITE_ID, pl.lit(None, pl.String))},
+    columns = {
+        **outputs,
+        SITE_ID: (chunk.texts if chunk else {}).get(SITE_ID, repeated(None, size)),
         **position,
-        in_range=pl.when(answered).then(pl.Series(findings.in_range)),
-        warnings=warnings,
-        model=pl.lit(model.name),
-        model_version=pl.lit(model.version),
-        error=chunk.errors() if chunk else in_words(findings.errors, size, with_fields=True),
+        "in_range": pl.Series(findings.in_range).set(refused, None),
+        "warnings": warnings,
+        "model": repeated(model.name, size),
+        "model_version": repeated(model.version, size),
+        "error": chunk.errors() if chunk else in_words(findings.errors, size, with_fields=True),
+    }
+    return pl.DataFrame(
+        [*(chunk.cells if chunk else ()), *(cells.alias(name) for name, cells in columns.items())]
     )
-    return chunk.cells.hstack(frame) if chunk else frame
-
-
-def part_of(frame: pl.DataFrame) -> bytes:
-    """Return a frame as the Parquet bytes that the record stores."""
-    part = io.BytesIO()
-    frame.write_parquet(part, compression="snappy", statistics=False)
-    return part.getvalue()
 
 
 def text_bytes(frame: pl.DataFrame, names: Iterable[str]) -> Indices:
@@ -100,7 +96,8 @@ class Parts:
 
     def keep(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Add a frame as a part, and return the frame."""
-        self.add(part_of(frame))
+        frame.write_parquet(part := io.BytesIO(), compression="snappy", statistics=False)
+        self.add(part.getvalue())
         return frame
 
     def add(self, part: bytes) -> None:

@@ -16,7 +16,8 @@ from runout.core.errors import InvalidInputError, Notice
 from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Columns, Mask, Number, some
 from runout.core.findings import Finding, Findings
 from runout.tables.cells import mask
-from runout.tables.grid import COUNT, ROW, as_text, cell, check_size, number
+from runout.tables.delimited import occurrences
+from runout.tables.grid import COUNT, ROW, all_start_within, as_text, cell, check_size, number, repeated
 from runout.tables.headers import Heading
 from runout.tables.names import squash
 from runout.tables.options import LONGEST_QUOTE, MAX_SHEET_ROWS, Reading, is_expected, quoted
@@ -147,7 +148,7 @@ def _joined(size: int, worded: Iterable[tuple[Finding, pl.Series]]) -> pl.Series
             source[finding.rows] = np.arange(len(sentences))
             columns.append(sentences.extend_constant(None, 1).gather(source).alias(str(len(columns))))
     if len(columns) < 2:
-        return columns[0] if columns else pl.repeat(None, size, dtype=pl.String, eager=True)
+        return columns[0] if columns else repeated(None, size)
     text = pl.concat_str(pl.all(), separator=" ", ignore_nulls=True)
     return pl.DataFrame(columns).select(text).to_series().replace("", None)
 
@@ -190,6 +191,8 @@ def filled_blocks(heading: Heading, max_rows: int | None) -> Generator[pl.DataFr
 
 
 def _is_blank(cells: pl.Series) -> pl.Series:
+    if not cells.has_nulls() and all_start_within(cells, "!~"):
+        return pl.Series(np.zeros(len(cells), np.bool_))
     return cells.str.strip_chars_start().fill_null("") == ""
 
 
@@ -197,7 +200,7 @@ def check_length(heading: Heading, file: IO[bytes], max_rows: int | None) -> Non
     """Refuse text with too many rows before any is scored. It is split only if it has that many lines."""
     if max_rows and heading.grid.is_text and file.seek(0, 2) > max_rows:
         file.seek(0)
-        if sum(piece.count(b"\n") for piece in iter(lambda: file.read(2**20), b"")) > max_rows:
+        if sum(occurrences("\n", piece) for piece in iter(lambda: file.read(2**20), b"")) > max_rows:
             deque(filled_blocks(heading, max_rows), maxlen=0)
 
 

@@ -5,6 +5,7 @@ In CSV, a user's text is guarded so that it does not run as a formula when a spr
 
 import codecs
 import io
+import shutil
 from collections.abc import Iterable, Iterator
 from typing import IO
 
@@ -13,9 +14,10 @@ import polars as pl
 
 from runout.core.errors import TooLargeError, needing_extra
 from runout.core.fields import LATITUDE, LONGITUDE
-from runout.tables.grid import ROW, cell, number, with_text
+from runout.tables.grid import ROW, all_start_within, cell, number, with_text, without
 from runout.tables.options import Format, Layout
 from runout.tables.results import slices, text_bytes
+from runout.tables.temporary import spool
 
 _FORMULA_START = r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]"
 # A signed number, or a dash, computes nothing.
@@ -27,7 +29,7 @@ _JSON_NUMBER = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
 
 
 def write(format: Format, layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    """Write the frames as they come, holding one at a time."""
+    """Write the frames as they come, holding one at a time. The file need not be able to seek."""
     if format == "parquet":
         from runout.tables.parquet import write_parquet
 
@@ -39,7 +41,10 @@ def write(format: Format, layout: Layout, frames: Iterable[pl.DataFrame], file: 
     elif format == "xlsx":
         from runout.tables.xlsx.writer import write_xlsx
 
-        write_xlsx(layout, frames, file)
+        with spool() as book:
+            write_xlsx(layout, frames, book)
+            book.seek(0)
+            shutil.copyfileobj(book, file)
     elif format == "gpkg":
         with needing_extra("terrain", "A GeoPackage"):
             from runout.tables.geopackage import geopackage_of
@@ -89,7 +94,7 @@ def _write_csv(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) 
             separator=dialect.separator,
             decimal_comma=dialect.decimal == "comma",
         )
-        file.write(buffer.getbuffer())
+        file.write(buffer.getvalue())
 
     file.write(codecs.BOM_UTF8 if dialect.byte_order_mark else b"")
     headers = [header or None for header in (*layout.headers.values(), *layout.results)]
@@ -102,7 +107,7 @@ def _write_csv(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) 
     }
     for frame in frames:
         numeric = (at for at in plain if number(at) in frame and not frame[number(at)].has_nulls())
-        put(frame.select(names), map(cell, numeric))
+        put(frame[names], map(cell, numeric))
 
 
 def _write_array(opening: bytes, batches: Iterable[pl.DataFrame], closing: bytes, file: IO[bytes]) -> None:
@@ -113,7 +118,8 @@ def _write_array(opening: bytes, batches: Iterable[pl.DataFrame], closing: bytes
             buffer = io.BytesIO()
             batch.write_csv(buffer, include_header=False, quote_style="never", line_terminator=",\n")
             file.write(gap)
-            file.write(buffer.getbuffer()[:-2])
+            buffer.truncate(buffer.tell() - 2)
+            file.write(buffer.getvalue())
             gap = b",\n"
     file.write(b"\n" + closing)
 
@@ -191,11 +197,14 @@ _ARRAYS = {
 
 def guarded(frame: pl.DataFrame, safe: Iterable[str] = ()) -> pl.DataFrame:
     """Put an apostrophe before text that a spreadsheet would run. The `safe` columns are not searched."""
-    frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-    risky = frame.select(pl.col(pl.String).exclude(list(safe)).str.contains(f"^{_FORMULA_START}").any())
-    return frame.with_columns(
-        _guard(pl.col(name)).alias(name) for name in risky.columns if risky[name].item()
-    )
+    kinds = (pl.String, pl.Categorical, pl.Enum)
+    texts = (cells.cast(pl.String) for cells in without(frame, *safe) if cells.dtype in kinds)
+    risky = [_guard(pl.lit(text)).alias(text.name) for text in texts if _may_run(text)]
+    return frame.with_columns(risky) if risky else frame
+
+
+def _may_run(texts: pl.Series) -> bool:
+    return not all_start_within(texts, "Az", "09") and texts.str.contains(f"^{_FORMULA_START}").any()
 
 
 def _guard(text: pl.Expr) -> pl.Expr:

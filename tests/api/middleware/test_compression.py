@@ -46,7 +46,7 @@ def test_a_caller_that_rules_out_gzip_gets_none(client):
 
 def test_an_answer_sent_in_many_pieces_unpacks_whole(client, monkeypatch):
     plain = post(client, SURVEY, {"Accept-Encoding": "identity"}, format="csv")
-    monkeypatch.setattr("runout.api.results._PIECE_BYTES", 100_000)
+    monkeypatch.setattr("runout.tables.temporary._PIECE_BYTES", 100_000)
     packed = post(client, SURVEY, GZIP, format="csv")
     assert packed.headers["Content-Encoding"] == "gzip"
     assert packed.content == plain.content
