@@ -86,6 +86,8 @@ def test_channels_are_scored_for_several_storms_and_a_missing_input_is_named_at_
     expect(warned).to_have_text(re.compile(r"Yes[1-9]\d+"))
     storm.select_option("8")
     expect(warned).to_have_text("Yes0")
+    page.reload()
+    expect(page.locator("input[name=rain_intensity_15min_mm_h]")).to_have_value("8; 40")
 
 
 def test_slide_paths_are_drawn_with_their_stops_and_speeds_on_a_phone(visit_to, server):

@@ -55,6 +55,8 @@ export class MapCanvas {
 
   resized() {
     if (!this.node.clientWidth) return;
+    this.node.style.setProperty("--drawn-width", this.node.offsetWidth);
+    this.node.style.setProperty("--drawn-height", this.node.offsetHeight);
     this.map.invalidateSize();
     if (this.wanted)
       this.map.fitBounds(this.wanted, { padding: [24, 24], maxZoom: CLOSEST_FIT, animate: false });

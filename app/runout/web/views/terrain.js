@@ -87,6 +87,10 @@ class ValuesField extends Field {
     return this.text ? (this.input.unit ? this.text.split(/[\s;]+/) : this.text) : undefined;
   }
 
+  set value(value) {
+    super.value = value;
+  }
+
   check() {
     if (!this.text || !this.input.unit) return null;
     // "20 000" is one number to many readers, and would be scored as 20 and as 0.
