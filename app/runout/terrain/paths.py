@@ -99,17 +99,16 @@ def _straight_across_hollows(drainage: Drainage, course: Indices) -> Indices:
     """Water wanders over a filled hollow. A slide crosses it, where the straight way stays within it."""
     ground, width = drainage.dem.elevation.ravel(), drainage.grid.shape[1]
     level = np.maximum.accumulate(ground[course][::-1])[::-1]
-    stretches = np.split(course, np.flatnonzero(np.diff(level)) + 1)
-    for index, cells in enumerate(stretches):
-        if cells.size > 2:
-            start, end = np.column_stack(np.divmod(cells[[0, -1]], width))
-            straight = np.linspace(start, end, np.abs(end - start).max() + 1).round().astype(np.intp) @ (
-                width,
-                1,
-            )
-            if (ground[straight] <= ground[cells[-1]]).all():
-                stretches[index] = straight
-    return np.concatenate(stretches)
+    edges = np.flatnonzero(np.diff(level, prepend=np.inf, append=-np.inf))
+    stretches, done = [], 0
+    for hollow in np.flatnonzero(np.diff(edges) > 2).tolist():
+        first, last = edges[hollow], edges[hollow + 1] - 1
+        start, end = np.column_stack(np.divmod(course[[first, last]], width))
+        straight = np.linspace(start, end, np.abs(end - start).max() + 1).round().astype(np.intp) @ (width, 1)
+        if (ground[straight] <= ground[course[last]]).all():
+            stretches += [course[done:first], straight]
+            done = last + 1
+    return np.concatenate([*stretches, course[done:]])
 
 
 def _profile(drainage: Drainage, course: Indices, max_length_m: float) -> SlidePath:

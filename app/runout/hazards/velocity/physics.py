@@ -34,6 +34,8 @@ SCHEIDEGGER_EXPONENT = 0.15666
 
 # Times are summed step by step, so a coarse survey gains nodes. No step exceeds 1% of the distance covered.
 _EXTRA_NODES = np.geomspace(1e-6, 1, 1400)
+# The steps in a run: about the square root of their number.
+_RUN = 40
 
 
 def velocity_class(speed: Array) -> Array:
@@ -171,10 +173,26 @@ def slide_to_travel_line(track: Track, friction: Array, drag: Array, foot: int) 
 
 
 def _squared_speeds(track: Track, drive: Array, drag: Array) -> Array:
-    """Return the block's exact squared speed at each node, as if it started afresh wherever it stops."""
-    kept = np.exp(-drag_decay(drag, track.steps)).T
-    gained = squared_speed_from_rest(drive, drag, track.steps).T
-    squared = np.zeros((len(track.distance), len(drag)))
-    for step in range(len(track.steps)):
-        squared[step + 1] = np.maximum(squared[step] * kept[step] + gained[step], 0.0)
-    return squared.T
+    """Return the block's exact squared speed at each node, as if it started afresh wherever it stops.
+
+    A step turns v^2 into max(kept v^2 + gained, 0), and a run of steps does so with `from_rest` for 0.
+    So all the runs are stepped through at once, and then joined, which takes far fewer array calls.
+    """
+    steps, scenarios = len(track.steps), len(drag)
+
+    def in_runs(values: Array) -> Array:
+        padded = np.pad(values, ((0, 0), (0, -steps % _RUN)))
+        return np.ascontiguousarray(padded.reshape(scenarios, -1, _RUN).T)
+
+    kept = in_runs(np.exp(-drag_decay(drag, track.steps)))
+    gained = in_runs(squared_speed_from_rest(drive, drag, track.steps))
+    from_rest = np.maximum(gained, 0.0)
+    for step in range(1, _RUN):
+        from_rest[step] = np.maximum(from_rest[step - 1] * kept[step] + gained[step], 0.0)
+        gained[step] += gained[step - 1] * kept[step]
+        kept[step] *= kept[step - 1]
+    entering = np.zeros(kept.shape[1:])
+    for run in range(len(entering) - 1):
+        entering[run + 1] = np.maximum(entering[run] * kept[-1, run] + gained[-1, run], from_rest[-1, run])
+    squared = np.maximum(entering * kept + gained, from_rest).T.reshape(scenarios, -1)
+    return np.pad(squared[:, :steps], ((0, 0), (1, 0)))
