@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -19,6 +20,16 @@ app = typer.Typer(
     # A traceback with its local variables could show the database's password.
     pretty_exceptions_enable=False,
 )
+
+
+@app.callback(invoke_without_command=True)
+def _release(asked: Annotated[bool, typer.Option("--version", help="Print the release.")] = False) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"runout {version('runout')}")
+        raise typer.Exit
+
 
 _COMMANDS: tuple[Callable[..., None], ...] = (
     serve.serve,
