@@ -26,7 +26,7 @@ from runout import Client
 from runout.api.routes.uncertainty import example_ranges
 from runout.core.model import Model
 from runout.core.task import Task
-from runout.service.app import open_catalog
+from runout.service.models import open_catalog
 from runout.settings import Settings
 from tests.support.server import RUNOUT
 from tests.support.training import gullies, write_csv

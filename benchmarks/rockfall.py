@@ -24,7 +24,7 @@ from benchmarks.report import print_table
 from runout.hazards.rockfall.features import PAPER_BANDS_HZ, impact_features
 from runout.hazards.rockfall.training.simulated import Site
 from runout.seismic.segments import File
-from runout.service.app import open_catalog
+from runout.service.models import open_catalog
 from runout.service.waveforms import Submission, WaveformAnalysis
 from runout.settings import Settings
 

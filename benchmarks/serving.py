@@ -28,7 +28,7 @@ from runout.core.catalog import Catalog
 from runout.core.learned.manifest import GRAPH_FILE
 from runout.core.learned.model import LearnedModel
 from runout.core.learned.runtime import Runtime
-from runout.service.app import open_catalog
+from runout.service.models import open_catalog
 from runout.settings import Settings
 from runout.tables.options import MEDIA_TYPES
 from tests.support.postgres import ThrowawayPostgres

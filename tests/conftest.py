@@ -8,7 +8,7 @@ from hypothesis import settings as hypothesis_settings
 from starlette.testclient import TestClient
 
 from runout.api.app import create_app
-from runout.service.app import open_catalog
+from runout.service.models import open_catalog
 from runout.settings import Settings
 from tests.support.postgres import ThrowawayPostgres
 from tests.support.requirements import missing

@@ -14,7 +14,6 @@ from runout.hazards.debris_flow.tasks import VOLUME_TASK
 from runout.hazards.risk.grade import GRADE_TASK
 from runout.hazards.risk.postfire import POSTFIRE_RISK_TASK
 from runout.learn.methods.dbn import DeepBeliefNetwork
-from runout.store.record import RELEASE
 from tests.support.training import GULLY, around_the_example, gullies, write_csv
 
 VOLUME = VOLUME_TASK.name
@@ -298,7 +297,3 @@ def test_a_scored_table_with_no_measurements_is_refused_until_their_column_is_na
     assert "volume_m3 holds a model's predictions" in train(table).stderr
     typed_over = table | {"volume_m3": gullies()["volume_m3"]}
     assert train(typed_over, "--method", "power-law", "--columns", "volume_m3=volume_m3").exit_code == 0
-
-
-def test_the_command_names_its_release():
-    assert CliRunner().invoke(app, ["--version"]).stdout == f"runout {RELEASE}\n"

@@ -11,7 +11,7 @@ import pytest
 
 from runout.core.scoring import score
 from runout.learn.methods.dbn import Network
-from runout.service.app import open_catalog
+from runout.service.models import open_catalog
 from runout.settings import Settings
 
 STORED = Path(__file__).with_name("stored_models")

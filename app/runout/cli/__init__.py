@@ -1,5 +1,7 @@
 """The `runout` command. Each command imports what it needs as it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import os
 from collections.abc import Callable
 from typing import Annotated
@@ -12,6 +14,9 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from runout.cli import admin, predict, serve, simulate, terrain, train
 from runout.cli.common import explained
+
+# Spares a last scan of every object that the libraries made, as the process ends.
+atexit.register(gc.freeze)
 
 app = typer.Typer(
     help="Landslide hazard predictions with honest intervals.",

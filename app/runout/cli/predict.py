@@ -61,8 +61,8 @@ def predict(
     features_only: common.FeaturesOnly = False,
 ) -> None:
     """Score a table or a seismic record, with no server. Exits with 3 if some rows fail, and 1 if all do."""
-    from runout.service.app import open_catalog
     from runout.service.batch import Batch
+    from runout.service.models import open_catalog
     from runout.settings import load_settings
     from runout.tables.writers import write
 
@@ -170,8 +170,8 @@ def tasks(
     from rich.console import Console
     from rich.table import Column, Table
 
-    from runout.service.app import open_catalog
     from runout.service.describe import describe
+    from runout.service.models import open_catalog
     from runout.settings import load_settings
 
     catalog, console = open_catalog(load_settings()), Console(markup=False, highlight=False)

@@ -70,7 +70,7 @@ def terrain(
 ) -> None:
     """Score a terrain's basins or slides, with no server. Exits with 3 if some rows fail, and 1 if all do."""
     started = monotonic()
-    from runout.service.app import open_catalog
+    from runout.service.models import open_catalog
     from runout.settings import load_settings
     from runout.tables.writers import write
 

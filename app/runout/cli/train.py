@@ -3,7 +3,6 @@
 Each imports the training code only when it runs, so that the other commands start quickly.
 """
 
-import atexit
 import gc
 from dataclasses import replace
 from pathlib import Path
@@ -83,8 +82,6 @@ def train(
 ) -> None:
     """Train a model on your own data, and compare it with the bundled ones."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    # Spares the last scan too, as the process ends.
-    atexit.register(gc.freeze)
     from runout.cli.train_output import bundled_catalog, run_training
     from runout.hazards.recipes import workflow_of
     from runout.learn.comparison import TrainingPlan

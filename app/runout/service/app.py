@@ -24,11 +24,6 @@ Result = TypeVar("Result")
 _LARGEST_REUSED_BYTES = 30 * 2**20
 
 
-def open_catalog(settings: Settings) -> Catalog:
-    """Load every task, with the bundled models and the user's own."""
-    return Catalog(all_tasks(), [BUNDLED_MODELS, settings.models_dir], settings.default_models)
-
-
 def watch_models(settings: Settings, copies: Path | None = None) -> ModelWatcher:
     """Load the same models as `open_catalog`, for a server, which follows changes to the user's own."""
     return ModelWatcher(Catalog(all_tasks(), [BUNDLED_MODELS]), settings, copies)

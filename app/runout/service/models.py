@@ -1,4 +1,4 @@
-"""Follows the folder of the user's models, so that a running server serves what is in it.
+"""Loads the models, and follows the folder of the user's own, so that a running server serves what is in it.
 
 Each change makes a new `Catalog` and never alters the old one. A request that has chosen a model therefore
 finishes with that version, and with the versions of the models that it asks.
@@ -20,6 +20,7 @@ from runout.core.errors import ModelError
 from runout.core.learned.model import MODEL_FILES, LearnedModel, read_model_files
 from runout.core.scoring import score
 from runout.core.task import Task
+from runout.hazards import BUNDLED_MODELS, all_tasks
 from runout.settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -30,6 +31,11 @@ SCAN_SECONDS = 1.0
 REMOVAL_SECONDS = 3.0
 
 _Stamp = tuple[tuple[int, ...] | None, ...]
+
+
+def open_catalog(settings: Settings) -> Catalog:
+    """Load every task, with the bundled models and the user's own."""
+    return Catalog(all_tasks(), [BUNDLED_MODELS, settings.models_dir], settings.default_models)
 
 
 @dataclass
