@@ -231,6 +231,7 @@ POSTFIRE_VOLUME_TASK = Task(
     headline=("volume_m3",),
     verdict="size_class",
     default_model="western-us",
+    revision=2,
     terrain=FromTerrain(tuple(field.name for field in BURNED_BASIN), POSTFIRE_MAX_CELL_M),
     derive=_derive_postfire,
     targets=(YIELD,),
