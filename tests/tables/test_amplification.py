@@ -73,6 +73,18 @@ def long_texts(**options):
     return parquet(100, 10, {"remark": ["x" * 900_000] * 100}, use_dictionary=False, **options)
 
 
+def understated(content):
+    """The file with a footer that gives its last column no size."""
+    chunk = pq.read_metadata(io.BytesIO(content)).row_group(0).column(len(HEADER.split(",")) - 1)
+    start = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
+    size = 2 * chunk.total_uncompressed_size
+    stated = bytes(
+        size >> shift & 0x7F | 0x80 * bool(size >> shift + 7) for shift in range(0, size.bit_length(), 7)
+    )
+    assert stated in content[start:]
+    return content[:start] + content[start:].replace(stated, b"\x80" * (len(stated) - 1) + b"\0")
+
+
 def every_feature_wrong():
     names = json.loads((Path(__file__).parents[2] / "examples" / "rockfall.json").read_text())
     return ",".join(name.ljust(200, "_") for name in names) + "\nx" * 30_000
@@ -94,6 +106,11 @@ UPLOADS = {
     "Parquet of copied text": (
         VOLUME,
         lambda: long_texts(column_encoding={"remark": "DELTA_BYTE_ARRAY"}),
+        413,
+    ),
+    "Parquet whose footer understates a page": (
+        VOLUME,
+        lambda: understated(parquet(100, 1, {"remark": ["x" * 900_000] * 100}, use_dictionary=False)),
         413,
     ),
     "header like latitude": (VOLUME, lambda: f"{HEADER},latitude{'_' * 32_000}{ROWS}", 200),

@@ -1,7 +1,7 @@
 """Reads a Parquet file as a grid, whose columns keep their types, and writes frames as one.
 
-A few kilobytes of Parquet can hold billions of cells. So the sizes in its footer are checked before any page
-is read, and the rows come a block at a time, with each repeated text held only once.
+A few kilobytes of Parquet can hold billions of cells. So its sizes are checked before any page is
+unpacked, and the rows come a block at a time, with each repeated text held only once.
 """
 
 import io
@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 from runout.core.errors import InvalidInputError, TooLargeError
 from runout.tables.grid import CELLS_PER_BLOCK, ROW, Grid, check_size, check_width, is_plain, typed_grid
 from runout.tables.options import MAX_LINE_LENGTH, ReadOptions
+from runout.tables.parquet_pages import DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY, pages_by_column
 
 # Its pages, and its text with every repeat spelt out, may each take this much and a multiple of its size.
 _FREE_BYTES = 64 * 2**20
@@ -43,21 +44,27 @@ def grid(file: IO[bytes], options: ReadOptions) -> Grid:
     names = [field.name for field in schema if _is_plain(field.type)]
     if len(set(names)) < len(names):
         raise InvalidInputError("The Parquet file has two columns of the same name. Rename one.")
-    chunks = [chunk for chunk in chunks if chunk.path_in_schema in names]
+    with _readable():
+        columns = pages_by_column(file, (chunk for chunk in chunks if chunk.path_in_schema in names))
     if options.max_rows:
-        _check_expansion(sum(chunk.total_uncompressed_size for chunk in chunks), size, _PAGES_PER_BYTE)
-    texts = [chunk for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"]
-    repeated = {chunk.path_in_schema for chunk in texts if chunk.has_dictionary_page}
-    repeated -= {chunk.path_in_schema for chunk in texts if "DELTA" in "".join(chunk.encodings)}
-    # In this encoding each text may copy the last one, and be as long as its whole chunk.
-    copied = sum(chunk.total_uncompressed_size for chunk in texts if "DELTA_BYTE_ARRAY" in chunk.encodings)
+        _check_expansion(sum(pages.unpacked_bytes for pages in columns.values()), size, _PAGES_PER_BYTE)
+    repeated, copied = [], 0
+    for name in {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"} & {
+        *columns
+    }:
+        pages = columns[name]
+        if pages.has_dictionary and pages.encodings.isdisjoint([DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY]):
+            repeated.append(name)
+        elif pages.has_dictionary or DELTA_BYTE_ARRAY in pages.encodings:
+            # Each of these texts is spelt out as it is read, and may be as long as all of its pages.
+            copied += pages.unpacked_bytes
     rows_per_block = min(CELLS_PER_BLOCK // (len(names) + 1), _MAX_BLOCK_ROWS)
     rows_per_read = max(1, min(rows_per_block, 4 * _FREE_BYTES // max(1, copied)))
 
     def frames() -> Iterator[pl.DataFrame]:
         text_bytes = 0
         with _readable():
-            source = pq.ParquetFile(file, metadata=about, read_dictionary=list(repeated), pre_buffer=False)
+            source = pq.ParquetFile(file, metadata=about, read_dictionary=repeated, pre_buffer=False)
             batches = source.iter_batches(rows_per_read, columns=names, use_threads=False)
             for table in _gathered(batches, rows_per_block):
                 frame = pl.DataFrame(map(_series, names, table.columns))
@@ -160,7 +167,7 @@ def _check_expansion(unpacked: int, size: int, times: int) -> None:
 def _readable() -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, UnicodeDecodeError, pl.exceptions.PolarsError):
+    except (pa.ArrowException, OSError, ValueError, pl.exceptions.PolarsError):
         raise InvalidInputError(
             "The Parquet file is damaged, cut short or encrypted. Save it again."
         ) from None
