@@ -141,16 +141,28 @@ def in_words(findings: Iterable[Finding], size: int, *, with_fields: bool = Fals
 
 def _joined(size: int, worded: Iterable[tuple[Finding, pl.Series]]) -> pl.Series:
     """Join each row's sentences. A finding comes with one sentence for each of its rows, or one for all."""
-    columns: list[pl.Series] = []
+    # A table has many kinds of finding, but a row has few. So the rows' first sentences make one column,
+    # their second sentences another, and so on. These hold positions in `texts`, which begins with a null.
+    texts, counts = repeated(None, 1), np.zeros(size, np.intp)
+    placed = []
     for finding, sentences in worded:
-        if len(finding.rows):
-            source = np.full(size, len(sentences), dtype=np.uint32)
-            source[finding.rows] = np.arange(len(sentences))
-            columns.append(sentences.extend_constant(None, 1).gather(source).alias(str(len(columns))))
-    if len(columns) < 2:
-        return columns[0] if columns else repeated(None, size)
-    text = pl.concat_str(pl.all(), separator=" ", ignore_nulls=True)
-    return pl.DataFrame(columns).select(text).to_series().replace("", None)
+        placed.append((counts[finding.rows], finding.rows, len(texts) + np.arange(len(sentences))))
+        counts[finding.rows] += 1
+        texts.append(sentences)
+    if not counts.any():
+        return repeated(None, size)
+    sources = np.zeros((counts.max(), size), np.uint32)
+    for ranks, rows, positions in placed:
+        sources[ranks, rows] = positions
+    texts = texts.rechunk()
+    columns = pl.DataFrame({str(rank): texts[pl.Series(source)] for rank, source in enumerate(sources)})
+    if columns.width == 1:
+        return columns.to_series()
+    return (
+        columns.select(pl.concat_str(pl.all(), separator=" ", ignore_nulls=True))
+        .to_series()
+        .replace("", None)
+    )
 
 
 def _message(finding: Finding) -> list[pl.Expr]:
