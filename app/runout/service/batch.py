@@ -1,10 +1,7 @@
 """Scores a table a chunk at a time. All of it is heavy work, to be kept off the event loop."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import islice
 from typing import IO
 
 import numpy as np
@@ -18,13 +15,10 @@ from runout.core.scoring import score
 from runout.core.task import Task
 from runout.tables.options import GIVEN, SITE, Format, Layout, ReadOptions, is_expected
 from runout.tables.reader import Table
-from runout.tables.results import STATUS_COLUMNS, result_frame
+from runout.tables.results import STATUS_COLUMNS, map_ahead, result_frame
 from runout.tables.rows import Chunk
 
 SAME_SITE = "Another row of this table has the same site_id. They count as one site."
-_CHUNKS_AHEAD = 2
-# Each thread has a heap of its own, so new ones for each table would fault all of their memory in afresh.
-_THREADS = ThreadPoolExecutor(thread_name_prefix="scoring")
 
 
 class Scoring:
@@ -41,7 +35,7 @@ class Scoring:
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """Yield the answers a chunk at a time. Raise `InvalidInputError` at the end if every row failed."""
-        for chunk, frame in self._answered():
+        for chunk, frame in map_ahead(self._answer, self._chunks):
             self.rows += len(chunk)
             self.failed_rows += int(chunk.findings.refused.sum())
             self.first_errors = self.first_errors or chunk.first_errors()
@@ -49,14 +43,6 @@ class Scoring:
         if self.failed_rows == self.rows:
             reasons = " ".join(notice.message for notice in self.first_errors[:3])
             raise InvalidInputError(f"No row can be scored. {reasons}", self.first_errors)
-
-    def _answered(self) -> Iterator[tuple[Chunk, pl.DataFrame]]:
-        """Score the next chunks in threads while this one is written. Neither kind of work holds the GIL."""
-        answers = (_THREADS.submit(self._answer, chunk) for chunk in self._chunks)
-        pending = deque(islice(answers, _CHUNKS_AHEAD))
-        while pending:
-            pending.extend(islice(answers, 1))
-            yield pending.popleft().result()
 
     def _answer(self, chunk: Chunk) -> tuple[Chunk, pl.DataFrame]:
         scored = score(self._task, self._model, chunk.columns, self._level, chunk.findings)

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from operator import itemgetter
 from typing import IO, Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from runout.core.errors import InvalidInputError
 from runout.core.fields import Array
 from runout.tables import json_rows
 from runout.tables.grid import IS_POINT, ROW, Grid, X, Y
-from runout.tables.json_rows import Pairs, Scanner
+from runout.tables.json_rows import FLAT, Pairs, Scanner
 from runout.tables.options import ReadOptions
 
 # An outline that was traced from a fine grid has a hundred thousand vertices.
@@ -37,7 +38,9 @@ def grid(file: IO[bytes], options: ReadOptions) -> Grid:
             places.append(place(feature.get("geometry")))
             # A number there only counts the features, as in Runout's own answers.
             named = (("feature id", feature["id"]),) if isinstance(feature.get("id"), str) else ()
-            yield (*((key, _flat(value)) for key, value in properties), *named)
+            if not FLAT.issuperset(map(type, map(itemgetter(1), properties))):
+                properties = tuple((key, _flat(value)) for key, value in properties)
+            yield properties + named
 
     table = json_rows.grid_of(file, options.encoding, rows, MAX_FEATURE_LENGTH)
     placed = pl.DataFrame(places, {X: pl.Float64, Y: pl.Float64, IS_POINT: pl.Boolean}, orient="row")

@@ -20,11 +20,12 @@ _ROWS_PER_BLOCK = 20_000
 _SHAPE = 'Send an array of flat objects, as in [{"site_id": "A", ...}].'
 # In Python, this also matches 0x1E, which separates the features of a GeoJSON text sequence.
 _SPACES = re.compile(r"\s+")
+_BETWEEN_OBJECTS = re.compile(r",\s*")
 # Numbers stay as they were typed, so that a long id loses no digit.
 _DECODER = json.JSONDecoder(
     object_pairs_hook=tuple, parse_float=str.encode, parse_int=str.encode, parse_constant=str
 )
-_FLAT = frozenset({str, bytes, bool, type(None)})
+FLAT = frozenset({str, bytes, bool, type(None)})
 
 # An object's members. Its numbers are bytes.
 Pairs = tuple[tuple[str, Any], ...]
@@ -65,8 +66,12 @@ class Scanner:
         if not self.skip("["):
             raise InvalidInputError(f"The JSON is not an array. {_SHAPE}")
         count = 0
-        while not self.skip("]"):
-            if count and not self.skip(","):
+        while True:
+            if count and (gap := _BETWEEN_OBJECTS.match(self._text, self._at)):
+                self._at = gap.end()
+            elif self.skip("]"):
+                return
+            elif count and not self.skip(","):
                 raise InvalidInputError(f"The JSON breaks off after row {count}. {_SHAPE}")
             count += 1
             if not isinstance(row := self.value(f"Row {count}"), tuple):
@@ -139,8 +144,8 @@ def _aligned(objects: Iterable[Pairs], keys: list[str]) -> Iterator[tuple[Any, .
             keys[:], values = known, tuple(map(members.get, known))
         if count * max(len(known), 4) > MAX_JSON_CELLS:
             raise TooLargeError(f"A JSON table may have at most {MAX_JSON_CELLS:,} cells. Send it as CSV.")
-        if not _FLAT.issuperset(map(type, values)):
-            key = next(key for key, value in pairs if type(value) not in _FLAT)
+        if not FLAT.issuperset(map(type, values)):
+            key = next(key for key, value in pairs if type(value) not in FLAT)
             raise refusal("invalid", key, f"Row {count} is nested more than one level deep. {_SHAPE}")
         yield values
 
@@ -149,7 +154,10 @@ def _cells(first_row: int, key: str, values: Sequence[Any]) -> Sequence[Cell]:
     kinds = set(map(type, values))
     if bool in kinds:
         values = [json.dumps(value) if isinstance(value, bool) else value for value in values]
-    for offset, value in enumerate([key, *values] if str in kinds else [key]):
+    texts = [value for value in values if type(value) is str] if str in kinds else []
+    if "".join([key, *texts]).isascii():
+        return values
+    for offset, value in enumerate([key, *values]):
         if isinstance(value, str) and not value.isascii() and re.search("[\ud800-\udfff]", value):
             row = first_row + max(offset - 1, 0)
             raise refusal("invalid", key, f"Row {row}: {json.dumps(value[:60])} is not valid Unicode.")

@@ -11,8 +11,11 @@ A frame's columns are a stored format, so their names never change:
 """
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice, pairwise
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -25,8 +28,23 @@ from runout.tables.grid import repeated
 from runout.tables.rows import Chunk, in_words
 from runout.tables.temporary import spool
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
 STATUS_COLUMNS = ("in_range", "warnings", "model", "model_version", "error")
 _BYTES_PER_SLICE = 16 * 2**20
+_ITEMS_AHEAD = 2
+# Each thread has a heap of its own, so new ones for each table would fault all of their memory in afresh.
+_THREADS = ThreadPoolExecutor(thread_name_prefix="table")
+
+
+def map_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Yield the results in order, while threads work on the next few. numpy and polars release the GIL."""
+    results = (_THREADS.submit(work, item) for item in items)
+    pending = deque(islice(results, _ITEMS_AHEAD))
+    while pending:
+        pending.extend(islice(results, 1))
+        yield pending.popleft().result()
 
 
 def result_frame(

@@ -59,8 +59,9 @@ class Outbox(io.RawIOBase):
     def pieces(self) -> Iterator[bytes | memoryview]:
         """Yield the content in pieces of at most a megabyte, and then close."""
         with self:
-            for held in map(memoryview, self._held):
-                yield from (held[at : at + _PIECE_BYTES] for at in range(0, len(held), _PIECE_BYTES))
+            for held in self._held:
+                for start in range(0, len(held), _PIECE_BYTES):
+                    yield memoryview(held)[start : start + _PIECE_BYTES]
             self._rest.seek(0)
             yield from iter(lambda: self._rest.read(_PIECE_BYTES), b"")
 

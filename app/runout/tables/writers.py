@@ -16,7 +16,7 @@ from runout.core.errors import TooLargeError, needing_extra
 from runout.core.fields import LATITUDE, LONGITUDE
 from runout.tables.grid import ROW, all_start_within, cell, number, with_text, without
 from runout.tables.options import Format, Layout
-from runout.tables.results import slices, text_bytes
+from runout.tables.results import map_ahead, slices, text_bytes
 from runout.tables.temporary import spool
 
 _FORMULA_START = r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]"
@@ -29,7 +29,7 @@ _JSON_NUMBER = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
 
 
 def write(format: Format, layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    """Write the frames as they come, holding one at a time. The file need not be able to seek."""
+    """Write the frames as they come, holding a few at a time. The file need not be able to seek."""
     if format == "parquet":
         from runout.tables.parquet import write_parquet
 
@@ -51,9 +51,7 @@ def write(format: Format, layout: Layout, frames: Iterable[pl.DataFrame], file: 
 
         file.write(geopackage_of(layout, _keys(layout), frames))
     else:
-        opening, element, closing = _ARRAYS[format]
-        pieces = _within_key_limit(layout, frames)
-        _write_array(opening, (piece.select(element(layout, piece)) for piece in pieces), closing, file)
+        _write_array(format, layout, frames, file)
 
 
 def _with_types(layout: Layout, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -110,17 +108,21 @@ def _write_csv(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) 
         put(frame[names], map(cell, numeric))
 
 
-def _write_array(opening: bytes, batches: Iterable[pl.DataFrame], closing: bytes, file: IO[bytes]) -> None:
+def _write_array(format: Format, layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    opening, element, closing = _ARRAYS[format]
+
+    def encoded(piece: pl.DataFrame) -> bytes:
+        buffer = io.BytesIO()
+        piece.select(element(layout, piece)).write_csv(
+            buffer, include_header=False, quote_style="never", line_terminator=",\n"
+        )
+        buffer.truncate(buffer.tell() - 2)
+        return buffer.getvalue()
+
     file.write(opening)
-    gap = b"\n"
-    for batch in batches:
-        if batch.height:
-            buffer = io.BytesIO()
-            batch.write_csv(buffer, include_header=False, quote_style="never", line_terminator=",\n")
-            file.write(gap)
-            buffer.truncate(buffer.tell() - 2)
-            file.write(buffer.getvalue())
-            gap = b",\n"
+    for count, elements in enumerate(map_ahead(encoded, filter(len, _within_key_limit(layout, frames)))):
+        file.write(b",\n" if count else b"\n")
+        file.write(elements)
     file.write(b"\n" + closing)
 
 

@@ -5,7 +5,7 @@ xlsxwriter makes the workbook, and polars its rows: written a cell at a time, th
 
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -16,7 +16,7 @@ from xlsxwriter.utility import xl_col_to_name
 from runout.core.errors import TooLargeError
 from runout.tables.grid import ROW, cell, number
 from runout.tables.options import MAX_CELL_LENGTH, MAX_SHEET_ROWS, Layout
-from runout.tables.results import Parts, slices
+from runout.tables.results import Parts, map_ahead, slices
 
 _SHEET = "xl/worksheets/sheet1.xml"
 _MARKUP_BYTES_PER_CELL = 50
@@ -51,6 +51,16 @@ def write_xlsx(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) 
     needs_numbers = numbered and errors and not place and ROW not in layout.results
     results = (*layout.results, ROW) if needs_numbers else layout.results
     headers = [*layout.headers.values(), *results]
+
+    def pieces() -> Iterator[tuple[pl.DataFrame, list[pl.Expr], pl.Series]]:
+        row = 2
+        for frame in parts.frames():
+            cells = [_given(at, frame, has_dates=bool(layout.sheet)) for at in layout.headers]
+            cells += [_result(name, frame[name].dtype) for name in results]
+            for piece in slices(frame, _MARKUP_BYTES_PER_CELL * len(cells)):
+                yield piece, cells, piece[ROW] if place else pl.int_range(row, row + piece.height, eager=True)
+                row += piece.height
+
     with (
         _empty_workbook(headers, header_row, last_row) as empty,
         ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as book,
@@ -63,14 +73,8 @@ def write_xlsx(layout: Layout, frames: Iterable[pl.DataFrame], file: IO[bytes]) 
             sheet.write(before + b"<sheetData>")
             bold = [pl.lit(' s="1"') + _text(pl.lit(header)) for header in headers]
             sheet.write(_rows(pl.DataFrame({"header": [None]}), bold, pl.Series([header_row])))
-            row = 2
-            for frame in parts.frames():
-                cells = [_given(at, frame, has_dates=bool(layout.sheet)) for at in layout.headers]
-                cells += [_result(name, frame.schema[name]) for name in results]
-                for piece in slices(frame, _MARKUP_BYTES_PER_CELL * len(cells)):
-                    numbers = piece[ROW] if place else pl.int_range(row, row + piece.height, eager=True)
-                    sheet.write(_rows(piece, cells, numbers))
-                    row += piece.height
+            for rows in map_ahead(lambda piece: _rows(*piece), pieces()):
+                sheet.write(rows)
             sheet.write(b"</sheetData>" + after)
 
 
