@@ -41,7 +41,7 @@ class Chunk:
         self.start = self.end = start._replace(rows_done=0)
         self._values: list[pl.DataFrame] = []
         self._prepared: dict[int, tuple[Batch, Progress]] = {}
-        self._bytes = 0
+        self._rows = self._bytes = 0
 
     @property
     def is_full(self) -> bool:
@@ -62,6 +62,7 @@ class Chunk:
                 # No caller was given these results.
                 rows = rows.filter(~SCORED)
             values = _row_values(self._layout, rows)
+            self._rows += rows.height
             # Every reader knows these columns, and takes a missing one for null.
             known = ("warnings", "error", *(self._task.output_columns if self._task else ()))
             self._values.append(values.drop(n for n in known if n in values and not values[n].count()))
@@ -73,18 +74,22 @@ class Chunk:
 
         The last one is remembered, so that it can be prepared ahead.
         """
-        if not any(map(len, self._values)):
+        if not self._rows:
             return None, self.end
         if done not in self._prepared:
             rows, end = self._all_values[self._order[done : done + _ROWS_PER_BATCH]], done + _ROWS_PER_BATCH
-            progress = self.start._replace(rows_done=end) if end < len(self._order) else self.end
+            progress = self.start._replace(rows_done=end) if end < self._rows else self.end
             self._prepared = {done: (batch_of_table(self._record, rows, self._shared_values()), progress)}
         return self._prepared[done]
 
     @cached_property
     def _all_values(self) -> pl.DataFrame:
         # A column that is empty in one part may have no type there.
-        return pl.concat(self._values, how="diagonal_relaxed", rechunk=False)
+        values, self._values = pl.concat(self._values, how="diagonal_relaxed", rechunk=False), []
+        # Rows are gathered far faster from whole columns. Joining one at a time does not double the memory.
+        for name in values.columns:
+            values = values.with_columns(values[name].rechunk())
+        return values
 
     @cached_property
     def _order(self) -> pl.Series:

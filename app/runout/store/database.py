@@ -58,9 +58,11 @@ class Load(NamedTuple):
         Handing a value to a driver costs more than storing it, so a constant is best handed over once. The
         first column always counts as varying, since something must give the number of rows.
         """
-        constant, varying = {}, dict[str, list[Any]]()
-        for column in self.frame:
-            if column.eq_missing(column.head(1)).all() and varying:
+        first, *others = self.frame
+        constant, varying = {}, {first.name: first.to_list()}
+        for column in others:
+            # Most columns are settled by their ends, or by being empty.
+            if column[0] == column[-1] and (not column.count() or column.n_unique() == 1):
                 constant[column.name] = column[0]
             else:
                 varying[column.name] = column.to_list()

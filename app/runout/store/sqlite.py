@@ -258,7 +258,8 @@ def _loads(load: Load) -> Iterator[tuple[str, list[Any]]]:
     """Yield statements that take a value for each constant column, and then the others row by row."""
     constant, varying = load.columns()
     names = ", ".join(f'"{name}"' for name in (*constant, *varying))
-    head = f"INSERT INTO {load.table.name} ({names}) SELECT {'?, ' * len(constant)}* FROM"
+    # A failure rolls back the whole transaction, so no statement need copy the pages that it changes.
+    head = f"INSERT OR FAIL INTO {load.table.name} ({names}) SELECT {'?, ' * len(constant)}* FROM"
     values, width = [*chain.from_iterable(zip(*varying.values(), strict=True))], len(varying)
     for start in range(0, len(values), _ROWS_PER_LOAD * width):
         some = values[start : start + _ROWS_PER_LOAD * width]
