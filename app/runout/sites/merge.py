@@ -85,19 +85,21 @@ def merged(*frames: pl.DataFrame) -> pl.DataFrame:
         return rows
     is_last = pl.any_horizontal(pl.col(KEY).ne_missing(pl.col(KEY).shift(-1)))
     site = is_last.shift(fill_value=False).cum_sum()
-    rows, future = (
-        rows.sort(KEY, maintain_order=True).with_columns(is_last=is_last, site=site),
-        start_of_future(),
-    )
+    rows = rows.sort(KEY, maintain_order=True).with_columns(is_last=is_last, site=site)
+    future, requests = start_of_future(), (keys[0] for keys in _RANKS.values())
+    has_future = rows.select(pl.any_horizontal(request > future for request in requests).any()).item()
 
-    def best(request: pl.Expr, *others: pl.Expr) -> pl.Expr:
+    def highest(request: pl.Expr, *others: pl.Expr) -> pl.Expr:
         """Return the position of each site's highest row."""
         stands = (request <= future) | (request == request.last(ignore_nulls=True).over("site"))
-        keys = (key.alias(str(at)) for at, key in enumerate((pl.col("site"), stands, request, *others)))
-        return pl.arg_sort_by(*keys).filter("is_last")
+        keys = (pl.col("site"), *([stands] if has_future else []), request, *others)
+        return pl.arg_sort_by(key.alias(str(at)) for at, key in enumerate(keys)).filter("is_last")
 
-    chosen = (pl.col(names).gather(best(*keys)) for names, keys in _RANKS.items())
-    return rows.lazy().select(pl.col(KEY).filter("is_last"), *chosen).collect()
+    places = rows.select(highest(*keys).alias(names[0]) for names, keys in _RANKS.items())
+    groups = (rows[names][places[names[0]]] for names in _RANKS)
+    return pl.DataFrame(
+        [column for group in (rows[KEY].filter(rows["is_last"]), *groups) for column in group]
+    )
 
 
 def as_stored(rows: pl.DataFrame) -> pl.DataFrame:

@@ -47,14 +47,14 @@ _SPAN_OF_AMOUNTS = 1500
 
 
 class Results(NamedTuple):
-    """A frame of results, and the rows of `class_sets` that it refers to."""
+    """A frame of results in the order of their sites, and the rows of `class_sets` that it refers to."""
 
     frame: pl.DataFrame
     class_sets: list[tuple[int, str, str]]
 
 
 class Batch(NamedTuple):
-    """Results that are ready to be written, in the order of their records' commits.
+    """Results that are ready to be written. Those of one site are in the order of their records' commits.
 
     Each of `blocks` is a row of `result_blocks` without its id. A result's `block` is a place in that list.
     """
@@ -112,7 +112,9 @@ def results_of_rows(rows: Sequence[tuple[Record, Mapping[str, Any], int]]) -> Re
         )
         described.append(_described(task, values, origins))
     frames, class_sets = zip(*described, strict=True)
-    return Results(pl.concat(frames), [row for rows in class_sets for row in rows])
+    return Results(
+        pl.concat(frames).sort(SITE_ID, maintain_order=True), [row for rows in class_sets for row in rows]
+    )
 
 
 def _types(task: Task | None) -> dict[str, type[pl.DataType]]:
@@ -153,7 +155,7 @@ def _described(task_name: str, values: pl.DataFrame, origins: pl.DataFrame) -> R
         valid_at=pl.concat_str(VALID_AT, VALID_UNTIL, separator="/").fill_null(pl.col(VALID_AT)),
         valid_until=pl.coalesce(VALID_UNTIL, VALID_AT),
     )
-    return Results(frame, class_sets)
+    return Results(frame.sort(SITE_ID, maintain_order=True), class_sets)
 
 
 def _class_set(task: str, classes: Mapping[str, Any]) -> tuple[int, str, str]:

@@ -5,12 +5,13 @@ is needed.
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
+from operator import attrgetter
 from typing import Any
 
 import polars as pl
-from sqlalchemy import FromClause, Row, Select, delete, func, insert, select
+from sqlalchemy import FromClause, Row, Select, delete, func, insert, select, true
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.fields import SITE_ID
@@ -18,16 +19,17 @@ from runout.sites.extract import layer_of
 from runout.sites.index import NOWHERE
 from runout.sites.merge import KEY, PLACE, as_sites, as_stored, merged, read_sites
 from runout.sites.results import results_of_rows
-from runout.store.blocks import delete_blocks, next_blocks, values_in
+from runout.store.blocks import delete_blocks, is_among, listed, next_blocks, values_in
 from runout.store.history import FORECAST, follow_indexes
 from runout.store.record import Record
 from runout.store.schema import answers, data_of, extents, requests, site_results, sites, task_key
+from runout.store.store import record_of
 
 _ROWS_PER_STEP = 1000
 # Each search of a site's history goes this many times as far back as the one before.
 _WIDENING = 8
 _POINTERS = ("request_id", "forecast_id", "placed_by", "refused_by", "retired_by")
-_OF_RECORD = ("id", "kind", "task", "scenario", "status", "query")
+_RECORDS = select(*requests.c["id", "kind", "task", "scenario", "status", "query"])
 
 
 async def unindex_some(connection: AsyncConnection, record: Record) -> bool:
@@ -42,7 +44,8 @@ async def unindex_some(connection: AsyncConnection, record: Record) -> bool:
     old = old.filter(pl.any_horizontal(pl.col(_POINTERS).str.ends_with(record.id)))
     if old.height:
         rows = await asyncio.to_thread(_fallen_back, record, old, await _read_back(connection, record, old))
-        await connection.execute(delete(sites).where(*_on_layer(record), sites.c.site_id.in_(old[SITE_ID])))
+        own = is_among(connection, sites.c.site_id, old[SITE_ID].to_list())
+        await connection.execute(delete(sites).where(*_on_layer(record), own))
         if rows:
             await connection.execute(insert(sites), rows)
     await delete_blocks(connection, blocks)
@@ -58,53 +61,56 @@ async def _read_back(connection: AsyncConnection, record: Record, old: pl.DataFr
     """Return enough of each site's other results, as rows of sites, to replace the record's."""
 
     async def read(query: Select[Any]) -> pl.DataFrame:
-        rows = (await connection.execute(query.where(requests.c.task == record.task))).all()
-        return await asyncio.to_thread(_sites_of, record, rows) if rows else old.clear()
+        if not (rows := (await connection.execute(query)).all()):
+            return old.clear()
+        own = is_among(connection, requests.c.id, {row.request_id for row in rows})
+        records = {row.id: record_of(row) for row in await connection.execute(_RECORDS.where(own))}
+        return await asyncio.to_thread(_sites_of, record, records, rows)
 
     def sites_with(frame: pl.DataFrame, column: str) -> set[str]:
         return set(frame.drop_nulls(column)[SITE_ID])
 
-    standing = await read(_results_in(answers).where(answers.c.site_id.in_(old[SITE_ID])))
-    lacks_result, found = set(old[SITE_ID]), []
+    pending, found = set(old[SITE_ID]), []
+    standing = await read(
+        _results_in(answers, record).where(is_among(connection, answers.c.site_id, pending))
+    )
+    lacks_result, lacks_place = set(pending), set(old.filter(placed_by=record.id)[SITE_ID])
     lacks_answer = sites_with(old, "request_id") - sites_with(standing, "request_id")
-    lacks_place = set(old.filter(placed_by=record.id)[SITE_ID])
-    pending, earlier = set(lacks_result), site_results.alias()
     for search in count(1):
         if not pending:
             break
-        history = select(earlier.c.request_id).where(earlier.c.site_id == sites.c.site_id)
-        oldest = history.order_by(earlier.c.request_id.desc()).offset(_WIDENING**search).limit(1)
-        floor, chosen = oldest.scalar_subquery(), (*_on_layer(record), sites.c.site_id.in_(pending))
-        query = _results_in(site_results).join(sites, site_results.c.site_id == sites.c.site_id)
-        query = query.where(*chosen, site_results.c.request_id >= func.coalesce(floor, ""))
-        if pending.isdisjoint(lacks_result):
-            query = query.where(requests.c.kind != FORECAST)
-        found.append(some := await read(query))
+        site_id, earlier = listed(connection, site_results.c.site_id, pending), site_results.alias()
+        history = select(earlier.c.request_id).where(earlier.c.site_id == site_id).correlate_except(earlier)
+        floor = (
+            history.order_by(earlier.c.request_id.desc()).offset(_WIDENING**search).limit(1).scalar_subquery()
+        )
+        query = _results_in(site_results, record, with_forecasts=not pending.isdisjoint(lacks_result))
+        recent = site_results.c.site_id == site_id, site_results.c.request_id >= func.coalesce(floor, "")
+        found.append(some := await read(query.where(*recent)))
         lacks_result -= sites_with(some, "class_set")
         lacks_answer -= sites_with(some, "request_id")
         lacks_place -= sites_with(some.drop_nulls("request_id"), "placed_by")
-        has_more = await connection.scalars(select(sites.c.site_id).where(*chosen, floor.is_not(None)))
+        has_more = await connection.scalars(select(site_id).where(floor.is_not(None)))
         pending = set(has_more) & (lacks_result | lacks_answer | lacks_place)
     return pl.concat([*found, standing], how="diagonal")
 
 
-def _results_in(source: FromClause) -> Select[Any]:
-    """Select the results of requests that stand."""
-    return (
-        select(
-            *requests.c[_OF_RECORD], *source.c["block", "row_number"], data_of(source.c.block).label("data")
-        )
-        .join_from(source, requests, requests.c.id == source.c.request_id)
-        .where(requests.c.withdrawn_at.is_(None))
-    )
+def _results_in(source: FromClause, withdrawn: Record, *, with_forecasts: bool = True) -> Select[Any]:
+    """Select the results of the task's requests that stand."""
+    is_wanted = (requests.c.task == withdrawn.task) & requests.c.withdrawn_at.is_(None)
+    is_wanted &= true() if with_forecasts else requests.c.kind != FORECAST
+    # As a scalar, so that Postgres looks up each result's request, and not each request's results.
+    of_request = select(is_wanted).where(requests.c.id == source.c.request_id).scalar_subquery()
+    columns = source.c["request_id", "block", "row_number"]
+    return select(*columns, data_of(source.c.block).label("data")).where(of_request)
 
 
-def _sites_of(withdrawn: Record, rows: Sequence[Row[*tuple[Any, ...]]]) -> pl.DataFrame:
+def _sites_of(withdrawn: Record, records: Mapping[str, Record], rows: Sequence[Row[Any]]) -> pl.DataFrame:
     """Turn the selected results that are on the record's layer into rows of sites, oldest first."""
-    summaries = {row[: len(_OF_RECORD)] for row in rows}
-    records = {each[0]: Record(**dict(zip(_OF_RECORD, each, strict=True))) for each in summaries}
-    results = results_of_rows([(records[r.id], values_in(r.data, r.row_number), r.block) for r in rows]).frame
-    return as_sites(results.filter(scenario=layer_of(withdrawn)[1]).sort("request_id"))
+    # In the order of their blocks, each block is unpacked once.
+    ordered = sorted(rows, key=attrgetter("block"))
+    read = [(records[row.request_id], values_in(row.data, row.row_number), row.block) for row in ordered]
+    return as_sites(results_of_rows(read).frame.filter(scenario=layer_of(withdrawn)[1]).sort("request_id"))
 
 
 def _fallen_back(record: Record, old: pl.DataFrame, others: pl.DataFrame) -> list[dict[str, Any]]:

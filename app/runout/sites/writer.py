@@ -100,9 +100,7 @@ def _plan(batch: Batch, ids: list[int]) -> tuple[list[Insert], Iterator[pl.DataF
     In the order of their sites, a commit's rows share pages of the index by site.
     """
     results, used = batch.results
-    results = results.with_columns(block=pl.Series(ids).gather(results["block"])).sort(
-        SITE_ID, maintain_order=True
-    )
+    results = results.with_columns(block=pl.Series(ids).gather(results["block"]))
     x, y = pl.col("longitude"), pl.col("latitude")
     boxes = results.drop_nulls(["scenario", "longitude"]).group_by("task", "scenario")
     shared = (

@@ -82,7 +82,7 @@ def in_period(block: ColumnElement[int], period: Period) -> ColumnElement[bool]:
 async def new_ids(connection: AsyncConnection, request_ids: Sequence[str]) -> list[int]:
     """Return a free id for each new block, given its request's id. The caller holds the index's lock."""
     own, firsts = result_blocks.c.id, {request_id: first_id(request_id) for request_id in set(request_ids)}
-    starts = _listed(connection, own, set(firsts.values()))
+    starts = listed(connection, own, set(firsts.values()))
     last = select(func.max(own)).where(own.between(starts, starts + (_IDS_PER_MILLISECOND - 1)))
     taken = dict(
         (await connection.execute(select(starts, func.coalesce(last.scalar_subquery(), starts)))).all()
@@ -138,10 +138,10 @@ def is_among(
     """Return the condition that a column holds one of many values, which travel as a single parameter."""
     if connection.dialect.name == "postgresql":
         return column == any_(_array(column, values))
-    return column.in_(select(_listed(connection, column, values)))
+    return column.in_(select(listed(connection, column, values)))
 
 
-def _listed(
+def listed(
     connection: AsyncConnection, like: ColumnElement[Any], values: Collection[Any]
 ) -> ColumnElement[Any]:
     """Return values as the column of a table to select from."""
