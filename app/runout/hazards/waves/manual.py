@@ -78,7 +78,7 @@ def basin_extent(impulse: Array, width: Array, obliquity: Array, direction_deg: 
     ahead = 2.5 * (impulse * width * obliquity) ** 0.25
     aside = width / 2 + 1.5 * (impulse * obliquity) ** 0.25
     sideways = np.sin(np.radians(direction_deg)) ** 2
-    return ahead * aside / np.sqrt(ahead**2 * sideways + aside**2 * (1 - sideways))
+    return np.asarray(ahead * aside / np.sqrt(ahead**2 * sideways + aside**2 * (1 - sideways)))
 
 
 def basin_source(impulse: Array, width: Array | float, obliquity: Array | float) -> BasinAmplitudes:
