@@ -20,6 +20,7 @@ from runout.core.model import Model
 from runout.core.task import Task
 from runout.service.batch import Scoring, repeated_headers
 from runout.sites.index import VALID_UNTIL
+from runout.sites.inputs import TERRAIN_WARNINGS
 from runout.tables.cells import fixed_value, mask
 from runout.tables.grid import ROW, cell, number, numbered
 from runout.tables.hints import mapping
@@ -39,6 +40,7 @@ from runout.tables.reader import ROWS_PER_CHUNK, Table, fixed_values
 from runout.tables.results import STATUS_COLUMNS
 from runout.tables.rows import Chunk
 from runout.tables.times import Times, is_time, read_times_together, time_field
+from runout.terrain.options import NEAR_JUNCTION, ON_RIM, STRIPED
 
 VALID_AT = time_field(
     "valid_at",
@@ -241,6 +243,8 @@ def _complete(
     )
     columns = {name: _codes(field, sites[name]) for name, field in task.fields.items()}
     _refuse_gaps(task, chunk, columns, blank)
+    if TERRAIN_WARNINGS in sites:
+        _repeat_doubts(sites[TERRAIN_WARNINGS], chunk.findings)
     cells = [times.instants, *([] if times.ends is None else [times.ends.alias(VALID_UNTIL)])]
     if SITE_ID not in chunk.readings:
         cells.append(ids.alias(cell(readings[SITE_ID].position)))
@@ -277,6 +281,16 @@ def _refuse_gaps(task: Task, chunk: Chunk, stored: Columns, blank: Sequence[str]
         unchanged = np.isnan([chunk.columns[name] for name in given]).all(axis=0)
         message = "The row changes no input. Give a value, or leave the row out."
         findings.refuse(unchanged & ~findings.refused, "missing", given[0], message)
+
+
+def _repeat_doubts(warnings: pl.Series, findings: Findings) -> None:
+    """Repeat what the terrain's answer said against the measures that the rows start from."""
+    for doubt in (NEAR_JUNCTION, ON_RIM, STRIPED):
+        rows = mask(warnings.str.contains(doubt.message, literal=True))
+        if doubt is STRIPED:
+            findings.flag_out_of_range(rows, doubt.field, doubt.message)
+        else:
+            findings.warn(rows, doubt.code, doubt.field, doubt.message)
 
 
 def _codes(field: Input, stored: pl.Series) -> Array:

@@ -31,7 +31,7 @@ from runout.terrain.basins import Basins, basins_at_outlets, basins_of_network, 
 from runout.terrain.burn import read_burn
 from runout.terrain.drainage import Drainage, Progress, silent
 from runout.terrain.elevations import is_striped
-from runout.terrain.options import DEM, OUTLETS, TerrainOptions
+from runout.terrain.options import DEM, OUTLETS, STRIPED, TerrainOptions
 from runout.terrain.paths import trace_paths
 from runout.terrain.rasters import read_dem
 
@@ -39,11 +39,6 @@ _ROWS_PER_FRAME = 16_384
 # A basin's area is found to within this share, so a smaller difference from a survey says nothing.
 _DISAGREEMENT = 0.15
 _POSITION = (LATITUDE.name, LONGITUDE.name)
-_STRIPED = (
-    "The terrain has the stripes of resampling from coarser cells, or by nearest neighbour. Its slopes may "
-    "be too gentle, and understate the hazard. Give an original with cells of {:.0f} m or finer, in any "
-    "coordinate system."
-)
 
 
 class TerrainAnalysis:
@@ -125,7 +120,7 @@ class TerrainAnalysis:
         for values, chunk in self._request.scenarios:
             findings = chunk.findings if chunk else Findings(len(basins))
             _add_findings(findings, basins)
-            findings.flag_out_of_range(striped, DEM, _STRIPED.format(max_cell_m))
+            findings.flag_out_of_range(striped, STRIPED.field, STRIPED.message)
             given = chunk.columns if chunk else {n: np.full(len(basins), v) for n, v in values.items()}
             inputs = given | self._merged(measured, given, values, findings) | position
             ids = _site_ids(chunk, basins.ids, findings)

@@ -16,7 +16,8 @@ SHAPES = {"outline": "MultiPolygon", "line": "MultiLineString"}
 # The index holds a time as text, which sorts as the time does.
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 # A forecast only repeats a site's position, so it places a site that nothing else has placed: on a what-if's
-# layer, for example. Its `placed_by` is therefore prefixed, to sort before every request's id.
+# layer, for example. Its `placed_by` is therefore prefixed, to sort before every request's id. So is that of
+# a basin that its terrain refused.
 BY_FORECAST, LOWEST_ID = "-", "0"
 # Where a site is kept if a forecast names it and it has no position. This is off the globe.
 NOWHERE = 181.0, 0.0

@@ -18,7 +18,7 @@ from runout.core.task import Task
 from runout.sites.index import LOWEST_ID
 from runout.sites.indexer import Indexer
 from runout.sites.merge import frame_of
-from runout.store.history import follow_indexes
+from runout.store.history import TERRAIN, follow_indexes
 from runout.store.schema import request_of, requests, sites, task_key
 from runout.store.store import Store
 from runout.tables.cells import converted, fixed_value, read_choices
@@ -27,6 +27,7 @@ from runout.tables.options import Layout
 
 _IDS_PER_QUERY = 5000
 _REQUEST = "request_id"
+TERRAIN_WARNINGS = "terrain_warnings"
 _POINTER = pl.Schema(
     {
         SITE_ID: pl.String(),
@@ -44,6 +45,7 @@ async def latest_inputs(indexer: Indexer, task: Task, site_ids: pl.Series | None
     The columns are `site_id`, `latitude`, `longitude` and the task's inputs: numbers in their own units,
     labels as text, and null where not given. They come from a site's latest real answer, which is never a
     what-if, a forecast, a refused row or a withdrawn request. Unknown and retired sites are absent.
+    If any came from terrain, the column `TERRAIN_WARNINGS` has that answer's warnings.
     """
     await indexer.catch_up(task.name)
     pointers = await _read_pointers(indexer.store, task, site_ids)
@@ -51,7 +53,9 @@ async def latest_inputs(indexer: Indexer, task: Task, site_ids: pl.Series | None
     frames = [await _inputs_of_answers(indexer.store, task, pointers.filter(~of_tables))]
     for (request_id,), wanted in pointers.filter(of_tables).partition_by(_REQUEST, as_dict=True).items():
         frames += await _inputs_of_table(indexer.store, task, request_id, wanted)
-    return await asyncio.to_thread(lambda: pl.concat(frames).drop(_REQUEST, ROW).sort(SITE_ID))
+    return await asyncio.to_thread(
+        lambda: pl.concat(frames, how="diagonal").drop(_REQUEST, ROW).sort(SITE_ID)
+    )
 
 
 async def _read_pointers(store: Store, task: Task, site_ids: pl.Series | None) -> pl.DataFrame:
@@ -115,14 +119,17 @@ async def _inputs_of_table(
     store: Store, task: Task, request_id: str, pointers: pl.DataFrame
 ) -> list[pl.DataFrame]:
     """Add the inputs to pointers at the rows of one table, reading its parts one at a time."""
-    layout = Layout.from_json((await store.get(request_id)).answer) or Layout(results=())
+    record = await store.get(request_id)
+    layout = Layout.from_json(record.answer) or Layout(results=())
     frames, rows_before = [], 0
 
     def read(parquet: bytes) -> int:
         part = pl.read_parquet(parquet)
         part = part if ROW in part else part.with_row_index(ROW, rows_before + 1)
         rows = part.filter(pl.col(ROW).cast(pl.Int64).is_in(pointers[ROW].implode()))
-        inputs = (_stored_input(field, layout, rows).alias(field.name) for field in task.inputs)
+        inputs = [_stored_input(field, layout, rows).alias(field.name) for field in task.inputs]
+        if record.kind == TERRAIN:
+            inputs.append(rows["warnings"].cast(pl.String).alias(TERRAIN_WARNINGS))
         frames.append(pointers.join(pl.DataFrame([rows[ROW].cast(pl.Int64), *inputs]), on=ROW))
         return part.height
 

@@ -56,12 +56,13 @@ def as_sites(results: pl.DataFrame) -> pl.DataFrame:
     is_scored = severity.is_not_null() & (kind != RETIREMENT)
     answer, forecast = pl.when(is_scored & ~is_forecast), pl.when(is_scored & is_forecast)
     refusal, placement = pl.when(severity.is_null()), pl.when(is_placed | is_forecast)
-    by_forecast = pl.when(is_placed).then(BY_FORECAST + request).otherwise(pl.lit(""))
+    is_provisional = is_forecast | severity.is_null()
+    provisional = pl.when(is_placed).then(BY_FORECAST + request).otherwise(pl.lit(""))
     return results.drop_nulls("scenario").select(
         *KEY,
         answer.then(pl.col(*_ANSWER, "block")),
-        placed_by=placement.then(pl.when(is_forecast).then(by_forecast).otherwise(request)),
-        placed_by_severity=placement.then(pl.when(is_forecast).then(0.0).otherwise(severity)),
+        placed_by=placement.then(pl.when(is_provisional).then(provisional).otherwise(request)),
+        placed_by_severity=placement.then(pl.when(is_provisional).then(0.0).otherwise(severity)),
         placed_by_row=placement.then(row),
         longitude=placement.then(pl.col("longitude").fill_null(NOWHERE[0])),
         latitude=placement.then(pl.col("latitude").fill_null(NOWHERE[1])),

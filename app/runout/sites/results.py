@@ -9,7 +9,7 @@ A result is one row of an answer that concerns a site. A frame of results has th
     severity                           of a site's rows in one request, the map shows the one with the
                                        highest; null if the row was refused
     longitude, latitude                null for a refused row, since they may be what was wrong with it,
-                                       unless it is a forecast's
+                                       unless it is a forecast's or a terrain's
     class_set                          the id of its classes
     valid_at, valid_until              a forecast's time or `start/end`, and the last moment of that
     outline, line                      only from terrain: its shapes as WKB
@@ -31,7 +31,7 @@ from runout.core.task import Task
 from runout.sites.extract import is_mapped, layer_of, site_values
 from runout.sites.index import SHAPES, VALID_AT, VALID_UNTIL, class_outputs, declared_task
 from runout.store.blocks import ROW, compressed
-from runout.store.history import FORECAST
+from runout.store.history import FORECAST, TERRAIN
 from runout.store.record import Record
 from runout.store.schema import task_key
 
@@ -139,12 +139,13 @@ def _described(task_name: str, values: pl.DataFrame, origins: pl.DataFrame) -> R
     distinct = classes.unique()
     class_sets = [_class_set(task_name, row) for row in distinct.iter_rows(named=True)]
     ids = distinct.with_columns(class_set=pl.Series([row[0] for row in class_sets]))
-    is_trusted = SCORED | (pl.col("kind") == FORECAST)
+    is_trusted = SCORED | pl.col("kind").is_in([FORECAST, TERRAIN])
     frame = rows.select(
         SITE_ID,
         *origins.columns,
         pl.when(is_trusted & HAS_POSITION).then(pl.col(LONGITUDE.name, LATITUDE.name)),
-        *(pl.when(SCORED).then(name).alias(name) for name in shapes),
+        # A refused basin's channel is real, but its outline may be cut short.
+        *(pl.when(SCORED | (name == "line")).then(name).alias(name) for name in shapes),
         row_number=ROW,
         task=pl.lit(task_name),
         task_key=pl.lit(task_key(task_name), pl.Int64),
@@ -162,6 +163,11 @@ def _class_set(task: str, classes: Mapping[str, Any]) -> tuple[int, str, str]:
     """Return the row of `class_sets` for these classes. Its id is a hash, on which all processes agree."""
     text = orjson.dumps(classes).decode()
     return int.from_bytes(hashlib.sha256((task + text).encode()).digest()[:8], signed=True), task, text
+
+
+def least_warning_severity(task: Task) -> float:
+    """Return the severity from which a result's verdict is above the mildest."""
+    return len(task.headline) + 1
 
 
 def severity_of(task: Task | None, rows: pl.DataFrame) -> pl.Expr:

@@ -16,6 +16,7 @@ from sqlalchemy import Table
 from runout.core.fields import SITE_ID
 from runout.sites.index import SHAPES
 from runout.sites.merge import KEY, as_sites, as_stored, merged, read_sites
+from runout.sites.pending import held_back
 from runout.sites.results import Batch
 from runout.store.blocks import new_ids
 from runout.store.database import DuplicateError, Insert, Load
@@ -76,6 +77,7 @@ async def write(store: Store, batch: Batch) -> None:
         async with store.connect() as connection:
             await follow_indexes(connection)
             known = await read_sites(connection, *_keys(some))
+            some = await held_back(connection, some, known)
         return await insert(some, known, before)
 
     async def commit_remaining() -> None:

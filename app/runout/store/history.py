@@ -46,6 +46,8 @@ SUMMARY = (
 UNCERTAINTY = "uncertainty"
 # This kind scores stored sites again. Its results go on the map, but never change a site's inputs.
 FORECAST = "forecast"
+# This kind finds its sites on a terrain model.
+TERRAIN = "terrain"
 # This kind takes a site off the map.
 RETIREMENT = "retirement"
 # How many entries of an index are searched for a page whose filters no one index serves. The narrow window

@@ -14,7 +14,7 @@ from runout.terrain.burn import MODERATE, Burn
 from runout.terrain.drainage import Drainage
 from runout.terrain.elevations import Raster
 from runout.terrain.network import find_segments
-from runout.terrain.options import MIN_AREA_KM2, SNAP_M, Network
+from runout.terrain.options import MIN_AREA_KM2, NEAR_JUNCTION, ON_RIM, SNAP_M, Network
 
 _STEEP_GRADIENT = math.tan(math.radians(23))
 _DOUBT_CELLS, _DOUBT_RATIO = 1.5, 1.5
@@ -25,18 +25,6 @@ _CUT = Notice(
     None,
     "The basin goes on past the edge of the terrain or into missing data, so its measures would be too "
     "small. Give a terrain model that holds all of it.",
-)
-_NEAR_JUNCTION = Notice(
-    "near_junction",
-    None,
-    "A channel with a much larger or smaller basin lies nearly as close. Check the basin's outline, and if "
-    "it is the wrong one, move the outlet further from the junction.",
-)
-_ON_RIM = Notice(
-    "basin_on_rim",
-    None,
-    "The basin reaches the rim of the terrain, which looks like a divide there. If the ground rises "
-    "beyond it, the basin is larger than measured.",
 )
 
 
@@ -140,7 +128,7 @@ def basins_at_outlets(
             errors[row] = Notice("no_channel", None, message)
     warnings = {notice: rows[among] for notice, among in warned.items()}
     if doubtful.any():
-        warnings[_NEAR_JUNCTION] = np.flatnonzero(doubtful)
+        warnings[NEAR_JUNCTION] = np.flatnonzero(doubtful)
 
     centres = grid.centres(outlets[rows])
     positions = np.column_stack([longitude, latitude])
@@ -273,4 +261,4 @@ def _measure(
     for values in inputs.values():
         values[list(errors)] = np.nan
     on_rim = np.flatnonzero(~cut & (drainage.rim_cells(outlets) > np.sqrt(cells) / 2))
-    return inputs, errors, {_ON_RIM: on_rim} if on_rim.size else {}, heads.astype(np.intp)
+    return inputs, errors, {ON_RIM: on_rim} if on_rim.size else {}, heads.astype(np.intp)

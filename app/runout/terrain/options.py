@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
+from runout.core.errors import Notice
 from runout.core.task import Task
 
 DEM, OUTLETS, RELEASES = "dem", "outlets", "releases"
@@ -24,6 +25,26 @@ SOURCES = {
     "steep_burned_fraction": ("dnbr", "severity"),
     "soil_kf": ("soil_kf",),
 }
+
+# Doubts about a basin's measures. A forecast that starts from those measures repeats them.
+NEAR_JUNCTION = Notice(
+    "near_junction",
+    None,
+    "A channel with a much larger or smaller basin lies nearly as close. Check the basin's outline, and if "
+    "it is the wrong one, move the outlet further from the junction.",
+)
+ON_RIM = Notice(
+    "basin_on_rim",
+    None,
+    "The basin reaches the rim of the terrain, which looks like a divide there. If the ground rises "
+    "beyond it, the basin is larger than measured.",
+)
+STRIPED = Notice(
+    "out_of_range",
+    DEM,
+    "The terrain has the stripes of resampling from coarser cells, or by nearest neighbour. Its slopes may "
+    "be too gentle, and understate the hazard. Give a fine original, in any coordinate system.",
+)
 
 ElevationUnit = Literal["m", "ft"]
 

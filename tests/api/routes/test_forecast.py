@@ -202,6 +202,43 @@ def shown(client, site):
     return rows(client.get(f"{ITEMS}/{site}"))["properties"]
 
 
+@pytest.mark.parametrize(
+    ("warned", "calm", "stands"),
+    [
+        (LATER, [None], True),
+        (LATER, ["2999-01-01T07:00Z"], True),
+        ("2999-01-01", ["2999-01-02"], True),
+        ("2999-01-02", ["2999-01-01"], True),
+        (None, [LATER], True),
+        (LATER, [LATER], False),
+        (LATER, ["2999-01-01T05:00Z", "2999-01-01T07:00Z"], False),
+        (LATER, ["2999-01-01"], False),
+        (None, [None], False),
+        ("2020-01-01T06:00Z", [None], False),
+    ],
+)
+def test_a_warning_to_come_is_lifted_only_by_a_forecast_for_its_time(client, basins, warned, calm, stands):
+    site = basins[0]
+    warning = ask(client, [{"site_id": site, "valid_at": warned, RAIN: 60}])
+    assert (
+        rows(ask(client, [{"site_id": site, "valid_at": time, RAIN: 3} for time in calm]))[0]["warn"] == "no"
+    )
+    assert shown(client, site)["warn"] == ("yes" if stands else "no")
+    assert client.get("/v1/requests", params={"site_id": site}).json()[0]["warn"] == "no"
+    client.delete(f"/v1/requests/{warning.headers['X-Request-Id']}").raise_for_status()
+    assert shown(client, site)["warn"] == "no"
+
+
+def test_hours_that_are_sent_one_by_one_leave_the_worst_on_the_map(make_client, database_url):
+    client = make_client(database_url=database_url)
+    rows(ask(client, [EXAMPLE | {"site_id": site} for site in "ab"], BATCH))
+    for hour, rains in ((5, (50, 3)), (6, (60, 3)), (7, (3, 2))):
+        table = [{"site_id": site, RAIN: rain} for site, rain in zip("ab", rains, strict=True)]
+        rows(ask(client, table, valid_at=f"2999-01-01T0{hour}:00Z"))
+    due = [(shown(client, site)["warn"], shown(client, site)["valid_at"][11:16]) for site in "ab"]
+    assert due == [("yes", "06:00"), ("no", "07:00")]
+
+
 def test_a_forecast_for_a_date_holds_through_that_day(client, basins):
     now = datetime.now(UTC)
     zone, today = f"{12 - now.hour:+03}:00", now.date()

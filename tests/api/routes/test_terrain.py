@@ -241,6 +241,23 @@ def test_a_basin_cut_by_missing_data_is_a_row_error(post, gullies):
     assert rows.filter(cut)["volume_m3"].is_null().all()
 
 
+def test_a_channel_that_could_not_be_scored_is_marked_on_the_map(post, client):
+    ground = example_values().astype(np.float32)
+    ground[150:190, 200:240] = np.nan
+    cut = table(post(f"{VOLUME}&scenario=cut", dem=geotiff(ground))).drop_nulls("error")
+    for name in ("debris-flow-volume", "debris-flow-volume.lines"):
+        shown = client.get(f"/ogc/collections/{name}/items?scenario=cut&status=refused").json()["features"]
+        assert {feature["id"] for feature in shown} == set(cut["site_id"]) != set()
+        assert all(each["geometry"] and "missing data" in each["properties"]["error"] for each in shown)
+
+
+def test_a_forecast_repeats_the_doubts_of_its_sites_terrain(post, client):
+    dem = resampled(example_in("EPSG:4326", resolution=1 / 3600))
+    site = table(post(FIRE, dem=dem, **BURN)).drop_nulls("warn")["site_id"][0]
+    rows = table(client.post("/v1/forecast/risk-grade-postfire", params={"site_id": site, RAIN: 30}))
+    assert "coarser cells" in rows["warnings"][0] and not rows["in_range"][0]
+
+
 @pytest.mark.parametrize(
     ("route", "files", "cause"),
     [
