@@ -37,7 +37,12 @@ def frame_of(reply):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"row_group_size": 1}, {"use_dictionary": False, "column_encoding": {"remark": "DELTA_BYTE_ARRAY"}}],
+    [
+        {},
+        {"row_group_size": 1},
+        {"data_page_version": "2.0", "write_page_checksum": True},
+        {"use_dictionary": False, "column_encoding": {"remark": "DELTA_BYTE_ARRAY"}},
+    ],
 )
 def test_parquet_gets_the_answer_that_its_csv_gets(client, options):
     expected = post(client, BASINS.write_csv(), format="csv").text
@@ -99,6 +104,11 @@ def test_a_column_of_lists_is_left_out_with_a_note(client):
     reply = post(client, parquet(BASINS.with_columns(photos=pl.lit([1, 2]))))
     assert "photos" in reply.headers["X-Notes"]
     assert reply.json()[0]["error"] is None
+
+
+def test_a_page_with_a_damaged_header_is_refused(client):
+    content = parquet(BASINS)
+    assert "damaged" in refusal(post(client, content[:4] + b"\xff" * 12 + content[16:]))
 
 
 def test_a_file_that_is_cut_short_or_empty_is_refused(client):

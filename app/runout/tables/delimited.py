@@ -19,7 +19,8 @@ from runout.tables.grid import CELLS_PER_BLOCK, COUNT, HEADER_SEARCH_ROWS, Grid,
 from runout.tables.options import MAX_LINE_LENGTH, Dialect, how_to_set
 
 SEPARATORS = ",;\t|"
-BLOCK_LENGTH = 2 * 2**20
+# Each block has a fixed cost, but the memory that a table takes grows with the size of its blocks.
+BLOCK_LENGTH = 1_500_000
 _OPENING_LENGTH = 2**16
 # Excel obeys this first line, and does not count it as a row.
 _SEPARATOR_LINE = re.compile(r'"?sep=([,;\t|:])"?[,;\t]*\s*', re.IGNORECASE)

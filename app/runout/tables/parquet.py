@@ -24,8 +24,8 @@ from runout.tables.parquet_pages import DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRA
 _FREE_BYTES = 64 * 2**20
 _PAGES_PER_BYTE, _TEXT_PER_BYTE = 30, 300
 _MAX_FOOTER_ITEMS = 100_000
-# Nothing is written until the first block is scored, and nothing overlaps the writing of the last.
-_MAX_BLOCK_ROWS = 32_768
+# About as many as a block of delimited text has.
+_MAX_BLOCK_ROWS = 24_576
 # A sample of this size has this share of distinct values when its column has about 10,000 of them.
 _SAMPLE_ROWS, _MOST_DISTINCT = 1024, 0.95
 

@@ -11,10 +11,11 @@ A frame's columns are a stored format, so their names never change:
 """
 
 import io
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -35,12 +36,18 @@ STATUS_COLUMNS = ("in_range", "warnings", "model", "model_version", "error")
 _BYTES_PER_SLICE = 16 * 2**20
 _ITEMS_AHEAD = 2
 # Each thread has a heap of its own, so new ones for each table would fault all of their memory in afresh.
-_THREADS = ThreadPoolExecutor(thread_name_prefix="table")
+_THREADS = ThreadPoolExecutor(os.cpu_count(), "table")
 
 
 def map_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Yield the results in order, while threads work on the next few. numpy and polars release the GIL."""
-    results = (_THREADS.submit(work, item) for item in items)
+    rest = iter(items)
+    first = list(islice(rest, 2))
+    if len(first) < 2:
+        # A small table does not queue behind a large one.
+        yield from map(work, first)
+        return
+    results = (_THREADS.submit(work, item) for item in chain(first, rest))
     pending = deque(islice(results, _ITEMS_AHEAD))
     while pending:
         pending.extend(islice(results, 1))
