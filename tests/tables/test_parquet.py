@@ -5,6 +5,7 @@ from decimal import Decimal
 import polars as pl
 import pyarrow.parquet as pq
 import pytest
+from polars.testing import assert_frame_equal
 
 from runout.hazards.risk.grade import GRADE_TASK
 from tests.support.tables import HEADER, SURVEY, post, refusal
@@ -106,9 +107,20 @@ def test_a_column_of_lists_is_left_out_with_a_note(client):
     assert reply.json()[0]["error"] is None
 
 
+def test_the_record_keeps_every_type_of_column(client):
+    numbers = pl.Series([1, None, 2])
+    kinds = (pl.UInt8, pl.Float16, pl.Float32, pl.Decimal(9, 2), pl.Time, pl.Datetime("us", "Europe/Zurich"))
+    own = [numbers.cast(kind).alias(f"own {at}") for at, kind in enumerate(kinds)]
+    sent = BASINS.with_columns(*own, blank=pl.lit(None, pl.String), untyped=None)
+    reply = post(client, parquet(sent), format="parquet")
+    stored = client.get(f"/v1/requests/{reply.headers['x-request-id']}/result")
+    assert_frame_equal(frame_of(stored), frame_of(reply))
+    assert_frame_equal(frame_of(stored)[[column.name for column in own]], pl.DataFrame(own))
+
+
 def test_a_page_with_a_damaged_header_is_refused(client):
     content = parquet(BASINS)
-    assert "damaged" in refusal(post(client, content[:4] + b"\xff" * 12 + content[16:]))
+    assert "damaged" in refusal(post(client, content[:6] + b"\xff" * 10 + content[16:]))
 
 
 def test_a_file_that_is_cut_short_or_empty_is_refused(client):

@@ -1,7 +1,7 @@
-"""Reads a Parquet file as a grid, whose columns keep their types, and writes frames as one.
+"""Reads a Parquet file as a grid, whose columns keep their types, and writes frames as Parquet.
 
-A few kilobytes of Parquet can hold billions of cells. So its sizes are checked before any page is
-unpacked, and the rows come a block at a time, with each repeated text held only once.
+A few kilobytes of Parquet can hold billions of cells. So its sizes are checked before any page is unpacked,
+and the rows come a block at a time, with each repeated text held only once.
 """
 
 import io
@@ -49,9 +49,8 @@ def grid(file: IO[bytes], options: ReadOptions) -> Grid:
     if options.max_rows:
         _check_expansion(sum(pages.unpacked_bytes for pages in columns.values()), size, _PAGES_PER_BYTE)
     repeated, copied = [], 0
-    for name in {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"} & {
-        *columns
-    }:
+    texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
+    for name in texts.intersection(columns):
         pages = columns[name]
         if pages.has_dictionary and pages.encodings.isdisjoint([DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY]):
             repeated.append(name)

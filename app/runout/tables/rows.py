@@ -158,11 +158,8 @@ def _joined(size: int, worded: Iterable[tuple[Finding, pl.Series]]) -> pl.Series
     columns = pl.DataFrame({str(rank): texts[pl.Series(source)] for rank, source in enumerate(sources)})
     if columns.width == 1:
         return columns.to_series()
-    return (
-        columns.select(pl.concat_str(pl.all(), separator=" ", ignore_nulls=True))
-        .to_series()
-        .replace("", None)
-    )
+    text = pl.concat_str(pl.all(), separator=" ", ignore_nulls=True)
+    return columns.select(text).to_series().replace("", None)
 
 
 def _message(finding: Finding) -> list[pl.Expr]:

@@ -25,9 +25,9 @@ from runout.tables.options import HELP, MEDIA_TYPES, Format
 # A refused file has no stored rows, so the record keeps its start.
 _REFUSED_BYTES = 4096
 _DESCRIPTION = """
-Scores a table: CSV, TSV, xlsx, GeoJSON or a JSON array of flat rows. The answer is your own columns, then
-the outputs. A bad row gets an `error`, and the others are still scored. An input that is filled in below
-holds for every row.
+Scores a table: CSV, TSV, xlsx, Parquet, a GIS layer or a JSON array of flat rows. The answer is your own
+columns, then the outputs. A bad row gets an `error`, and the others are still scored. An input that is filled
+in below holds for every row.
 """
 
 
@@ -56,7 +56,7 @@ def _bodies(task: Task) -> dict[str, Any]:
     """Describe each kind of body, by media type. The OpenAPI page offers the first."""
     example = f"{','.join(task.example)}\n{','.join(map(str, task.example.values()))}\n"
     return {
-        "multipart/form-data": file_form("A CSV, TSV, xlsx or GeoJSON file."),
+        "multipart/form-data": file_form("A CSV, TSV, xlsx or Parquet file, or a GIS layer."),
         # With an array's schema here, openapi-python-client makes a function that fails for every body.
         MEDIA_TYPES["json"]: {"example": [task.example]},
         MEDIA_TYPES["csv"]: {"schema": {"type": "string"}, "example": example},
