@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import cache
 from typing import IO, Any
 
 import numpy as np
@@ -249,19 +250,18 @@ def flat_rows(task: Task, observations: Sequence[Observation]) -> Iterator[Row]:
     needs = {t.name: served_output(task, t) or t.name for t in measured_targets(task)}
     answers = [each.answer or {} for each in observations]
     differing = differing_inputs(task, [each.reported for each in observations], answers)
+    blank, answered_at = dict.fromkeys(names), cache(timestamp)
+    shown = {name: name for name in ("level", "in_range", "model", "model_version", "valid_at")} | predictions
     for place, (each, answer) in enumerate(zip(observations, answers, strict=True)):
-        row = dict.fromkeys(names) | each.reported
+        row = blank | each.reported
         row |= {"id": each.id, SITE_ID: each.site_id, "request_id": each.request_id, ROW: each.row_number}
         row |= {OBSERVED_AT.name: each.observed_at.isoformat().replace("+00:00", "Z"), "paired": bool(answer)}
         if not each.answer_id:
             yield row | {"warnings": _NO_ANSWER if each.site_id else _NO_SITE}
             continue
-        row |= {shown: answer.get(name) for shown, name in predictions.items()}
-        row |= {
-            name: answer.get(name) for name in ("level", "in_range", "model", "model_version", "valid_at")
-        }
+        row.update(zip(shown, map(answer.get, shown.values()), strict=True))
         row |= {"answer_id": each.answer_id, "answer_row": answer["row"] or None}
-        row |= {"answered_at": timestamp(each.answer_id), "hindcast": each.is_hindcast}
+        row |= {"answered_at": answered_at(each.answer_id), "hindcast": each.is_hindcast}
         warnings = [
             f"Its answer has no {output}, so {name} is not scored."
             for name, output in needs.items()

@@ -11,12 +11,25 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import orjson
-from sqlalchemy import ColumnElement, FromClause, Row, and_, bindparam, exists, or_, select, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    FromClause,
+    Row,
+    and_,
+    bindparam,
+    case,
+    exists,
+    or_,
+    select,
+    tuple_,
+    update,
+)
 
 from runout.core.errors import NotFoundError
 from runout.core.task import Task
 from runout.sites.indexer import Indexer
 from runout.sites.pairing import Observation, pair
+from runout.store.blocks import is_among
 from runout.store.database import Insert
 from runout.store.history import PageKey, follow_indexes
 from runout.store.record import Period, id_prefix
@@ -28,6 +41,9 @@ _ROWS_PER_READ = 5000
 # An answer is dated when it is asked for, and may be committed this much later.
 _SLOWEST_ANSWER = timedelta(minutes=10)
 _KEY = observations.c["request_id", "row_number"]
+_READ = select(
+    *_KEY, *observations.c["id", "site_id", "observed_at", "precision", "reported", "answer_id", "answer"]
+)
 
 
 def _withdrawal_of(request_id: ColumnElement[str]) -> ColumnElement[bool]:
@@ -74,14 +90,16 @@ async def add(indexer: Indexer, task: Task, sent: Sequence[Observation]) -> list
     for start in range(0, len(ordered), _ROWS_PER_COMMIT):
         group = ordered[start : start + _ROWS_PER_COMMIT]
         times = [each.observed_at for each in group]
-        for alike in (
-            observations.c.id.in_([each.id for each in group]),
-            observations.c.site_id.in_({each.site_id for each in group if each.site_id})
-            & observations.c.observed_at.between(min(times), max(times)),
-        ):
-            async with store.connect() as connection:
-                found = await connection.execute(select(observations).where(alike, _COUNTS))
-                others |= {row.id: _observation(row) for row in found if row.task == task.name}
+        async with store.connect() as connection:
+            for alike in (
+                is_among(connection, observations.c.id, [each.id for each in group]),
+                is_among(connection, observations.c.site_id, {each.site_id for each in group if each.site_id})
+                & observations.c.observed_at.between(min(times), max(times)),
+            ):
+                # Inside a CASE, the task cannot draw the planner away from those indexes.
+                own = case((observations.c.task == task.name, 1)) == 1
+                found = await connection.execute(_READ.where(alike, own, _COUNTS))
+                others |= {each.id: each for each in map(_observation, found)}
         rows = [
             (
                 *(each.request_id, each.row_number, each.id, task.name, each.site_id),
@@ -159,7 +177,7 @@ async def withdraw(store: Store, task: Task, observation_id: str, key_name: str 
 async def _pages(
     store: Store, task: Task, size: int, *conditions: ColumnElement[bool], after: PageKey | None = None
 ) -> AsyncGenerator[list[Observation], None]:
-    query = select(observations).where(observations.c.task == task.name, *conditions).order_by(*_KEY)
+    query = _READ.where(observations.c.task == task.name, *conditions).order_by(*_KEY)
     while True:
         async with store.connect() as connection:
             await follow_indexes(connection)
@@ -172,18 +190,19 @@ async def _pages(
         after = page[-1].request_id, page[-1].row_number
 
 
-def _observation(row: Row[Any]) -> Observation:
+def _observation(row: Row[*tuple[Any, ...]]) -> Observation:
+    request_id, row_number, own_id, site_id, observed_at, precision, reported, answer_id, answer = row
     return Observation(
-        id=row.id,
-        request_id=row.request_id,
-        row_number=row.row_number,
-        site_id=row.site_id,
+        id=own_id,
+        request_id=request_id,
+        row_number=row_number,
+        site_id=site_id,
         # SQLite keeps no zone.
-        observed_at=row.observed_at.replace(tzinfo=UTC),
-        precision=row.precision,
-        reported=orjson.loads(row.reported),
-        answer_id=row.answer_id,
-        answer=orjson.loads(row.answer or "null"),
+        observed_at=observed_at.replace(tzinfo=UTC),
+        precision=precision,
+        reported=orjson.loads(reported),
+        answer_id=answer_id,
+        answer=orjson.loads(answer or "null"),
     )
 
 

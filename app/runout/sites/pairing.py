@@ -7,10 +7,11 @@ with the observation's is taken, and then the worst, which is the one that the m
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, Literal, NamedTuple
+from functools import cache, lru_cache
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import orjson
@@ -18,8 +19,8 @@ from sqlalchemy import (
     CTE,
     JSON,
     ColumnElement,
-    FromClause,
     Integer,
+    Row,
     and_,
     case,
     cast,
@@ -34,23 +35,26 @@ from runout.core.fields import Category, Choice, Columns, Input, Output
 from runout.core.findings import Findings
 from runout.core.task import Task
 from runout.sites.index import TIME_FORMAT, VALID_AT
-from runout.store.blocks import values_in
+from runout.store.blocks import is_among, values_in
 from runout.store.history import RETIREMENT, UNCERTAINTY, follow_indexes
 from runout.store.record import id_prefix, time_of
-from runout.store.schema import answers as site_answers
-from runout.store.schema import data_of, requests, site_results
+from runout.store.schema import request_of, requests, result_blocks, site_results, sites, task_key
 from runout.store.store import Store
 
 # An event may come a little before it is due, and a forecast may be sent only once a day.
 EARLIEST, LATEST = timedelta(hours=6), timedelta(hours=24)
 
-_OBSERVATIONS_PER_QUERY = 500
+_OBSERVATIONS_PER_QUERY = 2000
 _WHOLE_DAY = timedelta(days=1) - timedelta(microseconds=1)
 _LONGEST_DAY = timedelta(hours=25)
 # Tables store numbers to about this share of their value.
 _SAME_NUMBER = 1e-6
+_RESULTS = site_results.join(requests, requests.c.id == site_results.c.request_id)
 
+Item = TypeVar("Item")
 Values = dict[str, Any]
+# A block, and the number of one of its rows.
+_Place = tuple[int, int]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -98,18 +102,30 @@ class _Source(NamedTuple):
 
 async def pair(store: Store, task: Task, observations: Sequence[Observation]) -> None:
     """Set each observation's answer, or clear it if there is none. The index must be up to date."""
-    for start in range(0, len(observations), _OBSERVATIONS_PER_QUERY):
-        if group := [each for each in observations[start : start + _OBSERVATIONS_PER_QUERY] if each.site_id]:
-            async with store.connect() as connection:
-                await follow_indexes(connection)
-                sources = await _forecasts(connection, task, group)
-                sources |= await _last_answers(connection, task, group, sources)
-                answers = await _answers(connection, task, {s for own in sources.values() for s in own})
-            candidates = [
-                [answer for source in sources.get(number, ()) for answer in answers[source]]
-                for number in range(len(group))
-            ]
-            await asyncio.to_thread(_choose, task, group, candidates)
+    found: list[tuple[list[_Place], Observation]] = []
+    for group in _groups([each for each in observations if each.site_id]):
+        async with store.connect() as connection:
+            await follow_indexes(connection)
+            standing = await _standing_answers(connection, task, group)
+            sources = await _forecasts(connection, task, group)
+            sources |= await _last_answers(connection, task, group, sources, standing)
+            places = await _places(connection, {s for own in sources.values() for s in own})
+        for source, place in standing.values():
+            places[source].add(place)
+        found += (
+            ([at for s in sources.get(n, ()) for at in places[s]], each) for n, each in enumerate(group)
+        )
+    # In the order of their blocks, each block is read about once.
+    for some in _groups(sorted(found, key=lambda pair: pair[0][:1])):
+        async with store.connect() as connection:
+            await follow_indexes(connection)
+            wanted = is_among(connection, result_blocks.c.id, {block for own, _ in some for block, _ in own})
+            blocks = {row.id: row for row in await connection.execute(_BLOCKS.where(wanted))}
+        await asyncio.to_thread(_choose, task, some, blocks)
+
+
+def _groups(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    return (items[at : at + _OBSERVATIONS_PER_QUERY] for at in range(0, len(items), _OBSERVATIONS_PER_QUERY))
 
 
 def as_columns(fields: Iterable[Input | Output], rows: Sequence[Mapping[str, Any]]) -> Columns:
@@ -142,13 +158,9 @@ def differing_inputs(task: Task, reported: Sequence[Values], answers: Sequence[V
     }
 
 
-def _with_requests(results: FromClause) -> FromClause:
-    return results.join(requests, requests.c.id == results.c.request_id)
-
-
-def _is_real(task: Task, results: FromClause) -> ColumnElement[bool]:
+def _is_real(task: Task) -> ColumnElement[bool]:
     return and_(
-        ~results.c.refused,
+        ~site_results.c.refused,
         # Inside a CASE, these cannot draw the planner away from the site's own rows.
         case(
             (
@@ -177,6 +189,8 @@ def _asked(names: Sequence[str], rows: Iterable[Sequence[str]]) -> CTE:
     return select(cast(each.c.key, Integer).label("number"), *texts).cte("asked")
 
 
+# The rows of an upload mostly share a few times.
+@lru_cache(maxsize=1024)
 def _after_all_ids(time: datetime) -> str:
     return f"{id_prefix(time)}~"
 
@@ -189,18 +203,21 @@ async def _forecasts(
     A forecast that was made after the event counts only where none was made before it.
     """
 
-    def window(each: Observation) -> Iterable[str]:
-        return (end.strftime(TIME_FORMAT) for end in (each.observed_at - _LONGEST_DAY, each.end + EARLIEST))
+    @cache
+    def window(start: datetime, end: datetime) -> tuple[str, ...]:
+        return *(
+            time.strftime(TIME_FORMAT) for time in (start - _LONGEST_DAY, end + EARLIEST)
+        ), _after_all_ids(end)
 
     asked = _asked(
         ("site_id", "earliest", "latest", "before"),
-        ((str(each.site_id), *window(each), _after_all_ids(each.end)) for each in group),
+        ((str(each.site_id), *window(each.observed_at, each.end)) for each in group),
     )
     made, valid_at = site_results.c["request_id", "valid_at"]
     query = (
         select(asked.c.number, valid_at, func.max(case((made < asked.c.before, made))), func.max(made))
-        .join_from(asked, _with_requests(site_results), site_results.c.site_id == asked.c.site_id)
-        .where(valid_at.between(asked.c.earliest, asked.c.latest), _is_real(task, site_results))
+        .join_from(asked, _RESULTS, site_results.c.site_id == asked.c.site_id)
+        .where(valid_at.between(asked.c.earliest, asked.c.latest), _is_real(task))
         .group_by(asked.c.number, valid_at)
     )
     timely: dict[int, list[_Source]] = defaultdict(list)
@@ -240,11 +257,26 @@ def _is_for(observation: Observation, source: _Source) -> bool:
     return observation.end - LATEST <= start <= observation.end + EARLIEST
 
 
+async def _standing_answers(
+    connection: AsyncConnection, task: Task, group: Sequence[Observation]
+) -> dict[str, tuple[_Source, _Place]]:
+    """Return the answer that each site has on the task's layer, which `site_results` may lack."""
+    query = select(sites.c.site_id, request_of(sites.c.block), *sites.c["block", "row_number"]).where(
+        is_among(connection, sites.c.site_id, {each.site_id for each in group}),
+        sites.c.task_key == task_key(task.name),
+        sites.c.scenario == "",
+        sites.c.block.is_not(None),
+    )
+    found = await connection.execute(query)
+    return {site: (_Source(site, made, None), (block, row)) for site, made, block, row in found}
+
+
 async def _last_answers(
     connection: AsyncConnection,
     task: Task,
     group: Sequence[Observation],
     forecasts: Mapping[int, list[_Source]],
+    standing: Mapping[str, tuple[_Source, _Place]],
 ) -> dict[int, list[_Source]]:
     """Return the last answer before each observation, of those that are not for a time of their own.
 
@@ -258,73 +290,85 @@ async def _last_answers(
             return _after_all_ids(each.end)
         return max(sources[0].request_id, _after_all_ids(_span(sources[0])[1]))
 
-    asked = _asked(
-        ("site_id", "after", "before"),
-        ((str(each.site_id), earliest(n, each), _after_all_ids(each.end)) for n, each in enumerate(group)),
+    spans = [(str(each.site_id), earliest(n, each), _after_all_ids(each.end)) for n, each in enumerate(group)]
+    asked, made = _asked(("site_id", "after", "before"), spans), site_results.c.request_id
+    last = (
+        select(made)
+        .select_from(_RESULTS)
+        .where(site_results.c.site_id == asked.c.site_id, made > asked.c.after, made < asked.c.before)
+        .where(site_results.c.valid_at.is_(None), _is_real(task))
+        .order_by(made.desc())
+        .limit(1)
     )
+    sources = {}
+    for number, earlier in await connection.execute(select(asked.c.number, last.scalar_subquery())):
+        site_id, after, before = spans[number]
+        current = standing[site_id][0].request_id if site_id in standing else ""
+        if request_id := max(earlier or "", current if after < current < before else ""):
+            sources[number] = [_Source(site_id, request_id, None)]
+    return sources
 
-    def last(results: FromClause, order: ColumnElement[str]) -> ColumnElement[str]:
-        made = results.c.request_id
-        return (
-            select(made)
-            .select_from(_with_requests(results))
-            .where(results.c.site_id == asked.c.site_id, made > asked.c.after, made < asked.c.before)
-            .where(results.c.valid_at.is_(None), _is_real(task, results))
-            .order_by(order.desc())
-            .limit(1)
-            .scalar_subquery()
-        )
 
-    # Adding nothing to the key keeps Postgres from reading every request in order, to avoid a sort.
-    lasts = last(site_answers, site_answers.c.request_id + ""), last(site_results, site_results.c.request_id)
-    return {
-        number: [_Source(str(group[number].site_id), max(filter(None, made)), None)]
-        for number, *made in await connection.execute(select(asked.c.number, *lasts))
-        if any(made)
+async def _places(connection: AsyncConnection, sources: set[_Source]) -> dict[_Source, set[_Place]]:
+    """Return where the values of each source's rows in `site_results` are kept."""
+    asked = _asked(("site_id", "request_id"), sorted({source[:2] for source in sources}))
+    # Given two equalities, SQLite builds an index of its own from every row of the table.
+    same = (
+        site_results.c.site_id == asked.c.site_id,
+        site_results.c.request_id.between(asked.c.request_id, asked.c.request_id),
+    )
+    query = select(*site_results.c["site_id", "request_id", "valid_at", "block", "row_number", "refused"])
+    places = defaultdict(set)
+    for *source, block, row, refused in await connection.execute(
+        query.join_from(asked, site_results, and_(*same))
+    ):
+        if not refused:
+            places[_Source(*source)].add((block, row))
+    return places
+
+
+_BLOCKS = select(
+    *result_blocks.c["id", "data", "request_id"],
+    *requests.c["kind", "model", "model_version"],
+    # The index does not repeat the inputs of an answer that is not a table, whose block has one row.
+    case((result_blocks.c.rows == 1, requests.c.inputs)).label("inputs"),
+).join_from(result_blocks, requests, requests.c.id == result_blocks.c.request_id)
+
+
+def _answer(kept: Sequence[str], block: Row[*tuple[Any, ...]], row: int) -> Values:
+    """Return the inputs, outputs and provenance of one of the rows of a block, as `_BLOCKS` selects it."""
+    _, data, request_id, kind, model, version, inputs = block
+    said = values_in(data, row) if row else (orjson.loads(inputs) or {}) | values_in(data, row)
+    answer = {name: value for name in kept if (value := said.get(name)) is not None}
+    return answer | {
+        "kind": kind,
+        "model": model,
+        "model_version": version,
+        "request_id": request_id,
+        "row": row,
     }
 
 
-async def _answers(
-    connection: AsyncConnection, task: Task, sources: set[_Source]
-) -> Mapping[_Source, list[Values]]:
-    """Return the inputs, outputs and provenance of each source's rows."""
-    answers: dict[_Source, list[Values]] = defaultdict(list)
-    kept = (*(field.name for field in task.inputs), *task.output_columns, "level", "in_range", VALID_AT)
-    wanted = sorted({source[:2] for source in sources})
-    for start in range(0, len(wanted), _OBSERVATIONS_PER_QUERY):
-        asked = _asked(("site_id", "request_id"), wanted[start : start + _OBSERVATIONS_PER_QUERY])
-        for results in (site_answers, site_results):
-            # Given two equalities, SQLite builds an index of its own from every row of the table.
-            same = (
-                results.c.site_id == asked.c.site_id,
-                results.c.request_id.between(asked.c.request_id, asked.c.request_id),
-            )
-            query = select(
-                *results.c["site_id", "request_id", "valid_at", "row_number", "refused"],
-                data_of(results.c.block).label("data"),
-                *requests.c["kind", "model", "model_version"],
-                # The index does not repeat the inputs of an answer that is not a table.
-                case((results.c.row_number == 0, requests.c.inputs)).label("inputs"),
-            ).join_from(asked, _with_requests(results), and_(*same))
-            for row in await connection.execute(query):
-                if not row.refused and (source := _Source(*row[:3])) in sources:
-                    said = orjson.loads(row.inputs or "{}") | values_in(row.data, row.row_number)
-                    answer = {name: said[name] for name in kept if said.get(name) is not None}
-                    answer |= {name: getattr(row, name) for name in ("kind", "model", "model_version")}
-                    answers[source].append(answer | {"request_id": row.request_id, "row": row.row_number})
-    return answers
-
-
-def _choose(task: Task, group: Sequence[Observation], candidates: Sequence[Sequence[Values]]) -> None:
-    """Give each observation the one of its candidates that agrees best with it, and then is the worst."""
+def _choose(
+    task: Task, found: Sequence[tuple[list[_Place], Observation]], blocks: Mapping[int, Row[*tuple[Any, ...]]]
+) -> None:
+    """Give each observation the one of its rows that agrees best with it, and then is the worst."""
     import polars as pl
 
     from runout.sites.results import severity_of
 
-    for each in group:
+    kept = (*(field.name for field in task.inputs), *task.output_columns, "level", "in_range", VALID_AT)
+    owners, answers, read = [], [], cache(lambda block, row: _answer(kept, blocks[block], row))
+    for places, each in found:
         each.answer_id = each.answer = None
-    owners = [each for each, own in zip(group, candidates, strict=True) for _ in own]
-    if not (answers := [answer for own in candidates for answer in own]):
+        # A block may just have been pruned.
+        own = [read(*place) for place in places if place[0] in blocks]
+        if len(own) == 1:
+            each.answer_id, each.answer = own[0]["request_id"], own[0]
+        else:
+            owners += [each] * len(own)
+            answers += own
+    if not answers:
         return
     differing = differing_inputs(task, [each.reported for each in owners], answers)
     ranked = (*task.headline, *filter(None, [task.verdict]))

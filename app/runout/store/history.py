@@ -60,7 +60,6 @@ _PLANNER_SETTINGS = (
     "enable_sort",
     "enable_incremental_sort",
     "enable_mergejoin",
-    "enable_hashjoin",
     "enable_seqscan",
     "jit",
 )
