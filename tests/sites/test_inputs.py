@@ -34,6 +34,19 @@ def test_a_sites_inputs_are_those_of_its_latest_real_answer(make_client, databas
     assert read(database_url, task, []).equals(found.clear())
 
 
+def test_a_sites_position_comes_back_exactly_whichever_request_gave_it(api, catalog):
+    x = 0.1 + 0.2
+    upload(api, [("table", x, 47, 1), ("kept", x, 46, 1), ("moved", 1, 1, 1)])
+    ask(api, site_id="single", longitude=x, latitude=45)
+    upload(api, [("kept", None, None, 2), ("moved", x, 44, 1), ("moved", None, None, 9)])
+    assert read(api.database_url, catalog.task(TASK)).select("site_id", "longitude", "latitude").rows() == [
+        ("kept", x, 46),
+        ("moved", x, 44),
+        ("single", x, 45),
+        ("table", x, 47),
+    ]
+
+
 def test_labels_come_back_as_the_task_spells_them(make_client, tmp_path, catalog):
     api, task = make_client(), catalog.task("wave-height")
     label = task.example["water_body"]

@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 import polars as pl
-from sqlalchemy import Row, Select, case, func, select
+from sqlalchemy import Row, Select, Text, case, cast, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Choice, Input
@@ -18,25 +18,23 @@ from runout.core.task import Task
 from runout.sites.index import LOWEST_ID
 from runout.sites.indexer import Indexer
 from runout.sites.merge import frame_of
+from runout.sites.results import HAS_POSITION
+from runout.store.blocks import is_among
 from runout.store.history import TERRAIN, follow_indexes
-from runout.store.schema import request_of, requests, sites, task_key
+from runout.store.schema import requests, result_blocks, sites, task_key
 from runout.store.store import Store
 from runout.tables.cells import converted, fixed_value, read_choices
 from runout.tables.grid import ROW, cell, number
 from runout.tables.options import Layout
 
+TERRAIN_WARNINGS = "terrain_warnings"
+
 _IDS_PER_QUERY = 5000
 _REQUEST = "request_id"
-TERRAIN_WARNINGS = "terrain_warnings"
-_POINTER = pl.Schema(
-    {
-        SITE_ID: pl.String(),
-        LATITUDE.name: pl.Float64(),
-        LONGITUDE.name: pl.Float64(),
-        _REQUEST: pl.String(),
-        ROW: pl.Int64(),
-    }
-)
+_POSITION = (LATITUDE, LONGITUDE)
+_POINTER = pl.Schema({SITE_ID: pl.String, "block": pl.Int64, ROW: pl.Int64, "is_placed_apart": pl.Int8})
+_OWNER = pl.Schema({"block": pl.Int64, _REQUEST: pl.String})
+_PLACE = pl.Schema({SITE_ID: pl.String, LATITUDE.name: pl.Float64, LONGITUDE.name: pl.Float64})
 
 
 async def latest_inputs(indexer: Indexer, task: Task, site_ids: pl.Series | None) -> pl.DataFrame:
@@ -48,55 +46,71 @@ async def latest_inputs(indexer: Indexer, task: Task, site_ids: pl.Series | None
     If any came from terrain, the column `TERRAIN_WARNINGS` has that answer's warnings.
     """
     await indexer.catch_up(task.name)
-    pointers = await _read_pointers(indexer.store, task, site_ids)
+    async with indexer.store.connect() as connection:
+        pointers, places = await _read_pointers(connection, task, site_ids)
     of_tables = pointers[ROW] > 0
     frames = [await _inputs_of_answers(indexer.store, task, pointers.filter(~of_tables))]
     for (request_id,), wanted in pointers.filter(of_tables).partition_by(_REQUEST, as_dict=True).items():
         frames += await _inputs_of_table(indexer.store, task, request_id, wanted)
-    return await asyncio.to_thread(
-        lambda: pl.concat(frames, how="diagonal").drop(_REQUEST, ROW).sort(SITE_ID)
-    )
+
+    def joined() -> pl.DataFrame:
+        rows = pl.concat(frames, how="diagonal").drop(_REQUEST, ROW)
+        rows = rows.with_columns(pl.when(HAS_POSITION).then(pl.col(LATITUDE.name, LONGITUDE.name)))
+        return rows.update(places, on=SITE_ID).sort(SITE_ID)
+
+    return await asyncio.to_thread(joined)
 
 
-async def _read_pointers(store: Store, task: Task, site_ids: pl.Series | None) -> pl.DataFrame:
-    """Return each site's position, and the request and row of its latest real answer."""
-    is_real = func.coalesce(sites.c.placed_by > LOWEST_ID, True)
-    position = (case((is_real, axis)) for axis in sites.c["latitude", "longitude"])
-    query = select(sites.c.site_id, *position, request_of(sites.c.block), sites.c.row_number).where(
+async def _read_pointers(
+    connection: AsyncConnection, task: Task, site_ids: pl.Series | None
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the request and row of each site's answer, and the positions that other rows gave."""
+    await follow_indexes(connection)
+    is_placed_apart = case((sites.c.placed_by > LOWEST_ID, 1), else_=0)
+    query = layer = select(*sites.c["site_id", "block", "row_number"], is_placed_apart).where(
         sites.c.task_key == task_key(task.name),
         sites.c.scenario == "",
         sites.c.block.is_not(None),
         sites.c.retired_by.is_(None),
     )
-    rows: list[Row[*tuple[Any, ...]]] = []
-    async with store.connect() as connection:
-        await follow_indexes(connection)
-        if site_ids is None or await _is_most_of(connection, query, len(site_ids)):
-            rows += (await connection.execute(query)).all()
-        else:
-            ids = site_ids.cast(pl.String).drop_nulls().unique().sort()
+    if site_ids is not None:
+        site_ids = site_ids.cast(pl.String).drop_nulls()
+        if not await _is_most_of(connection, layer, len(site_ids)):
             # Postgres refuses to compare text that holds a NUL.
-            for group in (
-                ids.filter(~ids.str.contains("\0", literal=True)).to_frame().iter_slices(_IDS_PER_QUERY)
-            ):
-                wanted = sites.c.site_id.in_(group.to_series().to_list())
-                rows += (await connection.execute(query.where(wanted))).all()
-    pointers = await asyncio.to_thread(frame_of, rows, _POINTER)
-    return (
-        pointers
-        if site_ids is None
-        else pointers.filter(pl.col(SITE_ID).is_in(site_ids.cast(pl.String).implode()))
+            ids = site_ids.filter(~site_ids.str.contains("\0", literal=True)).to_list()
+            query = layer.where(is_among(connection, sites.c.site_id, ids))
+    pointers = await _read_columns(connection, query, _POINTER)
+    if site_ids is not None:
+        pointers = pointers.filter(pl.col(SITE_ID).is_in(site_ids.implode()))
+    blocks = pointers["block"].unique().to_list()
+    owners = select(*result_blocks.c["id", "request_id"]).where(
+        is_among(connection, result_blocks.c.id, blocks)
+    )
+    if len(found := await _read_columns(connection, owners, _OWNER)) < len(blocks):
+        # An answer has just been withdrawn or pruned.
+        return await _read_pointers(connection, task, site_ids)
+    apart = is_among(connection, sites.c.site_id, pointers.filter(is_placed_apart=1)[SITE_ID].to_list())
+    placed = await connection.execute(
+        layer.with_only_columns(*sites.c["site_id", "latitude", "longitude"]).where(apart)
+    )
+    return pointers.join(found, on="block").select(SITE_ID, _REQUEST, ROW), frame_of(placed.all(), _PLACE)
+
+
+async def _read_columns(connection: AsyncConnection, query: Select[Any], types: pl.Schema) -> pl.DataFrame:
+    """Return a query's text and integers, which come far faster as JSON. SQLite would round a float."""
+    as_array = func.json_agg if connection.dialect.name == "postgresql" else func.json_group_array
+    arrays = query.with_only_columns(*(cast(as_array(column), Text) for column in query.selected_columns))
+    texts = (await connection.execute(arrays)).one()
+    return await asyncio.to_thread(
+        lambda: pl.DataFrame([orjson.loads(text or "[]") for text in texts], types, orient="col")
     )
 
 
 async def _is_most_of(connection: AsyncConnection, layer: Select[Any], count: int) -> bool:
-    """Return whether `count` sites are many, and half of a layer or more. Reading it all is then quicker."""
+    """Return whether `count` sites are many, and over a quarter of a layer. Reading it all is quicker."""
     if count <= _IDS_PER_QUERY:
         return False
-    return (
-        await connection.scalar(layer.with_only_columns(sites.c.row_number).offset(2 * count).limit(1))
-        is None
-    )
+    return await connection.scalar(layer.with_only_columns(sites.c.block).offset(4 * count).limit(1)) is None
 
 
 async def _inputs_of_answers(store: Store, task: Task, pointers: pl.DataFrame) -> pl.DataFrame:
@@ -111,7 +125,9 @@ async def _inputs_of_answers(store: Store, task: Task, pointers: pl.DataFrame) -
 
 def _parse_bodies(task: Task, bodies: Sequence[Row[Any]]) -> pl.DataFrame:
     rows = [orjson.loads(body.inputs) for body in bodies]
-    inputs = (pl.Series(f.name, [row.get(f.name) for row in rows], _type_of(f)) for f in task.inputs)
+    inputs = (
+        pl.Series(f.name, [row.get(f.name) for row in rows], _type_of(f)) for f in (*_POSITION, *task.inputs)
+    )
     return pl.DataFrame([pl.Series(_REQUEST, [body.id for body in bodies], pl.String), *inputs])
 
 
@@ -127,10 +143,11 @@ async def _inputs_of_table(
         part = pl.read_parquet(parquet)
         part = part if ROW in part else part.with_row_index(ROW, rows_before + 1)
         rows = part.filter(pl.col(ROW).cast(pl.Int64).is_in(pointers[ROW].implode()))
+        position = (rows[field.name].cast(pl.Float64) for field in _POSITION)
         inputs = [_stored_input(field, layout, rows).alias(field.name) for field in task.inputs]
         if record.kind == TERRAIN:
             inputs.append(rows["warnings"].cast(pl.String).alias(TERRAIN_WARNINGS))
-        frames.append(pointers.join(pl.DataFrame([rows[ROW].cast(pl.Int64), *inputs]), on=ROW))
+        frames.append(pointers.join(pl.DataFrame([rows[ROW].cast(pl.Int64), *position, *inputs]), on=ROW))
         return part.height
 
     async for parquet in store.parts(request_id):
