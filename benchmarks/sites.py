@@ -1,6 +1,6 @@
 """Measures what site ids and positions cost an upload, and what indexing them costs other requests.
 
-    .venv/bin/python -m benchmarks.sites [--sites 1000000] [--sqlite]
+    .venv/bin/python -m benchmarks.sites [--sites 1000000] [--sqlite] [--again]
 
 The large upload's sites are all new, and come in no order of id or place, which is the index's worst case.
 Processor time includes that of Postgres. It is read from /proc, as memory is, so this needs Linux.
@@ -73,7 +73,7 @@ def cpu_seconds(parents):
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
-def index_a_large_upload(server, url, processes, sites):
+def index_a_large_upload(server, url, processes, sites, again):
     def cost(send, path, **request):
         before = cpu_seconds(processes)
         return seconds(send, path, **request), cpu_seconds(processes) - before
@@ -95,6 +95,9 @@ def index_a_large_upload(server, url, processes, sites):
         )
     peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())
     print(f"Peak memory {int(peak[1]) / 1e3:.0f} MB")
+    if again:
+        asyncio.run(unindexed(url, lambda: seconds(server.http.post, BATCH, content=table, headers=CSV)))
+        print(f"The same sites again: on the map in {seconds(server.http.get, f'{ITEMS}?limit=1'):.1f} s")
 
 
 def predict_while_indexing(server):
@@ -124,6 +127,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--sites", type=int, default=1_000_000)
     parser.add_argument("--sqlite", action="store_true")
+    parser.add_argument("--again", action="store_true", help="also send the same sites a second time")
     options = parser.parse_args()
     random.seed(0)
     with ExitStack() as stack:
@@ -135,7 +139,7 @@ def main():
             processes.add(int(next(postgres.folder.rglob("postmaster.pid")).read_text().split()[0]))
         settings = {"database_url": url, "models_dir": folder / "models"}
         server = stack.enter_context(Server((), settings, folder / "server.log")).wait_until_ready()
-        index_a_large_upload(server, url, {server.process.pid, *processes}, options.sites)
+        index_a_large_upload(server, url, {server.process.pid, *processes}, options.sites, options.again)
         predict_while_indexing(server)
         compare_uploads(server)
 

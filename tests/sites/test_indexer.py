@@ -15,7 +15,7 @@ from runout.store.record import time_of
 from runout.store.schema import request_of, requests, sites, unindexed
 from runout.store.store import Store
 from tests.support.records import column, in_histories, mapped, single, table, with_store
-from tests.support.sites import ask, layer, listed, shown, upload
+from tests.support.sites import ask, layer, listed, properties, shown, upload
 
 
 @pytest.fixture
@@ -102,6 +102,31 @@ def test_of_equal_rows_the_last_counts_in_whatever_order_a_table_is_indexed(
         assert await in_histories(store, "row_number") == list(range(1, 41))
 
     with_store(database_url, scenario)
+
+
+def test_a_known_site_among_many_new_ones_keeps_its_history(api, monkeypatch):
+    monkeypatch.setattr(writer, "_SAMPLED_SITES", 2)
+    monkeypatch.setattr(writer, "_ROWS_PER_COMMIT", 4)
+    first = ask(api, site_id="s17", longitude=8, latitude=47)
+    layer(api)
+    second = upload(api, [(f"s{n}", *((None, None) if n == 17 else (n, 5)), 1) for n in range(10, 30)])
+    assert shown(api) == {f"s{n}": (n, 5, second) for n in range(10, 30)} | {"s17": (8, 47, second)}
+    assert [row["id"] for row in listed(api, site_id="s17")] == [second, first]
+
+
+def test_every_site_has_its_own_rows_values_whichever_block_holds_them(api, monkeypatch):
+    monkeypatch.setattr(results, "_ROWS_PER_STRIP", 64)
+    monkeypatch.setattr(extract_table, "_ROWS_PER_BATCH", 150)
+    random = Random(0)
+    rows = [
+        (f"s{n}", random.uniform(0, 9), random.uniform(0, 9), random.uniform(0.01, 9)) for n in range(400)
+    ]
+    answer = api.get(f"/v1/requests/{upload(api, rows)}/result?format=json").json()
+    names = ("volume_m3", "volume_m3_high", "size_class", "in_range", "warnings", "model_version")
+    assert {site: [each[name] for name in names] for site, each in properties(api).items()} == {
+        row["site_id"]: [row[name] for name in names] for row in answer
+    }
+    assert [row["basin_area_km2"] for row in listed(api, site_id="s333")] == [rows[333][3]]
 
 
 def test_readers_on_several_workers_each_see_all_of_a_table(database_url, small_steps):

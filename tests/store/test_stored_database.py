@@ -10,8 +10,10 @@ import io
 import json
 
 import pytest
+from sqlalchemy import text
 
 from runout.store.record import RELEASE
+from tests.support.records import with_store
 from tests.support.released import STORED, restore
 from tests.support.sites import ask, listed
 
@@ -52,6 +54,21 @@ def test_its_map_is_as_it_was_and_takes_new_sites(stored, catalog):
     new = {"site_id": "010", "latitude": 31.6, "longitude": 104.2}
     stored.post(f"/v1/predict/{TASK}", json=catalog.task(TASK).example | new).raise_for_status()
     assert {site["site_id"] for site in sites()} == {"007", "009", "010"}
+
+
+def test_a_site_keeps_its_position_though_the_request_that_gave_it_was_pruned(make_client, database_url):
+    async def prune(store):
+        async with store.connect() as connection:
+            placed_by = await connection.scalar(text("SELECT placed_by FROM sites WHERE site_id = 'frozen'"))
+            await connection.execute(text(f"DELETE FROM requests WHERE id = '{placed_by}'"))
+
+    restore(database_url, "0001-misindexed.sql")
+    with_store(database_url, prune, migrate=False)
+    site = (
+        make_client(database_url=database_url).get("/ogc/collections/risk-grade-postfire/items/frozen").json()
+    )
+    assert site["geometry"]["coordinates"] == [-118.5, 34.0]
+    assert site["properties"]["debris_flow_probability"] > 0
 
 
 def test_every_record_names_the_release_that_answered(stored):

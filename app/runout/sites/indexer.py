@@ -11,7 +11,7 @@ start and every hour.
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from importlib import import_module
@@ -166,17 +166,7 @@ class Indexer:
         async with self.store.connect() as connection:
             done = await _read_progress(connection, first.id)
         if chunk := await self._chunk_at(first, done):
-            batch, done = await _in_thread(chunk.batch, done.rows_done)
-            if done != chunk.end:
-                self._chunks[first.task] = first.id, chunk
-                # The next batch is prepared meanwhile. If that fails, it fails again in its own step.
-                ahead = asyncio.create_task(_in_thread(chunk.batch, done.rows_done))
-            try:
-                if batch:
-                    await write(self.store, batch)
-            finally:
-                if done != chunk.end:
-                    await asyncio.gather(ahead, return_exceptions=True)
+            done = await self._write_next_batch(first, chunk, done)
         elif not done.part and (batch := await _in_thread(batch_of_answers, records)):
             await write(self.store, batch)
         async with self.store.connect() as connection:
@@ -184,6 +174,20 @@ class Indexer:
                 await _save_progress(connection, first.id, done)
             else:
                 await _remove_from_backlog(connection, [record.id for record in records])
+
+    async def _write_next_batch(self, record: Record, chunk: "Chunk", done: Progress) -> Progress:
+        """Write one batch of a chunk while the next is prepared, and return the progress."""
+        from runout.sites.writer import write
+
+        batch, done = await _in_thread(chunk.batch, done.rows_done)
+        work: list[Awaitable[object]] = [write(self.store, batch)] if batch else []
+        if done != chunk.end:
+            self._chunks[record.task] = record.id, chunk
+            work.append(_in_thread(chunk.batch, done.rows_done))
+        for outcome in await asyncio.gather(*work, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+        return done
 
     async def _chunk_at(self, record: Record, done: Progress) -> "Chunk | None":
         """Return the chunk of the record's table that begins at `done`, or None if no parts are left."""

@@ -88,6 +88,7 @@ def merged(*frames: pl.DataFrame) -> pl.DataFrame:
     site = is_last.shift(fill_value=False).cum_sum()
     rows = rows.sort(KEY, maintain_order=True).with_columns(is_last=is_last, site=site)
     future, requests = start_of_future(), (keys[0] for keys in _RANKS.values())
+    # Asking whether a request still stands costs more than all the rest, and is seldom needed.
     has_future = rows.select(pl.any_horizontal(request > future for request in requests).any()).item()
 
     def highest(request: pl.Expr, *others: pl.Expr) -> pl.Expr:
@@ -97,20 +98,15 @@ def merged(*frames: pl.DataFrame) -> pl.DataFrame:
         return pl.arg_sort_by(key.alias(str(at)) for at, key in enumerate(keys)).filter("is_last")
 
     places = rows.select(highest(*keys).alias(names[0]) for names, keys in _RANKS.items())
-    groups = (rows[names][places[names[0]]] for names in _RANKS)
-    return pl.DataFrame(
-        [column for group in (rows[KEY].filter(rows["is_last"]), *groups) for column in group]
-    )
+    groups = rows[KEY].filter(rows["is_last"]), *(rows[names][places[names[0]]] for names in _RANKS)
+    return pl.DataFrame([column for group in groups for column in group])
 
 
 def as_stored(rows: pl.DataFrame) -> pl.DataFrame:
     """Return a frame of sites with just the columns of `sites`, which does not repeat an answer's rank."""
-    by_answer = (pl.col("placed_by") == pl.col("request_id")) & (
-        pl.col("placed_by_row") == pl.col("row_number")
-    )
-    return rows.with_columns(pl.when(~by_answer.fill_null(False)).then(pl.col(PLACE[:3]))).select(
-        sites.c.keys()
-    )
+    is_apart = pl.col("placed_by").ne_missing(pl.col("request_id"))
+    is_apart |= pl.col("placed_by_row").ne_missing(pl.col("row_number"))
+    return rows.with_columns(pl.when(is_apart).then(pl.col(PLACE[:3]))).select(sites.c.keys())
 
 
 async def read_sites(connection: AsyncConnection, *keys: Collection[Any]) -> pl.DataFrame:

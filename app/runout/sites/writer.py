@@ -7,6 +7,7 @@ again. The caller holds the index's lock.
 import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -104,21 +105,16 @@ def _plan(batch: Batch, ids: list[int]) -> tuple[list[Insert], Iterator[pl.DataF
     results, used = batch.results
     results = results.with_columns(block=pl.Series(ids).gather(results["block"]))
     x, y = pl.col("longitude"), pl.col("latitude")
-    boxes = results.drop_nulls(["scenario", "longitude"]).group_by("task", "scenario")
+    layers = results.drop_nulls(["scenario", "longitude"]).group_by("task", "scenario")
+    boxes = layers.agg(west=x.min(), south=y.min(), east=x.max(), north=y.max())
     shared = (
         Insert(result_blocks, [(own, *block) for own, block in zip(ids, batch.blocks, strict=True)]),
         Insert(class_sets, used, _KEEP_FIRST),
-        Insert(
-            extents, boxes.agg(west=x.min(), south=y.min(), east=x.max(), north=y.max()).rows(), _WIDEN_EXTENT
-        ),
+        Insert(extents, boxes.rows(), _WIDEN_EXTENT),
     )
-    starts = (
-        results[SITE_ID]
-        .search_sorted(results[SITE_ID].gather_every(_ROWS_PER_COMMIT), "left")
-        .unique()
-        .sort()
-    )
-    commits = (results[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True))
+    site_ids = results[SITE_ID]
+    starts = sorted(set(site_ids.search_sorted(site_ids.gather_every(_ROWS_PER_COMMIT), "left")))
+    commits = (results[start:end] for start, end in pairwise([*starts, results.height]))
     return [insert for insert in shared if insert.rows], commits
 
 
@@ -139,13 +135,10 @@ def _inserts(results: pl.DataFrame, known: pl.DataFrame | None) -> list[Insert |
         Load(sites, as_stored(rows), "" if known is None else _REPLACE_SITE),
         Load(site_results, history, "" if known is None else _KEEP_FIRST),
     )
-    shapes = [
-        row for name in SHAPES if name in results for row in _shape_rows(name, results.sort("row_number"))
-    ]
-    return [
-        *(load for load in loads if load.frame.height),
-        *([Insert(site_shapes, shapes, _KEEP_FIRST)] if shapes else []),
-    ]
+    inserts: list[Insert | Load] = [load for load in loads if load.frame.height]
+    if shapes := [row for name in SHAPES if name in results for row in _shape_rows(name, results)]:
+        inserts.append(Insert(site_shapes, shapes, _KEEP_FIRST))
+    return inserts
 
 
 def _shape_rows(name: str, results: pl.DataFrame) -> list[tuple[Any, ...]]:
@@ -155,6 +148,7 @@ def _shape_rows(name: str, results: pl.DataFrame) -> list[tuple[Any, ...]]:
     # Whatever stored a shape had this optional library.
     import shapely
 
+    results = results.sort("row_number")
     shapes = shapely.transform(
         shapely.from_wkb(results[name].to_numpy()), lambda xy: xy.round(_SHAPE_DECIMALS)
     )
