@@ -73,6 +73,10 @@ def cpu_seconds(parents):
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
+def peak_megabytes(server):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) / 1e3
+
+
 def index_a_large_upload(server, url, processes, sites, again):
     def cost(send, path, **request):
         before = cpu_seconds(processes)
@@ -84,6 +88,7 @@ def index_a_large_upload(server, url, processes, sites, again):
     empty = asyncio.run(bytes_on_disk(url))
     table = located(survey(sites))
     upload = asyncio.run(unindexed(url, lambda: cost(server.http.post, BATCH, content=table, headers=CSV)))
+    answering = peak_megabytes(server)
     index = cost(server.http.get, f"{ITEMS}?limit=1")
     print(
         f"{sites:,} new sites: {(asyncio.run(bytes_on_disk(url)) - empty) / sites:.0f} bytes stored for each"
@@ -93,8 +98,7 @@ def index_a_large_upload(server, url, processes, sites, again):
             f"{clock} time: answered in {answered:.2f} s, on the map {mapped:.1f} s later "
             f"({mapped / answered:.1f} times)"
         )
-    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())
-    print(f"Peak memory {int(peak[1]) / 1e3:.0f} MB")
+    print(f"Peak memory: {answering:.0f} MB to answer, {peak_megabytes(server):.0f} MB to index")
     if again:
         asyncio.run(unindexed(url, lambda: seconds(server.http.post, BATCH, content=table, headers=CSV)))
         print(f"The same sites again: on the map in {seconds(server.http.get, f'{ITEMS}?limit=1'):.1f} s")

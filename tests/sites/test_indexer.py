@@ -20,7 +20,7 @@ from tests.support.sites import ask, layer, listed, properties, shown, upload
 
 @pytest.fixture
 def small_steps(monkeypatch):
-    monkeypatch.setattr(writer, "_ROWS_PER_COMMIT", 2)
+    monkeypatch.setattr(writer, "_MOST_ROWS_PER_COMMIT", 2)
     monkeypatch.setattr(writer, "_SAMPLED_SITES", 1)
     monkeypatch.setattr(results, "_ROWS_PER_BLOCK", 3)
     monkeypatch.setattr(extract_table, "_ROWS_PER_BATCH", 4)
@@ -89,7 +89,7 @@ def test_indexing_that_keeps_being_cut_short_still_takes_each_row_once(database_
 def test_of_equal_rows_the_last_counts_in_whatever_order_a_table_is_indexed(
     database_url, small_steps, monkeypatch, rows_per_commit
 ):
-    monkeypatch.setattr(writer, "_ROWS_PER_COMMIT", rows_per_commit)
+    monkeypatch.setattr(writer, "_MOST_ROWS_PER_COMMIT", rows_per_commit)
     monkeypatch.setattr(extract_table, "_ROWS_PER_BATCH", 3 * rows_per_commit)
     random = Random(0)
     site_ids, longitudes = random.choices("ABCDEF", k=40), random.sample(range(-170, 170), 40)
@@ -106,7 +106,7 @@ def test_of_equal_rows_the_last_counts_in_whatever_order_a_table_is_indexed(
 
 def test_a_known_site_among_many_new_ones_keeps_its_history(api, monkeypatch):
     monkeypatch.setattr(writer, "_SAMPLED_SITES", 2)
-    monkeypatch.setattr(writer, "_ROWS_PER_COMMIT", 4)
+    monkeypatch.setattr(writer, "_MOST_ROWS_PER_COMMIT", 4)
     first = ask(api, site_id="s17", longitude=8, latitude=47)
     layer(api)
     second = upload(api, [(f"s{n}", *((None, None) if n == 17 else (n, 5)), 1) for n in range(10, 30)])

@@ -31,7 +31,7 @@ def counts(api, catalog):
 
 @pytest.mark.parametrize("rows_per_commit", [1, 100])
 def test_a_forecast_shows_its_worst_row_and_lasts_until_its_last(api, monkeypatch, rows_per_commit):
-    monkeypatch.setattr(writer, "_ROWS_PER_COMMIT", rows_per_commit)
+    monkeypatch.setattr(writer, "_MOST_ROWS_PER_COMMIT", rows_per_commit)
     upload(api, [("A", 8, 47, 1), ("B", 9, 47, 1)])
     request = forecast(
         api, [("A", 3, 1), ("A", 4, LARGE), ("A", 5, 2), ("B", 3, 1), ("B", -2, 2), ("B", -3, 1)]

@@ -14,6 +14,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from importlib import import_module
 from itertools import takewhile
 from time import monotonic
@@ -31,6 +32,7 @@ from runout.store.store import Store, record_of
 
 if TYPE_CHECKING:
     from runout.sites.extract_table import Chunk
+    from runout.sites.writer import Writer
 
 Result = TypeVar("Result")
 
@@ -155,7 +157,6 @@ class Indexer:
         await asyncio.to_thread(import_module, "runout.sites.extract_table")
         from runout.sites.results import batch_of_answers
         from runout.sites.withdrawal import unindex_some
-        from runout.sites.writer import write
 
         first = records[0]
         if first.withdrawn_at:
@@ -168,19 +169,23 @@ class Indexer:
         if chunk := await self._chunk_at(first, done):
             done = await self._write_next_batch(first, chunk, done)
         elif not done.part and (batch := await _in_thread(batch_of_answers, records)):
-            await write(self.store, batch)
+            await self._writer.write(batch)
         async with self.store.connect() as connection:
             if chunk:
                 await _save_progress(connection, first.id, done)
             else:
                 await _remove_from_backlog(connection, [record.id for record in records])
 
+    @cached_property
+    def _writer(self) -> "Writer":
+        from runout.sites.writer import Writer
+
+        return Writer(self.store)
+
     async def _write_next_batch(self, record: Record, chunk: "Chunk", done: Progress) -> Progress:
         """Write one batch of a chunk while the next is prepared, and return the progress."""
-        from runout.sites.writer import write
-
         batch, done = await _in_thread(chunk.batch, done.rows_done)
-        work: list[Awaitable[object]] = [write(self.store, batch)] if batch else []
+        work: list[Awaitable[object]] = [self._writer.write(batch)] if batch else []
         if done != chunk.end:
             self._chunks[record.task] = record.id, chunk
             work.append(_in_thread(chunk.batch, done.rows_done))

@@ -7,7 +7,7 @@ again. The caller holds the index's lock.
 import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,10 @@ from runout.store.history import follow_indexes
 from runout.store.schema import class_sets, extents, result_blocks, site_results, site_shapes, sites
 from runout.store.store import Store
 
-_ROWS_PER_COMMIT = 5000
+# A prediction may have to wait for one commit. Rows that are scattered over a large index take longest, so a
+# commit's size follows the pace of the one before it.
+_SECONDS_PER_COMMIT = 0.03
+_FEWEST_ROWS_PER_COMMIT, _MOST_ROWS_PER_COMMIT = 1000, 10_000
 # If none of this many of a large batch's sites is known, the rest are not looked up until one proves to be.
 _SAMPLED_SITES = 200
 # A shape's coordinates are kept to about a centimetre.
@@ -51,59 +54,75 @@ _WIDEN_EXTENT = _on_conflict(
 )
 
 
-async def write(store: Store, batch: Batch) -> None:
-    """Add a batch's results to their sites' histories, and merge them into their layers."""
-    results = batch.results.frame
-    async with store.connect() as connection:
-        await follow_indexes(connection)
-        ids = await new_ids(connection, [request_id for request_id, *_ in batch.blocks])
-        seem_new = False
-        if results.height > _SAMPLED_SITES:
-            sample = results.gather_every(results.height // _SAMPLED_SITES)
-            seem_new = (await read_sites(connection, *_keys(sample))).is_empty()
-    shared, commits = await asyncio.to_thread(_plan, batch, ids)
-    writers = asyncio.Semaphore(store.database.bulk_writers)
+class Writer:
+    """Writes one batch at a time."""
 
-    async def insert(some: pl.DataFrame, known: pl.DataFrame | None, before: Sequence[Insert]) -> None:
-        inserts = await asyncio.to_thread(_inserts, some, known)
-        async with writers:
-            await store.insert_all([*before, *inserts])
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._turns = asyncio.Semaphore(store.database.bulk_writers)
+        self._rows_per_commit = _FEWEST_ROWS_PER_COMMIT
+        self._seem_new = False
 
-    async def commit(some: pl.DataFrame, before: Sequence[Insert] = ()) -> None:
-        nonlocal seem_new
-        if seem_new:
-            with suppress(DuplicateError):
-                return await insert(some, None, before)
-            seem_new = False
-        async with store.connect() as connection:
+    async def write(self, batch: Batch) -> None:
+        """Add a batch's results to their sites' histories, and merge them into their layers."""
+        results = batch.results.frame
+        async with self._store.connect() as connection:
             await follow_indexes(connection)
-            known = await read_sites(connection, *_keys(some))
-            some = await held_back(connection, some, known)
-        return await insert(some, known, before)
+            ids = await new_ids(connection, [request_id for request_id, *_ in batch.blocks])
+            step = results.height // _SAMPLED_SITES
+            self._seem_new = step > 0 and (await read_sites(connection, *_keys(results[::step]))).is_empty()
+        shared = await asyncio.to_thread(_shared_inserts, batch, ids)
+        commits = self._split(results.with_columns(block=pl.Series(ids).gather(results["block"])))
 
-    async def commit_remaining() -> None:
-        for some in commits:
-            await commit(some)
+        async def commit_remaining() -> None:
+            for some in commits:
+                await self._commit(some)
 
-    # The others refer to what the first commit holds.
-    await commit(next(commits), shared)
-    # The spare one gets a commit ready while the database is busy.
-    workers = (commit_remaining() for _ in range(store.database.bulk_writers + 1))
-    for failure in filter(None, await asyncio.gather(*workers, return_exceptions=True)):
-        raise failure
+        # The others refer to what the first commit holds.
+        await self._commit(next(commits), shared)
+        # The spare one gets a commit ready while the database is busy.
+        workers = (commit_remaining() for _ in range(self._store.database.bulk_writers + 1))
+        for failure in filter(None, await asyncio.gather(*workers, return_exceptions=True)):
+            raise failure
+
+    def _split(self, results: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        """Yield the results of each commit. In the order of their sites, they share pages of that index."""
+        while results.height:
+            last = results[SITE_ID].head(min(self._rows_per_commit, _MOST_ROWS_PER_COMMIT))[-1]
+            end = results[SITE_ID].search_sorted(last, "right")
+            yield results[:end]
+            results = results[end:]
+
+    async def _commit(self, results: pl.DataFrame, shared: Sequence[Insert] = ()) -> None:
+        if self._seem_new:
+            with suppress(DuplicateError):
+                return await self._insert(results, None, shared)
+            self._seem_new = False
+        async with self._store.connect() as connection:
+            await follow_indexes(connection)
+            known = await read_sites(connection, *_keys(results))
+            results = await held_back(connection, results, known)
+        return await self._insert(results, known, shared)
+
+    async def _insert(
+        self, results: pl.DataFrame, known: pl.DataFrame | None, shared: Sequence[Insert]
+    ) -> None:
+        inserts = await asyncio.to_thread(_inserts, results, known)
+        async with self._turns:
+            started = monotonic()
+            await self._store.insert_all([*shared, *inserts])
+        if not shared:
+            rows = int(results.height * _SECONDS_PER_COMMIT / (monotonic() - started))
+            self._rows_per_commit = max((self._rows_per_commit + rows) // 2, _FEWEST_ROWS_PER_COMMIT)
 
 
 def _keys(results: pl.DataFrame) -> Iterator[set[Any]]:
     return (set(results[name].to_list()) - {None} for name in KEY)
 
 
-def _plan(batch: Batch, ids: list[int]) -> tuple[list[Insert], Iterator[pl.DataFrame]]:
-    """Return the inserts that all of a batch's results share, and the results of each commit.
-
-    In the order of their sites, a commit's rows share pages of the index by site.
-    """
+def _shared_inserts(batch: Batch, ids: list[int]) -> list[Insert]:
+    """Return the inserts of a batch's blocks, with these ids, and of its classes and its extents."""
     results, used = batch.results
-    results = results.with_columns(block=pl.Series(ids).gather(results["block"]))
     x, y = pl.col("longitude"), pl.col("latitude")
     layers = results.drop_nulls(["scenario", "longitude"]).group_by("task", "scenario")
     boxes = layers.agg(west=x.min(), south=y.min(), east=x.max(), north=y.max())
@@ -112,10 +131,7 @@ def _plan(batch: Batch, ids: list[int]) -> tuple[list[Insert], Iterator[pl.DataF
         Insert(class_sets, used, _KEEP_FIRST),
         Insert(extents, boxes.rows(), _WIDEN_EXTENT),
     )
-    site_ids = results[SITE_ID]
-    starts = sorted(set(site_ids.search_sorted(site_ids.gather_every(_ROWS_PER_COMMIT), "left")))
-    commits = (results[start:end] for start, end in pairwise([*starts, results.height]))
-    return [insert for insert in shared if insert.rows], commits
+    return [insert for insert in shared if insert.rows]
 
 
 def _inserts(results: pl.DataFrame, known: pl.DataFrame | None) -> list[Insert | Load]:
