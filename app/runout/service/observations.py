@@ -20,8 +20,9 @@ from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Choice, Input
 from runout.core.measures import predicting_outputs, served_output
 from runout.core.task import Task
 from runout.service.skill import measured_targets
+from runout.sites.agreement import differing_inputs
 from runout.sites.extract import name_from_position
-from runout.sites.pairing import EARLIEST, LATEST, Observation, differing_inputs
+from runout.sites.pairing import EARLIEST, LATEST, Observation
 from runout.store.record import time_of, timestamp
 from runout.tables.cells import mask
 from runout.tables.grid import ROW, cell

@@ -19,10 +19,11 @@ from runout.core.learned.model import LearnedModel
 from runout.core.measures import THIS_MODEL, measure, predictions_of, served_output, warning_measures
 from runout.core.target import Target
 from runout.core.task import Task
+from runout.sites.agreement import as_columns
 from runout.sites.index import declared_task
 from runout.sites.indexer import Indexer
 from runout.sites.observations import counted
-from runout.sites.pairing import Observation, as_columns
+from runout.sites.pairing import Observation
 from runout.store.record import Period
 
 Row = dict[str, Any]

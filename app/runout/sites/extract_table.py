@@ -85,11 +85,7 @@ class Chunk:
     @cached_property
     def _all_values(self) -> pl.DataFrame:
         # A column that is empty in one part may have no type there.
-        values, self._values = pl.concat(self._values, how="diagonal_relaxed", rechunk=False), []
-        # Rows are gathered far faster from whole columns. Joining one at a time does not double the memory.
-        for name in values.columns:
-            values = values.with_columns(values[name].rechunk())
-        return values
+        return pl.concat(self._values, how="diagonal_relaxed", rechunk=False)
 
     @cached_property
     def _order(self) -> pl.Series:

@@ -19,7 +19,7 @@ from runout.sites.index import LOWEST_ID
 from runout.sites.indexer import Indexer
 from runout.sites.merge import frame_of
 from runout.sites.results import HAS_POSITION
-from runout.store.blocks import is_among
+from runout.store.database import is_among
 from runout.store.history import TERRAIN, follow_indexes
 from runout.store.schema import requests, result_blocks, sites, task_key
 from runout.store.store import Store

@@ -16,7 +16,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.fields import SITE_ID
 from runout.sites.index import BY_FORECAST, NOWHERE
-from runout.store.blocks import is_among
+from runout.store.database import is_among
 from runout.store.history import FORECAST, RETIREMENT
 from runout.store.record import start_of_future
 from runout.store.schema import request_of, sites

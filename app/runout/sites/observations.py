@@ -29,8 +29,7 @@ from runout.core.errors import NotFoundError
 from runout.core.task import Task
 from runout.sites.indexer import Indexer
 from runout.sites.pairing import Observation, pair
-from runout.store.blocks import is_among
-from runout.store.database import Insert
+from runout.store.database import Insert, is_among
 from runout.store.history import PageKey, follow_indexes
 from runout.store.record import Period, id_prefix
 from runout.store.schema import answers, observations, requests, site_results

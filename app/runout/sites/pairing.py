@@ -1,8 +1,7 @@
 """Finds the answer that an observation tests.
 
 That is the forecast for its time or, failing one, the site's last answer before it. What-ifs, refused rows
-and withdrawn requests are never paired with. Of several rows that remain, the one whose inputs agree best
-with the observation's is taken, and then the worst, which is the one that the map showed.
+and withdrawn requests are never paired with. If several rows remain, `agreement` chooses among them.
 """
 
 import asyncio
@@ -11,16 +10,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache, lru_cache
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
-import numpy as np
-import orjson
 from sqlalchemy import (
     CTE,
     JSON,
     ColumnElement,
     Integer,
-    Row,
     and_,
     case,
     cast,
@@ -31,11 +27,10 @@ from sqlalchemy import (
 )
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from runout.core.fields import Category, Choice, Columns, Input, Output
-from runout.core.findings import Findings
 from runout.core.task import Task
-from runout.sites.index import TIME_FORMAT, VALID_AT
-from runout.store.blocks import is_among, values_in
+from runout.sites.agreement import BLOCKS, Place, Values, best_answers
+from runout.sites.index import TIME_FORMAT
+from runout.store.database import is_among
 from runout.store.history import RETIREMENT, UNCERTAINTY, follow_indexes
 from runout.store.record import id_prefix, time_of
 from runout.store.schema import request_of, requests, result_blocks, site_results, sites, task_key
@@ -47,14 +42,9 @@ EARLIEST, LATEST = timedelta(hours=6), timedelta(hours=24)
 _OBSERVATIONS_PER_QUERY = 2000
 _WHOLE_DAY = timedelta(days=1) - timedelta(microseconds=1)
 _LONGEST_DAY = timedelta(hours=25)
-# Tables store numbers to about this share of their value.
-_SAME_NUMBER = 1e-6
 _RESULTS = site_results.join(requests, requests.c.id == site_results.c.request_id)
 
 Item = TypeVar("Item")
-Values = dict[str, Any]
-# A block, and the number of one of its rows.
-_Place = tuple[int, int]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -102,7 +92,7 @@ class _Source(NamedTuple):
 
 async def pair(store: Store, task: Task, observations: Sequence[Observation]) -> None:
     """Set each observation's answer, or clear it if there is none. The index must be up to date."""
-    found: list[tuple[list[_Place], Observation]] = []
+    found: list[tuple[list[Place], Observation]] = []
     for group in _groups([each for each in observations if each.site_id]):
         async with store.connect() as connection:
             await follow_indexes(connection)
@@ -120,42 +110,15 @@ async def pair(store: Store, task: Task, observations: Sequence[Observation]) ->
         async with store.connect() as connection:
             await follow_indexes(connection)
             wanted = is_among(connection, result_blocks.c.id, {block for own, _ in some for block, _ in own})
-            blocks = {row.id: row for row in await connection.execute(_BLOCKS.where(wanted))}
-        await asyncio.to_thread(_choose, task, some, blocks)
+            blocks = {row.id: row for row in await connection.execute(BLOCKS.where(wanted))}
+        places_of_each, reported = [own for own, _ in some], [each.reported for _, each in some]
+        answers = await asyncio.to_thread(best_answers, task, reported, places_of_each, blocks)
+        for (_, each), answer in zip(some, answers, strict=True):
+            each.answer_id, each.answer = answer["request_id"] if answer else None, answer
 
 
 def _groups(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
     return (items[at : at + _OBSERVATIONS_PER_QUERY] for at in range(0, len(items), _OBSERVATIONS_PER_QUERY))
-
-
-def as_columns(fields: Iterable[Input | Output], rows: Sequence[Mapping[str, Any]]) -> Columns:
-    """Return a column for each input or output, from rows of stored values. This imports polars."""
-    import polars as pl
-
-    from runout.tables.cells import read_choices
-
-    columns = {}
-    for field in fields:
-        if isinstance(field, Choice | Category):
-            # A table's labels are stored as they were typed.
-            choice = Choice(field.name, field.labels, "", example=None, required=False)
-            labels = pl.Series([row.get(field.name) for row in rows], dtype=pl.String, strict=False)
-            columns[field.name] = read_choices(choice, labels, Findings(len(rows)))
-        else:
-            for name in getattr(field, "columns", (field.name,)):
-                columns[name] = np.array([row.get(name) for row in rows], dtype=np.float64)
-    return columns
-
-
-def differing_inputs(task: Task, reported: Sequence[Values], answers: Sequence[Values]) -> Columns:
-    """Return, for each input that is reported, 1 where the answer was given for another value, else 0."""
-    named = {name for row in reported for name in row}
-    fields = [field for field in task.inputs if field.name in named]
-    own, asked = as_columns(fields, reported), as_columns(fields, answers)
-    return {
-        name: 1.0 * (~np.isnan(given) & ~np.isclose(given, asked[name], rtol=_SAME_NUMBER, atol=0))
-        for name, given in own.items()
-    }
 
 
 def _is_real(task: Task) -> ColumnElement[bool]:
@@ -259,7 +222,7 @@ def _is_for(observation: Observation, source: _Source) -> bool:
 
 async def _standing_answers(
     connection: AsyncConnection, task: Task, group: Sequence[Observation]
-) -> dict[str, tuple[_Source, _Place]]:
+) -> dict[str, tuple[_Source, Place]]:
     """Return the answer that each site has on the task's layer, which `site_results` may lack."""
     query = select(sites.c.site_id, request_of(sites.c.block), *sites.c["block", "row_number"]).where(
         is_among(connection, sites.c.site_id, {each.site_id for each in group}),
@@ -276,7 +239,7 @@ async def _last_answers(
     task: Task,
     group: Sequence[Observation],
     forecasts: Mapping[int, list[_Source]],
-    standing: Mapping[str, tuple[_Source, _Place]],
+    standing: Mapping[str, tuple[_Source, Place]],
 ) -> dict[int, list[_Source]]:
     """Return the last answer before each observation, of those that are not for a time of their own.
 
@@ -309,7 +272,7 @@ async def _last_answers(
     return sources
 
 
-async def _places(connection: AsyncConnection, sources: set[_Source]) -> dict[_Source, set[_Place]]:
+async def _places(connection: AsyncConnection, sources: set[_Source]) -> dict[_Source, set[Place]]:
     """Return where the values of each source's rows in `site_results` are kept."""
     asked = _asked(("site_id", "request_id"), sorted({source[:2] for source in sources}))
     # Given two equalities, SQLite builds an index of its own from every row of the table.
@@ -325,60 +288,3 @@ async def _places(connection: AsyncConnection, sources: set[_Source]) -> dict[_S
         if not refused:
             places[_Source(*source)].add((block, row))
     return places
-
-
-_BLOCKS = select(
-    *result_blocks.c["id", "data", "request_id"],
-    *requests.c["kind", "model", "model_version"],
-    # The index does not repeat the inputs of an answer that is not a table, whose block has one row.
-    case((result_blocks.c.rows == 1, requests.c.inputs)).label("inputs"),
-).join_from(result_blocks, requests, requests.c.id == result_blocks.c.request_id)
-
-
-def _answer(kept: Sequence[str], block: Row[*tuple[Any, ...]], row: int) -> Values:
-    """Return the inputs, outputs and provenance of one of the rows of a block, as `_BLOCKS` selects it."""
-    _, data, request_id, kind, model, version, inputs = block
-    said = values_in(data, row) if row else (orjson.loads(inputs) or {}) | values_in(data, row)
-    answer = {name: value for name in kept if (value := said.get(name)) is not None}
-    return answer | {
-        "kind": kind,
-        "model": model,
-        "model_version": version,
-        "request_id": request_id,
-        "row": row,
-    }
-
-
-def _choose(
-    task: Task, found: Sequence[tuple[list[_Place], Observation]], blocks: Mapping[int, Row[*tuple[Any, ...]]]
-) -> None:
-    """Give each observation the one of its rows that agrees best with it, and then is the worst."""
-    import polars as pl
-
-    from runout.sites.results import severity_of
-
-    kept = (*(field.name for field in task.inputs), *task.output_columns, "level", "in_range", VALID_AT)
-    owners, answers, read = [], [], cache(lambda block, row: _answer(kept, blocks[block], row))
-    for places, each in found:
-        each.answer_id = each.answer = None
-        # A block may just have been pruned.
-        own = [read(*place) for place in places if place[0] in blocks]
-        if len(own) == 1:
-            each.answer_id, each.answer = own[0]["request_id"], own[0]
-        else:
-            owners += [each] * len(own)
-            answers += own
-    if not answers:
-        return
-    differing = differing_inputs(task, [each.reported for each in owners], answers)
-    ranked = (*task.headline, *filter(None, [task.verdict]))
-    frame = pl.DataFrame(
-        {name: [answer.get(name) for answer in answers] for name in (*ranked, "request_id", "row")},
-        strict=False,
-    ).with_columns(differences=sum(differing.values(), np.zeros(len(answers))))
-    order = pl.arg_sort_by(
-        -pl.col("differences"), severity_of(task, frame).alias("severity"), "request_id", "row"
-    )
-    # The best comes last, and so stays.
-    for place in frame.select(order).to_series():
-        owners[place].answer_id, owners[place].answer = answers[place]["request_id"], answers[place]

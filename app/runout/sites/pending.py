@@ -11,7 +11,7 @@ from runout.core.fields import SITE_ID
 from runout.sites.index import TIME_FORMAT, declared_task
 from runout.sites.merge import KEY, frame_of
 from runout.sites.results import least_warning_severity
-from runout.store.blocks import is_among
+from runout.store.database import is_among
 from runout.store.history import FORECAST
 from runout.store.record import time_of
 from runout.store.schema import request_of, site_results, sites

@@ -19,7 +19,8 @@ from runout.sites.extract import layer_of
 from runout.sites.index import NOWHERE
 from runout.sites.merge import KEY, PLACE, as_sites, as_stored, merged, read_sites
 from runout.sites.results import results_of_rows
-from runout.store.blocks import delete_blocks, is_among, listed, next_blocks, values_in
+from runout.store.blocks import delete_blocks, next_blocks, values_in
+from runout.store.database import is_among, listed
 from runout.store.history import FORECAST, follow_indexes
 from runout.store.record import Record
 from runout.store.schema import answers, data_of, extents, requests, site_results, sites, task_key

@@ -25,9 +25,7 @@ from runout.store.history import follow_indexes
 from runout.store.schema import class_sets, extents, result_blocks, site_results, site_shapes, sites
 from runout.store.store import Store
 
-# A prediction may have to wait for one commit. Rows that are scattered over a large index take longest, so a
-# commit's size follows the pace of the one before it.
-_SECONDS_PER_COMMIT = 0.03
+# Rows that are scattered over a large index take longest, so a commit's size follows the pace of the last.
 _FEWEST_ROWS_PER_COMMIT, _MOST_ROWS_PER_COMMIT = 1000, 10_000
 # If none of this many of a large batch's sites is known, the rest are not looked up until one proves to be.
 _SAMPLED_SITES = 200
@@ -112,7 +110,7 @@ class Writer:
             started = monotonic()
             await self._store.insert_all([*shared, *inserts])
         if not shared:
-            rows = int(results.height * _SECONDS_PER_COMMIT / (monotonic() - started))
+            rows = int(results.height * self._store.database.bulk_seconds / (monotonic() - started))
             self._rows_per_commit = max((self._rows_per_commit + rows) // 2, _FEWEST_ROWS_PER_COMMIT)
 
 

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 
 import orjson
 from isal import isal_zlib
-from sqlalchemy import BigInteger, ColumnElement, Text, any_, bindparam, delete, func, literal, select
-from sqlalchemy.dialects.postgresql import ARRAY
+from sqlalchemy import ColumnElement, bindparam, delete, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.fields import SITE_ID
+from runout.store.database import is_among, listed
 from runout.store.record import Period, id_prefix, time_of
 from runout.store.schema import result_blocks, site_results, site_shapes
 
@@ -130,25 +130,3 @@ async def delete_blocks(connection: AsyncConnection, blocks: Sequence[Block]) ->
     await connection.execute(
         delete(result_blocks).where(result_blocks.c.id.in_([each.id for each in blocks]))
     )
-
-
-def is_among(
-    connection: AsyncConnection, column: ColumnElement[Any], values: Collection[Any]
-) -> ColumnElement[bool]:
-    """Return the condition that a column holds one of many values, which travel as a single parameter."""
-    if connection.dialect.name == "postgresql":
-        return column == any_(_array(column, values))
-    return column.in_(select(listed(connection, column, values)))
-
-
-def listed(
-    connection: AsyncConnection, like: ColumnElement[Any], values: Collection[Any]
-) -> ColumnElement[Any]:
-    """Return values as the column of a table to select from."""
-    if connection.dialect.name == "postgresql":
-        return func.unnest(_array(like, values)).table_valued("value").render_derived().c.value
-    return func.json_each(orjson.dumps(list(values)).decode()).table_valued("value").c.value
-
-
-def _array(like: ColumnElement[Any], values: Collection[Any]) -> ColumnElement[Any]:
-    return literal(list(values), ARRAY(BigInteger if like.type.python_type is int else Text))

@@ -1,11 +1,13 @@
-"""The interface that Postgres and SQLite both implement, and the types and errors that cross it."""
+"""The interface that Postgres and SQLite both implement, what crosses it, and SQL in which they differ."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from sqlalchemy import Table
+import orjson
+from sqlalchemy import BigInteger, ColumnElement, Table, Text, any_, func, literal, select
+from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from runout.core.errors import RunoutError
@@ -98,6 +100,10 @@ class Database(Protocol):
     def bulk_writers(self) -> int:
         """How many large commits may be under way at once, without making a prediction wait longer."""
 
+    @property
+    def bulk_seconds(self) -> float:
+        """How long a large commit may take, since a prediction may have to wait for it."""
+
     def transaction(self) -> AbstractAsyncContextManager[AsyncConnection]:
         """Open a transaction for queries. Each statement may take up to `STATEMENT_SECONDS`."""
 
@@ -118,3 +124,25 @@ class Database(Protocol):
 
     async def close(self) -> None:
         """Close every connection."""
+
+
+def is_among(
+    connection: AsyncConnection, column: ColumnElement[Any], values: Collection[Any]
+) -> ColumnElement[bool]:
+    """Return the condition that a column holds one of many values, which travel as a single parameter."""
+    if connection.dialect.name == "postgresql":
+        return column == any_(_array(column, values))
+    return column.in_(select(listed(connection, column, values)))
+
+
+def listed(
+    connection: AsyncConnection, like: ColumnElement[Any], values: Collection[Any]
+) -> ColumnElement[Any]:
+    """Return values as the column of a table to select from."""
+    if connection.dialect.name == "postgresql":
+        return func.unnest(_array(like, values)).table_valued("value").render_derived().c.value
+    return func.json_each(orjson.dumps(list(values)).decode()).table_valued("value").c.value
+
+
+def _array(like: ColumnElement[Any], values: Collection[Any]) -> ColumnElement[Any]:
+    return literal(list(values), ARRAY(BigInteger if like.type.python_type is int else Text))

@@ -52,7 +52,7 @@ class Postgres:
     costs three more round trips for each commit, which a direct connection saves with prepared statements.
     """
 
-    bulk_writers = 2
+    bulk_writers, bulk_seconds = 2, 0.2
 
     def __init__(self, target: PostgresTarget) -> None:
         self.location, self._target = target.location, target

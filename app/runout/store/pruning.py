@@ -10,7 +10,8 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Table, delete, exists, false, func, insert, or_, select, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from runout.store.blocks import Block, delete_blocks, is_among, next_blocks
+from runout.store.blocks import Block, delete_blocks, next_blocks
+from runout.store.database import is_among
 from runout.store.history import follow_indexes
 from runout.store.record import id_prefix
 from runout.store.schema import (

@@ -57,7 +57,7 @@ class Sqlite:
     the loop itself while their commits are quick, because handing them over would cost more.
     """
 
-    bulk_writers = 1
+    bulk_writers, bulk_seconds = 1, 0.03
 
     def __init__(self, path: Path) -> None:
         self.location = str(path)
