@@ -65,7 +65,6 @@ async def _read_pointers(
     connection: AsyncConnection, task: Task, site_ids: pl.Series | None
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return the request and row of each site's answer, and the positions that other rows gave."""
-    await follow_indexes(connection)
     is_placed_apart = case((sites.c.placed_by > LOWEST_ID, 1), else_=0)
     query = layer = select(*sites.c["site_id", "block", "row_number"], is_placed_apart).where(
         sites.c.task_key == task_key(task.name),
@@ -79,9 +78,12 @@ async def _read_pointers(
             # Postgres refuses to compare text that holds a NUL.
             ids = site_ids.filter(~site_ids.str.contains("\0", literal=True)).to_list()
             query = layer.where(is_among(connection, sites.c.site_id, ids))
+            await follow_indexes(connection)
     pointers = await _read_columns(connection, query, _POINTER)
     if site_ids is not None:
         pointers = pointers.filter(pl.col(SITE_ID).is_in(site_ids.implode()))
+    # Only now, since a whole layer is read fastest from the table itself.
+    await follow_indexes(connection)
     blocks = pointers["block"].unique().to_list()
     owners = select(*result_blocks.c["id", "request_id"]).where(
         is_among(connection, result_blocks.c.id, blocks)
@@ -138,9 +140,13 @@ async def _inputs_of_table(
     record = await store.get(request_id)
     layout = Layout.from_json(record.answer) or Layout(results=())
     frames, rows_before = [], 0
+    needed = [ROW, *task.fields, *(["warnings"] if record.kind == TERRAIN else [])]
+    for field in task.inputs:
+        if reading := layout.readings.get(field.name):
+            needed.append((cell if isinstance(field, Choice) else number)(reading.position))
 
     def read(parquet: bytes) -> int:
-        part = pl.read_parquet(parquet)
+        part = pl.scan_parquet(parquet).select(pl.selectors.by_name(needed, require_all=False)).collect()
         part = part if ROW in part else part.with_row_index(ROW, rows_before + 1)
         rows = part.filter(pl.col(ROW).cast(pl.Int64).is_in(pointers[ROW].implode()))
         position = (rows[field.name].cast(pl.Float64) for field in _POSITION)
