@@ -5,13 +5,14 @@ import io
 import socket
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from functools import lru_cache, partial
 from time import monotonic
 from typing import Any
 
 import asyncpg
-from sqlalchemy import Table, func, select
+from sqlalchemy import BigInteger, Table, case, cast, func, select
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
@@ -30,6 +31,8 @@ _MAX_IDLE_WRITERS = 4
 _MIGRATION_LOCK = int.from_bytes(b"runout")
 _INDEX_LOCK = _MIGRATION_LOCK + 1
 _INDEX_LOCK_SECONDS, _INDEX_LOCK_POLL_SECONDS = 60, 0.02
+# The transaction in which the index's lock was taken, for the task that took it and those that it starts.
+_taken_in: ContextVar[int | None] = ContextVar("taken_in", default=None)
 # This overrides the server's default. A transaction must see what was committed while it waited for a lock,
 # and inserts must not fail one another.
 _ISOLATION = "READ COMMITTED"
@@ -59,9 +62,14 @@ class Postgres:
         self._engine, self.reserved = (self._new_engine(STATEMENT_SECONDS, size) for size in (5, 2))
         self._idle: list[asyncpg.Connection] = []
         self._is_direct = False
+        self._lock_transaction: int | None = None
 
-    def transaction(self) -> AbstractAsyncContextManager[AsyncConnection]:
-        return self._engine.begin()
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[AsyncConnection]:
+        async with self._engine.begin() as connection:
+            yield connection
+            if lock := self._own_lock():
+                _require_held(await connection.scalar(select(func.txid_status(cast(lock, BigInteger)))))
 
     async def insert(self, insert: Insert) -> None:
         try:
@@ -77,6 +85,8 @@ class Postgres:
                 await (
                     _load(connection, insert) if isinstance(insert, Load) else _execute(connection, insert)
                 )
+            if lock := self._own_lock():
+                _require_held(await connection.fetchval("SELECT txid_status($1)", lock))
 
     @asynccontextmanager
     async def exclusive(self) -> AsyncIterator[AsyncConnection]:
@@ -94,16 +104,27 @@ class Postgres:
     async def index_lock(self) -> AsyncIterator[None]:
         # A replica that freezes or is cut off loses the lock.
         idle_timeout = func.set_config("idle_in_transaction_session_timeout", f"{_INDEX_LOCK_SECONDS}s", True)
-        attempt = select(func.pg_try_advisory_xact_lock(_INDEX_LOCK), idle_timeout)
+        attempt = select(
+            case((func.pg_try_advisory_xact_lock(_INDEX_LOCK), func.txid_current())), idle_timeout
+        )
         deadline = monotonic() + _INDEX_LOCK_SECONDS
         # Waiting inside a transaction would take one of a pooler's few sessions from predictions.
         while monotonic() < deadline:
             async with self._engine.begin() as connection:
-                if await connection.scalar(attempt):
-                    yield
+                if lock := await connection.scalar(attempt):
+                    self._lock_transaction, token = lock, _taken_in.set(lock)
+                    try:
+                        yield
+                    finally:
+                        self._lock_transaction = None
+                        _taken_in.reset(token)
                     return
             await asyncio.sleep(_INDEX_LOCK_POLL_SECONDS)
         raise TimeoutError("Another process is holding the index of sites.")
+
+    def _own_lock(self) -> int | None:
+        """Return the transaction of the index's lock, if the current task is working under that lock."""
+        return self._lock_transaction if _taken_in.get() == self._lock_transaction else None
 
     async def close(self) -> None:
         while self._idle:
@@ -185,6 +206,16 @@ class Postgres:
                 self._idle.append(connection)
             else:
                 connection.terminate()
+
+
+def _require_held(status: str | None) -> None:
+    """Stop a commit, given the status of the transaction of its lock, if that lock has been lost.
+
+    Its rows were merged from earlier reads, and would overwrite what the next holder wrote. If the lock is
+    lost after this check, the next holder's writes wait for these rows, and so come last.
+    """
+    if status != "in progress":
+        raise TimeoutError("This process has lost its lock on the index of sites.")
 
 
 def _keep_alive(connection: asyncpg.Connection, numbers: Mapping[str, int]) -> None:
