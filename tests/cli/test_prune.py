@@ -21,7 +21,7 @@ def records(database_url, monkeypatch):
         unplaced=single(39, "C"),
         what_if=single(38, "A", 5, scenario="wet"),
         latest_of_b=single(31, "B", 7),
-        recent=single(29, "A"),
+        recent=single(29, "A", 1),
     )
     with_store(database_url, lambda store: asyncio.gather(*map(store.add, vars(made).values())))
     return made

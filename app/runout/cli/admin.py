@@ -142,6 +142,6 @@ def _report_pruning(tally: "Tally", *, deleted: bool) -> None:
     print(table)
     if tally.kept:
         typer.echo("Observations and their answers are always kept.")
-        typer.echo("A request is kept while a map shows a result of it. To delete those too, add --maps-too.")
+        typer.echo("A request is kept while a site on a map needs it. --maps-too takes the old sites off.")
     if tally.requests and not deleted:
         typer.echo("Nothing was deleted. To delete these for good, add --yes.")

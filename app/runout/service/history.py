@@ -23,7 +23,13 @@ from runout.sites.indexer import Indexer
 from runout.sites.observations import update_pairs
 from runout.store.blocks import values_in
 from runout.store.history import RETIREMENT, SUMMARY, Selection, read_page
-from runout.store.pruning import delete_requests, delete_stray_parts, forget_empty_layers, old_requests
+from runout.store.pruning import (
+    delete_requests,
+    delete_stray_parts,
+    forget_empty_layers,
+    old_requests,
+    unmap_old_sites,
+)
 from runout.store.record import Record, time_as_text, timestamp
 from runout.store.schema import sites, task_key
 from runout.store.store import Store
@@ -134,8 +140,9 @@ class Tally:
 async def prune(store: Store, before: datetime, *, keep_maps: bool, delete: bool) -> Tally:
     """Count the requests received before a time, and with `delete` remove them.
 
-    With `keep_maps`, a request stays while a map shows a result of it: a site that vanished from a hazard
-    map would look safe, and one that stayed without its record could not be accounted for.
+    A request stays while a site on a map needs it: a site that vanished from a hazard map would look safe,
+    and one that stayed without its record could not be accounted for. Without `keep_maps`, the sites that
+    have no result since that time leave the maps.
     """
     indexer = Indexer(store)
     await indexer.catch_up()
@@ -151,6 +158,8 @@ async def prune(store: Store, before: datetime, *, keep_maps: bool, delete: bool
             tally.rows[old.task] += old.rows
         if delete and going:
             await delete_requests(store, [old.id for old in going])
+        if delete and not keep_maps and (kept := [old.id for old in group if old.kept]):
+            await unmap_old_sites(store, kept, before)
     if delete:
         await delete_stray_parts(store)
         await forget_empty_layers(store)

@@ -1,7 +1,7 @@
 """Deletes old records, in transactions short enough for a live server to keep answering."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from time import monotonic
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Table, delete, exists, false, func, insert, or_, select, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from runout.store.blocks import Block, delete_blocks, next_blocks
+from runout.store.blocks import Block, delete_blocks, first_id, next_blocks
 from runout.store.database import is_among
 from runout.store.history import follow_indexes
 from runout.store.record import id_prefix
@@ -21,6 +21,7 @@ from runout.store.schema import (
     requests,
     result_parts,
     site_results,
+    site_shapes,
     sites,
     task_key,
     unindexed,
@@ -49,7 +50,11 @@ class OldRequest(NamedTuple):
 
 
 async def old_requests(store: Store, before: datetime, *, keep_maps: bool) -> AsyncIterator[list[OldRequest]]:
-    """Yield the requests received before a time, oldest first, a group at a time."""
+    """Yield the requests received before a time, oldest first, a group at a time.
+
+    Without `keep_maps`, a map needs only its sites that have a result since that time.
+    """
+    staying = _ON_MAP if keep_maps else _ON_MAP & _has_result_since(before)
     # Of a request that is not in the index yet, nobody knows whether a map needs it.
     waiting = exists().where(unindexed.c.request_id == requests.c.id)
     # As scalars, so that Postgres looks each request up and does not hash every observation for each group.
@@ -70,26 +75,47 @@ async def old_requests(store: Store, before: datetime, *, keep_maps: bool) -> As
             ]
         if not group:
             return
-        mapped = await _on_maps(store, {old.id for old in group if keep_maps and not old.kept})
+        mapped = await _on_maps(store, {old.id for old in group if not old.kept}, staying)
         yield [old._replace(kept=old.kept or old.id in mapped) for old in group]
         last = group[-1].id
 
 
-async def _on_maps(store: Store, ids: set[str]) -> set[str]:
-    """Return those of these requests that a map needs. Each is searched only until a site is found."""
+def _has_result_since(time: datetime) -> ColumnElement[bool]:
+    return or_(*(func.coalesce(source, 0) >= first_id(id_prefix(time)) for source in _SITE_SOURCES))
+
+
+async def _on_maps(store: Store, ids: set[str], staying: ColumnElement[bool]) -> set[str]:
+    """Return those of these requests that a staying site needs. Each is searched only until one is found."""
     mapped, after = set[str](), 0
     while pending := ids - mapped:
         async with store.connect() as connection:
             await follow_indexes(connection)
             if not (blocks := await next_blocks(connection, pending, after, _ROWS_PER_COMMIT)):
                 break
-            found = await connection.execute(
-                select(*_SITE_SOURCES).where(_of_blocks(connection, blocks), _ON_MAP)
-            )
-        needed = {block for sources in found for block in sources}
-        mapped |= {block.request_id for block in blocks if block.id in needed}
+            mapped |= await _needed(connection, blocks, staying)
         after = blocks[-1].id
     return mapped
+
+
+async def _needed(
+    connection: AsyncConnection, blocks: Sequence[Block], staying: ColumnElement[bool]
+) -> set[str]:
+    """Return the requests that give these blocks' staying sites a result, a position or a shape."""
+    site_ids = {site for block in blocks for site in block.site_ids}
+    query = select(*sites.c["site_id", "task_key", "placed_by"], *_SITE_SOURCES)
+    found = (
+        await connection.execute(query.where(is_among(connection, sites.c.site_id, site_ids), staying))
+    ).all()
+    sources = {row._mapping[source] for row in found for source in _SITE_SOURCES}
+    needed = {block.request_id for block in blocks if block.id in sources}
+    # A site falls back to this position if a later one is withdrawn. A forecast's id has a prefix here.
+    needed |= {row.placed_by.removeprefix("-") for row in found if row.placed_by}
+    shape, keys = site_shapes.c, {(row.site_id, row.task_key) for row in found}
+    latest = select(shape.site_id, shape.task, func.max(shape.request_id))
+    # As an expression, so that the search is by site and not through all of the maps' shapes.
+    latest = latest.where(is_among(connection, shape.site_id, site_ids), shape.scenario + "" == "")
+    shapes = await connection.execute(latest.group_by(*shape["site_id", "task", "shape"]))
+    return needed | {request for site, task, request in shapes if (site, task_key(task)) in keys}
 
 
 def _of_blocks(connection: AsyncConnection, blocks: Sequence[Block]) -> ColumnElement[bool]:
@@ -104,16 +130,37 @@ async def delete_requests(store: Store, ids: Sequence[str]) -> None:
 
     The index goes first and the parts last, so an interruption leaves no record with half an answer.
     """
+
+    async def unindex(connection: AsyncConnection, blocks: Sequence[Block]) -> None:
+        await _delete_sites(connection, _of_blocks(connection, blocks))
+        await delete_blocks(connection, blocks)
+
+    await _change_by_blocks(store, ids, unindex)
+    await _delete_some(store, requests, requests.c.id.in_(ids))
+    await _delete_parts(store, result_parts.c.request_id.in_(ids))
+
+
+async def unmap_old_sites(store: Store, ids: Sequence[str], before: datetime) -> None:
+    """Take these kept requests' sites off the maps, except those that have a result since a time."""
+    is_old = _ON_MAP & ~_has_result_since(before)
+
+    async def unmap(connection: AsyncConnection, blocks: Sequence[Block]) -> None:
+        await _delete_sites(connection, _of_blocks(connection, blocks) & is_old)
+
+    await _change_by_blocks(store, ids, unmap)
+
+
+async def _change_by_blocks(
+    store: Store, ids: Sequence[str], change: Callable[[AsyncConnection, Sequence[Block]], Awaitable[None]]
+) -> None:
+    """Pass these requests' blocks to `change`, a few in each transaction."""
     after = 0
     while True:
         async with _short_transaction(store) as connection:
             if not (blocks := await next_blocks(connection, ids, after, _ROWS_PER_COMMIT)):
-                break
-            await _delete_sites(connection, _of_blocks(connection, blocks))
-            await delete_blocks(connection, blocks)
+                return
+            await change(connection, blocks)
         after = blocks[-1].id
-    await _delete_some(store, requests, requests.c.id.in_(ids))
-    await _delete_parts(store, result_parts.c.request_id.in_(ids))
 
 
 async def _delete_sites(connection: AsyncConnection, condition: ColumnElement[bool]) -> None:
