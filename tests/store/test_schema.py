@@ -39,8 +39,7 @@ def compare(connection):
     return differences, migrated, layout(connection)
 
 
-# Alembic cannot compare SQLite's indexes of expressions, and `layout` does.
-@pytest.mark.filterwarnings("error", "ignore:.*expression-based index")
+@pytest.mark.filterwarnings("error")
 def test_the_migrations_give_exactly_the_schema(database_url):
     async def scenario(store):
         async with store.database.exclusive() as connection:

@@ -61,6 +61,9 @@ def test_a_site_keeps_its_position_though_the_request_that_gave_it_was_pruned(ma
         async with store.connect() as connection:
             placed_by = await connection.scalar(text("SELECT placed_by FROM sites WHERE site_id = 'frozen'"))
             await connection.execute(text(f"DELETE FROM requests WHERE id = '{placed_by}'"))
+            await connection.execute(
+                text("UPDATE sites SET site_id = ' frozen\u3000' WHERE site_id = 'frozen'")
+            )
 
     restore(database_url, "0001-misindexed.sql")
     with_store(database_url, prune, migrate=False)
@@ -69,6 +72,36 @@ def test_a_site_keeps_its_position_though_the_request_that_gave_it_was_pruned(ma
     )
     assert site["geometry"]["coordinates"] == [-118.5, 34.0]
     assert site["properties"]["debris_flow_probability"] > 0
+
+
+def test_a_site_whose_latest_answer_was_pruned_does_not_return_with_older_inputs(
+    make_client, database_url, catalog
+):
+    task = "risk-grade-postfire"
+
+    async def prune(store):
+        # The earlier release's pruning deleted a site with its latest answer, and left its earlier rows.
+        async with store.connect() as connection:
+            await connection.execute(text("DELETE FROM sites WHERE site_id IN ('storms', 'G-06 ')"))
+
+    def forecast():
+        rows = api.post(f"/v1/forecast/{task}?rain_intensity_15min_mm_h=20&format=json").json()
+        return {row["site_id"]: row["mean_dnbr"] for row in rows}
+
+    restore(database_url, "0001-misindexed.sql")
+    with_store(database_url, prune, migrate=False)
+    api = make_client(database_url=database_url)
+    assert set(forecast()) == {"G-06", "gauge", "mute", "frozen", "mended"}
+    assert len(listed(api, site_id="storms")) == 3
+    again = catalog.task(task).example | {"site_id": "storms", "mean_dnbr": 800}
+    api.post(f"/v1/predict/{task}", json=again).raise_for_status()
+    assert forecast()["storms"] == 800
+
+
+def test_a_site_that_was_only_ever_refused_is_not_taken_for_a_pruned_one(stored):
+    [refusal] = [row for row in listed(stored, status="refused") if row["site_id"] == "008"]
+    assert refusal["error"]
+    assert stored.delete("/v1/sites/008").json()[0]["kind"] == "retirement"
 
 
 def test_every_record_names_the_release_that_answered(stored):
