@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from random import Random
 
 from runout.service.history import prune
-from runout.sites import withdrawal
+from runout.sites import results, withdrawal
 from runout.store.keys import Access, create_key
 from tests.support.records import with_store
 from tests.support.sites import TASK, ask, forecast, layer, listed, shown, upload
@@ -93,6 +93,27 @@ def test_forecasts_fall_back_and_go_with_the_only_survey_of_their_site(api):
     assert api.post(f"/v1/forecast/{TASK}?format=json&scenario=check").json()[0]["longitude"] == 8
     withdraw(api, earlier)
     assert shown(api) == {"A": (8, 47, first)}
+
+
+def test_a_withdrawn_position_never_returns_from_a_forecast_that_repeated_it(api):
+    ask(api, site_id="A")
+    wrong = ask(api, site_id="A", longitude=50, latitude=50)
+    forecast(api, [("A", 3, 1)])
+    assert shown(api)["A"][:2] == (50, 50)
+    withdraw(api, wrong)
+    assert layer(api) == {}
+    withdraw(api, ask(api, site_id="A"))
+    assert layer(api) == {}
+
+
+def test_a_site_falls_back_to_the_worst_row_of_a_table_that_is_read_in_parts(api, monkeypatch):
+    monkeypatch.setattr(results, "_ROWS_PER_READ", 7)
+    upload(api, [("A", 8, 47, 1 + row * 7 % 50) for row in range(50)])
+    before = layer(api)
+    request = ask(api, site_id="A")
+    assert layer(api) != before
+    withdraw(api, request)
+    assert layer(api) == before
 
 
 def test_a_withdrawn_forecast_leaves_no_mark_of_an_unknown_site(api):

@@ -7,7 +7,7 @@ All of it is heavy work, to be kept off the event loop.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import IO
 
 import numpy as np
@@ -19,7 +19,7 @@ from runout.core.findings import Findings
 from runout.core.model import Model
 from runout.core.task import Task
 from runout.service.batch import Scoring, repeated_headers
-from runout.sites.index import VALID_UNTIL
+from runout.sites.index import NOW_LASTS, VALID_UNTIL
 from runout.sites.inputs import TERRAIN_WARNINGS
 from runout.tables.cells import fixed_value, mask
 from runout.tables.grid import ROW, cell, number, numbered
@@ -47,8 +47,6 @@ VALID_AT = time_field(
     required=False,
     aliases=("valid time", "valid", "forecast time", "date time", "timestamp", "time", "date"),
 )
-# How long a row with no time holds. The alert RunoutForecastsStopped waits as long for the next forecast.
-_NOW_LASTS = timedelta(hours=3)
 _POSITION = (LATITUDE.name, LONGITUDE.name)
 
 # Returns the stored inputs of these sites, or of every site of the task if given None.
@@ -153,7 +151,7 @@ def _with_ends(times: list[Times]) -> list[Times]:
     """Give the rows that have no time an end, so that their sites go stale if no forecast follows."""
     if not any(each.instants.has_nulls() for each in times):
         return times
-    end = datetime.now(UTC) + _NOW_LASTS
+    end = datetime.now(UTC) + NOW_LASTS
     return [t._replace(ends=(t.instants if t.ends is None else t.ends).fill_null(end)) for t in times]
 
 

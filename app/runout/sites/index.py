@@ -1,5 +1,6 @@
 """The names and marks that the writers and the readers of the index of sites share."""
 
+from datetime import timedelta
 from typing import NamedTuple
 
 from runout.core.fields import Category
@@ -11,6 +12,8 @@ Layer = tuple[str, str]
 
 # A forecast for a whole day has the start of that day as its `valid_at`, and the end as its `valid_until`.
 VALID_AT, VALID_UNTIL = "valid_at", "valid_until"
+# How long a row with no time holds. The alert RunoutForecastsStopped waits as long for the next forecast.
+NOW_LASTS = timedelta(hours=3)
 # The columns of a table that hold shapes, and the type of geometry that each one's layer has.
 SHAPES = {"outline": "MultiPolygon", "line": "MultiLineString"}
 # The index holds a time as text, which sorts as the time does.

@@ -4,6 +4,9 @@ Merging a result twice, or results out of order, changes nothing. The exception 
 clock dated in the future. It gives way to whichever request comes next, so that it cannot hold its sites
 until its date comes.
 
+A merged row has its site's newest forecast. Before it is stored, `pending` may put an earlier forecast's
+warning in that place. It finds those in the site's history, so their order does not matter either.
+
 A frame of sites has the columns of `sites`, and beside each block the id of its request.
 """
 

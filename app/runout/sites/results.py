@@ -17,24 +17,30 @@ A result is one row of an answer that concerns a site. A frame of results has th
 This module loads polars, so the indexer imports it only when it has work to do.
 """
 
+import asyncio
 import hashlib
 import io
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import orjson
 import polars as pl
+from sqlalchemy import select
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.fields import LATITUDE, LONGITUDE, SITE_ID, Category
 from runout.core.task import Task
 from runout.sites.extract import is_mapped, layer_of, site_values
 from runout.sites.index import SHAPES, VALID_AT, VALID_UNTIL, class_outputs, declared_task
-from runout.store.blocks import ROW, compressed
+from runout.store.blocks import ROW, compressed, values_in
+from runout.store.database import is_among
 from runout.store.history import FORECAST, TERRAIN
 from runout.store.record import Record
-from runout.store.schema import task_key
+from runout.store.schema import requests, result_blocks, task_key
+from runout.store.store import record_of
 
+RESULT_KEY = (SITE_ID, "request_id", "row_number")
 SCORED = pl.col("error").is_null()
 HAS_POSITION = (pl.col(LONGITUDE.name).abs() <= 180) & (pl.col(LATITUDE.name).abs() <= 90)
 
@@ -44,6 +50,9 @@ _ROWS_PER_BLOCK = 32
 _ROWS_PER_STRIP = 64 * _ROWS_PER_BLOCK
 # Twice the inverse hyperbolic sine of the largest float is less than this.
 _SPAN_OF_AMOUNTS = 1500
+# Unpacked rows are Python objects, and many times the size of their results.
+_ROWS_PER_READ = 10_000
+_RECORDS = select(*requests.c["id", "kind", "task", "scenario", "status", "query"])
 
 
 class Results(NamedTuple):
@@ -117,6 +126,23 @@ def results_of_rows(rows: Sequence[tuple[Record, Mapping[str, Any], int]]) -> Re
     )
 
 
+async def read_results(connection: AsyncConnection, wanted: pl.DataFrame) -> AsyncIterator[pl.DataFrame]:
+    """Yield the stored results that have these values of `request_id`, `block` and `row_number`, in parts."""
+    # In this order, a block is fetched and unpacked once for all its rows.
+    for some in wanted.select("request_id", "block", "row_number").sort("block").iter_slices(_ROWS_PER_READ):
+        own = is_among(connection, requests.c.id, set(some["request_id"]))
+        records = {row.id: record_of(row) for row in await connection.execute(_RECORDS.where(own))}
+        own = is_among(connection, result_blocks.c.id, set(some["block"]))
+        found = await connection.execute(select(*result_blocks.c["id", "data"]).where(own))
+        blocks = {row.id: row.data for row in found}
+        yield await asyncio.to_thread(_unpacked, some, records, blocks)
+
+
+def _unpacked(rows: pl.DataFrame, records: Mapping[str, Record], blocks: Mapping[int, bytes]) -> pl.DataFrame:
+    read = [(records[own], values_in(blocks.get(block), row), block) for own, block, row in rows.iter_rows()]
+    return results_of_rows(read).frame
+
+
 def _types(task: Task | None) -> dict[str, type[pl.DataType]]:
     """Return the type of each value that a result is described by."""
     return (
@@ -165,9 +191,10 @@ def _class_set(task: str, classes: Mapping[str, Any]) -> tuple[int, str, str]:
     return int.from_bytes(hashlib.sha256((task + text).encode()).digest()[:8], signed=True), task, text
 
 
-def least_warning_severity(task: Task) -> float:
+def least_warning_severity(task_name: str) -> float:
     """Return the severity from which a result's verdict is above the mildest."""
-    return len(task.headline) + 1
+    task = declared_task(task_name)
+    return len(task.headline if task else ()) + 1
 
 
 def severity_of(task: Task | None, rows: pl.DataFrame) -> pl.Expr:

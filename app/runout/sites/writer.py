@@ -17,8 +17,8 @@ from sqlalchemy import Table
 from runout.core.fields import SITE_ID
 from runout.sites.index import SHAPES
 from runout.sites.merge import KEY, as_sites, as_stored, merged, read_sites
-from runout.sites.pending import held_back
-from runout.sites.results import Batch
+from runout.sites.pending import read_standing_for_batch, with_warnings
+from runout.sites.results import RESULT_KEY, Batch
 from runout.store.blocks import new_ids
 from runout.store.database import DuplicateError, Insert, Load
 from runout.store.history import follow_indexes
@@ -31,7 +31,6 @@ _FEWEST_ROWS_PER_COMMIT, _MOST_ROWS_PER_COMMIT = 1000, 10_000
 _SAMPLED_SITES = 200
 # A shape's coordinates are kept to about a centimetre.
 _SHAPE_DECIMALS = 7
-_RESULT_KEY = (SITE_ID, "request_id", "row_number")
 
 
 def _on_conflict(table: Table, changes: dict[str, str]) -> str:
@@ -94,18 +93,22 @@ class Writer:
     async def _commit(self, results: pl.DataFrame, shared: Sequence[Insert] = ()) -> None:
         if self._seem_new:
             with suppress(DuplicateError):
-                return await self._insert(results, None, shared)
+                return await self._insert(results, None, None, shared)
             self._seem_new = False
         async with self._store.connect() as connection:
             await follow_indexes(connection)
             known = await read_sites(connection, *_keys(results))
-            results = await held_back(connection, results, known)
-        return await self._insert(results, known, shared)
+            standing = await read_standing_for_batch(connection, results, known)
+        return await self._insert(results, known, standing, shared)
 
     async def _insert(
-        self, results: pl.DataFrame, known: pl.DataFrame | None, shared: Sequence[Insert]
+        self,
+        results: pl.DataFrame,
+        known: pl.DataFrame | None,
+        standing: pl.DataFrame | None,
+        shared: Sequence[Insert],
     ) -> None:
-        inserts = await asyncio.to_thread(_inserts, results, known)
+        inserts = await asyncio.to_thread(_inserts, results, known, standing)
         async with self._turns:
             started = monotonic()
             await self._store.insert_all([*shared, *inserts])
@@ -132,19 +135,24 @@ def _shared_inserts(batch: Batch, ids: list[int]) -> list[Insert]:
     return [insert for insert in shared if insert.rows]
 
 
-def _inserts(results: pl.DataFrame, known: pl.DataFrame | None) -> list[Insert | Load]:
-    """Return the inserts for some results, given their sites' stored rows. None means that all seem new."""
-    history = results.select(*_RESULT_KEY, "block", "valid_at", refused=pl.col("severity").is_null())
+def _inserts(
+    results: pl.DataFrame, known: pl.DataFrame | None, standing: pl.DataFrame | None
+) -> list[Insert | Load]:
+    """Return the inserts for some results, given their sites' stored rows and the forecasts that stand there.
+
+    `known` is None if all the sites seem new.
+    """
+    history = results.select(*RESULT_KEY, "block", "valid_at", refused=pl.col("severity").is_null())
     rows = as_sites(results)
     if known is None:
         rows = merged(rows)
     else:
         known = known.join(rows, KEY, "semi")
-        rows = merged(known, rows)
-        answers = known.drop_nulls("block").select(*_RESULT_KEY, "block", refused=False)
+        rows = with_warnings(merged(known, rows), standing)
+        answers = known.drop_nulls("block").select(*RESULT_KEY, "block", refused=False)
         history = pl.concat([history, answers], how="diagonal")
     # A site's row stands for its answer in the history, until another answer replaces it.
-    history = history.join(rows, _RESULT_KEY, "anti", maintain_order="left").select(site_results.c.keys())
+    history = history.join(rows, RESULT_KEY, "anti", maintain_order="left").select(site_results.c.keys())
     loads = (
         Load(sites, as_stored(rows), "" if known is None else _REPLACE_SITE),
         Load(site_results, history, "" if known is None else _KEEP_FIRST),

@@ -187,7 +187,7 @@ def test_a_forecast_for_now_goes_stale_if_none_follows(client, basins, monkeypat
     rows(ask(client, table))
     assert [shown(client, basins[0])[name] for name in ("stale", "warn", "valid_at")] == [False, "no", None]
 
-    monkeypatch.setattr(forecasting, "_NOW_LASTS", timedelta(minutes=-1))
+    monkeypatch.setattr(forecasting, "NOW_LASTS", timedelta(minutes=-1))
     rows(ask(client, table))
     assert [shown(client, basins[0])[name] for name in ("status", "warn")] == ["stale", None]
     assert shown(client, basins[1])["stale"] == (other_time is None)
