@@ -149,7 +149,7 @@ def test_the_manual_gives_the_gap_to_the_printed_runs_for_both_speeds():
     ours, printed = liggghts.finished(rig.REPEATED_RUNS, STANDARD), rig.printed()
     gaps = np.array([np.subtract(ours[design], velocity) for design, velocity in printed.items()])
     errors = np.sqrt(np.mean(gaps**2, axis=0))
-    page = (Path(__file__).parents[4] / "docs/hazards/velocity.md").read_text()
+    page = (Path(__file__).parents[4] / "app/runout/hazards/velocity/README.md").read_text()
     for column, error, bias in zip(Speeds._fields, errors, gaps.mean(axis=0), strict=True):
         assert re.search(rf"`{column}`.* \| {error:.2f} \| {bias:.2f} \|", page), (error, bias)
     assert errors[0] <= 0.35
