@@ -180,6 +180,7 @@ def test_the_manual_prints_the_sensitivity_shares_that_the_service_gives(client,
     body = {name: {"min": low, "max": high} for name, (low, high) in BOX.items()}
     answer = client.post(f"/v1/uncertainty/{CHUTE}", params={"model": model}, json=body).json()
     page = (Path(__file__).parents[3] / "app/runout/hazards/velocity/README.md").read_text()
+    page = page.partition("### Sensitivity")[2].partition("\n#")[0]
     assert len(answer["one_at_a_time"]) == 6
     for curve in answer["one_at_a_time"]:
         [printed] = re.findall(rf"^\| `{curve['input']}` \| [\d.]+ \| ([\d.]+) \| ([\d.]+) \|", page, re.M)
