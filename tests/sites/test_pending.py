@@ -2,11 +2,15 @@
 
 from datetime import UTC, datetime, timedelta
 from random import Random
+from urllib.parse import quote
 
+import polars as pl
 import pytest
 
 from runout.sites import extract_table, layers
 from runout.sites.indexer import retry_set_aside
+from runout.sites.pending import standing
+from runout.store.record import id_prefix
 from tests.support.records import with_store
 from tests.support.sites import hours_from_now
 
@@ -109,6 +113,29 @@ def test_a_warning_returns_when_what_lifted_it_is_withdrawn(api):
         assert warned_for(api) is None
         withdraw(api, request)
     assert warned_for(api) == hours_from_now(4)
+
+
+def test_a_warning_for_today_stands_through_the_day(api):
+    now = datetime.now(UTC)
+    survey(api)
+    forecast(api, {str(now.date()): WARNING}, query=f"?timezone={quote(f'{12 - now.hour:+03}:00')}")
+    for hour in (30, 31):
+        forecast(api, {hour: CALM})
+    assert shown(api)["warn"] == "yes"
+
+
+@pytest.mark.parametrize(
+    ("valid_at", "hours"),
+    [(None, 3), ("2040-01-09T04:00:00Z", 4), ("2040-01-09T00:00:00Z/2040-01-10T00:00:00Z", 24)],
+)
+def test_a_warning_ends_with_the_first_forecast_after_its_time(valid_at, hours):
+    def stands_after(**later):
+        made = [datetime(2040, 1, 9, tzinfo=UTC) + timedelta(**each) for each in ({}, later)]
+        rows = {"request_id": [*map(id_prefix, made)], "valid_at": [valid_at, "2041-01-01T00:00:00Z"]}
+        return len(standing(pl.DataFrame(rows | {"site_id": "A", "row_number": 1, "refused": False}))) == 2
+
+    assert stands_after(hours=hours, minutes=-1)
+    assert not stands_after(hours=hours, minutes=1)
 
 
 def test_a_what_if_neither_lifts_a_warning_nor_gives_one(api):

@@ -5,7 +5,9 @@ clock dated in the future. It gives way to whichever request comes next, so that
 until its date comes.
 
 A merged row has its site's newest forecast. Before it is stored, `pending` may put an earlier forecast's
-warning in that place. It finds those in the site's history, so their order does not matter either.
+warning in that place. It finds those in the site's history, so the order of forecasts does not matter
+there either. But the row is then as old as the warning, and a late answer that is newer than that
+replaces it.
 
 A frame of sites has the columns of `sites`, and beside each block the id of its request.
 """

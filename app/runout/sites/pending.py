@@ -12,7 +12,17 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import polars as pl
-from sqlalchemy import ColumnElement, FromClause, Row, Select, and_, case, func, literal, select, union_all
+from sqlalchemy import (
+    ColumnElement,
+    Row,
+    Select,
+    and_,
+    case,
+    func,
+    select,
+    union,
+    union_all,
+)
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from runout.core.fields import SITE_ID
@@ -150,37 +160,50 @@ async def read_standing(
 def _history(connection: AsyncConnection, layer: Layer, site_ids: list[str], now: datetime) -> Select[Any]:
     """Select the sites' rows in every forecast that could hold a standing row, or have lifted one.
 
-    Those are the newest, the recent and the ones with a time to come. Of them, the oldest that matters is the
-    oldest that has the last word on some time, which for a feed of the same hours is the newest.
+    Those are the newest, the recent ones, and those with a time to come. But none matters that is older than
+    every time's last forecast, so a feed that repeats the same hours has only its newest read.
     """
     site_id, request, valid_at = site_results.c["site_id", "request_id", "valid_at"]
-    scored = is_among(connection, site_id, site_ids), _is_scored(site_results, layer)
-    to_come = select(site_id, request, valid_at.label("time")).where(
-        valid_at >= _as_text(now - _LONGEST_DAY),
-        # The end of a day follows its start and a slash.
-        (valid_at >= _as_text(now)) | (func.substr(valid_at, 22) >= _as_text(now)),
-        *scored,
+    other, each, recent = (
+        site_results.alias(),
+        listed(connection, site_id, site_ids),
+        id_prefix(now - NOW_LASTS),
     )
-    recent = select(site_id, request, case((valid_at.is_(None), "now")))
-    recent = recent.where(request >= id_prefix(now - NOW_LASTS), *scored)
-    each, other = listed(connection, site_id, site_ids), site_results.alias()
-    last = select(other.c.request_id).where(other.c.site_id == each, _is_scored(other, layer))
-    last = last.order_by(other.c.request_id.desc()).limit(1).correlate_except(other)
-    rows = union_all(to_come, recent, select(each, last.scalar_subquery(), literal("newest"))).subquery().c
 
-    last_word = func.max(rows.request_id).over(partition_by=(rows.site_id, rows.time))
-    word = case((rows.time.is_not(None), last_word)).label("word")
-    words = select(rows.site_id, rows.request_id, word).subquery().c
-    oldest = func.min(words.word).over(partition_by=words.site_id).label("oldest")
-    found = select(words.site_id, words.request_id, oldest).subquery().c
-    chosen = select(found.site_id, found.request_id).where(found.request_id >= found.oldest)
-    forecasts = chosen.distinct().subquery()
+    def last_forecast(site: ColumnElement[str], *conditions: ColumnElement[bool]) -> ColumnElement[str]:
+        scored = other.c.site_id == site, ~other.c.refused, _is_forecast(other.c.request_id, layer)
+        newest_first = (
+            select(other.c.request_id).where(*scored, *conditions).order_by(other.c.request_id.desc())
+        )
+        return newest_first.limit(1).correlate_except(other).scalar_subquery().label("request_id")
+
+    # The end of a day follows its start and a slash.
+    is_to_come = (valid_at >= _as_text(now - _LONGEST_DAY)) & (
+        (valid_at >= _as_text(now)) | (func.substr(valid_at, 22) >= _as_text(now))
+    )
+    times = select(site_id, valid_at).where(is_among(connection, site_id, site_ids), is_to_come)
+    time = times.distinct().subquery().c
+    newest = select(each, last_forecast(each))
+    last = union_all(
+        select(time.site_id, last_forecast(time.site_id, other.c.valid_at == time.valid_at)),
+        select(each, last_forecast(each, other.c.valid_at.is_(None), other.c.request_id >= recent)),
+        newest,
+    ).subquery()
+    oldest = select(last.c.site_id, func.min(last.c.request_id).label("id")).group_by(last.c.site_id).cte()
+    since = select(site_id, request).join_from(oldest, site_results, site_id == oldest.c.site_id)
+    forecasts = union(
+        # Adding "" makes the planner search by time, since a row for a far year keeps `oldest` far back.
+        since.where(is_to_come, request + "" >= oldest.c.id),
+        since.where(request >= case((oldest.c.id > recent, oldest.c.id), else_=recent)),
+        newest,
+    ).subquery()
     same = and_(site_id == forecasts.c.site_id, request == forecasts.c.request_id)
-    return select(site_results).join_from(forecasts, site_results, same)
+    rows = select(site_results).join_from(forecasts, site_results, same)
+    return rows.where(_is_forecast(forecasts.c.request_id, layer))
 
 
-def _is_scored(results: FromClause, layer: Layer) -> ColumnElement[bool]:
-    """Return the condition that a result was scored by a forecast on the layer, which is not withdrawn."""
+def _is_forecast(request_id: ColumnElement[str], layer: Layer) -> ColumnElement[bool]:
+    """Return the condition that a request is a forecast on the layer, and is not withdrawn."""
     is_wanted = and_(
         requests.c.kind == FORECAST,
         requests.c.task == layer[0],
@@ -189,8 +212,7 @@ def _is_scored(results: FromClause, layer: Layer) -> ColumnElement[bool]:
         requests.c.id < start_of_future(),
     )
     # As a scalar, so that Postgres looks up each result's request, and not each request's results.
-    of_request = select(is_wanted).where(requests.c.id == results.c.request_id).correlate_except(requests)
-    return and_(~results.c.refused, of_request.scalar_subquery())
+    return select(is_wanted).where(requests.c.id == request_id).correlate_except(requests).scalar_subquery()
 
 
 def _as_text(time: datetime) -> str:
