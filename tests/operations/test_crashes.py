@@ -73,6 +73,7 @@ def test_while_postgres_is_down_callers_get_503_and_then_it_recovers_unaided(ser
     assert_all_recorded(url, load.answered)
 
 
+@pytest.mark.long
 def test_a_frozen_postgres_gives_503_and_no_hang(serve, postgres):
     url = postgres.new_database()
     server = serve(database_url=url)
